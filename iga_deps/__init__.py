@@ -1,0 +1,68 @@
+"""Assigns and checks the scoreboard (SWSB) annotations of Intel Xe GPU kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from iga_deps.api.assigning import Assignment as Assignment
+    from iga_deps.api.assigning import assign as assign
+    from iga_deps.api.assigning import strip as strip
+    from iga_deps.api.linting import fix as fix
+    from iga_deps.api.linting import lint as lint
+    from iga_deps.api.loading import load as load
+    from iga_deps.api.loading import parse as parse
+    from iga_deps.api.reporting import cost as cost
+    from iga_deps.api.reporting import explain as explain
+    from iga_deps.api.reporting import usage as usage
+    from iga_deps.deps.depset import DepSet as DepSet
+    from iga_deps.deps.footprints import DepSetBuilder as DepSetBuilder
+    from iga_deps.deps.macros import DpasMacroBuilder as DpasMacroBuilder
+    from iga_deps.errors import IgaDepsError as IgaDepsError
+    from iga_deps.frontend.buffers import RegBuffer as RegBuffer
+    from iga_deps.frontend.builder import KernelBuilder as KernelBuilder
+    from iga_deps.hardware.platform import Platform as Platform
+    from iga_deps.isa.instruction import Instruction as Instruction
+    from iga_deps.isa.swsb import Swsb as Swsb
+    from iga_deps.kernel.kernel import Kernel as Kernel
+    from iga_deps.kernel.steps import Step as Step
+    from iga_deps.linter.diagnostic import Diagnostic as Diagnostic
+
+# Each name is imported on first use, so that a command pays only for what it runs.
+_MODULES = {
+    "Assignment": "api.assigning",
+    "assign": "api.assigning",
+    "strip": "api.assigning",
+    "fix": "api.linting",
+    "lint": "api.linting",
+    "load": "api.loading",
+    "parse": "api.loading",
+    "cost": "api.reporting",
+    "explain": "api.reporting",
+    "usage": "api.reporting",
+    "DepSet": "deps.depset",
+    "DepSetBuilder": "deps.footprints",
+    "DpasMacroBuilder": "deps.macros",
+    "IgaDepsError": "errors",
+    "RegBuffer": "frontend.buffers",
+    "KernelBuilder": "frontend.builder",
+    "Platform": "hardware.platform",
+    "Instruction": "isa.instruction",
+    "Swsb": "isa.swsb",
+    "Kernel": "kernel.kernel",
+    "Step": "kernel.steps",
+    "Diagnostic": "linter.diagnostic",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'iga_deps' has no attribute '{name}'")
+        globals()[name] = getattr(import_module(f"iga_deps.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,91 @@
+"""Reads kernels from text, from files and from machine code."""
+
+import os
+import stat
+from typing import BinaryIO, Unpack
+
+from iga_deps.api.options import TargetOptions, argument_layer
+from iga_deps.errors import IgaDepsError
+from iga_deps.hardware.platform import Platform
+from iga_deps.hardware.settings import Layer, Request
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.source import encode
+from iga_deps.text.parser import MAX_FILE_BYTES, parse_kernel, refuse_large
+
+CONTAINER_MAGIC = (b"\x7fELF", b"CTNI", b"!<arch>\n")
+CONTAINER_SUFFIXES = (".zebin", ".elf", ".progbin", ".ar", ".bin", ".gen")
+# What follows `.asm` or `.krn` in iga64's own extensions.
+_ENCODINGS = ("12p1", "12p5", "12p71", "12p72", "2", "3")
+TEXT_SUFFIXES = (".asm", *(f".asm{name}" for name in _ENCODINGS))
+RAW_SUFFIXES = (".krn", *(f".krn{name}" for name in _ENCODINGS))
+
+
+def parse(
+    text: str | bytes,
+    platform: str | os.PathLike[str] | Platform | None = None,
+    *,
+    path: str = "<text>",
+    grf: int | None = None,
+    tokens: int | None = None,
+    mode: str | int | None = None,
+    with_: tuple[str, ...] | list[str] | str = (),
+    without: tuple[str, ...] | list[str] | str = (),
+) -> Kernel:
+    """Parse assembly. Without `platform`, the text has to name it. `path` is for messages."""
+    try:
+        data = encode(text) if isinstance(text, str) else bytes(text)
+    except UnicodeEncodeError as error:
+        raise IgaDepsError(f"the text is not valid Unicode: {error.reason}", path) from None
+    options = TargetOptions(
+        platform=platform, grf=grf, tokens=tokens, mode=mode, with_=with_, without=without
+    )
+    return parse_kernel(data, path, Request([argument_layer(options)], []), [])
+
+
+def load(path: str | os.PathLike[str], **options: Unpack[TargetOptions]) -> list[Kernel]:
+    """Read assembly, a container or raw machine code. A container holds several kernels."""
+    name = os.fspath(path)
+    return kernels_in(read_file(name), name, Request([argument_layer(options)], []))
+
+
+def read_file(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return read_stream(file, path)
+    except OSError as error:
+        raise IgaDepsError(f"cannot read it: {error.strerror}", path) from None
+
+
+def read_stream(file: BinaryIO, path: str) -> bytes:
+    status = os.fstat(file.fileno())
+    if stat.S_ISREG(status.st_mode):
+        refuse_large(status.st_size, path)
+        return file.read()
+    chunks: list[bytes] = []
+    size = 0
+    while size <= MAX_FILE_BYTES and (chunk := file.read(1 << 20)):
+        chunks.append(chunk)
+        size += len(chunk)
+    refuse_large(size, path)
+    return b"".join(chunks)
+
+
+def is_machine_code(data: bytes, path: str) -> bool:
+    suffix = os.path.splitext(path)[1].lower()
+    return data.startswith(CONTAINER_MAGIC) or suffix in (
+        *CONTAINER_SUFFIXES,
+        *RAW_SUFFIXES,
+        ".dat",
+    )
+
+
+def kernels_in(data: bytes, path: str, request: Request) -> list[Kernel]:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in TEXT_SUFFIXES[1:] + RAW_SUFFIXES[1:]:
+        extension = Layer("the file's extension", {"platform": suffix[4:]})
+        request = Request(request.above, [extension, *request.below])
+    if is_machine_code(data, path):
+        from iga_deps.binary.loader import load_machine_code
+
+        return load_machine_code(data, path, request)
+    return [parse_kernel(data, path, request, [])]

@@ -1,0 +1,57 @@
+"""The keyword arguments that every public call shares."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+from iga_deps.errors import suggestion
+from iga_deps.hardware.platform import Platform
+from iga_deps.hardware.settings import Layer, Request
+from iga_deps.kernel.kernel import Kernel
+
+
+class TargetOptions(TypedDict, total=False):
+    """Named as on the command line, but for `with_`, since `with` is a keyword."""
+
+    platform: str | os.PathLike[str] | Platform | None
+    grf: int | None
+    tokens: int | None
+    mode: str | int | None
+    with_: Iterable[str]
+    without: Iterable[str]
+
+
+def names(value: Iterable[str]) -> list[str]:
+    """A list of names, which may also be given as on the command line: `"a,b"`."""
+    items = [value] if isinstance(value, str) else value
+    return [name for item in items for name in item.replace(",", " ").split()]
+
+
+def argument_layer(options: TargetOptions) -> Layer:
+    values: dict[str, Any] = {}
+    for key, value in dict[str, Any](options).items():
+        if key not in TargetOptions.__annotations__:
+            known = list(TargetOptions.__annotations__)
+            raise TypeError(f"unexpected keyword argument `{key}`; {suggestion(key, known)}")
+        values[key.rstrip("_")] = names(value) if key.startswith("with") else value
+    return Layer("the call", values)
+
+
+def retargeted(kernel: Kernel, options: TargetOptions) -> Kernel:
+    """`kernel` with these options laid over those that it was read with."""
+    if not options:
+        return kernel
+    layer = argument_layer(options)
+    target = kernel.target
+    usual = set(target.platform.workarounds)
+    recount = "grf" in layer.values and "tokens" not in kernel.origins
+    current = {
+        "platform": target.platform,
+        "grf": target.grfs,
+        "tokens": None if recount else target.tokens,
+        "mode": target.mode.name,
+        "with": sorted(target.workarounds - usual),
+        "without": sorted(usual - target.workarounds),
+    }
+    stated = [Layer("the kernel", current)]
+    return kernel.retargeted(Request([layer], []).resolve(kernel.name, stated)[0])

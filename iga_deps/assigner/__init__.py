@@ -1,0 +1,1 @@
+"""Finds the waits that a kernel needs, chooses tokens, and places both."""

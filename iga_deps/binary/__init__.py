@@ -1,0 +1,1 @@
+"""Machine code: containers, SWSB field arrays and libiga64."""

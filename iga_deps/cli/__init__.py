@@ -1,0 +1,1 @@
+"""The command line: arguments, files, processes and output formats."""

@@ -1,0 +1,1 @@
+"""What the assigner and the linter share: footprints, macros, flow and latencies."""

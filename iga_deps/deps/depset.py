@@ -1,0 +1,242 @@
+"""Sets of register bytes, as sparse bitsets.
+
+All register files lie in one space of positions. GRF byte b of register n is at
+`n * grf_bytes + b`; the other files start at the constants below. A position is a byte,
+except among the flags, where it is a bit.
+"""
+
+from typing import TYPE_CHECKING, Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64, mypyc_attr
+
+if TYPE_CHECKING:
+    from bitarray import frozenbitarray
+
+ADDRESS: Final = 32768
+SCALAR: Final = 32832
+FLAGS: Final = 32896  # from here on, the hardware orders a read after a write
+ACCUMULATORS: Final = 33024
+POSITIONS: Final = 34048
+
+_MASK: Final = 0xFFFFFFFF
+_SLOTS: Final = 1 << 16
+
+
+@final
+@mypyc_attr(acyclic=True)
+class DepSet:
+    """Immutable. A row is `position // 32` above a mask of 32 positions; rows are sorted."""
+
+    def __init__(self, rows: vec[i64]) -> None:
+        summary: i64 = 0
+        one: i64 = 1
+        for row in rows:
+            summary |= one << (row >> 33) % 61
+        self.rows: Final = rows
+        # Sets whose summaries share no bit are disjoint, which settles most questions.
+        self.summary: Final = summary
+
+    def overlaps(self, other: "DepSet", start: i64 = 0, end: i64 = POSITIONS) -> bool:
+        """Whether they share a position between the starts of two register files."""
+        if self.summary & other.summary == 0:
+            return False
+        mine, theirs = self.rows, other.rows
+        i: i64 = 0
+        j: i64 = 0
+        while i < len(mine) and j < len(theirs):
+            a, b = mine[i], theirs[j]
+            if a >> 32 == b >> 32 and a & b & _MASK and start <= a >> 32 << 5 < end:
+                return True
+            i += 1 if a >> 32 <= b >> 32 else 0
+            j += 1 if a >> 32 >= b >> 32 else 0
+        return False
+
+    def covers(self, other: "DepSet") -> bool:
+        if self is other:
+            return True
+        if other.summary & ~self.summary:
+            return False
+        mine = self.rows
+        i: i64 = 0
+        for row in other.rows:
+            while i < len(mine) and mine[i] >> 32 < row >> 32:
+                i += 1
+            if i == len(mine) or mine[i] >> 32 != row >> 32 or row & ~mine[i]:
+                return False
+        return True
+
+    def union(self, other: "DepSet") -> "DepSet":
+        """`self` itself if `other` adds nothing, so that `is` tells whether it grew."""
+        if self.covers(other):
+            return self
+        return other if self.summary == 0 else _combine(self, other, True, True, True)
+
+    def intersection(self, other: "DepSet") -> "DepSet":
+        return _combine(self, other, False, True, False) if self.overlaps(other) else EMPTY
+
+    def difference(self, other: "DepSet") -> "DepSet":
+        return _combine(self, other, True, False, False) if self.overlaps(other) else self
+
+    def ranges(self) -> list[range]:
+        """The runs of consecutive positions."""
+        runs: list[range] = []
+        for row in self.rows:
+            base = int(row >> 32 << 5)
+            mask = int(row & _MASK)
+            while mask:
+                lowest = mask & -mask
+                rest = mask & (mask + lowest)
+                start, stop = base + lowest.bit_length() - 1, base + (mask ^ rest).bit_length()
+                if runs and runs[-1].stop == start:
+                    start = runs.pop().start
+                runs.append(range(start, stop))
+                mask = rest
+        return runs
+
+    def grfs(self, grf_bytes: i64) -> int:
+        """The GRFs that it touches, as bits of an integer."""
+        bits = 0
+        for row in self.rows:
+            if row >> 32 << 5 < ADDRESS:
+                bits |= 1 << int((row >> 32 << 5) // grf_bytes)
+        return bits
+
+    @property
+    def bits(self) -> "frozenbitarray":
+        """One bit for each position."""
+        from bitarray import bitarray, frozenbitarray
+
+        bits = bitarray(POSITIONS)
+        for run in self.ranges():
+            bits[run.start : run.stop] = 1
+        return frozenbitarray(bits)
+
+    def __or__(self, other: "DepSet") -> "DepSet":
+        return self.union(other)
+
+    def __and__(self, other: "DepSet") -> "DepSet":
+        return self.intersection(other)
+
+    def __sub__(self, other: "DepSet") -> "DepSet":
+        return self.difference(other)
+
+    def __bool__(self) -> bool:
+        return self.summary != 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DepSet) and self.covers(other) and other.covers(self)
+
+    def __hash__(self) -> int:
+        return _hash(self.rows, len(self.rows))
+
+    def __repr__(self) -> str:
+        return f"DepSet({', '.join([f'{run.start}..{run.stop - 1}' for run in self.ranges()])})"
+
+
+EMPTY: Final = DepSet(vec[i64]())
+
+
+def _combine(left: DepSet, right: DepSet, only_left: bool, both: bool, only_right: bool) -> DepSet:
+    """Keep the positions that are only in `left`, in both, or only in `right`."""
+    mine, theirs = left.rows, right.rows
+    rows = vec[i64](capacity=len(mine) + (len(theirs) if only_right else 0))
+    i: i64 = 0
+    j: i64 = 0
+    while i < len(mine) or j < len(theirs):
+        unit_a: i64 = mine[i] >> 32 if i < len(mine) else POSITIONS
+        unit_b: i64 = theirs[j] >> 32 if j < len(theirs) else POSITIONS
+        a: i64 = 0
+        b: i64 = 0
+        if unit_a <= unit_b:
+            a = mine[i] & _MASK
+            i += 1
+        if unit_b <= unit_a:
+            b = theirs[j] & _MASK
+            j += 1
+        mask: i64 = a & b if both else 0
+        mask |= a & ~b if only_left else 0
+        mask |= b & ~a if only_right else 0
+        if mask:
+            rows = append(rows, min(unit_a, unit_b) << 32 | mask)
+    return DepSet(rows) if len(rows) else EMPTY
+
+
+def _hash(rows: vec[i64], count: i64) -> i64:
+    mixed: i64 = 0
+    for index in range(count):
+        row = rows[index]
+        mixed = (
+            (mixed * 31 + (row >> 32) * 0x9E3779B1 + (row & _MASK) % 65521) * 40503 >> 7
+        ) & 0x3FFFFFFF
+    return mixed
+
+
+# One slot for each hash: bounded, and safe to share between threads.
+_SHARED: Final[list[DepSet]] = [EMPTY] * _SLOTS
+
+
+@final
+class Collector:
+    """Gathers positions, then hands them out as a set that equal footprints share."""
+
+    def __init__(self) -> None:
+        self.rows = vec[i64]([0] * 16)
+        self.count: i64 = 0
+
+    def add_mask(self, unit: i64, mask: i64) -> None:
+        """Add some of the 32 positions from `32 * unit` on."""
+        rows = self.rows
+        count = self.count
+        place = count
+        while place > 0 and rows[place - 1] >> 32 > unit:
+            place -= 1
+        if place > 0 and rows[place - 1] >> 32 == unit:
+            rows[place - 1] |= mask
+            return
+        if count == len(rows):
+            rows = self.rows = append(rows, 0)
+        self.count = count + 1
+        while count > place:
+            rows[count] = rows[count - 1]
+            count -= 1
+        rows[place] = unit << 32 | mask
+
+    def add(self, start: i64, end: i64) -> None:
+        one: i64 = 1
+        while start < end:
+            stop = min(end, (start | 31) + 1)
+            self.add_mask(start >> 5, ((one << (stop - start)) - 1) << (start & 31))
+            start = stop
+
+    def add_set(self, positions: DepSet) -> None:
+        for row in positions.rows:
+            self.add_mask(row >> 32, row & _MASK)
+
+    def take(self) -> DepSet:
+        count = self.count
+        if count == 0:
+            return EMPTY
+        self.count = 0
+        rows = self.rows
+        slot = _hash(rows, count) & (_SLOTS - 1)
+        shared = _SHARED[slot]
+        if not _starts_with(rows, count, shared.rows):
+            shared = _SHARED[slot] = DepSet(rows[:count])
+        return shared
+
+
+def _starts_with(rows: vec[i64], count: i64, other: vec[i64]) -> bool:
+    if len(other) != count:
+        return False
+    for index in range(count):
+        if rows[index] != other[index]:
+            return False
+    return True
+
+
+def depset_of(runs: list[range]) -> DepSet:
+    collector = Collector()
+    for run in runs:
+        collector.add(run.start, run.stop)
+    return collector.take()

@@ -1,0 +1,152 @@
+"""The conditions under which `dpas` instructions may form one macro. Overlap goes by GRF."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.hardware.systolic import (
+    DESTINATION,
+    FULL_DEPTH,
+    FULL_REPEAT,
+    dpas_grfs,
+    dpas_operand,
+    is_full_size,
+)
+from iga_deps.hardware.target import Target
+from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.operands import Register
+from iga_deps.isa.types import BF, F, Type
+
+
+@final
+class Member:
+    """A `dpas` with the true sizes of its operands, as sets of GRFs."""
+
+    def __init__(self, instruction: Instruction, grf_bytes: i64) -> None:
+        self.instruction: Final = instruction
+        self.dst: Final = _grfs(instruction, DESTINATION, grf_bytes)
+        self.src0: Final = _grfs(instruction, 0, grf_bytes)
+        factors = 0
+        for position in range(1, len(instruction.sources)):
+            factors |= _grfs(instruction, position, grf_bytes)
+        self.factors: Final = factors
+        self.full_size: Final = is_full_size(instruction)
+
+    def start(self, position: i64) -> i64:
+        """Where an operand starts, comparably: its GRF, then its bit there."""
+        operand = dpas_operand(self.instruction, position)
+        assert isinstance(operand, Register)
+        return operand.number << 16 | operand.first_bit
+
+    def type(self, position: i64) -> Type:
+        operand = dpas_operand(self.instruction, position)
+        assert operand is not None
+        return operand.type
+
+    def accumulates_in_place(self) -> bool:
+        return self.dst == self.src0 and self.start(DESTINATION) == self.start(0)
+
+
+def _grfs(instruction: Instruction, position: i64, grf_bytes: i64) -> int:
+    first, end = dpas_grfs(instruction, position, grf_bytes)
+    return (1 << int(end)) - (1 << int(first))
+
+
+def own_fault(member: Member, target: Target) -> str:
+    """Why a `dpas` cannot be in any macro, or the empty string."""
+    if member.instruction.operation.depth != FULL_DEPTH:
+        return "its depth is not 8"
+    if member.dst & member.factors:
+        return "its destination overlaps its src1 or src2"
+    if member.dst & member.src0 and not member.accumulates_in_place():
+        return "its destination overlaps its src0 without being identical to it"
+    if target.platform.macros.full_size_only and not member.full_size:
+        return f"{target.name} has macros only with a repeat count of 8"
+    return ""
+
+
+def control_fault(first: Instruction, second: Instruction) -> str:
+    """Why two neighbours might not both run, or run as different things."""
+    if first.operation.opcode is not second.operation.opcode:
+        return "it has another opcode"
+    if (first.size, first.offset) != (second.size, second.offset):
+        return "it has another execution size or channel offset"
+    if first.guard.no_mask != second.guard.no_mask:
+        return "only one of the two has (W)"
+    return "" if first.guard.predicate == second.guard.predicate else "it has another predicate"
+
+
+def type_fault(first: Member, second: Member, target: Target) -> str:
+    for position in range(DESTINATION, len(first.instruction.sources)):
+        one, other = first.type(position), second.type(position)
+        mixes = position < 1 and target.platform.macros.mixed_accumulators
+        if one is not other and not (mixes and _are_f_and_bf(one, other)):
+            return "its operands have other types"
+    return ""
+
+
+def _are_f_and_bf(one: Type, other: Type) -> bool:
+    return (one is F and other is BF) or (one is BF and other is F)
+
+
+def can_forward(first: Member, second: Member) -> bool:
+    """Whether `{Fwd}` can hand the result of `first` to `second`, as far as the two decide."""
+    for member in (first, second):
+        if member.instruction.operation.repeat != FULL_REPEAT:
+            return False
+    result = first.type(DESTINATION)
+    next_result = second.type(DESTINATION)
+    return (
+        first.dst != 0
+        and second.src0 != 0
+        and first.start(DESTINATION) == second.start(DESTINATION) == second.start(0)
+        and (result.bits == 32 or result is BF)
+        and second.type(0) is result
+        and (next_result is result or _are_f_and_bf(next_result, result))
+        and not first.dst & second.factors
+    )
+
+
+@final
+class Chain:
+    """A macro that grows one member at a time, in constant time for each."""
+
+    def __init__(self, first: Member, target: Target, forward: bool) -> None:
+        self.target: Final = target
+        self.forward: Final = forward
+        self.first: Final = first
+        self.last = first
+        self.settled = 0  # the results of members before the last forwarding run
+        self.all_full_size = first.full_size
+        self.one_src1 = True
+
+    def fault(self, member: Member) -> str:
+        """Why `member` cannot come next, or the empty string."""
+        fault = own_fault(self.last, self.target)
+        if fault:
+            return f"no macro can hold it: {fault}"
+        fault = (
+            control_fault(self.last.instruction, member.instruction)
+            or type_fault(self.last, member, self.target)
+            or own_fault(member, self.target)
+            or self._data_fault(member)
+        )
+        return f"the next dpas cannot join: {fault}" if fault else ""
+
+    def forwards_to(self, member: Member) -> bool:
+        return self.forward and can_forward(self.last, member)
+
+    def add(self, member: Member) -> None:
+        self.settled |= self.last.dst & ~(member.dst if self.forwards_to(member) else 0)
+        self.one_src1 = self.one_src1 and member.start(1) == self.first.start(1)
+        self.all_full_size = self.all_full_size and member.full_size
+        self.last = member
+
+    def _data_fault(self, member: Member) -> str:
+        written = self.settled if self.forwards_to(member) else self.settled | self.last.dst
+        if written & (member.src0 | member.factors):
+            return "it reads the result of a member"
+        one_src1 = self.one_src1 and member.start(1) == self.first.start(1)
+        if not one_src1 and not (self.all_full_size and member.full_size):
+            return "src1 may change only where every repeat count is 8"
+        return ""

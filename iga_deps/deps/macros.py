@@ -1,0 +1,170 @@
+"""Groups `dpas` instructions into macros."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.deps.macro_rules import Chain, Member, control_fault, type_fault
+from iga_deps.errors import IgaDepsError, suggestion
+from iga_deps.isa.opcodes import Form
+from iga_deps.kernel.kernel import Kernel
+
+RULES: Final = ["auto", "reuse", "greedy", "none"]
+_ENTRY_GRFS: Final = [0, 8, 4]  # by source position
+
+
+@final
+class Macro:
+    """`members` and `forwarding` index the kernel's instructions. A lone `dpas` is a macro too."""
+
+    def __init__(self, members: list[int], forwarding: list[int], reason: str) -> None:
+        self.members: Final = members
+        self.forwarding: Final = forwarding  # the members that carry {Fwd}
+        self.reason: Final = reason  # why it ends
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __repr__(self) -> str:
+        return f"<Macro {self.members}: {self.reason}>"
+
+
+@final
+class DpasMacroBuilder:
+    """Ignores the `{Atomic}` and the waiting syncs that are written.
+
+    `reuse` forms a macro where a src1 or src2 buffer gets a hit, `greedy` the longest legal
+    run, and `auto` joins the blocks of `reuse` wherever that is legal.
+    """
+
+    def __init__(self, kernel: Kernel, macros: str = "auto", forward: bool = False) -> None:
+        if macros not in RULES:
+            raise IgaDepsError(f"unknown macro rule `{macros}`; {suggestion(macros, RULES)}")
+        self.kernel: Final = kernel
+        self.rule: Final = macros
+        self.forward: Final = forward and kernel.platform.macros.forwarding
+        self._run: list[Member] = []
+
+    def build(self) -> list[Macro]:
+        instructions = self.kernel.instructions
+        indices = [n for n, each in enumerate(instructions) if not each.only_waits()]
+        return [macro for run in self.runs(indices) for macro in self.group(run)]
+
+    def runs(self, indices: list[int]) -> list[list[int]]:
+        """The stretches of `dpas` among these instructions that nothing can branch into."""
+        instructions = self.kernel.instructions
+        runs: list[list[int]] = []
+        entered: set[int] | None = None
+        previous = -1
+        for index in indices:
+            if instructions[index].operation.form is not Form.DPAS:
+                previous = -1
+                continue
+            if entered is None:
+                entered = self.kernel.entered_places()
+            if previous < 0 or not entered.isdisjoint(range(previous + 1, index + 1)):
+                runs.append([])
+            runs[-1].append(index)
+            previous = index
+        return runs
+
+    def group(self, indices: list[int]) -> list[Macro]:
+        """Split one run."""
+        target = self.kernel.target
+        self._run = [Member(self.kernel.instructions[n], target.grf_bytes) for n in indices]
+        macros: list[Macro] = []
+        start = 0
+        while start < len(indices):
+            end = start + self._length(start)
+            chain = self._chain(start)
+            forwarding: list[int] = []
+            for place in range(start + 1, end):
+                if chain.forwards_to(self._run[place]):
+                    forwarding.append(indices[place - 1])
+                chain.add(self._run[place])
+            macros.append(Macro(indices[start:end], forwarding, self._reason(chain, end)))
+            start = end
+        return macros
+
+    def _chain(self, start: int) -> Chain:
+        return Chain(self._run[start], self.kernel.target, self.forward)
+
+    def _reason(self, chain: Chain, end: int) -> str:
+        if self.rule == "none":
+            return "macros are switched off"
+        if end == len(self._run):
+            return "no dpas follows directly"
+        return chain.fault(self._run[end]) or (
+            "the next dpas reuses no buffered src1 or src2"
+            if self.rule == "reuse"
+            else "the next dpas starts a block of its own that reuses a buffer"
+        )
+
+    def _length(self, start: int) -> int:
+        if self.rule == "none":
+            return 1
+        if self.rule == "reuse":
+            return self._reuse_length(start)
+        chain = self._chain(start)
+        end = start + 1
+        if self.rule == "greedy":
+            return self._extend(chain, end, len(self._run)) - start
+        end = self._extend(chain, end, start + self._reuse_length(start))
+        while end < len(self._run):
+            block_end = end + self._reuse_length(end)
+            if self._extend(chain, end, block_end) < block_end:
+                break
+            end = block_end
+        return end - start
+
+    def _extend(self, chain: Chain, start: int, end: int) -> int:
+        """Add members while that is legal. Gives the first that is left out."""
+        while start < end and not chain.fault(self._run[start]):
+            chain.add(self._run[start])
+            start += 1
+        return start
+
+    def _reuse_length(self, start: int) -> int:
+        macros = self.kernel.platform.macros
+        return max(
+            self._buffer_length(start, 1, macros.src1_entries),
+            self._buffer_length(start, 2, macros.src2_entries),
+        )
+
+    def _buffer_length(self, start: int, position: i64, capacity: int) -> int:
+        """The suppression block for one source: fill its buffer, then take the hits."""
+        run = self._run
+        entries: list[int] = []
+        for place in range(start, start + capacity):
+            if not self._may_fill(place, position, entries):
+                return 1
+            if self._number(place, position) in entries:
+                break
+            entries.append(self._number(place, position))
+        filled = start + len(entries)
+        chain = self._chain(start)
+        if not entries or self._extend(chain, start + 1, filled) < filled:
+            return 1
+        end = filled
+        while end < len(run) and self._is_hit(end, position, entries) and not chain.fault(run[end]):
+            chain.add(run[end])
+            end += 1
+        return 1 if end == filled else end - start
+
+    def _number(self, place: int, position: i64) -> int:
+        return self._run[place].start(position) >> 16
+
+    def _is_hit(self, place: int, position: i64, entries: list[int]) -> bool:
+        eligible = position == 1 or self._run[place].full_size
+        return eligible and self._number(place, position) in entries
+
+    def _may_fill(self, place: int, position: i64, entries: list[int]) -> bool:
+        if place + 1 >= len(self._run) or (position == 2 and not self._run[place].full_size):
+            return False
+        member, following = self._run[place], self._run[place + 1]
+        if control_fault(member.instruction, following.instruction):
+            return False
+        if type_fault(member, following, self.kernel.target):
+            return False
+        number = self._number(place, position)
+        return not any(0 < abs(number - entry) < _ENTRY_GRFS[position] for entry in entries)

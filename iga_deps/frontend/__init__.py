@@ -1,0 +1,1 @@
+"""Kernels built from objects, for assemblers that never had text."""

@@ -1,0 +1,1 @@
+"""What differs between platforms: their models, pipes, messages and limits."""

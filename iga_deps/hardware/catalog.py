@@ -1,0 +1,101 @@
+"""Finds platforms by name, and loads them."""
+
+import os
+import tomllib
+from functools import cache
+from typing import Any
+
+from iga_deps.errors import IgaDepsError, suggestion
+from iga_deps.hardware.platform import Platform
+from iga_deps.isa.fields import CLASS_NAMES, MODES, FieldFormat, Mode, find_mode
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+# Package data once installed; beside the package in a checkout.
+_FOLDER = os.path.join(_PACKAGE, "platforms")
+if not os.path.isdir(_FOLDER):
+    _FOLDER = os.path.join(os.path.dirname(_PACKAGE), "platforms")
+
+
+@cache
+def builtin_texts() -> dict[str, str]:
+    texts = {}
+    for file_name in sorted(os.listdir(_FOLDER)):
+        if file_name.endswith(".toml"):
+            with open(os.path.join(_FOLDER, file_name), encoding="utf-8") as file:
+                texts[file_name.removesuffix(".toml")] = file.read()
+    return texts
+
+
+@cache
+def _builtin(name: str) -> Platform:
+    # Tests validate the built-in files: importing pydantic takes longer than most runs.
+    platform: Platform = _freeze(Platform, tomllib.loads(builtin_texts()[name]))
+    return platform
+
+
+def _freeze(kind: Any, value: object) -> Any:
+    if isinstance(value, dict):
+        return kind(**{key: _freeze(kind.__annotations__[key], v) for key, v in value.items()})
+    return tuple(_freeze(None, item) for item in value) if isinstance(value, list) else value
+
+
+def builtin_platforms() -> list[Platform]:
+    """Oldest first."""
+    platforms = [_builtin(name) for name in builtin_texts()]
+    return sorted(platforms, key=lambda p: (p.container.iga_platform, p.container.ip_versions))
+
+
+def answers_to(platform: Platform, name: str, in_dump: bool) -> bool:
+    names = platform.dump_names if in_dump else (platform.name, *platform.aliases)
+    return name.lower() in map(str.lower, names)
+
+
+@cache
+def _search(name: str, in_dump: bool) -> Platform:
+    quoted = f'"{name.lower()}"'
+    candidates = [_builtin(n) for n, text in builtin_texts().items() if quoted in text.lower()]
+    # The order matters for `pvc`: the device is XeHPC, but in a dump it is the early part.
+    for dump_names in (in_dump, not in_dump):
+        for platform in candidates:
+            if answers_to(platform, name, dump_names):
+                return platform
+    known = [platform.name for platform in builtin_platforms()]
+    raise IgaDepsError(f"unknown platform `{name[:40]}`; {suggestion(name, known)}")
+
+
+def find_platform(name: "str | os.PathLike[str] | Platform") -> Platform:
+    if isinstance(name, Platform):
+        return name
+    name = os.fspath(name)
+    if name.lower().endswith(".toml"):
+        from iga_deps.hardware.schema import read_platform
+
+        return read_platform(name)
+    return _search(name.lower(), False)
+
+
+def find_dump_platform(name: str) -> Platform:
+    """The platform of a `//.platform` line."""
+    return _search(name.lower(), True)
+
+
+def require_mode(name: str) -> Mode:
+    mode = find_mode(name)
+    if mode is None:
+        raise IgaDepsError(f"unknown mode `{name}`; {suggestion(name, [m.name for m in MODES])}")
+    return mode
+
+
+def field_format(where: Any, kind: str) -> FieldFormat:
+    """The field of class `kind` on a platform, or in a mode given by name."""
+    if kind not in CLASS_NAMES:
+        raise IgaDepsError(f"unknown class `{kind}`; {suggestion(kind, CLASS_NAMES)}")
+    # As a string, `2` is iga64's name for Xe2; as a number, it is mode Three.
+    if isinstance(where, int) or (str(where).isalpha() and find_mode(str(where))):
+        return _format(require_mode(str(where)), kind)
+    return _format(require_mode(find_platform(where).mode), kind)
+
+
+@cache
+def _format(mode: Mode, kind: str) -> FieldFormat:
+    return FieldFormat(mode, CLASS_NAMES.index(kind))

@@ -1,0 +1,211 @@
+"""Refuses an instruction whose footprint would be wrong or meaningless on its target.
+
+This is no assembler: restrictions that leave the footprint clear are not checked.
+"""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from iga_deps.errors import OperandError
+from iga_deps.hardware.messages import LONGEST_PAYLOAD, Payload, decode_message
+from iga_deps.hardware.systolic import DESTINATION, dpas_grfs, dpas_operand
+from iga_deps.hardware.target import Target
+from iga_deps.isa.instruction import Instruction, flag_bit
+from iga_deps.isa.opcodes import BRC, CALL, CALLA, MULLH, RET, Form
+from iga_deps.isa.operands import OMITTED, Address, File, Immediate, Indirect, Operand, Register
+from iga_deps.isa.swsb import MAX_TOKENS
+from iga_deps.isa.types import UNTYPED
+
+ACCUMULATORS: Final = 16  # as the encoding has them; the upper eight are mme0 to mme7
+_RARE_FUNCTIONS: Final = ("idiv", "tanh", "sigm")
+
+
+def check_instruction(instruction: Instruction, target: Target) -> None:
+    _check_operation(instruction, target)
+    _check_channels(instruction, target)
+    swsb = instruction.swsb
+    if swsb.token >= target.mode.tokens:
+        raise OperandError(target.field_format(instruction).refusal(swsb), instruction.options)
+    form = instruction.operation.form
+    if form is Form.ALU or form is Form.MATH:
+        _check_arithmetic(instruction, target)
+    elif form is Form.SEND:
+        _check_send(instruction, target)
+    elif form is Form.DPAS:
+        _check_dpas(instruction, target)
+    elif form is Form.BRANCH:
+        _check_branch(instruction, target)
+    elif form is Form.SYNC:
+        _check_sync(instruction, target)
+
+
+def slot_bytes(instruction: Instruction, operand: Operand, target: Target) -> i64:
+    """The size of a register operand of a branch: a return slot, or a target."""
+    opcode = instruction.operation.opcode
+    if opcode is RET or ((opcode is CALL or opcode is CALLA) and operand is instruction.dst):
+        return 12 if target.address_bytes > 32 else 8  # Xe3p has 64-bit addresses
+    return 8 if opcode is BRC else operand.type.bits // 8
+
+
+def result_grfs(instruction: Instruction) -> i64:
+    """How many whole GRFs an instruction writes whatever its region says, or 0."""
+    operation = instruction.operation
+    if operation.opcode is MULLH:
+        return 4 if instruction.size == 32 else 0
+    return 2 if operation.form is Form.MATH and operation.function == "idiv" else 0
+
+
+def _check_operation(instruction: Instruction, target: Target) -> None:
+    operation = instruction.operation
+    name = "" if operation.opcode.universal else operation.opcode.name
+    if operation.form is Form.MATH and operation.function in _RARE_FUNCTIONS:
+        name = operation.text
+    if name and name not in target.opcodes:
+        raise OperandError(f"{target.name} has no `{name}`; is this the right platform?", operation)
+
+
+def _check_channels(instruction: Instruction, target: Target) -> None:
+    size, offset = instruction.size, instruction.offset
+    if not 1 <= size <= 32 or size & (size - 1):
+        raise OperandError(f"the execution size is 1, 2, 4, 8, 16 or 32, not {size}")
+    if offset & 3 or not 0 <= offset <= 32 - size:
+        raise OperandError(f"({size}|M{offset}) is not a group of channels among the 32")
+    flag = instruction.guard.flag
+    if flag is not None:
+        _check_flag(instruction, flag, target)
+    condition = instruction.condition
+    if condition is not None:
+        _check_flag(instruction, condition.flag, target)
+
+
+def _check_flag(instruction: Instruction, flag: Register, target: Target) -> None:
+    if flag.file is not File.FLAG or flag.sub > 1:
+        raise OperandError(f"`{flag}` is no flag; write one like f0.0 or f0.1")
+    if flag_bit(flag) + instruction.offset + instruction.size > 32 * target.flags:
+        raise OperandError(f"`{flag}` runs past f{target.flags - 1}, the last flag register")
+
+
+def _check_arithmetic(instruction: Instruction, target: Target) -> None:
+    dst = instruction.dst
+    assert dst is not None
+    _check_operand(dst, instruction.size, True, target)
+    if isinstance(dst, Register) and dst.file is File.GRF:
+        if instruction.operation.opcode is MULLH:
+            _check_extent(dst, _end_byte(dst, instruction.size, True) + target.grf_bytes, target)
+        _check_extent(dst, result_grfs(instruction) * target.grf_bytes, target)
+    for source in instruction.sources:
+        _check_operand(source, instruction.size, False, target)
+
+
+def _check_operand(operand: Operand, channels: i64, written: bool, target: Target) -> None:
+    if isinstance(operand, Register):
+        if operand.type is UNTYPED and (written or operand.file is not File.NULL):
+            raise OperandError(f"`{operand}` needs a type, as in `{operand}:f`", operand)
+        region = operand.region
+        if region is not None and (region.vstride == OMITTED or (written and not region.is_stride)):
+            form = "a destination has only a stride, like <1>" if written else "write <V;W,H>"
+            raise OperandError(f"the region {region} does not fit here: {form}", operand)
+        _check_extent(operand, _end_byte(operand, channels, written), target)
+    elif isinstance(operand, Indirect):
+        pointer = operand.pointer
+        if pointer.file is not File.ADDRESS or operand.type is UNTYPED:
+            raise OperandError("an indirect operand is written like r[a0.2]<1>:f", operand)
+        words = max(pointer.sub, 0) + operand.addresses(channels)
+        _check_extent(pointer, 2 * words, target, operand)
+    elif written or not isinstance(operand, Immediate):
+        raise OperandError(f"expected a register, not `{operand}`", operand)
+    elif operand.type is UNTYPED:
+        raise OperandError(f"`{operand}` needs a type, as in `{operand}:d`", operand)
+
+
+def _end_byte(register: Register, channels: i64, written: bool) -> i64:
+    elements = register.layout(channels, written).last_element(channels) + 1
+    return (register.first_bit + elements * register.type.bits + 7) >> 3
+
+
+def _check_extent(
+    register: Register, end_byte: i64, target: Target, blamed: Operand | None = None
+) -> None:
+    """`end_byte` counts from the start of the named register."""
+    file = register.file
+    size = target.grf_bytes
+    count = target.grfs
+    if file is File.ACC or file is File.MME:
+        count = ACCUMULATORS if file is File.ACC else ACCUMULATORS // 2
+    elif file is File.FLAG:
+        size, count = 4, target.flags
+    elif file is File.ADDRESS or file is File.SCALAR:
+        size, count = target.address_bytes if file is File.ADDRESS else target.scalar_bytes, 1
+    elif file is not File.GRF:
+        return
+    shown = register if blamed is None else blamed
+    if size == 0:
+        raise OperandError(f"{target.name} has no s0; is this the right platform?", shown)
+    if register.number * size + max(end_byte, 1) > count * size:
+        last = f"{register.bank.name}{count - 1}"
+        larger = file is File.GRF and count < max(target.platform.registers.grf_counts)
+        advice = "; if the kernel has more GRFs, say so with --grf" if larger else ""
+        raise OperandError(f"`{shown}` runs past the last register, {last}{advice}", shown)
+    if blamed is None and register.first_bit >= 8 * size:
+        raise OperandError(f"the subregister of `{shown}` lies outside its register", shown)
+
+
+def _check_send(instruction: Instruction, target: Target) -> None:
+    message = decode_message(instruction, target)
+    _check_payload(message.dst, False, target)
+    _check_payload(message.src0, True, target)
+    _check_payload(message.src1, False, target)
+    for source in instruction.sources:
+        descriptor = source.surface if isinstance(source, Address) else source
+        if isinstance(descriptor, Register) and descriptor.file is File.ADDRESS:
+            _check_extent(descriptor, 4 * max(descriptor.sub, 0) + 4, target, source)
+        elif isinstance(descriptor, Register) and descriptor.file is File.SCALAR:
+            _check_extent(descriptor, max(descriptor.sub, 0) + 8, target, source)
+
+
+def _check_payload(payload: Payload, may_gather: bool, target: Target) -> None:
+    operand = payload.operand
+    if payload.least > LONGEST_PAYLOAD:
+        raise OperandError(f"a payload has at most 32 GRFs, not {payload.least}", operand)
+    if may_gather and isinstance(operand, Indirect) and operand.pointer.file is File.SCALAR:
+        _check_extent(operand.pointer, max(operand.pointer.sub, 0) + payload.least, target, operand)
+    elif isinstance(operand, Register) and (operand.file is File.GRF or operand.file is File.NULL):
+        _check_extent(operand, payload.least * target.grf_bytes, target)
+    else:
+        raise OperandError(f"a payload is a GRF or null, not `{operand}`", operand)
+
+
+def _check_dpas(instruction: Instruction, target: Target) -> None:
+    for position in range(DESTINATION, len(instruction.sources)):
+        operand = dpas_operand(instruction, position)
+        if not isinstance(operand, Register) or not (
+            operand.file is File.GRF or (operand.file is File.NULL and position not in (1, 2))
+        ):
+            raise OperandError(f"this operand of dpas is a GRF, not `{operand}`", operand)
+        if operand.type is UNTYPED and operand.file is File.GRF:
+            raise OperandError(f"`{operand}` needs a type, as in `{operand}:f`", operand)
+        first, end = dpas_grfs(instruction, position, target.grf_bytes)
+        _check_extent(operand, (end - first) * target.grf_bytes, target)
+
+
+def _check_branch(instruction: Instruction, target: Target) -> None:
+    for operand in (instruction.dst, *instruction.sources):
+        if isinstance(operand, Register):
+            size = slot_bytes(instruction, operand, target)
+            _check_extent(operand, operand.first_bit // 8 + size, target)
+        elif isinstance(operand, Indirect):
+            _check_extent(operand.pointer, 2 * max(operand.pointer.sub, 0) + 2, target, operand)
+
+
+def _check_sync(instruction: Instruction, target: Target) -> None:
+    operand = instruction.sources[0]
+    if not instruction.operation.only_waits:
+        return
+    if isinstance(operand, Immediate):
+        tokens = int(operand.value)
+        if not 0 <= tokens < 1 << MAX_TOKENS or tokens >> int(target.mode.tokens):
+            highest = target.mode.tokens - 1
+            raise OperandError(f"{target.name} has only the tokens $0 to ${highest}", operand)
+    elif not isinstance(operand, Register) or operand.file is not File.NULL:
+        raise OperandError("this sync takes null or a list of tokens, like ($1,$2)", operand)

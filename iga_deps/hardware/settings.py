@@ -1,0 +1,102 @@
+"""Settles a kernel's target from options, the file itself and the configuration."""
+
+from typing import Any, Final, final
+
+from iga_deps.errors import IgaDepsError
+from iga_deps.hardware.catalog import answers_to, find_dump_platform, find_platform
+from iga_deps.hardware.platform import Platform
+from iga_deps.hardware.target import Target, make_target
+
+
+@final
+class Layer:
+    """Settings from one origin, by the names of the options. `kernel` limits them to one."""
+
+    def __init__(self, origin: str, values: dict[str, Any], kernel: str | None = None) -> None:
+        self.origin: Final = origin
+        self.values: Final = {key: value for key, value in values.items() if value is not None}
+        self.kernel: Final = kernel
+
+
+@final
+class Request:
+    """The layers that outrank what a file states, and those that yield to it. First wins."""
+
+    def __init__(self, above: list[Layer], below: list[Layer]) -> None:
+        self.above: Final = above
+        self.below: Final = below
+
+    def layers(self, kernel: str, stated: list[Layer]) -> list[Layer]:
+        return [each for each in self.above + stated + self.below if each.kernel in (None, kernel)]
+
+    def names_platform(self, kernel: str) -> bool:
+        return first(self.layers(kernel, []), "platform", {}) is not None
+
+    def resolve(self, kernel: str, stated: list[Layer]) -> tuple[Target, dict[str, str]]:
+        """The target, and the origin of each setting that is not the platform's default."""
+        layers = self.layers(kernel, stated)
+        origins: dict[str, str] = {}
+        platform = _platform(layers, stated, origins)
+        switches: dict[str, bool] = {}
+        for layer in reversed(layers):
+            enabled, disabled = layer.values.get("with", ()), layer.values.get("without", ())
+            for name in (*enabled, *disabled):
+                if name in enabled and name in disabled:
+                    raise IgaDepsError(f"workaround `{name}` is switched both on and off")
+                switches[name] = name in enabled
+                origins[name] = layer.origin
+        mode = first(layers, "mode", origins)
+        target = make_target(
+            platform,
+            first(layers, "grf", origins),
+            first(layers, "tokens", origins),
+            None if mode is None else str(mode),
+            tuple([name for name, on in switches.items() if on]),
+            tuple([name for name, on in switches.items() if not on]),
+        )
+        return target, origins
+
+
+def first(layers: list[Layer], key: str, origins: dict[str, str]) -> Any:
+    """The value that counts for `key`, or None. Notes where it came from."""
+    for layer in layers:
+        if key in layer.values:
+            origins[key] = layer.origin
+            return layer.values[key]
+    return None
+
+
+def _platform(layers: list[Layer], stated: list[Layer], origins: dict[str, str]) -> Platform:
+    asked = first(layers, "platform", origins)
+    if asked is None:
+        raise IgaDepsError(
+            "the platform is not known; pass -p NAME, or begin the file with `//.platform NAME`"
+        )
+    own: dict[str, str] = {}
+    written = first(stated, "platform", own)
+    if written is None:
+        return find_platform(asked)
+    if own["platform"] == origins["platform"]:
+        return _stated_platform(written)
+    platform = find_platform(asked)
+    if isinstance(written, str) and _goes_by(platform, written):
+        return platform
+    actual = _stated_platform(written)
+    if _goes_by(platform, actual.name) or any(_goes_by(platform, n) for n in actual.dump_names):
+        return platform
+    # An encoding's name does not contradict a platform that uses it, nor does the file's own word.
+    if isinstance(asked, str) and asked.lower() in (actual.encoding, str(written).lower()):
+        return actual
+    shown = written if isinstance(written, str) else actual.name
+    raise IgaDepsError(
+        f"{origins['platform']} says {platform.name}, but {own['platform']} says {shown}"
+        f" ({actual.name}); leave out or correct one of them"
+    )
+
+
+def _stated_platform(written: Any) -> Platform:
+    return written if isinstance(written, Platform) else find_dump_platform(written)
+
+
+def _goes_by(platform: Platform, name: str) -> bool:
+    return name.lower() == platform.name.lower() or answers_to(platform, name, True)

@@ -1,0 +1,60 @@
+"""The sizes of the operands of `dpas`."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.opcodes import DPASW
+from iga_deps.isa.operands import File, Operand, Register
+from iga_deps.isa.types import DOUBLE
+
+DESTINATION: Final = -1  # beside the positions of the sources
+FULL_DEPTH: Final = 8
+FULL_REPEAT: Final = 8
+
+
+def dpas_operand(instruction: Instruction, position: i64) -> Operand | None:
+    return instruction.dst if position == DESTINATION else instruction.sources[position]
+
+
+def _operations_per_channel(instruction: Instruction) -> i64:
+    bits = max(instruction.sources[1].type.bits, instruction.sources[2].type.bits)
+    return max(min(32 // bits, 8), 1)
+
+
+def src2_bytes(instruction: Instruction, depth: i64, repeat: i64) -> i64:
+    elements = (FULL_DEPTH * (repeat - 1) + depth) * _operations_per_channel(instruction)
+    return (elements * instruction.sources[2].type.bits + 7) // 8
+
+
+def dpas_bytes(instruction: Instruction, position: i64, grf_bytes: i64) -> i64:
+    """The true size of an operand."""
+    operation = instruction.operation
+    operand = dpas_operand(instruction, position)
+    assert operand is not None
+    channels: i64 = 8 if operand.type.traits & DOUBLE else grf_bytes // 4
+    if position < 1:
+        return operation.repeat * channels * operand.type.bits // 8
+    if position == 1:
+        elements = operation.depth * _operations_per_channel(instruction) * channels
+        return elements * operand.type.bits // 8
+    if position == 2:
+        # The two threads of a fused pair each supply half of the rows of a dpasw.
+        repeat = (operation.repeat + 1) // 2 if operation.opcode is DPASW else operation.repeat
+        return src2_bytes(instruction, operation.depth, repeat)
+    return 1  # the scales of a bdpas lie in one GRF each
+
+
+def dpas_grfs(instruction: Instruction, position: i64, grf_bytes: i64) -> tuple[i64, i64]:
+    """The first GRF of an operand, and the one after its last. Both are 0 for `null`."""
+    operand = dpas_operand(instruction, position)
+    if not isinstance(operand, Register) or operand.file is not File.GRF:
+        return 0, 0
+    size = operand.first_bit // 8 + dpas_bytes(instruction, position, grf_bytes)
+    return operand.number, operand.number + (size + grf_bytes - 1) // grf_bytes
+
+
+def is_full_size(instruction: Instruction) -> bool:
+    repeat = instruction.operation.repeat
+    return repeat == FULL_REPEAT or (repeat == 4 and instruction.traits() & DOUBLE != 0)

@@ -1,0 +1,1 @@
+"""The instruction set, as far as it is the same on every platform."""

@@ -1,0 +1,220 @@
+"""One instruction, and the parts of it that are not operands."""
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from iga_deps.isa.opcodes import Form, Operation, Spelling
+from iga_deps.isa.operands import Immediate, Operand, Register
+from iga_deps.isa.swsb import NO_SWSB, Swsb
+
+# The options that matter to the scoreboard or to offsets.
+ATOMIC: Final = 1
+FORWARD: Final = 2
+EOT: Final = 4
+EX_BSO: Final = 8
+ACC_WRITE: Final = 16
+COMPACTED: Final = 32
+OPTION_FLAGS: Final = {
+    "Atomic": ATOMIC,
+    "Fwd": FORWARD,
+    "EOT": EOT,
+    "ExBSO": EX_BSO,
+    "AccWrEn": ACC_WRITE,
+    "Compacted": COMPACTED,
+    "CPS": 0,
+    "NoCompact": 0,
+    "Uncompacted": 0,
+    "Breakpoint": 0,
+    "Serialize": 0,
+    "Switch": 0,
+}
+
+PREDICATE_GROUPS: Final = ["", "any", "all", "anyv", "allv"] + [
+    f"{kind}{size}h" for kind in ("any", "all") for size in (2, 4, 8, 16, 32)
+]
+UNKNOWN_OPERANDS: Final = -1
+
+
+@final
+class Options:
+    """What stands between the braces."""
+
+    def __init__(self, names: tuple[str, ...] = (), swsb: Swsb = NO_SWSB) -> None:
+        flags: i64 = 0
+        for name in names:
+            flags |= OPTION_FLAGS[name]
+        self.names: Final = names
+        self.swsb: Final = swsb
+        self.flags: Final = flags
+
+    def __repr__(self) -> str:
+        items = [*self.names, str(self.swsb)] if self.swsb else self.names
+        return "{" + ",".join(items) + "}" if items else ""
+
+
+@final
+class Guard:
+    """What stands before the mnemonic: `(W)`, a predicate, both or neither."""
+
+    def __init__(
+        self, no_mask: bool, flag: Register | None = None, inverted: bool = False, group: str = ""
+    ) -> None:
+        self.no_mask: Final = no_mask
+        self.flag: Final = flag
+        self.inverted: Final = inverted
+        self.group: Final = group
+        predicate: i64 = 0
+        if flag is not None:
+            predicate = 1 + (flag_bit(flag) // 16 * 2 + int(inverted)) * 16
+            predicate += PREDICATE_GROUPS.index(group)
+        self.predicate: Final = predicate  # equal for equal predicates; 0 for none
+
+    def __repr__(self) -> str:
+        parts = ["W"] if self.no_mask else []
+        if self.flag is not None:
+            group = f".{self.group}" if self.group else ""
+            parts.append(f"{'~' if self.inverted else ''}{self.flag}{group}")
+        return f"({'&'.join(parts)})" if parts else ""
+
+
+@final
+class Condition:
+    """A condition modifier, such as `(lt)f0.0`."""
+
+    def __init__(self, test: str, flag: Register) -> None:
+        self.test: Final = test
+        self.flag: Final = flag
+
+    def __repr__(self) -> str:
+        return f"({self.test}){self.flag}"
+
+
+def flag_bit(flag: Register) -> i64:
+    """Where a predicate or a condition modifier starts in the flag file, for channel 0."""
+    return 32 * flag.number + (16 if flag.sub == 1 else 0)
+
+
+@final
+class Notes:
+    """What an author says about an instruction, in a comment or through a builder.
+
+    Extents are ranges of GRF bytes. Those of `reads` are keyed by source, or by
+    `UNKNOWN_OPERANDS` for every source whose extent the instruction does not show.
+    """
+
+    def __init__(self) -> None:
+        self.keep = False
+        self.dummy = False  # inserted by the assigner, and removed like a waiting sync
+        self.ignore: list[str] = []
+        self.reads: dict[int, list[range]] = {}
+        self.writes: list[range] | None = None
+        self.overrides_dst = False
+        self.tag: object = None
+        self.after: list[int] = []  # the instructions that have to finish first
+        self.after_bytes: list[range] = []  # and the bytes whose accesses have to
+
+
+UNGUARDED: Final = Guard(False)
+NO_MASK: Final = Guard(True)
+NO_OPTIONS: Final = Options()
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Instruction:
+    """The sources of a send are its payloads, then its descriptors, in every spelling."""
+
+    def __init__(
+        self,
+        operation: Operation,
+        guard: Guard,
+        size: i64,
+        offset: i64,
+        condition: Condition | None,
+        dst: Operand | None,
+        sources: tuple[Operand, ...],
+        options: Options,
+    ) -> None:
+        self.operation: Final = operation
+        self.guard: Final = guard
+        self.size: Final = size
+        self.offset: Final = offset
+        self.condition: Final = condition
+        self.dst: Final = dst
+        self.sources: Final = sources
+        self.options: Final = options
+        self.notes: Notes | None = None
+        # Its place in the text, if it has one. Any braces lie between `body_end` and `end`.
+        self.start: i64 = -1
+        self.body_end: i64 = -1
+        self.end: i64 = -1
+
+    @property
+    def swsb(self) -> Swsb:
+        return self.options.swsb
+
+    @property
+    def tag(self) -> object:
+        return None if self.notes is None else self.notes.tag
+
+    def has(self, option: i64) -> bool:
+        return self.options.flags & option != 0
+
+    def code_bytes(self) -> i64:
+        return 8 if self.has(COMPACTED) else 16
+
+    def is_kept(self) -> bool:
+        notes = self.notes
+        return notes is not None and notes.keep
+
+    def only_waits(self) -> bool:
+        """Whether it serves the scoreboard alone, so that an assigner may replace it."""
+        notes = self.notes
+        return self.operation.only_waits or (notes is not None and notes.dummy)
+
+    def source_traits(self) -> i64:
+        traits: i64 = 0
+        for source in self.sources:
+            traits |= source.type.traits
+        return traits
+
+    def traits(self) -> i64:
+        """The traits of the types of all operands."""
+        dst = self.dst
+        return self.source_traits() | (0 if dst is None else dst.type.traits)
+
+    def listed_tokens(self) -> i64:
+        """The tokens of a `sync.allrd` or `sync.allwr`, as bits."""
+        operation = self.operation
+        if not operation.only_waits or operation.function == "nop":
+            return 0
+        tokens = self.sources[0]
+        return int(tokens.value) if isinstance(tokens, Immediate) else 0xFFFFFFFF
+
+    def with_options(self, options: Options) -> "Instruction":
+        copy = Instruction(
+            self.operation,
+            self.guard,
+            self.size,
+            self.offset,
+            self.condition,
+            self.dst,
+            self.sources,
+            options,
+        )
+        copy.notes = self.notes
+        return copy
+
+    def __repr__(self) -> str:
+        """The instruction as assembly."""
+        operation = self.operation
+        parts: list[object] = [self.guard, operation]
+        if operation.has_size:
+            parts.append(f"({self.size}|M{self.offset})")
+        parts.append(self.condition)
+        if operation.form is not Form.SEND or operation.spelling is not Spelling.STORE:
+            parts.append(self.dst)
+        parts += self.sources
+        parts.append(self.options)
+        return " ".join([text for text in [str(p) for p in parts if p is not None] if text])

@@ -1,0 +1,1 @@
+"""Timing, explanations and register usage."""

@@ -1,0 +1,1 @@
+"""Assembly text: scan, parse, print, and rewrite in place."""

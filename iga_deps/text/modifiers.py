@@ -1,0 +1,162 @@
+"""Parses what stands around the mnemonic and after the operands."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from iga_deps.errors import IgaDepsError, suggestion
+from iga_deps.isa.instruction import (
+    NO_MASK,
+    OPTION_FLAGS,
+    PREDICATE_GROUPS,
+    Condition,
+    Guard,
+    Options,
+)
+from iga_deps.isa.operands import BANKS, OMITTED, Register
+from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.text.scanner import (
+    BAR,
+    CLOSE,
+    CLOSE_BRACE,
+    CLOSE_SQUARE,
+    COMMA,
+    DOLLAR,
+    DOT,
+    OPEN,
+    OPEN_SQUARE,
+    TILDE,
+    Scanner,
+    is_digit,
+)
+from iga_deps.text.words import WordCache
+
+_AMPERSAND: Final = 38
+_AT: Final = 64
+_LETTER_M: Final = 77
+_LETTER_W: Final = 87
+_LETTER_F: Final = 102
+CONDITIONS: Final = "eq ne gt ge lt le ov un eo e z nz g l o u".split()
+
+_GUARDS: Final = WordCache(9)
+_CONDITIONS: Final = WordCache(9)
+_OPTIONS: Final = WordCache(13)
+
+
+def parse_guard(scanner: Scanner) -> Guard:
+    """The cursor is at the opening parenthesis."""
+    start, end = scanner.position, scanner.word_end()
+    known = _GUARDS.get(scanner.data, start, end)
+    if isinstance(known, Guard):
+        scanner.position = end
+        return known
+    scanner.position += 1
+    no_mask = scanner.accept(_LETTER_W)
+    guard = NO_MASK
+    if not no_mask or scanner.accept(_AMPERSAND):
+        inverted = scanner.accept(TILDE)
+        flag = _parse_flag(scanner)
+        group = scanner.name() if scanner.accept(DOT) else ""
+        if group not in PREDICATE_GROUPS:
+            help_text = suggestion(group, PREDICATE_GROUPS[1:])
+            raise scanner.error(f"unknown predicate group `{group[:40]}`; {help_text}", start)
+        guard = Guard(no_mask, flag, inverted, group)
+    scanner.expect(CLOSE, "to close the predicate")
+    if scanner.position == end:
+        _GUARDS.put(scanner.data, start, end, guard)
+    return guard
+
+
+def _parse_flag(scanner: Scanner) -> Register:
+    if not scanner.accept(_LETTER_F):
+        raise scanner.unexpected("a flag, such as f0.0")
+    number = scanner.number("the number of a flag")
+    sub: i64 = OMITTED
+    if scanner.current() == DOT and is_digit(scanner.data[scanner.position + 1]):
+        scanner.position += 1
+        sub = scanner.number("a subregister")
+    return Register(BANKS["f"], number, sub)
+
+
+def parse_channels(scanner: Scanner) -> tuple[i64, i64]:
+    """The execution size and the channel offset. The cursor is past the opening parenthesis."""
+    size = scanner.number("an execution size")
+    offset: i64 = 0
+    if scanner.accept(BAR):
+        scanner.expect(_LETTER_M, "and a channel offset")
+        offset = scanner.number("a channel offset")
+    scanner.expect(CLOSE, "after the execution size")
+    return size, offset
+
+
+def parse_condition(scanner: Scanner) -> Condition | None:
+    byte = scanner.peek()
+    if byte != OPEN and byte != OPEN_SQUARE:
+        return None
+    start, end = scanner.position, scanner.word_end()
+    known = _CONDITIONS.get(scanner.data, start, end)
+    if isinstance(known, Condition):
+        scanner.position = end
+        return known
+    bracketed = scanner.accept(OPEN_SQUARE)
+    test = scanner.letters() if scanner.accept(OPEN) else ""
+    if test == "sat" and not bracketed:
+        scanner.position = start
+        return None
+    if test not in CONDITIONS:
+        raise scanner.error(f"expected a condition: one of {' '.join(CONDITIONS[:9])}", start)
+    scanner.expect(CLOSE, "after the condition")
+    condition = Condition(test, _parse_flag(scanner))
+    if bracketed:
+        scanner.expect(CLOSE_SQUARE, "after the flag")
+    if scanner.position == end:
+        _CONDITIONS.put(scanner.data, start, end, condition)
+    return condition
+
+
+def parse_options(scanner: Scanner) -> Options:
+    """The cursor is at the opening brace."""
+    start, end = scanner.position, scanner.word_end()
+    known = _OPTIONS.get(scanner.data, start, end)
+    if isinstance(known, Options):
+        scanner.position = end
+        return known
+    names: list[str] = []
+    swsb = NO_SWSB
+    for item, item_start, _ in option_items(scanner):
+        if item in OPTION_FLAGS:
+            names.append(item)
+        elif "@" in item or "$" in item or item == "NoAccSBSet":
+            try:
+                swsb = swsb.plus(item)
+            except IgaDepsError as error:
+                raise scanner.error(error.message, item_start) from None
+        else:
+            help_text = suggestion(item, [*OPTION_FLAGS, "NoAccSBSet"])
+            raise scanner.error(f"unknown option `{item[:40]}`; {help_text}", item_start)
+    options = Options(tuple(names), swsb)
+    if scanner.position == end:
+        _OPTIONS.put(scanner.data, start, end, options)
+    return options
+
+
+def option_items(scanner: Scanner) -> list[tuple[str, int, int]]:
+    """Take the braces at the cursor. Gives each item with its start and end."""
+    items: list[tuple[str, int, int]] = []
+    scanner.position += 1
+    while not scanner.accept(CLOSE_BRACE):
+        if items and not scanner.accept(COMMA):
+            raise scanner.unexpected("`,` or `}`")
+        scanner.peek()
+        start = scanner.position
+        item = scanner.name()
+        if scanner.accept(_AT):
+            item += "@" + scanner.name()
+        elif not item and scanner.accept(DOLLAR):
+            item = "$" + scanner.name()
+            if scanner.accept(DOT):
+                item += "." + scanner.name()
+        if not item:
+            raise scanner.unexpected("an option")
+        items.append((item, start, scanner.position))
+    return items

@@ -1,0 +1,318 @@
+"""Parses operands. Nothing here depends on the platform or the instruction."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from iga_deps.errors import IgaDepsError, suggestion
+from iga_deps.isa.operands import (
+    BANKS,
+    NO_MME,
+    OMITTED,
+    Address,
+    Bank,
+    File,
+    Immediate,
+    Indirect,
+    Label,
+    Operand,
+    Region,
+    Register,
+    per_row,
+    rectangular,
+    strided,
+    ternary,
+)
+from iga_deps.isa.swsb import MAX_TOKENS
+from iga_deps.isa.types import FLOATING, TYPES, UNTYPED, Type
+from iga_deps.text.expressions import Evaluator
+from iga_deps.text.scanner import (
+    CLOSE,
+    CLOSE_SQUARE,
+    COLON,
+    COMMA,
+    DOLLAR,
+    DOT,
+    GREATER,
+    LESS,
+    MINUS,
+    OPEN,
+    OPEN_SQUARE,
+    PLUS,
+    SEMICOLON,
+    TILDE,
+    Scanner,
+    is_digit,
+    is_letter,
+)
+from iga_deps.text.words import WordCache
+
+_OPERANDS: Final = WordCache(16)
+_BARE_WORDS: Final = WordCache(12)
+_REGIONS: Final = WordCache(9)
+_SPACES: Final = ("flat", "bti", "ss", "bss")
+_MME_NAMES: Final = [f"mme{number}" for number in range(8)]
+
+
+def parse_operand(scanner: Scanner) -> Operand:
+    """An operand of arithmetic: a register, or a constant expression with its type."""
+    scanner.peek()
+    start, end = scanner.position, scanner.word_end()
+    known = _OPERANDS.get(scanner.data, start, end)
+    if isinstance(known, Operand):
+        scanner.position = end
+        return known
+    operand = _parse_register_operand(scanner)
+    if operand is None:
+        operand = _parse_immediate(scanner)
+    # A type ends an operand, so such a word means the same whatever follows it.
+    if scanner.position == end and operand.type is not UNTYPED:
+        _OPERANDS.put(scanner.data, start, end, operand)
+    return operand
+
+
+def parse_bare_operand(scanner: Scanner) -> Operand:
+    """A payload, descriptor or branch register. Blanks end a constant, which needs no type."""
+    scanner.peek()
+    start, end = scanner.position, scanner.word_end()
+    known = _BARE_WORDS.get(scanner.data, start, end)
+    if isinstance(known, Operand):
+        scanner.position = end
+        following = scanner.peek()
+        scanner.position = start
+        if following != COLON and following != DOT and following != LESS:
+            scanner.position = end
+            return known
+    operand = _parse_register_operand(scanner)
+    if operand is None:
+        operand = _parse_descriptor(scanner)
+    if scanner.position == end:
+        _BARE_WORDS.put(scanner.data, start, end, operand)
+    return operand
+
+
+def parse_target(scanner: Scanner, may_be_register: bool) -> Operand:
+    if not is_letter(scanner.peek()):
+        if scanner.at_statement_end():
+            raise scanner.unexpected("a branch target")
+        return parse_bare_operand(scanner)
+    start = scanner.position
+    name = scanner.name()
+    is_grf = name[0] == "r" and (name[1:].isdigit() or scanner.current() == OPEN_SQUARE)
+    if may_be_register and (is_grf or scanner.current() == DOT):
+        scanner.position = start
+        return parse_bare_operand(scanner)
+    return Label(name)
+
+
+def parse_sync_operand(scanner: Scanner) -> Operand:
+    if scanner.peek() != OPEN:
+        return parse_bare_operand(scanner)
+    start = scanner.position
+    scanner.position += 1
+    if scanner.peek() != DOLLAR and scanner.peek() != CLOSE:
+        scanner.position = start
+        return parse_bare_operand(scanner)
+    tokens: i64 = 0
+    while not scanner.accept(CLOSE):
+        if tokens:
+            scanner.expect(COMMA, "between tokens")
+        scanner.expect(DOLLAR, "and a token")
+        token_at = scanner.position - 1
+        token = scanner.number("a token")
+        if token >= MAX_TOKENS:
+            raise scanner.error(f"no platform has token ${token}; the highest is $31", token_at)
+        tokens |= 1 << token
+    return Immediate(tokens, UNTYPED, scanner.text(start))
+
+
+def parse_address(scanner: Scanner) -> Address:
+    """`[r4:2]`, with an optional surface before it and an offset inside."""
+    scanner.peek()
+    start = scanner.position
+    space = scanner.letters()
+    if space and space not in _SPACES:
+        scanner.position = start
+        raise scanner.unexpected("an address, such as [r4:2]")
+    surface: Operand | None = None
+    if space and space != "flat":
+        scanner.expect(OPEN_SQUARE, "and a surface")
+        if is_letter(scanner.peek()):
+            surface = parse_register(scanner)
+        else:
+            surface = Immediate(Evaluator(scanner).integer())
+        scanner.expect(CLOSE_SQUARE, "after the surface")
+    scanner.expect(OPEN_SQUARE, "and an address, such as [r4:2]")
+    payload = parse_register(scanner)
+    if scanner.accept(COLON):
+        payload = Register(payload.bank, payload.number, length=scanner.number("a length"))
+    offset_at = scanner.position
+    _skip_offset(scanner)
+    offset = scanner.text(offset_at)
+    scanner.expect(CLOSE_SQUARE, "to close the address")
+    return Address(payload, space, surface, offset)
+
+
+def _skip_offset(scanner: Scanner) -> None:
+    start = scanner.position
+    if scanner.accept(PLUS) and scanner.accept(OPEN):
+        Evaluator(scanner).integer()
+        if scanner.accept(COMMA):  # x and y, for a 2D block
+            Evaluator(scanner).integer()
+            scanner.expect(CLOSE, "after the offsets")
+            return
+    scanner.position = start
+    if scanner.peek() == PLUS or scanner.peek() == MINUS:
+        Evaluator(scanner).integer()
+
+
+def parse_register(scanner: Scanner) -> Register:
+    """A register's name and subregister, and nothing else."""
+    bank = _parse_bank(scanner)
+    if bank is None:
+        raise scanner.unexpected("a register")
+    number = _parse_register_number(scanner, bank)
+    return Register(
+        bank, number, scanner.number("a subregister") if scanner.accept(DOT) else OMITTED
+    )
+
+
+def _parse_bank(scanner: Scanner) -> Bank | None:
+    scanner.peek()
+    start = scanner.position
+    bank = BANKS.get(scanner.letters())
+    if bank is None:
+        scanner.position = start
+    return bank
+
+
+def _parse_register_number(scanner: Scanner, bank: Bank) -> i64:
+    if is_digit(scanner.current()):
+        return scanner.number("a register number")
+    if bank.numbered:
+        raise scanner.error(f"expected the number of the register after `{bank.name}`")
+    return 0
+
+
+def _parse_modifier(scanner: Scanner) -> str:
+    modifier = "-" if scanner.accept(MINUS) else "~" if scanner.accept(TILDE) else ""
+    start = scanner.position
+    if scanner.accept(OPEN):
+        name = scanner.letters()
+        if name in ("abs", "sat") and scanner.accept(CLOSE):
+            return f"{modifier}({name})"
+    scanner.position = start
+    return modifier
+
+
+def _parse_register_operand(scanner: Scanner) -> Operand | None:
+    """None, with the cursor unmoved, if no register comes next."""
+    start = scanner.position
+    modifier = _parse_modifier(scanner)
+    bank = _parse_bank(scanner)
+    if bank is None:
+        scanner.position = start
+        return None
+    if bank.file is File.GRF and scanner.accept(OPEN_SQUARE):
+        return _parse_indirect(scanner, modifier)
+    number = _parse_register_number(scanner, bank)
+    sub: i64 = OMITTED
+    mme: i64 = OMITTED
+    if scanner.accept(DOT):
+        if is_letter(scanner.peek()):
+            mme = _parse_mme(scanner)
+        else:
+            sub = scanner.number("a subregister")
+    region = _parse_region(scanner)
+    length, type = _parse_suffix(scanner)
+    return Register(bank, number, sub, type, region, modifier, length, mme)
+
+
+def _parse_mme(scanner: Scanner) -> i64:
+    start = scanner.position
+    name = scanner.name()
+    if name != "nomme" and name not in _MME_NAMES:
+        raise scanner.error("expected a subregister, mme0 to mme7, or nomme", start)
+    return NO_MME if name == "nomme" else _MME_NAMES.index(name)
+
+
+def _parse_indirect(scanner: Scanner, modifier: str) -> Indirect:
+    pointer = parse_register(scanner)
+    offset = 0
+    if scanner.accept(COMMA) or scanner.peek() == PLUS or scanner.peek() == MINUS:
+        start = scanner.position
+        offset = Evaluator(scanner).integer()
+        if abs(offset) > 0xFFFF:
+            raise scanner.error("this offset lies outside the register file", start)
+    scanner.expect(CLOSE_SQUARE, "to close the indirect operand")
+    region = _parse_region(scanner)
+    length, type = _parse_suffix(scanner)
+    return Indirect(pointer, offset, type, region, modifier, length)
+
+
+def _parse_region(scanner: Scanner) -> Region | None:
+    if not scanner.accept(LESS):
+        return None
+    start = scanner.position - 1
+    first = scanner.number("a stride")
+    second = scanner.number("a width or stride") if scanner.accept(SEMICOLON) else OMITTED
+    last = scanner.number("a stride") if scanner.accept(COMMA) else OMITTED
+    scanner.expect(GREATER, "to close the region")
+    known = _REGIONS.get(scanner.data, start, scanner.position)
+    if isinstance(known, Region):
+        return known
+    try:
+        if second == OMITTED:
+            region = strided(first) if last == OMITTED else per_row(first, last)
+        else:
+            region = ternary(first, second) if last == OMITTED else rectangular(first, second, last)
+    except IgaDepsError as error:
+        raise scanner.error(error.message, start) from None
+    _REGIONS.put(scanner.data, start, scanner.position, region)
+    return region
+
+
+def _parse_suffix(scanner: Scanner) -> tuple[i64, Type]:
+    """A length or a type, after a colon."""
+    if not scanner.accept(COLON):
+        return OMITTED, UNTYPED
+    if is_digit(scanner.peek()):
+        return scanner.number("a length"), UNTYPED
+    return OMITTED, parse_type(scanner)
+
+
+def parse_type(scanner: Scanner) -> Type:
+    start = scanner.position
+    name = scanner.name()
+    type = TYPES.get(name)
+    if type is None:
+        raise scanner.error(f"unknown type `:{name[:40]}`; {suggestion(name, [*TYPES])}", start)
+    return type
+
+
+def _parse_immediate(scanner: Scanner) -> Immediate:
+    start = scanner.position
+    value = Evaluator(scanner).expression()
+    text = scanner.text(start)
+    type = parse_type(scanner) if scanner.accept(COLON) else UNTYPED
+    if type.traits & FLOATING:
+        if text.lstrip("-").isdigit() and value:
+            raise scanner.error(
+                f"`{text}{type}` is ambiguous; write {text}.0, or bits in hex", start
+            )
+    elif isinstance(value, float) and type is not UNTYPED:
+        raise scanner.error(f"`{text}` is not an integer, so it cannot be {type}", start)
+    return Immediate(value, type, text)
+
+
+def _parse_descriptor(scanner: Scanner) -> Operand:
+    start = scanner.position
+    value = Evaluator(scanner).integer(False)
+    text = scanner.text(start)
+    if not scanner.accept(COLON):
+        return Immediate(value, UNTYPED, text)
+    if scanner.data.startswith(b"a0", scanner.position):  # an offset beside the register
+        register = parse_register(scanner)
+        return register.replace(UNTYPED, None, f"{text}:")
+    parse_type(scanner)
+    return Immediate(value, UNTYPED, scanner.text(start))

@@ -1,0 +1,173 @@
+"""Parses a whole text: lines, labels and directives."""
+
+import os
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.errors import IgaDepsError
+from iga_deps.hardware.settings import Layer, Request
+from iga_deps.hardware.target import Target
+from iga_deps.isa.instruction import Instruction
+from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
+from iga_deps.kernel.source import Source
+from iga_deps.text.header import Header
+from iga_deps.text.notes import find_anchors, read_notes
+from iga_deps.text.operands import parse_type
+from iga_deps.text.scanner import (
+    CLOSE,
+    COLON,
+    DOT,
+    HASH,
+    NEWLINE,
+    OPEN,
+    SEMICOLON,
+    Scanner,
+    is_digit,
+    is_letter,
+)
+from iga_deps.text.statements import StatementParser, known_operation
+
+MAX_FILE_BYTES: Final = 512 << 20
+MAX_LINE_BYTES: Final = 1 << 20
+_DECLARE: Final = 100  # the `d` of `//.declare`, which is most of a dump
+
+
+def parse_kernel(
+    data: bytes, path: str, request: Request, stated: list[Layer], name: str = ""
+) -> Kernel:
+    """`stated` is what a container says about the text."""
+    refuse_large(len(data), path)
+    source = Source(data, path)
+    _refuse_non_text(source)
+    header = Header(source, name or os.path.splitext(os.path.basename(path))[0], request, stated)
+    kernel = _Parser(source, header).run()
+    kernel.link()
+    read_notes(kernel, source)
+    kernel.anchors = find_anchors(kernel, source)
+    return kernel
+
+
+def refuse_large(size: int, path: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise IgaDepsError("the input is larger than the limit of 512 MiB", path)
+
+
+def _refuse_non_text(source: Source) -> None:
+    data = source.data
+    # Any window without a line end lies in a line of at least half the limit.
+    for start in range(0, len(data), MAX_LINE_BYTES // 2):
+        if data.find(b"\n", start, start + MAX_LINE_BYTES // 2) < 0:
+            first = source.line_start(start)
+            if source.line_end(start) - first > MAX_LINE_BYTES + 1:
+                line = data.count(b"\n", 0, first) + 1
+                raise IgaDepsError(
+                    "this line is longer than the limit of 1 MiB", source.path, line, 1
+                )
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise source.error(0, "the file is UTF-16; save it as UTF-8")
+    position = data.find(b"\0")
+    if position >= 0:
+        raise source.error(position, "a NUL byte: this is machine code, UTF-16 or a damaged file")
+    if b"\r" in data and data.count(b"\r") > data.count(b"\r\n") + data.count(b"\r\r"):
+        # Taken as blanks, these would let a comment swallow the code after it.
+        position = data.replace(b"\r\r", b" \r").replace(b"\r\n", b" \n").find(b"\r")
+        raise source.error(position, "a line ends in a bare CR; save the file with LF or CRLF")
+
+
+@final
+class _Parser:
+    def __init__(self, source: Source, header: Header) -> None:
+        self.source: Final = source
+        self.header: Final = header
+        self.scanner: Final = Scanner(source)
+        self.statements: Final = StatementParser(self.scanner)
+        self.instructions: Final[list[Instruction]] = []
+        self.labels: Final[dict[str, int]] = {}
+        self.target: Target | None = None
+
+    def run(self) -> Kernel:
+        scanner = self.scanner
+        size: i64 = len(scanner.data)
+        while scanner.position < size:
+            byte = scanner.peek()
+            if byte == NEWLINE or byte == SEMICOLON:
+                scanner.position += 1
+            elif scanner.at_comment():
+                self._comment()
+            elif byte == HASH:
+                self._line_marker()
+            elif byte == DOT:
+                self._directive()
+            else:
+                self._statement()
+        header = self.header
+        target = self.target or header.target_without_code()
+        kernel = Kernel(header.name, target, self.instructions, self.labels, self.source)
+        kernel.origins = header.origins
+        kernel.count_at = header.count_at
+        return kernel
+
+    def _comment(self) -> None:
+        scanner = self.scanner
+        data = scanner.data
+        start = scanner.position
+        scanner.position = self.source.line_end(start)
+        if data[start + 2] != DOT or data[start + 3] == _DECLARE:
+            return
+        changed = self.header.read(start, scanner.position)
+        if changed and self.target is not None and self.header.target(start) is not self.target:
+            raise scanner.error(
+                "this changes the settings; put it before the first instruction", start
+            )
+
+    def _line_marker(self) -> None:
+        scanner = self.scanner
+        start = scanner.position
+        scanner.position += 1
+        if not is_digit(scanner.peek()) and scanner.name() not in ("line", "pragma"):
+            raise scanner.error("a preprocessor directive; run the file through cpp first", start)
+        scanner.position = self.source.line_end(start)
+
+    def _directive(self) -> None:
+        scanner = self.scanner
+        start = scanner.position
+        scanner.position += 1
+        name = scanner.name()
+        if name == "inline_inst":
+            self._add(self.statements.parse_inline(start))
+        elif name == "default_execution_size":
+            bracketed = scanner.accept(OPEN)
+            self.statements.default_size = scanner.number("an execution size")
+            if bracketed:
+                scanner.expect(CLOSE, "after the execution size")
+        elif name == "default_register_type":
+            scanner.expect(COLON, "and a type")
+            self.statements.default_type = parse_type(scanner)
+        else:
+            hint = "is this vISA rather than machine assembly?"
+            raise scanner.error(f"unknown directive `.{name[:40]}`; {hint}", start)
+
+    def _statement(self) -> None:
+        scanner = self.scanner
+        start = scanner.position
+        operation = known_operation(scanner) if scanner.current() != OPEN else None
+        if operation is None and is_letter(scanner.current()):
+            name = scanner.name()
+            if scanner.accept(COLON):
+                if name in self.labels:
+                    raise scanner.error(f"the label `{name}` is defined twice", start)
+                self.labels[name] = len(self.instructions)
+                return
+            scanner.position = start
+        self._add(self.statements.parse(start, operation))
+
+    def _add(self, instruction: Instruction) -> None:
+        target = self.target
+        if target is None:
+            target = self.target = self.header.target(instruction.start)
+        if len(self.instructions) == MAX_INSTRUCTIONS:
+            message = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
+            raise self.scanner.error(message, instruction.start)
+        self.statements.check(instruction, target)
+        self.instructions.append(instruction)

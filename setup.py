@@ -1,0 +1,64 @@
+"""Compiles the hot modules with mypyc. Everything else is declared in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+COMPILED = [
+    "isa",
+    "hardware",
+    "kernel",
+    "text",
+    "deps",
+    "assigner",
+    "linter",
+    "frontend",
+    "reports",
+]
+# These gain nothing from it, or pydantic has to read their annotations.
+INTERPRETED = {
+    "hardware/catalog",
+    "hardware/platform",
+    "hardware/schema",
+    "linter/rules",
+}
+
+
+def extensions():
+    from mypyc.build import mypycify
+
+    paths = [
+        path.as_posix()
+        for package in COMPILED
+        for path in sorted(Path("iga_deps", package).glob("*.py"))
+        if path.stem != "__init__" and f"{package}/{path.stem}" not in INTERPRETED
+    ]
+    return mypycify(
+        [
+            "--config-file=",
+            "--strict",
+            "--follow-imports=silent",
+            "--ignore-missing-imports",
+            *paths,
+        ],
+        opt_level=os.environ.get("IGA_DEPS_OPT", "2"),
+        debug_level="0",
+        group_name="iga_deps.engine",
+    )
+
+
+class BuildExtensions(build_ext):
+    def run(self):
+        # In an editable install, compiled modules would shadow the source being edited.
+        if not self.editable_mode:
+            super().run()
+
+
+setup(
+    packages=[*find_packages(include=["iga_deps*"]), "iga_deps.platforms"],
+    package_dir={"iga_deps.platforms": "platforms"},
+    ext_modules=extensions(),
+    cmdclass={"build_ext": BuildExtensions},
+)
