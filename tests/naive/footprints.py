@@ -1,0 +1,261 @@
+"""The positions that an instruction reads and writes, enumerated channel by channel."""
+
+import re
+from collections import Counter
+
+from bitarray import bitarray, frozenbitarray
+
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR
+from iga_deps.isa.instruction import UNKNOWN_OPERANDS
+from iga_deps.isa.operands import Indirect, Register
+from naive.pipes import is_token, types_of
+from naive.sends import Send, is_bank
+
+BITS = {"q uq df": 64, "d ud f tf32": 32, "w uw hf bf": 16, "b ub bf8 hf8": 8, "u4 s4 e2m1": 4}
+BITS = {name: bits for names, bits in BITS.items() for name in names.split()}
+BITS |= {"u2": 2, "s2": 2, "": 32}
+INTEGERS = {"q", "uq", "d", "ud", "w", "uw", "b", "ub"}
+
+
+def bits_of(positions):
+    bits = bitarray(POSITIONS)
+    if isinstance(positions, range):
+        bits[positions.start : positions.stop] = 1
+    else:
+        bits[[position for position in positions if position < POSITIONS]] = 1
+    return frozenbitarray(bits)
+
+
+def rounded(positions, unit):
+    """Whole aligned units."""
+    return {start * unit + k for start in {p // unit for p in positions} for k in range(unit)}
+
+
+def elements(operand, channels, written):
+    """The element that each channel touches."""
+    if operand.mme != -1:
+        return range(channels)
+    if operand.region is None:
+        packed = written or (operand.sub < 0 and channels > 1)
+        return range(channels if packed else 1)
+    numbers = [int(number) for number in re.findall(r"\d+", operand.region.text)]
+    if len(numbers) == 1:
+        return [i * numbers[0] for i in range(channels)]
+    vertical, horizontal = numbers[0], numbers[-1]
+    width = numbers[1] if len(numbers) == 3 else max(vertical // max(horizontal, 1), 1)
+    return [i // width * vertical + i % width * horizontal for i in range(channels)]
+
+
+def dpas_grfs(instruction, grf_bytes, repeat=None, depth=None):
+    """The GRFs of dst, src0, src1, ... at their true sizes."""
+    operands = [instruction.dst, *instruction.sources]
+    repeat = repeat or instruction.operation.repeat
+    depth = depth or instruction.operation.depth
+    bits = [BITS[operand.type.name] for operand in operands]
+    per_channel = {64: 1, 32: 1, 16: 2, 8: 4, 4: 8, 2: 8}[max(bits[2], bits[3])]
+    lanes = instruction.size
+    counts = [repeat * lanes, repeat * lanes, depth * per_channel * lanes]
+    counts += [(8 * (repeat - 1) + depth) * per_channel, 1, 1]
+    spans = []
+    for operand, count, size in zip(operands, counts, bits, strict=False):
+        start = operand.number * grf_bytes * 8 + max(operand.sub, 0) * size
+        end = -(-(start + count * size) // (grf_bytes * 8))
+        spans.append(set(range(operand.number, end)) if is_bank(operand, "r") else set())
+    return spans
+
+
+class Footprint:
+    """`reads` and `writes` of one instruction; `widened` is the strict level (H2)."""
+
+    def __init__(self, instruction, target, widened):
+        self.instruction, self.target, self.widened = instruction, target, widened
+        self.grf = target.grf_bytes
+        self.name = instruction.operation.opcode.name
+        self.read, self.written = set(), set()
+        form = instruction.operation.form.name
+        kinds = {"ALU": self._arithmetic, "MATH": self._arithmetic, "SEND": self._send}
+        kinds |= {"DPAS": self._dpas, "BRANCH": self._branch}
+        if form in kinds:
+            self._flags()
+            kinds[form]()
+        self.reads, self.writes = bits_of(self.read), bits_of(self.written)
+
+    def _has(self, workaround):
+        return self.widened and workaround in self.target.workarounds
+
+    def _whole(self, grfs):
+        return {n * self.grf + k for n in grfs if n < self.target.grfs for k in range(self.grf)}
+
+    def _noted(self, written):
+        """The extent that a comment gives, or None."""
+        notes = self.instruction.notes
+        runs = notes and (notes.writes if written else notes.reads.get(UNKNOWN_OPERANDS))
+        return None if runs is None else {position for run in runs for position in run}
+
+    def _any_grf(self, written):
+        noted = self._noted(written)
+        if noted is not None:
+            return noted
+        return set(range(self.target.grfs * self.grf if self.widened else 0))
+
+    def _flags(self):
+        instruction, guard = self.instruction, self.instruction.guard
+        if guard.flag and (self.widened or not is_token(instruction, self.target)):  # A1
+            bits = self._flag_bits(guard.flag)
+            if guard.group.endswith("h"):
+                bits = rounded(bits, int(guard.group[3:-1]))
+            elif guard.group and self.widened:
+                bits = rounded(bits, 32)
+                bits.update(range(FLAGS, FLAGS + 64) if guard.group.endswith("v") else ())
+            self.read |= bits
+        if instruction.condition and self.name not in ("sel", "csel"):
+            self.written |= self._flag_bits(instruction.condition.flag)
+
+    def _flag_bits(self, flag):
+        start = FLAGS + 32 * flag.number + 16 * max(flag.sub, 0) + self.instruction.offset
+        return rounded(range(start, start + self.instruction.size), 8 if self.widened else 1)
+
+    def _bytes(self, operand, indices):
+        """Counted from the start of the register that `operand` names."""
+        size = BITS[operand.type.name]
+        starts = [(max(operand.sub, 0) + index) * size for index in indices]
+        return {byte for bit in starts for byte in range(bit // 8, (bit + size + 7) // 8)}
+
+    def _placed(self, operand, offsets):
+        bank, number = operand.bank.name, operand.number
+        if bank == "f":
+            return {FLAGS + 32 * number + 8 * byte + bit for byte in offsets for bit in range(8)}
+        if bank == "mme":
+            return self._mme(number)
+        base = {"r": number * self.grf, "a": ADDRESS, "s": SCALAR}
+        base["acc"] = ACCUMULATORS + number * self.grf
+        positions = {base[bank] + byte for byte in offsets} if bank in base else set()
+        if bank == "acc" and self.widened:
+            positions = rounded(positions, 2 * self.grf)
+            if operand.type.name in INTEGERS:
+                positions |= self._accumulators([number + 1])
+        return positions
+
+    def _accumulators(self, numbers):
+        return {ACCUMULATORS + n * self.grf + k for n in numbers if n < 16 for k in range(self.grf)}
+
+    def _mme(self, number):
+        return self._accumulators([8 + number, number, number ^ 1] if self.widened else [])
+
+    def _operand(self, operand, written):
+        channels = self.instruction.size
+        if isinstance(operand, Indirect):
+            per_row = re.fullmatch(r"<(\d+),\d+>", str(operand.region))
+            words = max(channels // int(per_row[1]), 1) if per_row else 1
+            start = ADDRESS + 2 * max(operand.pointer.sub, 0)
+            self.read.update(range(start, start + 2 * words))
+            return self._any_grf(written)
+        if not isinstance(operand, Register):
+            return set()
+        positions = self._placed(
+            operand, self._bytes(operand, elements(operand, channels, written))
+        )
+        return positions | (self._mme(operand.mme) if operand.mme >= 0 else set())
+
+    def _grfs_of(self, positions):
+        return {position // self.grf for position in positions if position < ADDRESS}
+
+    def _arithmetic(self):
+        sources = [self._operand(source, False) for source in self.instruction.sources]
+        self.read.update(*sources)
+        direct = [
+            self._grfs_of(positions) if is_bank(source, "r") else set()
+            for source, positions in zip(self.instruction.sources, sources, strict=True)
+        ]
+        if self._has("shared-source-grf"):
+            uses = Counter(grf for grfs in direct for grf in grfs)
+            self.read |= self._whole(grf for grf in uses if uses[grf] > 1)
+        if self._has("src1-two-grfs") and len(direct) > 1 and len(direct[1]) > 1:
+            self.read |= self._whole(direct[1])
+        self.written |= self._destination()
+        self._implicit_accumulator()
+
+    def _destination(self):
+        instruction, dst = self.instruction, self.instruction.dst
+        positions = self._operand(dst, True)
+        if not is_bank(dst, "r"):
+            return positions
+        if instruction.operation.text == "math.idiv":
+            positions = self._whole([dst.number, dst.number + 1])
+        elif self.name == "mullh" and instruction.size == 32:
+            positions = self._whole(range(dst.number, dst.number + 4))
+        elif self.name == "mullh":
+            positions |= {position + self.grf for position in positions}
+        token_math = self.name == "math" and is_token(instruction, self.target)
+        if (token_math and self._has("math-whole-grf")) or (
+            "df" in types_of(dst, *instruction.sources) and self._has("df-whole-grf")
+        ):
+            positions |= self._whole(self._grfs_of(positions))
+        if BITS[dst.type.name] <= 8 and self._has("byte-write-word"):
+            positions = rounded(positions, 2)
+        return positions
+
+    def _implicit_accumulator(self):
+        instruction = self.instruction
+        size = BITS[instruction.dst.type.name] // 8
+        positions = set(range(ACCUMULATORS, ACCUMULATORS + instruction.size * size))
+        if self.widened:
+            moved = self._accumulators([instruction.offset * size // 32])
+            positions = rounded(positions | moved, 2 * self.grf)
+        if self.name in ("mac", "mach", "macl"):
+            self.read |= positions
+        if self.name in ("mach", "macl", "addc", "subb") or "AccWrEn" in instruction.options.names:
+            self.written |= positions
+
+    def _payload(self, send, payload, written):
+        if isinstance(payload.operand, Indirect):
+            start = SCALAR + max(payload.operand.pointer.sub, 0)
+            length = payload.length if payload.known or not self.widened else 32
+            self.read.update(range(start, min(start + length, SCALAR + self.target.scalar_bytes)))
+            return self._any_grf(written)
+        if not payload.known and self._noted(written) is not None:
+            return self._noted(written)
+        return self._whole(send.grfs(payload, self.widened))
+
+    def _send(self):
+        send = Send(self.instruction, self.target)
+        self.written |= self._payload(send, send.dst, True)
+        narrow = send.is_slm and send.dst.length == 1 and self.instruction.size <= 8
+        if narrow and self._has("slm-load-two-grfs"):
+            self.written |= self._whole([send.dst.operand.number + 1])
+        for payload in (send.src0, send.src1):
+            self.read.update(self._payload(send, payload, False))
+        for descriptor in send.descriptors:
+            if is_bank(descriptor, "a") and self.widened:  # A4
+                self.read.update(range(ADDRESS, ADDRESS + self.target.address_bytes))
+            elif is_bank(descriptor, "s"):
+                start = SCALAR + max(descriptor.sub, 0)
+                self.read.update(range(start, start + 8))
+
+    def _dpas(self):
+        instruction = self.instruction
+        dst, *sources = dpas_grfs(instruction, self.grf)
+        if self.name == "dpasw" and not self.widened:
+            half = (instruction.operation.repeat + 1) // 2
+            sources[2] = dpas_grfs(instruction, self.grf, half)[3]
+        if self._has("dpas-src1-full"):
+            sources[1].update(range(min(sources[1]), min(sources[1]) + 8))
+        if self._has("dpas-src2-full"):
+            sources[2] |= dpas_grfs(instruction, self.grf, 8, 8)[3]
+        self.written |= self._whole(dst)
+        self.read |= self._whole(set().union(*sources))
+
+    def _branch(self):
+        slot = 12 if self.target.address_bytes == 64 else 8
+        if isinstance(self.instruction.dst, Register):
+            self.written |= self._run(self.instruction.dst, slot)
+        for source in self.instruction.sources:
+            if isinstance(source, Register):
+                size = {"ret": slot, "brc": 8}.get(self.name, BITS[source.type.name] // 8)
+                self.read |= self._run(source, size)
+            else:
+                self.read.update(self._operand(source, False))
+
+    def _run(self, operand, size):
+        start = min(self._bytes(operand, [0]))
+        return self._placed(operand, range(start, start + size))

@@ -1,0 +1,138 @@
+"""Where a thread or a channel can go, with real call stacks (C1, C2, C5)."""
+
+from typing import NamedTuple
+
+from iga_deps.isa.operands import Immediate, Label
+
+RECURSION = 2  # how often one call site may be on the stack
+
+
+class Place(NamedTuple):
+    index: int
+    idle: bool = False
+    stack: tuple = ()
+
+
+class Paths:
+    def __init__(self, kernel):
+        self.kernel, self.code = kernel, kernel.instructions
+        self.names = [each.operation.opcode.name for each in self.code]
+        self.targets = [self._targets(index) for index in range(len(self.code))]
+        conts = [index for index, name in enumerate(self.names) if name == "cont"]
+        self.continued = {self._past_syncs(self.targets[index][-1]) for index in conts}
+        self.places = [set() for _ in range(len(self.code) + 1)]  # all that reach each index
+        self.entries = []
+        for index in range(len(self.code)):
+            if not self.places[index]:
+                self.entries.append(index)
+                self._explore(Place(index))
+        self.divergent = set(self._divergent())
+
+    def _targets(self, index):
+        """An index for each target; None for one in a register."""
+        if self.code[index].operation.form.name != "BRANCH":
+            return []
+        return [self._resolve(index, source) for source in self.code[index].sources]
+
+    def _resolve(self, index, operand):
+        if isinstance(operand, Label):
+            return self.kernel.labels[operand.name]
+        if not isinstance(operand, Immediate):
+            return None
+        offsets = self.kernel.offsets()
+        origin = 0 if self.names[index] == "calla" else offsets[index]
+        return offsets.index(origin + operand.value)
+
+    def _past_syncs(self, index):
+        """Reading: a `while` is still "at" a target with waits inserted in front of it."""
+        while self.names[index : index + 1] == ["sync"]:
+            index += 1
+        return index
+
+    def _explore(self, entry):
+        work = [entry]
+        while work:
+            place = work.pop()
+            if place not in self.places[place.index]:
+                self.places[place.index].add(place)
+                work += self.after(place)
+                if self.calls_unseen(place.index):
+                    work.append(Place(place.index + 1, False, place.stack))
+
+    def _divergent(self):
+        """F1. Reading: "between" leaves out both ends, and "from ... to" includes both."""
+        for index, (name, targets) in enumerate(zip(self.names, self.targets, strict=True)):
+            if name in ("if", "else", "goto", "break", "cont"):
+                yield from range(index + 1, max(targets))
+            if name in ("while", "goto"):
+                yield from range(min(targets), index + 1)
+            if any(place.stack for place in self.places[index]):
+                yield index
+
+    def calls_unseen(self, index):
+        return (
+            self.names[index : index + 1] in (["call"], ["calla"]) and None in self.targets[index]
+        )
+
+    def leaves(self, place):
+        """Whether it branches to unseen code."""
+        if self.names[place.index] == "ret":
+            return not place.stack
+        return None in self.targets[place.index]
+
+    def after(self, place, by_channel=False):
+        """The places into which what is pending can pass."""
+        index, idle, stack = place
+        if index == len(self.code) or "EOT" in self.code[index].options.names:
+            return []
+        if not self.targets[index]:
+            return [Place(index + 1, idle, stack)]
+        if self.names[index] in ("call", "calla", "ret"):
+            return self._call_edges(index, stack)
+        edges = self._channel_edges(index) if by_channel else self._thread_edges(index, idle)
+        return [Place(to, now_idle, stack) for to, now_idle in edges if to is not None]
+
+    def _skipped(self, index):
+        return [(index + 1, False)] if self.code[index].guard.flag else []
+
+    def _call_edges(self, index, stack):
+        places = [Place(to, False, stack) for to, _ in self._skipped(index)]
+        callee = self.targets[index][0]
+        if self.names[index] == "ret":
+            return places + ([Place(stack[-1] + 1, False, stack[:-1])] if stack else [])
+        if callee is not None and stack.count(index) < RECURSION:
+            places.append(Place(callee, False, (*stack, index)))
+        return places
+
+    def _thread_edges(self, index, idle):
+        name, jip, uip = self.names[index], self.targets[index][0], self.targets[index][-1]
+        onward, skipped = [(index + 1, False)], self._skipped(index)
+        if name in ("jmpi", "brd"):
+            return [(jip, False), *skipped]
+        if name in ("if", "else"):
+            return [*onward, (jip, idle and name == "else")]
+        if name in ("endif", "join"):
+            return onward + ([(jip, True)] if idle else [])
+        if name == "goto" and min(jip, uip) > index:
+            return [(jip, idle or jip != uip), *skipped]
+        if name == "goto":
+            return [(min(jip, uip), False), *skipped] + ([(max(jip, uip), True)] if skipped else [])
+        if name == "while":
+            again = [] if idle and index not in self.continued else [(jip, False)]
+            return again + (onward if idle else skipped)
+        return [*onward, (jip, True)]
+
+    def _channel_edges(self, index):
+        name, jip, uip = self.names[index], self.targets[index][0], self.targets[index][-1]
+        if name in ("jmpi", "brd", "if"):
+            return self._thread_edges(index, False)
+        if name in ("endif", "join"):
+            return [(index + 1, False)]
+        if name == "else":
+            return [(uip, False)]
+        if name == "goto" and min(jip, uip) <= index:
+            uip = min(jip, uip)
+        if name == "break":
+            end = self._past_syncs(uip)
+            uip = end + 1 if self.names[end : end + 1] == ["while"] else uip
+        return [(uip, False), *self._skipped(index)]
