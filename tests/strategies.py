@@ -1,0 +1,562 @@
+"""Hypothesis strategies for assembly that is valid by construction, on every platform.
+
+A kernel is a style and a list of seeds. Each seed adds a few instructions, or opens or closes a
+control structure, so any sublist is a valid kernel too and failures shrink well. Registers come
+from a small pool, which makes conflicts dense.
+"""
+
+from random import Random
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from iga_deps import Platform
+
+PLATFORMS = "xelp xehp xehpg mtl xehpc-early xehpc xe2 xe3 xe3p".split()
+MAX_SEEDS = 50
+_SEEDS = st.integers(0, 2**32 - 1)
+
+_BYTES = {"ub": 1, "b": 1, "uw": 2, "w": 2, "hf": 2, "ud": 4, "d": 4, "f": 4, "q": 8, "df": 8}
+# The weight of each kind of statement. A style switches some of them off.
+_WEIGHTS = {
+    "arithmetic": 16,
+    "long": 3,
+    "math": 3,
+    "send": 9,
+    "ordering": 2,
+    "flag": 4,
+    "accumulator": 2,
+    "address": 2,
+    "scalar": 2,
+    "byte": 2,
+    "block": 1,
+    "special": 1,
+    "filler": 1,
+    "dummy": 1,
+    "dpas": 3,
+    "structure": 7,
+    "jump": 3,
+    "call": 3,
+    "unseen": 0.5,
+}
+
+
+def kernels(platform=None):
+    """Text without annotations. It names its platform."""
+    return _texts(platform, annotated=False)
+
+
+def annotated_kernels(platform=None):
+    """Text with arbitrary annotations, waiting syncs and `{Atomic}` chains: mostly wrong ones."""
+    return _texts(platform, annotated=True)
+
+
+@st.composite
+def _texts(draw, platform, annotated):
+    platform = platform or draw(st.sampled_from(PLATFORMS))
+    style, count = draw(_SEEDS), draw(st.integers(1, MAX_SEEDS))
+    seeds = draw(st.lists(_SEEDS, min_size=count, max_size=count))
+    return _Writer(platform, style, annotated).text(seeds)
+
+
+def seeded_kernel(seed, platform=None, annotated=False):
+    """One such text without Hypothesis."""
+    random = Random(seed)
+    platform = platform or random.choice(PLATFORMS)
+    seeds = [random.getrandbits(32) for _ in range(random.randint(1, MAX_SEEDS))]
+    return _Writer(platform, random.getrandbits(32), annotated).text(seeds)
+
+
+class _Open(NamedTuple):
+    """A control structure that has begun. Its labels all start with `name`."""
+
+    kind: str
+    name: str
+    join: str  # the next place in it where channels come back
+
+
+class _Routine:
+    def __init__(self, number):
+        self.number = number
+        self.lines, self.open = [], []
+        self.wanted, self.placed = set(), set()  # the labels of jumps
+
+
+class _Writer:
+    def __init__(self, platform, style, annotated):
+        self.platform, self.style, self.annotated = Platform.load(platform), style, annotated
+        self.age = PLATFORMS.index(platform)
+        self.grf = self.platform.registers.grf_bytes
+        self.lanes = self.grf // 4
+        self.wide = self.grf == 64
+        self.random = Random(style)
+        share = self.pick(0.3, 0.6, 1)
+        self.weights = {k: w for k, w in _WEIGHTS.items() if self.chance(share)} or _WEIGHTS
+        self.pool = range(12, 12 + self.pick(3, 6, 12))
+        self.no_mask_rate = self.pick(0, 0.4, 0.4, 0.9, 1)
+        self.wait_rate, self.illegal_rate = self.pick(0.2, 0.5, 0.9), self.pick(0, 0, 0, 0.05)
+        self.tokens = self.pick((0, 1), (0, 1, 2, 3), (0, 1, 2, 3, 15, 31 if self.wide else 7))
+        self.recursive, self.ends_thread = self.chance(0.1), self.chance(0.75)
+        self.routines = [_Routine(n) for n in range(4 if "call" in self.weights else 1)]
+        self.routine = self.routines[0]
+        self.structures = 0
+
+    def since(self, platform):
+        return self.age >= PLATFORMS.index(platform)
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def text(self, seeds):
+        for seed in seeds:
+            self.random = Random(seed << 32 | self.style)
+            self.routine = self.routines[0] if self.chance(0.6) else self.pick(*self.routines)
+            (kind,) = self.random.choices(list(self.weights), list(self.weights.values()))
+            getattr(self, f"add_{kind}")()
+        self.random = Random(self.style)
+        for routine in self.routines:
+            self.finish(routine)
+        main = self.routines[0].lines
+        callees = [line for r in self.routines[1:] for line in [f"SUB{r.number}:", *r.lines]]
+        if callees and not self.ends_thread:
+            lines = ["(W) jmpi MAIN", *callees, "MAIN:", *main]
+        else:
+            lines = main + callees
+        return "\n".join([f"//.platform {self.platform.dump_names[0]}", *lines, ""])
+
+    def finish(self, routine):
+        self.routine = routine
+        while routine.open:
+            self.close()
+        for name in sorted(routine.wanted - routine.placed):
+            self.label(name)
+        if routine.number:
+            self.emit(f"{self.guard(0)}ret ({self.lanes}) r{59 + routine.number}.0")
+        elif self.ends_thread:
+            if self.chance(0.5):
+                self.emit(f"(W) mov ({self.lanes}) r127.0<1>:ud {self.source('ud', self.lanes)}")
+            unit = "gtwy" if self.since("xehp") else "ts"
+            self.emit(f"(W) send.{unit} (8) null r127 {self.null()} 0x0 0x02000010", "send", "EOT")
+
+    # Statements and their annotations
+
+    def label(self, name):
+        self.routine.lines.append(f"{name}:")
+
+    def emit(self, text, kind="other", *options, bare=False):
+        """With `bare`, it continues an `{Atomic}` chain and seldom gets a wait."""
+        if self.annotated:
+            rate = 0.05 if bare else self.wait_rate
+            if self.chance(rate / 3):
+                self.add_sync()
+            sets = "Atomic" not in options and self.chance(0.5 if "EOT" in options else 0.95)
+            options += self.annotation(kind, sets and self.is_token(kind), self.chance(rate))
+        self.routine.lines.append(f"{text} {{{','.join(options)}}}" if options else text)
+
+    def is_token(self, kind):
+        return kind in ("send", "dpas", "double") or (kind == "math" and not self.wide)
+
+    def annotation(self, kind, sets, waits):
+        token, distance = f"${self.pick(*self.tokens)}", f"@{self.pick(1, 1, 1, 2, 2, 3, 7)}"
+        pipes = ["", *"AAFFIIL", *"M" * self.wide, *"S" * self.since("xe3")]
+        pipe = self.pick(*pipes) if self.since("xehp") else ""
+        use = self.pick(".src", ".dst")
+        if self.chance(self.illegal_rate):
+            return self.pick(*"AFM") + distance, token + self.pick("", use)
+        if sets and kind == "send" and self.since("xe3p") and self.chance(0.25):
+            return (token + ".inc",)
+        if sets and waits:
+            pipe = self.pick(*"AFI") if self.wide else "A" * self.since("xehp")
+            spelling = ".dst" if kind == "double" else ""
+            return (pipe if kind == "send" else "") + distance, token + spelling
+        if sets or not waits:
+            return (token,) * sets
+        if self.is_token(kind) or self.chance(0.7):
+            return self.pick((pipe + distance,), (token + use,))
+        if self.wide:
+            return self.pick((distance, token + use), ("A" + distance, token + ".dst"))
+        return distance, token + ".dst"
+
+    def add_sync(self):
+        listed = self.random.sample(self.tokens, self.pick(1, 2))
+        tokens = self.pick("null", f"({','.join(f'${token}' for token in listed)})")
+        text = self.pick("nop null", "nop null", f"allrd {tokens}", f"allwr {tokens}")
+        swsb = self.annotation("other", False, text == "nop null" or self.chance(0.4))
+        if self.chance(0.05):
+            swsb = (f"${listed[0]}",)
+        braces = f" {{{','.join(swsb)}}}" if swsb else ""
+        self.routine.lines.append(f"{self.pick('(W) ', '(W) ', '')}sync.{text}{braces}")
+
+    # Operands
+
+    def flag(self):
+        return self.pick("f0.0", "f0.0", "f0.1", "f1.0")
+
+    def guard(self, predicated=0.15, no_mask=None):
+        parts = ["W"] if no_mask or (no_mask is None and self.chance(self.no_mask_rate)) else []
+        if self.chance(predicated):
+            groups = (".any", ".all") if self.wide else (".any8h", ".all16h", ".anyv")
+            group = self.pick(*groups) if self.chance(0.1) else ""
+            parts.append(self.pick("", "", "~") + self.flag() + group)
+        return f"({'&'.join(parts)}) " if parts else ""
+
+    def channels(self, *types):
+        """An execution size at which packed operands fill at most two GRFs, and its spelling."""
+        most = min(2 * self.grf // max(_BYTES[name] for name in types), 16)
+        size = min(self.pick(1, 1, 4, 8, self.lanes, self.lanes, 16), most)
+        return size, f"({size}|M{self.pick(0, 0, 0, 16)})"
+
+    def register(self):
+        return f"r{self.pick(*self.pool)}"
+
+    def element(self, type, span):
+        """A place from which `span` elements stay inside a GRF, if they can."""
+        room = max(self.grf // _BYTES[type] // span, 1)
+        return f"{self.register()}.{self.pick(0, 0, 1 % room, room - 1) * span}"
+
+    def stride(self, type, size):
+        return 2 if self.chance(0.15) and size * _BYTES[type] <= self.grf else 1
+
+    def dst(self, type, size, stride=None):
+        stride = stride or self.stride(type, size)
+        place = self.element(type, size * stride)
+        if stride > 1 and place.endswith(".0"):
+            place = place[:-1] + self.pick("0", "1")
+        return f"{place}<{stride}>:{type}"
+
+    def source(self, type, size, packed=False):
+        if size == 1 or self.chance(0.2):
+            return f"{self.element(type, 1)}<0;1,0>:{type}"
+        stride = 1 if packed else self.stride(type, size)
+        regions = [f"<{stride};1,0>", f"<{4 * stride};4,{stride}>"]
+        regions += ["<4;2,1>", "<1;4,0>"] if stride == 2 else []
+        return f"{self.element(type, size * stride)}{self.pick(*regions)}:{type}"
+
+    def last_source(self, type, size):
+        if self.chance(0.25) and _BYTES[type] in (2, 4):
+            return f"{'1.5' if type.endswith('f') else '3'}:{type}"
+        return self.source(type, size, packed=True)
+
+    def null(self):
+        return "null:0" if self.since("xehpg") else "null"
+
+    # Arithmetic
+
+    def compute(self, mnemonic, result, *types, kind="other", condition=False, predicated=0.15):
+        size, channels = self.channels(result, *types)
+        widest = max(_BYTES[name] for name in (result, *types))
+        stride = min(widest // _BYTES[result], 4) if widest > _BYTES[result] else None
+        if len(types) == 3:
+            places = [self.element(name, size) for name in types]
+            regions = self.pick(("<1;0>", "<0;0>", "<1>"), ("<0;0>", "<1;0>", "<0>"))
+            sources = [f"{p}{r}:{t}" for p, r, t in zip(places, regions, types, strict=True)]
+        else:
+            sources = [self.source(name, size) for name in types[:-1]]
+            last = self.last_source if mnemonic[:4] != "math" else self.source
+            sources.append(last(types[-1], size))
+        # The src1 of Xe3p has the destination's pitch.
+        dst = self.dst(result, size, stride or (1 if len(types) > 1 else None))
+        if condition:
+            dst = f"(lt){self.flag()} {self.pick(dst, f'null<1>:{result}')}"
+        if "df" in (result, *types) and self.platform.mode == "ThreeDPMath":
+            kind = "double"
+        self.emit(f"{self.guard(predicated)}{mnemonic} {channels} {dst} {' '.join(sources)}", kind)
+
+    def add_arithmetic(self):
+        shapes = "mov f f,mov d d,mov w w,mov f d,mov d f,mov hf f,add f f f,add d d d,add d d w"
+        shapes += ",mul f f f,mul hf hf hf,mul d d w,mul d d d,and ud ud ud,mad f f f f"
+        self.compute(*self.pick(*shapes.split(",")).split())
+
+    def add_long(self):
+        shapes = ["mov q q", "mov q d", "mov d q", "add q q q"]
+        if self.platform.name != "xehpg":
+            shapes += ["mov df f", "mov f df", "add df df df", "mad df df df df"]
+        self.compute(*self.pick(*shapes).split())
+
+    def add_math(self):
+        if self.chance(0.1):
+            dst, *sources = (
+                f"{self.register()}.{self.pick('nomme', 'mme0', 'mme1')}:f" for _ in "abc"
+            )
+            text = f"math.invm (8) (eo){self.flag()} {dst} {' '.join(sources)}"
+            self.emit(self.guard() + text, "math")
+        else:
+            self.compute(f"math.{self.pick('inv', 'exp', 'sqt')}", "f", "f", kind="math")
+
+    def add_flag(self):
+        type = self.pick("f", "d")
+        shape = self.pick("cmp", "cmp", "add", "sel", "min", "write", "read")
+        if shape == "write":
+            self.emit(f"(W) mov (1) {self.flag()}<1>:uw {self.last_source('uw', 1)}")
+        elif shape == "read":
+            self.emit(f"(W) mov (1) {self.dst('uw', 1)} {self.flag()}<0;1,0>:uw")
+        elif shape == "sel":
+            self.compute("sel", type, type, type, predicated=1)
+        else:
+            name = shape.replace("min", "sel")
+            self.compute(name, type, type, type, condition=True, predicated=0)
+
+    def add_accumulator(self):
+        type, size = self.pick("f", "f", "d"), self.lanes
+        acc = f"acc{self.pick(0, 0, 1, 2 * self.since('xehp'))}.0"
+        dst, source = self.dst(type, size, 1), self.source(type, size, packed=True)
+        shape = self.pick("write", "read", "both", "mac", "mach", "addc", "option")
+        if shape == "write":
+            self.emit(f"{self.guard()}mov ({size}) {acc}<1>:{type} {source}")
+        elif shape in ("read", "both"):
+            dst = dst if shape == "read" else f"{acc}<1>:{type}"
+            self.emit(f"{self.guard()}add ({size}) {dst} {acc}<1;1,0>:{type} {source}")
+        elif shape == "option" and not self.wide:
+            self.emit(f"{self.guard()}mov ({size}) {dst} {source}", "other", "AccWrEn")
+        else:
+            self.compute(
+                *("mac f f f" if shape in ("mac", "option") else f"{shape} ud ud ud").split()
+            )
+
+    def add_address(self):
+        type, size, word = self.pick("f", "d"), self.lanes, self.pick(0, 1, 4)
+        shape = self.pick("word", "descriptor", "read", "source", "rows", "dst")
+        dst, source = self.dst(type, size, 1), self.source(type, size)
+        if shape == "word":
+            self.emit(f"(W) mov (1) a0.{word}<1>:uw {self.last_source('uw', 1)}")
+        elif shape == "descriptor":
+            self.emit(
+                f"(W) mov (1) a0.{self.pick(0, 2)}<1>:ud {self.source(self.pick('ud', 'f'), 1)}"
+            )
+        elif shape == "read":
+            self.emit(f"(W) mov (1) {self.dst('uw', 1)} a0.{word}<0;1,0>:uw")
+        elif shape == "dst":
+            self.emit(f"{self.guard()}mov ({size}) r[a0.{word}]<1>:{type} {source}")
+        else:
+            indirect = f"r[a0.{word},32]<1;1,0>" if shape == "source" else "r[a0.0]<1,0>"
+            self.emit(f"{self.guard()}mov ({size}) {dst} {indirect}:{type}")
+
+    def add_scalar(self):
+        if not self.since("xe3"):
+            return self.add_arithmetic()
+        scalar = f"s0.{self.pick(0, 0, 4)}"
+        if self.chance(0.25):
+            text = f"send.ugm (16) {self.register()} r[s0.{self.pick(0, 8)}] 0x0 0x04100580"
+            return self.emit(self.guard() + text, "send")
+        if self.chance(0.25):
+            return self.emit(f"(W) mov (1) {self.dst('uw', 1)} {scalar}<0;1,0>:uw")
+        return self.emit(
+            f"(W) mov (1) {scalar}<1>:uw {self.pick('0xD0C:uw', self.source('uw', 1))}"
+        )
+
+    def add_byte(self):
+        if self.chance(0.5):
+            return self.compute("mov", "ub", self.pick("uw", "ud"))
+        place = f"{self.register()}.{self.pick(0, 1, 2, 3)}"
+        return self.emit(f"{self.guard()}mov (1) {place}<1>:ub {self.source('ub', 1)}")
+
+    def add_block(self):
+        """A write-combining block, whose members do not depend on each other."""
+        if not self.wide:
+            return self.add_byte()
+        dst, guard, count = self.register(), self.guard(0), self.pick(2, 2, 3, 4)
+        others = [f"r{number}" for number in self.pool if f"r{number}" != dst]
+        for byte in range(count):
+            text = f"{guard}mov (16) {dst}.{byte}<4>:ub {self.pick(*others)}.0<1;1,0>:uw"
+            self.emit(text, "other", *["Atomic"] * (byte < count - 1), bare=byte > 0)
+        return None
+
+    def add_special(self):
+        if self.chance(0.5):
+            text = "(W) or (1) cr0.0<1>:ud cr0.0<0;1,0>:ud 0x30:uw"
+        else:
+            text = f"(W) mov (1) {self.dst('ud', 1)} {self.pick('sr0.1', 'tm0.0')}<0;1,0>:ud"
+        if self.annotated and self.chance(0.6):
+            self.routine.lines.append(f"{text} {{{'A' * self.since('xehp')}@1}}")
+        else:
+            self.emit(text)
+        if self.chance(0.1):
+            self.routine.lines.append("illegal")
+
+    def add_filler(self):
+        """Instructions that only add to distances: sometimes about a window of them."""
+        type = self.pick("f", "d", "d", "q", None)
+        for number in range(self.pick(1, 1, 2, 6, 9, 10, 11, 14) if type else 1):
+            text = f"(W) mov (1) r{100 + number}.0<1>:{type} r99.0<0;1,0>:{type}"
+            self.emit(text if type else "nop", bare=bool(type))
+
+    def add_dummy(self):
+        first = self.pick(*self.pool)
+        for number in range(first, first + self.pick(1, 2)):
+            self.emit(f"(W) mov (1) null<1>:ud r{number}.0<0;1,0>:ud")
+
+    # Sends and dpas
+
+    def add_send(self):
+        lengths = self.pick((1, 1, 0), (1, 2, 0), (2, 2, 0), (0, 1, 1), (0, 2, 2), (1, 1, 1))
+        head = self.guard(0.25), f"({self.pick(*[self.lanes] * 4, 1)}|M{self.pick(0, 0, 0, 0, 16)})"
+        spellings = [self.plain_send]
+        spellings += [self.transfer] if self.since("xehpg") and not self.since("xe3") else []
+        spellings += [self.generalized_send] if self.since("xe3p") else []
+        self.pick(*spellings)(*head, *lengths)
+
+    def payload(self, length):
+        return f"{self.register() if length else 'null'}:{length}"
+
+    def plain_send(self, guard, channels, result, address, data):
+        messages = [("dc1", 0x6E01), ("dc1", 0x6EFE), ("dc0", 0x42FD), ("smpl", 0x1)]
+        if self.since("xehpg"):
+            opcode = 0x4 if not result else 0xC if data else 0x0
+            messages = [(unit, 0x500 | opcode) for unit in ("ugm", "ugm", "slm")] + [("smpl", 0x1)]
+        unit, bits = self.pick(*messages)
+        desc = "a0.0" if self.chance(0.07) else f"{address << 25 | result << 20 | bits:#010x}"
+        src1, extended, options = self.payload(data), "0x0", ()
+        if self.since("xehp") and self.chance(0.1):
+            extended, options = "a0.2", () if unit == "ugm" and self.since("xe2") else ("ExBSO",)
+        elif not self.since("xehpg"):
+            src1, extended = src1.split(":")[0], hex(data << 6)
+        operands = f"{self.register() if result else 'null'} {self.register()} {src1}"
+        self.emit(f"{guard}send.{unit} {channels} {operands} {extended} {desc}", "send", *options)
+
+    def transfer(self, guard, channels, result, address, data):
+        unit, model = self.pick("ugm", "slm") if address == 1 else "ugm", f"a{32 * address}"
+        shape = f"{unit}.d{32 * max(result, data)}.{model} {channels}"
+        place = f"[{self.payload(address)}]"
+        if not result:
+            text = f"store.{shape} {place} {self.payload(data)}"
+        elif data:
+            text = f"atomic_iadd.{shape} {self.payload(result)} {place} {self.payload(data)}"
+        else:
+            text = f"load.{shape} {self.payload(result)} {place}"
+        self.emit(guard + text, "send")
+
+    def generalized_send(self, guard, channels, result, address, data):
+        desc = 0x1000 | (0x4 if not result else 0xC if data else (result - 1) << 7)
+        operands = [
+            self.register() if result else "null",
+            self.payload(address),
+            self.payload(data),
+        ]
+        operands += ["s0.8"] if self.chance(0.2) else []
+        text = f"sendg.{self.pick('ugm', 'slm')} {channels} {' '.join(operands)} {desc:#x}"
+        self.emit(guard + text, "send")
+
+    def add_ordering(self):
+        """A fence or a barrier."""
+        tail = f"{self.register()} {self.null()} 0x0"
+        if self.chance(0.4):
+            self.emit(f"(W) send.gtwy (1) null {tail} 0x02000004", "send")
+            self.emit("(W) sync.bar null")
+            return
+        result = self.chance(0.7)
+        unit, bits = (self.pick("ugm", "slm"), 0x11F) if self.since("xehpg") else ("dc0", 0x1E000)
+        desc = f"{1 << 25 | result << 20 | bits:#010x}"
+        self.emit(
+            f"(W) send.{unit} (1) {self.register() if result else 'null'} {tail} {desc}", "send"
+        )
+
+    def add_dpas(self):
+        """A run whose members mostly match, so that macros form and end for every reason."""
+        if "dpas" not in self.platform.opcodes:
+            return self.add_math()
+        count, chained = self.pick(1, 2, 2, 3, 4, 6), self.annotated and self.chance(0.7)
+        results = self.pick((16, 24), (16, 24, 64, 72, 80, 88))
+        for member in range(count):
+            if member == 0 or self.chance(0.12):
+                name = "dpasw" if "dpasw" in self.platform.opcodes and self.chance(0.1) else "dpas"
+                head = f"{self.guard()}{name}.8x{self.pick(8, 8, 8, 8, 4, 1)} ({self.lanes})"
+                wide, one, two = self.pick("f hf hf", "f bf bf", "d b ub", "d s4 b").split()
+            if member == 0 or self.chance(0.3):
+                src1 = self.pick(8, 32, 32, 40, 40, 16)
+            dst = f"r{results[member % len(results)] if self.chance(0.8) else self.pick(*results)}"
+            src0 = self.pick(dst, dst, dst, "null", f"r{self.pick(*results)}")
+            src2 = self.pick(48, 48, 52, 56, 12)
+            options = ["Atomic"] if chained and member < count - 1 else []
+            options += ["Fwd"] if options and self.since("xe3p") and self.chance(0.3) else []
+            text = f"{head} {dst}:{wide} {src0}:{wide} r{src1}:{one} r{src2}.0:{two}"
+            self.emit(text, "dpas", *options, bare=chained and member > 0)
+        return None
+
+    # Control flow
+
+    def branch(self, name, *targets, predicated=0):
+        self.emit(f"{self.guard(predicated, no_mask=False)}{name} (16) {' '.join(targets)}")
+
+    def add_structure(self):
+        opened = self.routine.open
+        loops = [each for each in opened if each.kind == "while"]
+        if loops and self.chance(0.35):
+            name = self.pick("break", "break", "cont")
+            self.branch(name, opened[-1].join, loops[-1].join, predicated=0.8)
+        elif opened and (len(opened) > 2 or self.chance(0.5)):
+            self.close()
+        else:
+            self.begin(
+                self.pick("if", "if-else", "goto", "goto-else", "while", "while", "goto-loop")
+            )
+
+    def begin(self, kind):
+        self.structures += 1
+        name = f"S{self.structures}"
+        end = f"{name}_end"
+        if kind in ("while", "goto-loop"):
+            self.label(f"{name}_top")
+        elif kind == "if-else":
+            self.branch("if", f"{name}_else", end, predicated=1)
+        elif kind == "goto-else":
+            self.branch("goto", f"{name}_else", f"{name}_else", predicated=1)
+        else:
+            self.branch(kind, end, end, predicated=0.9)
+        join = (
+            f"{name}_{'middle' if kind == 'if-else' else 'else' if kind == 'goto-else' else 'end'}"
+        )
+        self.routine.open.append(_Open(kind, name, join))
+
+    def close(self):
+        """Ends the innermost structure, or its first arm."""
+        opened = self.routine.open
+        kind, name, join = opened.pop()
+        end, after = f"{name}_end", f"{name}_after"
+        if kind == "goto-else":
+            self.branch("goto", join, end)
+        self.label(join)
+        if kind == "if-else":
+            self.branch("else", end, end)
+            self.label(f"{name}_else")
+            opened.append(_Open("if", name, end))
+        elif kind == "goto-else":
+            self.branch("join", end)
+            opened.append(_Open("goto", name, end))
+        elif kind == "while":
+            self.branch("while", f"{name}_top", predicated=0.8)
+        elif kind == "goto-loop":
+            self.branch("goto", after, f"{name}_top", predicated=0.9)
+            self.label(after)
+        else:
+            self.branch("endif" if kind == "if" else "join", opened[-1].join if opened else after)
+            self.label(after)
+
+    def add_jump(self):
+        """Jumps and their labels fall anywhere, which gives irreducible loops too."""
+        routine = self.routine
+        name = f"J{routine.number}_{self.pick(0, 1, 2)}"
+        if name not in routine.placed and self.chance(0.5):
+            routine.placed.add(name)
+            self.label(name)
+        else:
+            routine.wanted.add(name)
+            self.emit(f"{self.guard(0.85, no_mask=True)}jmpi {name}")
+
+    def add_call(self):
+        number = self.routine.number
+        callees = range(number if number and self.recursive else number + 1, len(self.routines))
+        if callees:
+            callee = self.pick(*callees)
+            guard = self.guard(1 if callee == number else 0.2)
+            self.emit(f"{guard}call ({self.lanes}) r{59 + callee}.0 SUB{callee}")
+        else:
+            self.emit(f"{self.guard(1)}ret ({self.lanes}) r{59 + number}.0")
+
+    def add_unseen(self):
+        if self.chance(0.6):
+            self.emit(f"{self.guard()}call (1) r63.0 {self.register()}.0")
+        else:
+            self.emit(f"{self.guard(0.7, no_mask=True)}jmpi {self.register()}.0")
