@@ -1,0 +1,75 @@
+"""Finds the platform of a program from what its container and the user say."""
+
+from collections.abc import Callable
+
+from iga_deps.binary.program import Device
+from iga_deps.errors import IgaDepsError
+from iga_deps.hardware.catalog import builtin_platforms, find_platform
+from iga_deps.hardware.platform import Container, Platform
+from iga_deps.hardware.settings import Request, first
+
+
+def candidates(device: Device, platforms: list[Platform]) -> list[Platform]:
+    """Those that fit the most exact statement which any of them fits."""
+    statements: list[Callable[[Container], bool]] = [
+        lambda facts: _has_ip_version(facts, device),
+        lambda facts: device.product in facts.products and _has_revision(facts, device),
+        lambda facts: device.core_family in facts.core_families and _has_revision(facts, device),
+    ]
+    for fits in statements:
+        if found := [platform for platform in platforms if fits(platform.container)]:
+            return found
+    return []
+
+
+def _has_ip_version(facts: Container, device: Device) -> bool:
+    version = device.ip_version
+    return version is not None and any(
+        _numbers(lowest) <= version <= _numbers(highest) for lowest, highest in facts.ip_versions
+    )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def _has_revision(facts: Container, device: Device) -> bool:
+    lowest, highest = facts.revisions
+    return device.revision is None or lowest <= device.revision <= highest
+
+
+def possible_platforms(device: Device, request: Request, kernel: str) -> list[Platform]:
+    """What the device may be, narrowed by the user's choice. Empty if nothing describes it."""
+    found = candidates(device, builtin_platforms())
+    asked = first(request.layers(kernel, []), "platform", {})
+    if asked is None:
+        return found
+    platform = find_platform(asked)
+    if names_encoding(asked, platform) and len(found) > 1:
+        return found
+    # The user's own platform file counts like any other. Configuration only settles a doubt.
+    outranks = first(Request(request.above, []).layers(kernel, []), "platform", {}) is not None
+    fits = platform in candidates(device, [platform, *builtin_platforms()])
+    if fits and (outranks or len(found) != 1):
+        return [platform]
+    return found
+
+
+def names_encoding(asked: object, platform: Platform) -> bool:
+    """`12p71` is DG2 to `iga64`, but it does not rule out MTL."""
+    return isinstance(asked, str) and asked.lower() == platform.encoding
+
+
+def settle(device: Device, possible: list[Platform], uses_fp64: bool) -> Platform:
+    """Tell platforms of one core family apart by their code, as DG2 and MTL have to be.
+
+    Only one of the two runs `:df`. Code without it means the same on both, and the other's
+    workarounds include all of its own, so taking the other misses no finding.
+    """
+    chosen = [platform for platform in possible if platform.has_fp64 == uses_fp64]
+    if len(chosen) == 1:
+        covered = all(set(each.workarounds) <= set(chosen[0].workarounds) for each in possible)
+        if uses_fp64 or covered:
+            return chosen[0]
+    names = " or ".join(platform.name for platform in possible)
+    raise IgaDepsError(f"the container ({device}) may be for {names}; say which with -p")

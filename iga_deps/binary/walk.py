@@ -1,0 +1,29 @@
+"""Finds where instructions start, which nothing but a walk from the first one shows."""
+
+from collections.abc import Iterator
+
+OPCODE_MASK = 0x7F
+FIELD_SHIFT = 8
+COMPACTED_BIT = 29
+COMPACTED_BYTES = 8
+NATIVE_BYTES = 16
+ILLEGAL_OPCODE = 0
+
+_COMPACTED_BYTE, _COMPACTED_MASK = COMPACTED_BIT // 8, 1 << COMPACTED_BIT % 8
+
+
+def instruction_ends(code: bytes) -> Iterator[int]:
+    """The offset after each instruction. The last lies past the end if the code is truncated."""
+    offset, size = 0, len(code)
+    while offset < size:
+        flags = offset + _COMPACTED_BYTE
+        offset += (
+            COMPACTED_BYTES if flags < size and code[flags] & _COMPACTED_MASK else NATIVE_BYTES
+        )
+        yield offset
+
+
+def without_padding(code: bytes) -> bytes:
+    """Up to the last instruction that is not all zeros."""
+    used = len(code.rstrip(b"\0"))
+    return code[: next((end for end in instruction_ends(code) if end >= used), 0)] if used else b""
