@@ -20,6 +20,7 @@ from iga_deps.text.parser import parse_kernel
 _INSTRUCTIONS_AT_ONCE = 4096
 _RELOCATION_NAMES = {1: "R_SYM_ADDR", 2: "R_SYM_ADDR_32", 3: "R_SYM_ADDR_32_HI"}
 _NUMERIC_TARGET = re.compile(rb"^([^/]*\b(?:calla?|jmpi)\s[^/]*?\s)-?\d\w*(?=\s*(?:\{|//|$))")
+_PAIR_AT_ZERO = 0b1000  # the top of an 8-bit field that has a token and a distance of 0
 _UNKNOWN_TARGET = "set_at_load_time"
 
 
@@ -39,6 +40,8 @@ class Listing:
         return any(b":df" in line for line in self.lines)
 
     def parse(self, path: str, request: Request, stated: list[Layer]) -> Kernel:
+        if request.resolve(self.code.name, stated)[0].strategy.double_on_math:
+            self._respell_tokens_on_df()
         label = [f"{_UNKNOWN_TARGET}:".encode()] if self._relocated_branches else []
         text = b"\n".join([*self.lines, *label, b""])
         try:
@@ -110,6 +113,15 @@ class Listing:
             if len(lines) != last:
                 raise self._error(start, "libiga64 does not print a line for each instruction")
         return lines
+
+    def _respell_tokens_on_df(self) -> None:
+        """The library reads MTL's `{@d,$t}` as `{@d,$t.dst}`, and `Target.meaning` undoes that.
+
+        But a distance of 0 is not printed, which would leave a plain wait.
+        """
+        for index, line in enumerate(self.lines):
+            if b":df" in line and self.code.data[self.offsets[index] + 1] >> 4 == _PAIR_AT_ZERO:
+                self.lines[index] = line.replace(b".dst", b"")
 
     def _mark_relocations(self) -> None:
         """Note each as a compiler dump does. A branch target among them is only a placeholder."""
