@@ -12,13 +12,14 @@ from iga_deps.hardware.messages import LONGEST_PAYLOAD, Payload, decode_message
 from iga_deps.hardware.systolic import DESTINATION, dpas_grfs, dpas_operand
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction, flag_bit
-from iga_deps.isa.opcodes import BRC, CALL, CALLA, MULLH, RET, Form
+from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MULLH, RET, Form, Spelling
 from iga_deps.isa.operands import OMITTED, Address, File, Immediate, Indirect, Operand, Register
 from iga_deps.isa.swsb import MAX_TOKENS
 from iga_deps.isa.types import UNTYPED
 
 ACCUMULATORS: Final = 16  # as the encoding has them; the upper eight are mme0 to mme7
 _RARE_FUNCTIONS: Final = ("idiv", "tanh", "sigm")
+_REGISTER_BRANCHES: Final = (JMPI, BRD, BRC, CALL, CALLA, RET)
 
 
 def check_instruction(instruction: Instruction, target: Target) -> None:
@@ -153,15 +154,35 @@ def _check_extent(
 
 def _check_send(instruction: Instruction, target: Target) -> None:
     message = decode_message(instruction, target)
+    sources = instruction.sources
+    first = sources[0]
     _check_payload(message.dst, False, target)
-    _check_payload(message.src0, True, target)
+    try:
+        _check_payload(message.src0, True, target)
+    except OperandError as error:  # the payload may lie inside an address
+        raise OperandError(error.message, first) from None
     _check_payload(message.src1, False, target)
-    for source in instruction.sources:
-        descriptor = source.surface if isinstance(source, Address) else source
-        if isinstance(descriptor, Register) and descriptor.file is File.ADDRESS:
-            _check_extent(descriptor, 4 * max(descriptor.sub, 0) + 4, target, source)
-        elif isinstance(descriptor, Register) and descriptor.file is File.SCALAR:
-            _check_extent(descriptor, max(descriptor.sub, 0) + 8, target, source)
+    if isinstance(first, Address):
+        if first.surface is not None:
+            _check_descriptor(first.surface, File.ADDRESS, first, target)
+        return
+    generalized = instruction.operation.spelling is Spelling.GENERALIZED
+    file = File.SCALAR if generalized else File.ADDRESS
+    for position in range(1 if isinstance(first, Indirect) else 2, len(sources)):
+        _check_descriptor(sources[position], file, sources[position], target)
+    last = sources[len(sources) - 1]
+    if generalized and not isinstance(last, Immediate):
+        raise OperandError(f"the last descriptor is a constant, not `{last}`", last)
+
+
+def _check_descriptor(descriptor: Operand, file: File, blamed: Operand, target: Target) -> None:
+    if isinstance(descriptor, Immediate):
+        return
+    if not isinstance(descriptor, Register) or descriptor.file is not file:
+        place = "a0" if file is File.ADDRESS else "s0"
+        raise OperandError(f"a descriptor is a constant or in {place}, not `{descriptor}`", blamed)
+    sub = max(descriptor.sub, 0)
+    _check_extent(descriptor, 4 * sub + 4 if file is File.ADDRESS else sub + 8, target, blamed)
 
 
 def _check_payload(payload: Payload, may_gather: bool, target: Target) -> None:
@@ -190,7 +211,13 @@ def _check_dpas(instruction: Instruction, target: Target) -> None:
 
 
 def _check_branch(instruction: Instruction, target: Target) -> None:
+    opcode = instruction.operation.opcode
+    slot = instruction.sources[0] if opcode is RET else instruction.dst
+    if isinstance(slot, Immediate):
+        raise OperandError(f"the return address is kept in a register, not in `{slot}`", slot)
     for operand in (instruction.dst, *instruction.sources):
+        if isinstance(operand, (Register, Indirect)) and opcode not in _REGISTER_BRANCHES:
+            raise OperandError(f"`{opcode}` takes a label or an offset, not `{operand}`", operand)
         if isinstance(operand, Register):
             size = slot_bytes(instruction, operand, target)
             _check_extent(operand, operand.first_bit // 8 + size, target)
