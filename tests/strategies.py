@@ -5,6 +5,7 @@ control structure, so any sublist is a valid kernel too and failures shrink well
 from a small pool, which makes conflicts dense.
 """
 
+import re
 from random import Random
 from typing import NamedTuple
 
@@ -259,6 +260,8 @@ class _Writer:
             sources.append(last(types[-1], size))
         # The src1 of Xe3p has the destination's pitch.
         dst = self.dst(result, size, stride or (1 if len(types) > 1 else None))
+        if len(types) == 3 and not self.since("xehp"):  # its subregister field is coarser there
+            dst = re.sub(r"\.\d+", ".0", dst)
         if condition:
             dst = f"(lt){self.flag()} {self.pick(dst, f'null<1>:{result}')}"
         if "df" in (result, *types) and self.platform.mode == "ThreeDPMath":
@@ -282,7 +285,7 @@ class _Writer:
                 f"{self.register()}.{self.pick('nomme', 'mme0', 'mme1')}:f" for _ in "abc"
             )
             text = f"math.invm (8) (eo){self.flag()} {dst} {' '.join(sources)}"
-            self.emit(self.guard() + text, "math")
+            self.emit(self.guard(0) + text, "math")
         else:
             self.compute(f"math.{self.pick('inv', 'exp', 'sqt')}", "f", "f", kind="math")
 

@@ -31,8 +31,8 @@ def rounded(positions, unit):
     return {start * unit + k for start in {p // unit for p in positions} for k in range(unit)}
 
 
-def elements(operand, channels, written):
-    """The element that each channel touches."""
+def elements(operand, channels, written, whole_row):
+    """The element that each channel touches. Reading: IGA's whole row is a widening."""
     if operand.mme != -1:
         return range(channels)
     if operand.region is None:
@@ -43,6 +43,7 @@ def elements(operand, channels, written):
         return [i * numbers[0] for i in range(channels)]
     vertical, horizontal = numbers[0], numbers[-1]
     width = numbers[1] if len(numbers) == 3 else max(vertical // max(horizontal, 1), 1)
+    channels = max(channels, width) if whole_row else channels
     return [i // width * vertical + i % width * horizontal for i in range(channels)]
 
 
@@ -133,7 +134,8 @@ class Footprint:
         if bank == "acc" and self.widened:
             positions = rounded(positions, 2 * self.grf)
             if operand.type.name in INTEGERS:
-                positions |= self._accumulators([number + 1])
+                # Reading: the "next register" is the one after the last that is touched.
+                positions |= self._accumulators([number + max(offsets) // self.grf + 1])
         return positions
 
     def _accumulators(self, numbers):
@@ -152,9 +154,8 @@ class Footprint:
             return self._any_grf(written)
         if not isinstance(operand, Register):
             return set()
-        positions = self._placed(
-            operand, self._bytes(operand, elements(operand, channels, written))
-        )
+        indices = elements(operand, channels, written, self.widened)
+        positions = self._placed(operand, self._bytes(operand, indices))
         return positions | (self._mme(operand.mme) if operand.mme >= 0 else set())
 
     def _grfs_of(self, positions):

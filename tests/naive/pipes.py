@@ -73,7 +73,9 @@ def bare_pipe(instruction, target, strict):
         return "I"
     if strict and not target.platform.bare_distance_works:
         return ""
-    if form in ("SYNC", "SEND", "NOP") or (strict and mode == "ThreeDPMath" and "df" in sources):
+    if form in ("SYNC", "SEND", "NOP", "ILLEGAL"):
+        return ""
+    if strict and mode == "ThreeDPMath" and "df" in sources:
         return ""
     if form == "BRANCH":
         return "I"
