@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from iga_deps.kernel.kernel import MAX_INSTRUCTIONS
+
 OPCODE_MASK = 0x7F
 FIELD_SHIFT = 8
 COMPACTED_BIT = 29
@@ -24,6 +26,8 @@ def instruction_ends(code: bytes) -> Iterator[int]:
 
 
 def without_padding(code: bytes) -> bytes:
-    """Up to the last instruction that is not all zeros."""
+    """Up to the last instruction that is not all zeros. Code past the limit is left as it is."""
     used = len(code.rstrip(b"\0"))
-    return code[: next((end for end in instruction_ends(code) if end >= used), 0)] if used else b""
+    if used > NATIVE_BYTES * MAX_INSTRUCTIONS:
+        return code
+    return code[: next(end for end in instruction_ends(code) if end >= used)] if used else b""
