@@ -48,15 +48,17 @@ def elements(operand, channels, written, whole_row):
 
 
 def dpas_grfs(instruction, grf_bytes, repeat=None, depth=None):
-    """The GRFs of dst, src0, src1, ... at their true sizes."""
+    """The GRFs of dst, src0, src1, ... at their true sizes, or with another shape."""
     operands = [instruction.dst, *instruction.sources]
+    halved = repeat is None and instruction.operation.opcode.name == "dpasw"
     repeat = repeat or instruction.operation.repeat
+    rows = (repeat + 1) // 2 if halved else repeat
     depth = depth or instruction.operation.depth
     bits = [BITS[operand.type.name] for operand in operands]
     per_channel = {64: 1, 32: 1, 16: 2, 8: 4, 4: 8, 2: 8}[max(bits[2], bits[3])]
     lanes = instruction.size
     counts = [repeat * lanes, repeat * lanes, depth * per_channel * lanes]
-    counts += [(8 * (repeat - 1) + depth) * per_channel, 1, 1]
+    counts += [(8 * (rows - 1) + depth) * per_channel, 1, 1]
     spans = []
     for operand, count, size in zip(operands, counts, bits, strict=False):
         start = operand.number * grf_bytes * 8 + max(operand.sub, 0) * size
@@ -236,9 +238,8 @@ class Footprint:
     def _dpas(self):
         instruction = self.instruction
         dst, *sources = dpas_grfs(instruction, self.grf)
-        if self.name == "dpasw" and not self.widened:
-            half = (instruction.operation.repeat + 1) // 2
-            sources[2] = dpas_grfs(instruction, self.grf, half)[3]
+        if self.widened:  # all the rows of a dpasw
+            sources[2] = dpas_grfs(instruction, self.grf, instruction.operation.repeat)[3]
         if self._has("dpas-src1-full"):
             sources[1].update(range(min(sources[1]), min(sources[1]) + 8))
         if self._has("dpas-src2-full"):
