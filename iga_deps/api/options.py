@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from iga_deps.errors import suggestion
 from iga_deps.hardware.platform import Platform
-from iga_deps.hardware.settings import Layer, Request
+from iga_deps.hardware.settings import Layer, Request, settled
 from iga_deps.kernel.kernel import Kernel
 
 
@@ -42,16 +42,7 @@ def retargeted(kernel: Kernel, options: TargetOptions) -> Kernel:
     if not options:
         return kernel
     layer = argument_layer(options)
-    target = kernel.target
-    usual = set(target.platform.workarounds)
-    recount = "grf" in layer.values and "tokens" not in kernel.origins
-    current = {
-        "platform": target.platform,
-        "grf": target.grfs,
-        "tokens": None if recount else target.tokens,
-        "mode": target.mode.name,
-        "with": sorted(target.workarounds - usual),
-        "without": sorted(usual - target.workarounds),
-    }
-    stated = [Layer("the kernel", current)]
-    return kernel.retargeted(Request([layer], []).resolve(kernel.name, stated)[0])
+    current = settled(kernel.target)
+    if "grf" in layer.values and "tokens" not in kernel.origins:
+        del current.values["tokens"]  # their usual number goes with the register count
+    return kernel.retargeted(Request([layer], []).resolve(kernel.name, [current])[0])

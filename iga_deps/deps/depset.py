@@ -18,6 +18,7 @@ SCALAR: Final = 32832
 FLAGS: Final = 32896  # from here on, the hardware orders a read after a write
 ACCUMULATORS: Final = 33024
 POSITIONS: Final = 34048
+NO_LIMIT: Final = 1 << 20  # the assigner invents positions past the real ones
 
 _MASK: Final = 0xFFFFFFFF
 _SLOTS: Final = 1 << 16
@@ -37,7 +38,7 @@ class DepSet:
         # Sets whose summaries share no bit are disjoint, which settles most questions.
         self.summary: Final = summary
 
-    def overlaps(self, other: "DepSet", start: i64 = 0, end: i64 = POSITIONS) -> bool:
+    def overlaps(self, other: "DepSet", start: i64 = 0, end: i64 = NO_LIMIT) -> bool:
         """Whether they share a position between the starts of two register files."""
         if self.summary & other.summary == 0:
             return False
@@ -144,8 +145,8 @@ def _combine(left: DepSet, right: DepSet, only_left: bool, both: bool, only_righ
     i: i64 = 0
     j: i64 = 0
     while i < len(mine) or j < len(theirs):
-        unit_a: i64 = mine[i] >> 32 if i < len(mine) else POSITIONS
-        unit_b: i64 = theirs[j] >> 32 if j < len(theirs) else POSITIONS
+        unit_a: i64 = mine[i] >> 32 if i < len(mine) else NO_LIMIT
+        unit_b: i64 = theirs[j] >> 32 if j < len(theirs) else NO_LIMIT
         a: i64 = 0
         b: i64 = 0
         if unit_a <= unit_b:

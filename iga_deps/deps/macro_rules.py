@@ -13,7 +13,7 @@ from iga_deps.hardware.systolic import (
     is_full_size,
 )
 from iga_deps.hardware.target import Target
-from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.instruction import FORWARD, Instruction
 from iga_deps.isa.operands import Register
 from iga_deps.isa.types import BF, F, Type
 
@@ -113,7 +113,7 @@ class Chain:
 
     def __init__(self, first: Member, target: Target, forward: bool) -> None:
         self.target: Final = target
-        self.forward: Final = forward
+        self.forward = forward
         self.first: Final = first
         self.last = first
         self.settled = 0  # the results of members before the last forwarding run
@@ -125,13 +125,16 @@ class Chain:
         fault = own_fault(self.last, self.target)
         if fault:
             return f"no macro can hold it: {fault}"
-        fault = (
+        fault = self.newcomer_fault(member)
+        return f"the next dpas cannot join: {fault}" if fault else ""
+
+    def newcomer_fault(self, member: Member) -> str:
+        return (
             control_fault(self.last.instruction, member.instruction)
             or type_fault(self.last, member, self.target)
             or own_fault(member, self.target)
             or self._data_fault(member)
         )
-        return f"the next dpas cannot join: {fault}" if fault else ""
 
     def forwards_to(self, member: Member) -> bool:
         return self.forward and can_forward(self.last, member)
@@ -150,3 +153,62 @@ class Chain:
         if not one_src1 and not (self.all_full_size and member.full_size):
             return "src1 may change only where every repeat count is 8"
         return ""
+
+
+def written_fault(macro: list[Member], target: Target, strict: bool) -> tuple[int, str]:
+    """The first member that a macro as written cannot have, and why (M1, M2). Or no reason."""
+    if strict:
+        chain = Chain(macro[0], target, False)
+        for position, member in enumerate(macro[1:], 1):
+            chain.forward = forwards(chain.last, member, target)
+            fault = own_fault(chain.last, target)
+            if fault:
+                return position - 1, fault
+            fault = chain.newcomer_fault(member)
+            if fault:
+                return position, fault
+            chain.add(member)
+        return 0, ""
+    same_src1 = 0
+    for position, member in enumerate(macro[1:], 1):
+        previous = macro[position - 1]
+        fault = control_fault(previous.instruction, member.instruction)
+        if not fault and member.start(1) != previous.start(1):
+            if not previous.full_size and not _may_change_src1(macro[same_src1:position], target):
+                fault = "with a repeat count other than 8, {Atomic} promises the same src1"
+            same_src1 = position
+        if not fault and unready_producer(macro, position, target, False) >= 0:
+            fault = "it reads the result of a member"
+        if fault:
+            return position, fault
+    return 0, ""
+
+
+def forwards(first: Member, second: Member, target: Target) -> bool:
+    """Whether a written {Fwd} works."""
+    written = first.instruction.has(FORWARD) and target.platform.macros.forwarding
+    return written and can_forward(first, second)
+
+
+def unready_producer(macro: list[Member], position: int, target: Target, strict: bool) -> int:
+    """The nearest earlier member whose result the one at `position` reads too soon, or -1."""
+    reader = macro[position]
+    reads = reader.src0 | reader.factors
+    if position and forwards(macro[position - 1], reader, target):
+        reads = reader.factors
+    repeats = 0
+    for earlier in range(position - 1, -1, -1):
+        repeats += int(macro[earlier].instruction.operation.repeat)
+        if not strict and repeats > target.platform.latency.dpas[-1]:
+            break  # vISA counts on the result being there by now
+        if macro[earlier].dst & reads:
+            return earlier
+    return -1
+
+
+def _may_change_src1(sharing: list[Member], target: Target) -> bool:
+    """vISA allows it on Xe3p once the members with one src1 have read enough."""
+    enough = target.platform.macros.src1_change_after
+    src0 = sum([member.src0.bit_count() for member in sharing])
+    src2 = sum([_grfs(member.instruction, 2, target.grf_bytes).bit_count() for member in sharing])
+    return enough > 0 and len(sharing) > 1 and max(src0, src2) >= enough

@@ -63,15 +63,18 @@ class Op:
         return DPAS_QUEUE if self.instruction.operation.form is Form.DPAS else MATH_QUEUE
 
     def lanes(self) -> i64:
-        instruction = self.instruction
-        guard = instruction.guard
-        lanes = guard.predicate << _PREDICATE_SHIFT | instruction.size << 6 | instruction.offset
-        return lanes | _NO_MASK if guard.no_mask else lanes
+        return lanes_of(self.instruction)
 
     def is_uncounted(self) -> bool:
         """Not every implementation counts it in a distance."""
         operation = self.instruction.operation
         return operation.form is Form.NOP or operation.opcode is HALT
+
+
+def lanes_of(instruction: Instruction) -> i64:
+    guard = instruction.guard
+    lanes = guard.predicate << _PREDICATE_SHIFT | instruction.size << 6 | instruction.offset
+    return lanes | _NO_MASK if guard.no_mask else lanes
 
 
 def surely_runs(later: i64, earlier: i64) -> bool:

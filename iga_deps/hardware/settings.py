@@ -57,6 +57,20 @@ class Request:
         return target, origins
 
 
+def settled(target: Target) -> Layer:
+    """The settings that give `target` again."""
+    usual = set(target.platform.workarounds)
+    values = {
+        "platform": target.platform,
+        "grf": target.grfs,
+        "tokens": target.tokens,
+        "mode": target.mode.name,
+        "with": sorted(target.workarounds - usual),
+        "without": sorted(usual - target.workarounds),
+    }
+    return Layer("the kernel", values)
+
+
 def first(layers: list[Layer], key: str, origins: dict[str, str]) -> Any:
     """The value that counts for `key`, or None. Notes where it came from."""
     for layer in layers:

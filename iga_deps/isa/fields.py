@@ -82,6 +82,12 @@ class FieldFormat:
         self.distances: Final = _distance_bases(mode)
         self.tokens: Final = _token_bases(mode)
         self.pairs: Final = _pairs(mode, kind)
+        self.legal: Final = [
+            (pipe, use)
+            for pipe in range(NO_PIPE, BARE + 1)
+            for use in range(NO_ACC + 1)
+            if self._base(pipe, use) >= 0
+        ]
 
     def holds(self, pipe: i64, use: i64) -> bool:
         """Whether an annotation with this kind of distance and of token may be written."""

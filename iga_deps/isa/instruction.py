@@ -114,6 +114,15 @@ class Notes:
         self.after: list[int] = []  # the instructions that have to finish first
         self.after_bytes: list[range] = []  # and the bytes whose accesses have to
 
+    def moved(self, places: dict[int, int]) -> "Notes":
+        """The same notes in a kernel whose instructions have these new places."""
+        notes = Notes()
+        notes.keep, notes.dummy, notes.ignore = self.keep, self.dummy, self.ignore
+        notes.reads, notes.writes, notes.overrides_dst = self.reads, self.writes, self.overrides_dst
+        notes.tag, notes.after_bytes = self.tag, self.after_bytes
+        notes.after = [places[place] for place in self.after if place in places]
+        return notes
+
 
 UNGUARDED: Final = Guard(False)
 NO_MASK: Final = Guard(True)

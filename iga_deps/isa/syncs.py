@@ -5,10 +5,12 @@ from typing import Final
 from mypy_extensions import i64
 
 from iga_deps.isa import operands
+from iga_deps.isa.bits import bit_numbers, is_single, lowest_bit
+from iga_deps.isa.fields import FieldFormat
 from iga_deps.isa.instruction import NO_MASK, Instruction, Notes, Options
 from iga_deps.isa.opcodes import MOV, OPCODES, Operation
 from iga_deps.isa.operands import BANKS, NULL, File, Immediate, Operand, Register
-from iga_deps.isa.swsb import MAX_TOKENS, SRC, Swsb
+from iga_deps.isa.swsb import DST, SRC, UNUSED, Swsb, swsb_of
 from iga_deps.isa.types import UD, UNTYPED
 
 _NOP: Final = Operation(OPCODES["sync"], "sync.nop", "nop")
@@ -18,12 +20,8 @@ _MOV: Final = Operation(MOV, "mov")
 _NOWHERE: Final = NULL.replace(UD, operands.strided(1), "")
 
 
-def tokens_in(bits: i64) -> list[int]:
-    return [token for token in range(MAX_TOKENS) if bits >> token & 1]
-
-
 def token_list(bits: i64) -> Immediate:
-    names = ",".join([f"${token}" for token in tokens_in(bits)])
+    names = ",".join([f"${token}" for token in bit_numbers(bits)])
     return Immediate(bits, UNTYPED, f"({names})")
 
 
@@ -39,6 +37,33 @@ def sync_nop(swsb: Swsb, compacted: bool = False) -> Instruction:
 def sync_all(use: i64, tokens: i64, swsb: Swsb) -> Instruction:
     """A wait for the `.src` or the `.dst` of several tokens."""
     return _sync(_ALL_READS if use == SRC else _ALL_WRITES, token_list(tokens), Options((), swsb))
+
+
+def sync_count(field: FieldFormat, pipe: i64, src: i64, dst: i64) -> i64:
+    """How many instructions `syncs_for` gives."""
+    if not src or not dst:
+        return 1 if src | dst or pipe >= 0 else 0
+    beside_list = (is_single(dst) and field.holds(pipe, DST)) or (is_single(src) and pipe < 0)
+    return 1 if beside_list else 2
+
+
+def syncs_for(
+    field: FieldFormat, pipe: i64, distance: i64, src: i64, dst: i64
+) -> list[Instruction]:
+    """The fewest syncs that wait for a distance and for sets of tokens. `field` is a sync's."""
+    alone = swsb_of(pipe, distance, UNUSED, 0)
+    count = sync_count(field, pipe, src, dst)
+    if count == 2:
+        return [sync_all(SRC, src, alone), sync_all(DST, dst, alone)]
+    if is_single(dst) and field.holds(pipe, DST):
+        swsb = alone.with_token(DST, lowest_bit(dst))
+        return [sync_all(SRC, src, swsb) if src else sync_nop(swsb)]
+    if is_single(src) and pipe < 0:
+        swsb = alone.with_token(SRC, lowest_bit(src))
+        return [sync_all(DST, dst, swsb) if dst else sync_nop(swsb)]
+    if src | dst:
+        return [sync_all(SRC if src else DST, src | dst, alone)]
+    return [sync_nop(alone)] if count else []
 
 
 def dummy_read(register: i64, swsb: Swsb) -> Instruction:

@@ -6,7 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.hardware.settings import Layer, Request
+from iga_deps.hardware.settings import Layer, Request, settled
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
@@ -46,6 +46,11 @@ def parse_kernel(
     read_notes(kernel, source)
     kernel.anchors = find_anchors(kernel, source)
     return kernel
+
+
+def parse_for_target(data: bytes, path: str, name: str, target: Target) -> Kernel:
+    """Parse with settings that are already settled."""
+    return parse_kernel(data, path, Request([settled(target)], []), [], name)
 
 
 def refuse_large(size: int, path: str) -> None:

@@ -1,0 +1,127 @@
+"""Estimates how urgent each node is, so that placement knows which delays are free.
+
+A node's *tail* is the longest chain of latencies from its issue to the end of the text, read
+straight down. Delaying a node costs nothing while its issue plus its tail stays below that of
+some earlier node. Only the quality of the result depends on these figures.
+"""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from iga_deps.assigner.nodes import EVERYTHING, Node, need_of
+from iga_deps.assigner.program import Program
+from iga_deps.deps.depset import ACCUMULATORS, FLAGS, POSITIONS, DepSet
+from iga_deps.deps.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
+from iga_deps.hardware.pipes import TOKEN
+from iga_deps.isa import opcodes
+from iga_deps.isa.opcodes import Form
+from iga_deps.isa.swsb import MAX_TOKENS, PIPES
+from iga_deps.kernel.kernel import UNSEEN
+
+_RING: Final = 32
+_NEVER: Final = -1_000_000
+_NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
+_LOOP_BRANCHES: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
+
+
+@final
+class Loop:
+    """From a backward target to its last branch."""
+
+    def __init__(self, start: i64, end: i64, parent: "Loop | None") -> None:
+        self.start: Final = start
+        self.end: Final = end
+        self.parent: Final = parent
+        self.depth: Final[i64] = 1 if parent is None else parent.depth + 1
+        self.first_use: Final = vec[i64]([-1] * MAX_TOKENS)  # the first node to name each token
+
+
+def find_loops(program: Program) -> list[Loop | None]:
+    """The innermost loop around each node."""
+    ends: dict[int, int] = {}
+    for jump in program.jumps:
+        start = min(jump.jip, jump.uip)
+        opcode = program.nodes[jump.index].op.instruction.operation.opcode
+        if UNSEEN < start <= jump.index and opcode in _LOOP_BRANCHES:
+            ends[start] = jump.index + 1
+    around: list[Loop | None] = [None] * len(program.nodes)
+    starts = sorted(ends, reverse=True)
+    loop: Loop | None = None
+    for index in range(starts[-1] if starts else len(around), len(around)):
+        while loop is not None and index >= loop.end:
+            loop = loop.parent
+        if starts and starts[-1] == index:
+            loop = Loop(index, ends[starts.pop()], loop)
+        around[index] = loop
+    return around
+
+
+def estimate(program: Program) -> None:
+    _price(program)
+    _measure_tails(program.nodes)
+
+
+def _price(program: Program) -> None:
+    """Give each node its latencies, and each in-order producer its first consumer."""
+    latencies = Latencies(program.target.platform.latency)
+    nodes = program.nodes
+    recent = vec[i64]([-1] * (PIPES * _RING))
+    counts = vec[i64]([0] * PIPES)
+    for node in nodes:
+        for pipe in range(PIPES if node.needs else 0):
+            distance = need_of(node.needs, pipe) or need_of(node.needs, PIPES)
+            producer = recent[pipe * _RING + (counts[pipe] - min(distance, 7) + 1 & _RING - 1)]
+            if distance and producer >= 0 and nodes[producer].consumer < 0:
+                nodes[producer].consumer = node.index
+        op = node.op
+        node.unit = unit_of(op)
+        if node.unit < 0:
+            continue
+        lone = op.instruction.operation.form is Form.DPAS and not node.follows
+        extra: i64 = LONE_DPAS if lone else 0
+        node.busy = latencies.busy(op) + extra
+        node.src_cycles = latencies.until_src(op) + extra
+        node.dst_cycles = latencies.until_dst(op) + extra
+        if op.pipe >= 0:
+            counts[op.pipe] += 1 if node.counts else 0
+            recent[op.pipe * _RING + (counts[op.pipe] & _RING - 1)] = node.index
+
+
+def _measure_tails(nodes: list[Node]) -> None:
+    # The tail of the nearest later node that touches, writes or reads each row of positions.
+    touching, writing, reading = _NO_TAILS[:], _NO_TAILS[:], _NO_TAILS[:]
+    next_in_unit = vec[i64]([0] * UNITS)
+    tail: i64 = -1
+    settled: i64 = _NEVER  # of the nearest later node that waits for everything
+    for index in range(len(nodes) - 2, -1, -1):
+        node = nodes[index]
+        tail += 1
+        if node.unit >= 0:
+            tail = max(tail, next_in_unit[node.unit] + node.busy)
+        if node.consumer >= 0:
+            tail = max(tail, nodes[node.consumer].tail + node.dst_cycles)
+        if node.takes_token:
+            result = _latest(node.writes, touching, 0, POSITIONS)
+            tail = max(tail, _latest(node.reads, writing, 0, POSITIONS) + node.src_cycles)
+            tail = max(tail, (max(result, settled) if node.writes else result) + node.dst_cycles)
+        elif node.pipe != TOKEN:
+            tail = max(tail, _latest(node.writes, reading, FLAGS, ACCUMULATORS) + FLAG_CYCLES)
+        node.tail = tail
+        if node.unit >= 0:
+            next_in_unit[node.unit] = tail
+        if node.settles is EVERYTHING:
+            settled = tail
+        for row in node.check_reads.rows:
+            touching[row >> 32] = reading[row >> 32] = tail
+        for row in node.check_writes.rows:
+            touching[row >> 32] = writing[row >> 32] = tail
+
+
+def _latest(positions: DepSet, tails: vec[i64], start: i64, end: i64) -> i64:
+    latest: i64 = _NEVER
+    for row in positions.rows:
+        if start <= row >> 32 << 5 < end:
+            latest = max(latest, tails[row >> 32])
+    return latest

@@ -1,0 +1,72 @@
+"""The assigner, pass by pass."""
+
+from iga_deps.assigner.carriers import Carriers
+from iga_deps.assigner.constraints import Constraints
+from iga_deps.assigner.distances import find_distances
+from iga_deps.assigner.estimates import estimate
+from iga_deps.assigner.nodes import Node
+from iga_deps.assigner.offsets import pad_to_anchors
+from iga_deps.assigner.orders import keep_orders
+from iga_deps.assigner.placement import Placement
+from iga_deps.assigner.program import Program
+from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.swsb import ALL, NO_SWSB, UNUSED, Swsb, swsb_of
+from iga_deps.isa.syncs import syncs_for
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.steps import Plan, Step
+
+
+def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
+    program = Program(kernel, constraints)
+    find_distances(program)
+    estimate(program)
+    carriers = Carriers(kernel.target)
+    plan = _place(program, carriers, 0)
+    if not constraints.inherits or not kernel.anchors:
+        return plan
+    drain = swsb_of(carriers.sync_pipe(ALL), 1, UNUSED, 0)
+    if pad_to_anchors(kernel, plan.steps, drain) is None:
+        return plan
+    plan = _place(program, carriers, program.node_at[kernel.anchors[-1].index] + 1)
+    anchor = pad_to_anchors(kernel, plan.steps, drain)
+    if anchor is None:
+        return plan
+    raise kernel.error(
+        min(anchor.index, len(kernel.instructions) - 1),
+        f"the container records the offset of `{anchor.name}`, and the waits before it do not fit"
+        " in the room that the input leaves; if that offset may move, pass --fresh",
+    )
+
+
+def _place(program: Program, carriers: Carriers, frugal_until: int) -> Plan:
+    Placement(program, carriers, frugal_until).run()
+    if program.constraints.inherits:
+        keep_orders(program)
+    steps = [_step(node, carriers) for node in program.nodes[:-1]]
+    return Plan(program.kernel, steps, _inserted(program.nodes[-1], carriers))
+
+
+def _step(node: Node, carriers: Carriers) -> Step:
+    step = Step(carriers.target, node.place, node.op.instruction, _annotation(node, carriers))
+    step.before = _inserted(node, carriers)
+    step.atomic = node.atomic or (step.atomic and node.op.message is not None)
+    step.forward = node.forward
+    return step
+
+
+def _annotation(node: Node, carriers: Carriers) -> Swsb:
+    if node.use == UNUSED and node.distance == 0:
+        return NO_SWSB
+    pipe = node.fixed.pipe
+    if not node.fixed.distance:
+        pipe = carriers.spell(node, node.wait_pipe, node.use)
+    swsb = swsb_of(pipe, node.distance, node.use, 0 if node.use == UNUSED else node.token)
+    return carriers.target.spelling(node.op.instruction, swsb)
+
+
+def _inserted(node: Node, carriers: Carriers) -> tuple[Instruction, ...]:
+    if not node.has_sync():
+        return node.prefix
+    pipe = carriers.sync_pipe(node.sync_pipe)
+    syncs = syncs_for(carriers.sync, pipe, node.sync_distance, node.sync_src, node.sync_dst)
+    return node.prefix + tuple(syncs)

@@ -1,0 +1,97 @@
+"""Chooses the token that an instruction sets.
+
+Setting a token waits for its previous owner. That is a cost if the owner is still running,
+and a gain if the wait is needed anyway, since a send has no other room for one.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.assigner.board import Board
+from iga_deps.assigner.clock import CYCLE, Clock
+from iga_deps.assigner.estimates import Loop
+from iga_deps.assigner.nodes import Node
+from iga_deps.isa.bits import lowest_bit
+
+# Memory can take longer than estimated. A token is beyond doubt after this many latencies.
+_DOUBT: Final = 3
+_DOUBT_DISCOUNT: Final = 4
+_STALE_OWNER: Final = 48 * CYCLE
+
+
+@final
+class TokenChooser:
+    def __init__(self, clock: Clock, normal: Board, fused: Board, tokens: i64, branch: i64) -> None:
+        self.clock: Final = clock
+        self.normal: Final = normal
+        self.fused: Final = fused
+        self.tokens: Final = tokens
+        self.branch_cycles: Final = branch
+
+    def choose(self, node: Node, loop: Loop | None, price: i64) -> i64:
+        """The boards hold the needs of `node`, and `price` is that of a sync."""
+        best: i64 = -1
+        lowest: i64 = 0
+        rest = self.tokens
+        unfinished = self.normal.unfinished | self.fused.unfinished
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            cost: i64 = 0 if loop is None else self._next_trip_cost(node, token, loop)
+            if unfinished >> token & 1:
+                cost += self._takeover_cost(node, token, price)
+            if best < 0 or cost < lowest:
+                best, lowest = token, cost
+        return best
+
+    def _takeover_cost(self, node: Node, token: i64, price: i64) -> i64:
+        normal, fused, clock = self.normal, self.fused, self.clock
+        bit: i64 = 1 << token
+        cost = self._stale_cost(normal, node, token) + self._stale_cost(fused, node, token) // 2
+        if (normal.need_dst | fused.need_dst) & bit and not node.atomic:
+            return cost - price
+        if not normal.unfinished & bit:  # only a dropped instruction has waited for it
+            return cost - (price // 4 if fused.would_retire(token, node.op.lanes()) else 0)
+        cost += clock.cost(node, clock.dst_at[token])
+        doubt = clock.dst_at[token] + (_DOUBT - 1) * clock.latency[token] - node.issue
+        cost += max(doubt, 0) // _DOUBT_DISCOUNT
+        wanted = normal.need_src | fused.need_src
+        if wanted and not node.atomic and wanted & ~normal.freed(bit) == 0:
+            return cost - price
+        return cost - price // 4 if normal.matters(token) else cost
+
+    def _stale_cost(self, board: Board, node: Node, token: i64) -> i64:
+        """An owner that is not retired makes its consumers wait for the new one too."""
+        if not board.matters(token) or board.would_retire(token, node.op.lanes()):
+            return 0
+        owner = board.owners[token]
+        if not node.writes.covers(owner.writes):
+            return _STALE_OWNER
+        return _STALE_OWNER // 8 if board.reading >> token & 1 else 0
+
+    def _next_trip_cost(self, node: Node, token: i64, loop: Loop) -> i64:
+        """Whatever names the token earlier in the loop will wait for this node on the next trip."""
+        cost: i64 = 0
+        nodes = self.clock.nodes
+        current: Loop | None = loop
+        for share in range(1, 3):
+            if current is None:
+                break
+            first = current.first_use[token]
+            if 0 <= first < node.index:
+                to_end = node.tail - nodes[current.end - 1].tail + self.branch_cycles
+                gap = to_end + nodes[current.start].tail - nodes[first].tail
+                stall = CYCLE * max(node.dst_cycles - gap, 0)
+                cost += (stall + max(_DOUBT * node.dst_cycles - gap, 0) // 16) // share
+            current = current.parent
+        return cost
+
+
+def note_use(loop: Loop | None, token: i64, index: i64) -> None:
+    for _ in range(2):
+        if loop is None:
+            return
+        if loop.first_use[token] < 0:
+            loop.first_use[token] = index
+        loop = loop.parent
