@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from iga_deps.isa.operands import Immediate, Label
 
-RECURSION = 2  # how often one call site may be on the stack
+RECURSION = 2  # how many calls on a stack may enter a routine that is already running
 
 
 class Place(NamedTuple):
@@ -100,7 +100,8 @@ class Paths:
         callee = self.targets[index][0]
         if self.names[index] == "ret":
             return places + ([Place(stack[-1] + 1, False, stack[:-1])] if stack else [])
-        if callee is not None and stack.count(index) < RECURSION:
+        running = [self.targets[site][0] for site in (*stack, index)]
+        if callee is not None and len(running) - len(set(running)) <= RECURSION:
             places.append(Place(callee, False, (*stack, index)))
         return places
 
