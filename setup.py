@@ -22,7 +22,6 @@ INTERPRETED = {
     "hardware/catalog",
     "hardware/platform",
     "hardware/schema",
-    "linter/rules",
 }
 
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from iga_deps.api.loading import parse as parse
     from iga_deps.api.reporting import cost as cost
     from iga_deps.api.reporting import explain as explain
-    from iga_deps.api.reporting import usage as usage
+    from iga_deps.api.usage import usage as usage
+    from iga_deps.binary.fields import FieldArrays as FieldArrays
     from iga_deps.deps.depset import DepSet as DepSet
     from iga_deps.deps.footprints import DepSetBuilder as DepSetBuilder
     from iga_deps.deps.macros import DpasMacroBuilder as DpasMacroBuilder
@@ -40,7 +41,8 @@ _MODULES = {
     "parse": "api.loading",
     "cost": "api.reporting",
     "explain": "api.reporting",
-    "usage": "api.reporting",
+    "usage": "api.usage",
+    "FieldArrays": "binary.fields",
     "DepSet": "deps.depset",
     "DepSetBuilder": "deps.footprints",
     "DpasMacroBuilder": "deps.macros",

@@ -65,7 +65,7 @@ class Assignment:
         """Machine code. Needs libiga64."""
         from iga_deps.binary.library import assemble
 
-        return assemble(self.data, self.plan.kernel.target)
+        return assemble(self.data, self.plan.kernel.target, self.plan.kernel.path)
 
 
 def assign(

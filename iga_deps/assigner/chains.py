@@ -6,7 +6,7 @@ from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.nodes import Node
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet
 from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.macro_rules import Member, written_fault
+from iga_deps.deps.macro_rules import Member, written_faults
 from iga_deps.deps.macros import DpasMacroBuilder
 from iga_deps.deps.names import first_register
 from iga_deps.deps.ops import FENCE, SLM_LOAD, SPECIAL, WIDE
@@ -72,8 +72,7 @@ def _keep_chain(kernel: Kernel, chain: list[Node]) -> None:
         node.takes_token = node is chain[-1] or node.kept.use == SET
         macro.append(Member(instruction, target.grf_bytes))
         if node.takes_token:
-            position, fault = written_fault(macro, target, False)
-            if fault:
+            for position, fault in written_faults(macro, target, False):
                 place = chain[chain.index(node) - len(macro) + 1 + position].place
                 raise kernel.error(place, f"this dpas cannot stay in its {{Atomic}} chain: {fault}")
             macro = []

@@ -34,7 +34,8 @@ class Constraints:
         self.macros: Final = "none" if serialize else macros
         self.forward: Final = forward
         # Orders before barriers (O3) and recorded offsets come only from annotated input.
-        self.inherits: Final = not fresh and kernel.is_annotated()
+        self.keeps_orders: Final = not fresh and kernel.is_annotated()
+        self.keeps_offsets = self.keeps_orders
         self.named: Final = self._named_tokens(kernel)
         self.free_tokens: Final = _free_tokens(kernel, reserved, self.named)
 
@@ -52,7 +53,8 @@ class Constraints:
     def _named_tokens(self, kernel: Kernel) -> i64:
         named: i64 = 0
         for instruction in kernel.instructions:
-            if self.keeps(instruction):
+            notes = instruction.notes
+            if self.keep_all or (notes is not None and (notes.keep or notes.pinned)):
                 swsb = instruction.swsb
                 if swsb.use in (SET, SRC, DST, INC):
                     named |= 1 << swsb.token

@@ -42,10 +42,10 @@ class _Search:
         target = program.target
         self.program: Final = program
         self.dropping: Final = dropping
-        self.pipes: Final = vec[i64](
-            [INT] if target.strategy.single else [*range(target.mode.pipes), DISPUTED]
-        )
-        self.windows: Final = vec[i64]([*target.strict_windows, 1])
+        pipes = [INT] if target.strategy.single else [*range(target.mode.pipes), DISPUTED]
+        self.pipes: Final = vec[i64](pipes)
+        windows = [*target.platform.windows.strict, 1]
+        self.windows: Final = vec[i64](windows)
         # On Xe-LP, flags and accumulators never ask for a distance.
         self.limit: Final[i64] = FLAGS if target.strategy.single else NO_LIMIT
         self.ring: Final = [_NOTHING] * ((PIPES + 1) * _RING)

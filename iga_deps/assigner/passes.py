@@ -22,7 +22,7 @@ def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
     estimate(program)
     carriers = Carriers(kernel.target)
     plan = _place(program, carriers, 0)
-    if not constraints.inherits or not kernel.anchors:
+    if not constraints.keeps_offsets or not kernel.anchors:
         return plan
     drain = swsb_of(carriers.sync_pipe(ALL), 1, UNUSED, 0)
     if pad_to_anchors(kernel, plan.steps, drain) is None:
@@ -40,7 +40,7 @@ def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
 
 def _place(program: Program, carriers: Carriers, frugal_until: int) -> Plan:
     Placement(program, carriers, frugal_until).run()
-    if program.constraints.inherits:
+    if program.constraints.keeps_orders:
         keep_orders(program)
     steps = [_step(node, carriers) for node in program.nodes[:-1]]
     return Plan(program.kernel, steps, _inserted(program.nodes[-1], carriers))

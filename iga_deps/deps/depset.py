@@ -79,6 +79,14 @@ class DepSet:
     def difference(self, other: "DepSet") -> "DepSet":
         return _combine(self, other, True, False, False) if self.overlaps(other) else self
 
+    def within(self, start: i64, end: i64) -> "DepSet":
+        """The part between the starts of two register files."""
+        rows = vec[i64]()
+        for row in self.rows:
+            if start <= row >> 32 << 5 < end:
+                rows = append(rows, row)
+        return self if len(rows) == len(self.rows) else DepSet(rows) if len(rows) else EMPTY
+
     def ranges(self) -> list[range]:
         """The runs of consecutive positions."""
         runs: list[range] = []

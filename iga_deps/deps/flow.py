@@ -41,6 +41,9 @@ class Block:
         self.continued = False  # some `cont` leads to its `while`
         self.leaves = False  # it can branch to unseen code
 
+    def calls(self) -> bool:
+        return self.callee != NO_CALL
+
     def __repr__(self) -> str:
         return f"<Block {self.number}: {self.start}..{self.end} {self.branch or ''}>"
 
@@ -86,7 +89,7 @@ class FlowGraph:
         if _leaves_channels(branch):
             return [following] if block.jip == UNSEEN else [following, jip + 1]
         nodes = [following] if block.predicated else []
-        return nodes if block.jip == UNSEEN or block.callee != NO_CALL else [*nodes, jip]
+        return nodes if block.jip == UNSEEN or block.calls() else [*nodes, jip]
 
     def channel_successors(self, number: i64) -> list[int]:
         """The next blocks of one channel, again without calls."""
@@ -113,7 +116,7 @@ class FlowGraph:
         """`successors`, and the return from a call."""
         nodes = self.successors(node)
         block = self.blocks[node >> 1]
-        if block.callee != NO_CALL and not block.predicated:
+        if block.calls() and not block.predicated:
             nodes.append(2 * block.number + 2)
         return nodes
 

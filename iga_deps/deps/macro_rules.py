@@ -17,6 +17,8 @@ from iga_deps.isa.instruction import FORWARD, Instruction
 from iga_deps.isa.operands import Register
 from iga_deps.isa.types import BF, F, Type
 
+READS_A_RESULT: Final = "it reads the result of a member"
+
 
 @final
 class Member:
@@ -148,40 +150,43 @@ class Chain:
     def _data_fault(self, member: Member) -> str:
         written = self.settled if self.forwards_to(member) else self.settled | self.last.dst
         if written & (member.src0 | member.factors):
-            return "it reads the result of a member"
+            return READS_A_RESULT
         one_src1 = self.one_src1 and member.start(1) == self.first.start(1)
         if not one_src1 and not (self.all_full_size and member.full_size):
             return "src1 may change only where every repeat count is 8"
         return ""
 
 
-def written_fault(macro: list[Member], target: Target, strict: bool) -> tuple[int, str]:
-    """The first member that a macro as written cannot have, and why (M1, M2). Or no reason."""
-    if strict:
-        chain = Chain(macro[0], target, False)
-        for position, member in enumerate(macro[1:], 1):
-            chain.forward = forwards(chain.last, member, target)
-            fault = own_fault(chain.last, target)
-            if fault:
-                return position - 1, fault
-            fault = chain.newcomer_fault(member)
-            if fault:
-                return position, fault
-            chain.add(member)
-        return 0, ""
+def written_faults(macro: list[Member], target: Target, strict: bool) -> list[tuple[int, str]]:
+    """The members that a macro as written cannot have, and why (M1, M2)."""
+    return _strict_faults(macro, target) if strict else _certain_faults(macro, target)
+
+
+def _strict_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]:
+    faults = [(0, own_fault(macro[0], target))]
+    chain = Chain(macro[0], target, False)
+    for position, member in enumerate(macro[1:], 1):
+        chain.forward = forwards(chain.last, member, target)
+        faults.append((position, chain.newcomer_fault(member)))
+        chain.add(member)
+    return [(position, fault) for position, fault in faults if fault]
+
+
+def _certain_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]:
+    faults: list[tuple[int, str]] = []
     same_src1 = 0
     for position, member in enumerate(macro[1:], 1):
         previous = macro[position - 1]
         fault = control_fault(previous.instruction, member.instruction)
-        if not fault and member.start(1) != previous.start(1):
+        if member.start(1) != previous.start(1):
             if not previous.full_size and not _may_change_src1(macro[same_src1:position], target):
-                fault = "with a repeat count other than 8, {Atomic} promises the same src1"
+                fault = fault or "with a repeat count other than 8, {Atomic} promises the same src1"
             same_src1 = position
-        if not fault and unready_producer(macro, position, target, False) >= 0:
-            fault = "it reads the result of a member"
         if fault:
-            return position, fault
-    return 0, ""
+            faults.append((position, fault))
+        if unready_producer(macro, position, target, False) >= 0:
+            faults.append((position, READS_A_RESULT))
+    return faults
 
 
 def forwards(first: Member, second: Member, target: Target) -> bool:

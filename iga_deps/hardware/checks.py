@@ -15,7 +15,7 @@ from iga_deps.isa.instruction import Instruction, flag_bit
 from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MULLH, RET, Form, Spelling
 from iga_deps.isa.operands import OMITTED, Address, File, Immediate, Indirect, Operand, Register
 from iga_deps.isa.swsb import MAX_TOKENS
-from iga_deps.isa.types import UNTYPED
+from iga_deps.isa.types import DOUBLE, UNTYPED
 
 ACCUMULATORS: Final = 16  # as the encoding has them; the upper eight are mme0 to mme7
 _RARE_FUNCTIONS: Final = ("idiv", "tanh", "sigm")
@@ -39,6 +39,18 @@ def check_instruction(instruction: Instruction, target: Target) -> None:
         _check_branch(instruction, target)
     elif form is Form.SYNC:
         _check_sync(instruction, target)
+
+
+def platform_doubt(instructions: list[Instruction], target: Target) -> str:
+    """A reason to think that the code is meant for another platform, or the empty string."""
+    if not target.platform.has_fp64:
+        for instruction in instructions:
+            if instruction.traits() & DOUBLE:
+                return (
+                    f"{target.name} has no fp64 unit, and :df is taken to run in order;"
+                    " if this code is for MTL, where it needs tokens, pass -p mtl"
+                )
+    return ""
 
 
 def slot_bytes(instruction: Instruction, operand: Operand, target: Target) -> i64:

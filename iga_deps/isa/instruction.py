@@ -105,6 +105,7 @@ class Notes:
 
     def __init__(self) -> None:
         self.keep = False
+        self.pinned = False  # the token that it sets stays, and waits are still added
         self.dummy = False  # inserted by the assigner, and removed like a waiting sync
         self.ignore: list[str] = []
         self.reads: dict[int, list[range]] = {}
@@ -119,7 +120,7 @@ class Notes:
         notes = Notes()
         notes.keep, notes.dummy, notes.ignore = self.keep, self.dummy, self.ignore
         notes.reads, notes.writes, notes.overrides_dst = self.reads, self.writes, self.overrides_dst
-        notes.tag, notes.after_bytes = self.tag, self.after_bytes
+        notes.tag, notes.after_bytes, notes.pinned = self.tag, self.after_bytes, self.pinned
         notes.after = [places[place] for place in self.after if place in places]
         return notes
 

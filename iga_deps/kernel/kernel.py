@@ -28,6 +28,10 @@ class Jump:
         self.uip: Final = uip
 
 
+def _index_of(jump: Jump) -> int:
+    return jump.index
+
+
 @final
 class Anchor:
     """A place whose offset a container records: an instruction, or the entry just before one."""
@@ -90,6 +94,9 @@ class Kernel:
         offsets = self.offsets()
         index = bisect_left(offsets, offset)
         return index if index < len(offsets) and offsets[index] == offset else -1
+
+    def jump_at(self, index: int) -> Jump:
+        return self.jumps[bisect_left(self.jumps, index, key=_index_of)]
 
     def line(self, index: int) -> int | None:
         source = self.source

@@ -29,6 +29,9 @@ class Source:
         self.first: Final[i64] = len(BYTE_ORDER_MARK) if data.startswith(BYTE_ORDER_MARK) else 0
         self._line_starts: list[int] = []
 
+    def original(self) -> bytes:
+        return self.data[: self.size]
+
     def line_start(self, offset: i64) -> i64:
         return max(self.data.rfind(b"\n", 0, offset) + 1, int(self.first))
 

@@ -114,6 +114,12 @@ class Plan:
             if _has_constant(instructions[jump.index])
         }
 
+    def changes_anything(self) -> bool:
+        for step in self.steps:
+            if step.before or step.swsb is not step.instruction.swsb or step.regroups():
+                return True
+        return len(self.after) > 0 or len(self.steps) < len(self.kernel.instructions)
+
     def instruction_count(self) -> int:
         count = len(self.steps) + len(self.after)
         for step in self.steps:

@@ -144,6 +144,8 @@ class Evaluator:
         if isinstance(left, int) and isinstance(right, int):
             if operator in ("<<", ">>") and not 0 <= right < 64:
                 raise self.scanner.error(f"a shift is by 0 to 63 bits, not by {right}", at)
+            if operator in ("/", "%") and (left % _LIMIT, right % _LIMIT) == (-_LOWEST, _LIMIT - 1):
+                raise self.scanner.error("this quotient needs more than 64 bits", at)
             return self._checked(_apply_integers(operator, left, right), at)
         if operator not in ("+", "-", "*", "/"):
             raise self.scanner.error(f"`{operator}` needs integers", at)

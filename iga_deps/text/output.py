@@ -1,5 +1,7 @@
 """Carries out a plan: as text, and as a new kernel."""
 
+from mypy_extensions import i64
+
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import encode
@@ -18,14 +20,14 @@ def plan_kernel(plan: Plan, data: bytes) -> Kernel:
     old = plan.kernel
     kernel = parse_for_target(data, old.path, old.name, old.target)
     kernel.inherit(old)
-    if old.source is None:
-        places: dict[int, int] = {}
-        place = -1
-        for step in plan.steps:
-            place += len(step.before) + 1
+    places: dict[int, int] = {}
+    place: i64 = -1
+    for step in plan.steps:
+        place += len(step.before) + 1
+        notes = step.instruction.notes
+        if notes is not None:
             places[step.index] = place
-            notes = step.instruction.notes
-            kernel.instructions[place].notes = None if notes is None else notes.moved(places)
+            kernel.instructions[place].notes = notes.moved(places)
     return kernel
 
 

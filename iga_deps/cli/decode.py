@@ -1,0 +1,23 @@
+"""`iga-deps decode`."""
+
+import argparse
+
+from iga_deps.cli.console import FINE, emit
+from iga_deps.cli.encode import add_field_options, chosen_mode
+from iga_deps.isa.swsb import Swsb
+
+USAGE = "VALUE -p NAME [--class CLASS]"
+
+
+def number(text: str) -> int:
+    return int(text, 0)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("value", metavar="VALUE", type=number, help="a field, such as 0x145")
+    add_field_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    emit(f"{Swsb.decode(arguments.value, chosen_mode(arguments), arguments.kind)}\n")
+    return FINE

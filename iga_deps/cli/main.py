@@ -1,0 +1,89 @@
+"""The entry point: picks the command, and turns every failure into a message and a status."""
+
+import argparse
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from iga_deps.cli.console import BAD_INPUT, report
+from iga_deps.errors import IgaDepsError
+
+# Each has a module of its name with `add_arguments` and `run`, imported only when chosen.
+COMMANDS = {
+    "assign": "replace annotations and waiting syncs by correct ones",
+    "lint": "check the annotations as written, on every path",
+    "strip": "remove annotations, waiting syncs and dpas grouping",
+    "explain": "show what each wait is for and what it costs",
+    "usage": "show the registers and tokens that a kernel uses",
+    "encode": "print the bits of an annotation",
+    "decode": "print the annotation in a field",
+    "platforms": "list the platforms, or print one as TOML",
+}
+INTERRUPTED = 130
+CLOSED_PIPE = 141
+
+
+class _Help(argparse.HelpFormatter):
+    def __init__(self, prog: str) -> None:
+        # With a width given, argparse does not import shutil for every command.
+        super().__init__(prog, max_help_position=30, width=100)
+
+
+def _version() -> str:
+    from iga_deps import __version__
+    from iga_deps.isa import swsb
+
+    return f"iga-deps {__version__} ({'interpreted' if swsb.__file__.endswith('.py') else 'compiled'})"
+
+
+def _choose_command(arguments: list[str]) -> NoReturn:
+    """No command comes first, so there is only help, the version or an error to give."""
+    parser = argparse.ArgumentParser(
+        prog="iga-deps",
+        description="Assigns and checks the scoreboard (SWSB) annotations of Intel Xe GPU kernels.",
+        formatter_class=_Help,
+    )
+    parser.add_argument("--version", action="version", version=_version())
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, job in COMMANDS.items():
+        commands.add_parser(name, help=job)
+    parser.parse_args(arguments)
+    parser.error("put the command first")
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments or arguments[0] not in COMMANDS:
+        _choose_command(arguments)
+    name = arguments[0]
+    command = import_module(f"iga_deps.cli.{name}")
+    parser = argparse.ArgumentParser(
+        prog=f"iga-deps {name}",
+        usage=f"%(prog)s {command.USAGE}",
+        description=COMMANDS[name],
+        formatter_class=_Help,
+    )
+    command.add_arguments(parser)
+    try:
+        status: int = command.run(parser.parse_intermixed_args(arguments[1:]))
+    except IgaDepsError as error:
+        report(error.render())
+        return BAD_INPUT
+    return status
+
+
+def run() -> NoReturn:
+    gc.disable()  # kernels hold no cycles, and tracing them costs a tenth of the run
+    try:
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        report("iga-deps: interrupted; every file is either as it was or complete")
+        status = INTERRUPTED
+    except MemoryError:
+        report("iga-deps: error: out of memory")
+        status = BAD_INPUT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = CLOSED_PIPE
+    sys.exit(status)

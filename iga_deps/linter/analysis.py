@@ -1,0 +1,137 @@
+"""Runs the checks of each level, and keeps one finding for each rule at each instruction."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from iga_deps.deps.flow import DIVERGENT
+from iga_deps.isa import opcodes
+from iga_deps.isa.bits import bit_numbers
+from iga_deps.isa.swsb import DST, NO_SWSB, SRC, USE_SUFFIXES, UNUSED
+from iga_deps.linter.findings import (
+    ERROR_LEVEL,
+    FUSED_LEVEL,
+    NEEDLESS_WAIT,
+    STRICT_LEVEL,
+    Finding,
+)
+from iga_deps.linter.forms import FormCheck
+from iga_deps.linter.points import Point, find_points
+from iga_deps.linter.search import Search
+from iga_deps.linter.subject import Subject
+from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, WaitUses, wait_id
+from iga_deps.linter.walker import Walker
+
+_UNIFORM: Final = [opcodes.JMPI, opcodes.BRD, opcodes.CALL, opcodes.CALLA, opcodes.RET]
+
+
+def find_all(subject: Subject, strict: bool, needless: bool = False) -> list[Finding]:
+    """In the order of the text."""
+    points = find_points(subject.graph, False)
+    found = FormCheck(subject, False).run() + _error_level(subject, points)
+    if strict:
+        found += FormCheck(subject, True).run()
+        for level in _strict_levels(subject):
+            found += _search(Walker(subject, level), points).ledger.findings.values()
+    if needless:
+        found += _needless(subject)
+    by_key: dict[int, Finding] = {}
+    for finding in found:
+        known = by_key.setdefault(finding.key(), finding)
+        if known is not finding and not known.is_error():
+            known.need.add(finding.need)
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def _search(walker: Walker, points: list[Point]) -> Walker:
+    Search(walker, points).run()
+    return walker
+
+
+def _error_level(subject: Subject, points: list[Point]) -> list[Finding]:
+    walker = _search(Walker(subject, ERROR_LEVEL), points)
+    diverges = any([block.branch not in _UNIFORM for block in subject.graph.blocks if block.branch])
+    if walker.ledger.result_reads and diverges:
+        # C3: reading a result is an error only if one channel can take such a path too.
+        channel = _search(Walker(subject, ERROR_LEVEL), find_points(subject.graph, True))
+        allowed = channel.ledger.result_reads
+        if not walker.ledger.result_reads <= allowed:
+            walker = Walker(subject, ERROR_LEVEL)
+            walker.ledger.allowed_reads = allowed
+            _search(walker, points)
+    return list(walker.ledger.findings.values())
+
+
+def _strict_levels(subject: Subject) -> list[int]:
+    drops = subject.target.fused_eu and DIVERGENT in subject.graph.divergence()
+    return [STRICT_LEVEL, FUSED_LEVEL] if drops else [STRICT_LEVEL]
+
+
+def wait_uses(subject: Subject, levels: list[int]) -> WaitUses:
+    uses = WaitUses()
+    points = find_points(subject.graph, False)
+    for level in levels:
+        _search(Walker(subject, level, uses), points)
+    return uses
+
+
+def strict_uses(subject: Subject) -> tuple[WaitUses, set[int]]:
+    """What each wait is good for, and the waits that a rule asks for by position."""
+    forms = FormCheck(subject, True)
+    forms.run()
+    # Where a bare distance proves nothing at the strict level, it still does at the other.
+    target = subject.target
+    doubts_bare = not target.bare_distance_works or target.strategy.double_on_math
+    levels = _strict_levels(subject) + ([ERROR_LEVEL] if doubts_bare else [])
+    return wait_uses(subject, levels), forms.required
+
+
+def written_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
+    """The waits of one instruction, each with its id and its spelling."""
+    swsb = subject.swsb(index)
+    instruction = subject.instructions[index]
+    listed = instruction.listed_tokens()
+    waits: list[tuple[int, str]] = []
+    if swsb.distance:
+        waits.append((wait_id(index, DISTANCE_PART), str(swsb.with_token(UNUSED, 0))))
+    if listed == 0xFFFFFFFF:
+        waits.append((wait_id(index, ALL_TOKENS_PART), f"{instruction.operation} null"))
+    elif listed:
+        suffix = USE_SUFFIXES[DST if instruction.operation.function == "allwr" else SRC]
+        waits += [(wait_id(index, token), f"${token}{suffix}") for token in bit_numbers(listed)]
+    if swsb.use == SRC or swsb.use == DST:
+        waits.append((wait_id(index, TOKEN_PART), str(NO_SWSB.with_token(swsb.use, swsb.token))))
+    return waits
+
+
+def _needless(subject: Subject) -> list[Finding]:
+    uses, required = strict_uses(subject)
+    findings: list[Finding] = []
+    for index, instruction in enumerate(subject.instructions):
+        notes = instruction.notes
+        if notes is not None and (notes.keep or notes.after or notes.after_bytes):
+            continue
+        idle = [
+            (wait, text)
+            for wait, text in written_waits(subject, index)
+            if wait not in uses.uses and wait not in required
+        ]
+        if idle:
+            findings.append(_needless_finding(subject, uses, index, idle))
+    return findings
+
+
+def _needless_finding(subject: Subject, uses: WaitUses, index: int, idle: list[tuple[int, str]]) -> Finding:
+    names = " and ".join([f"`{text}`" for _, text in idle])
+    wait = idle[0][0]
+    cover = uses.covered_by.get(wait, -1)
+    if cover >= 0:
+        why = f"the wait at {subject.kernel.place(cover)} already covers it"
+    elif wait in uses.retires:
+        why = f"nothing depends on {subject.kernel.place(uses.retires[wait])} before it is retired anyway"
+    else:
+        why = "nothing that it names is pending on any path"
+    finding = Finding(NEEDLESS_WAIT, STRICT_LEVEL, index, f"no hazard needs {names}: {why}")
+    finding.producer = cover if cover >= 0 else uses.retires.get(wait, -1)
+    finding.advice = f"remove {names}"
+    return finding

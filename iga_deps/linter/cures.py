@@ -1,0 +1,147 @@
+"""Works out the smallest legal change that adds some waits to an instruction."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.isa.bits import is_single, lowest_bit
+from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
+from iga_deps.isa.instruction import ATOMIC, Instruction
+from iga_deps.isa.swsb import (
+    ALL,
+    BARE,
+    DST,
+    INC,
+    NO_PIPE,
+    NO_SWSB,
+    SET,
+    SRC,
+    UNUSED,
+    Swsb,
+)
+from iga_deps.isa.syncs import syncs_for
+from iga_deps.linter.findings import Need
+from iga_deps.linter.subject import Subject
+from iga_deps.linter.walker import distance_pipe
+
+
+@final
+class Cure:
+    """The annotation that instruction `index` should have, and the syncs to put before it."""
+
+    def __init__(self, index: i64, swsb: Swsb, before: list[Instruction]) -> None:
+        self.index: Final = index
+        self.swsb: Final = swsb
+        self.before: Final = before
+
+
+def chain_head(subject: Subject, index: i64) -> i64:
+    """The first member of the `{Atomic}` block of an instruction, or the instruction itself."""
+    instructions = subject.instructions
+    while 0 < index < len(instructions) and instructions[index - 1].has(ATOMIC):
+        index -= 1
+    return index
+
+
+def moved_up(subject: Subject, need: Need, start: i64, end: i64) -> Need:
+    """The need of instruction `end`, counted from the earlier instruction `start`."""
+    moved = Need()
+    moved.add(need)
+    for op in subject.ops(False)[start:end]:
+        if op.pipe >= 0 and need.pipe in (ALL, op.pipe):
+            moved.distance = max(moved.distance - 1, 1)
+    return moved
+
+
+def cure_for(subject: Subject, index: i64, need: Need) -> Cure:
+    head = chain_head(subject, index)
+    if head < index:
+        need = moved_up(subject, need, head, index)
+    if head == len(subject.instructions):
+        return Cure(head, NO_SWSB, _syncs(subject, need))
+    return with_waits(subject, head, subject.swsb(head), need)
+
+
+def with_waits(subject: Subject, index: i64, swsb: Swsb, need: Need) -> Cure:
+    """`swsb` with as much of `need` as fits, and the rest on syncs."""
+    instruction = subject.instructions[index]
+    rest = Need()
+    rest.add(need)
+    closed = instruction.is_kept() or instruction.operation.text in ("illegal", ".inline_inst")
+    if not closed and (instruction.guard.no_mask or not need.firm):
+        if need.pipe != NO_PIPE:
+            wider = _with_distance(subject, index, swsb, need.pipe, need.distance)
+            if wider is not None:
+                swsb, rest.pipe, rest.distance = wider, NO_PIPE, 0
+        use: i64 = DST if need.dst else SRC
+        tokens = need.dst or need.src
+        if swsb.use == SRC and need.dst >> swsb.token & 1:
+            tokens = 1 << swsb.token
+        wider = _with_token(subject, index, swsb, use, tokens) if is_single(tokens) else None
+        if wider is not None:
+            swsb = wider
+            rest.dst &= ~tokens
+            rest.src &= ~tokens
+    return Cure(index, subject.target.spelling(instruction, swsb), _syncs(subject, rest))
+
+
+def respelled(subject: Subject, index: i64, token: i64 = -1) -> Cure:
+    """A legal form of what is written. With `token`, one that also sets that token."""
+    swsb = subject.swsb(index)
+    target = subject.target
+    field = target.field_format(subject.instructions[index])
+    need = Need()
+    if swsb.distance:
+        pipe = distance_pipe(subject, index, swsb, True)
+        need.add_distance(pipe if 0 <= pipe < target.mode.pipes else ALL, swsb.distance)
+    need.src = 1 << swsb.token if swsb.use == SRC else 0
+    need.dst = 1 << swsb.token if swsb.use == DST else 0
+    base = NO_SWSB
+    if token >= 0:
+        base = base.with_token(SET, token)
+    elif swsb.use != SRC and swsb.use != DST and field.holds(NO_PIPE, swsb.use):
+        base = swsb.with_distance(NO_PIPE, 0)
+    elif swsb.use == INC:
+        base = base.with_token(SET, swsb.token)
+    return with_waits(subject, index, base, need)
+
+
+def _with_distance(subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64) -> Swsb | None:
+    if swsb.distance:
+        written = distance_pipe(subject, index, swsb, False)
+        if written != NO_PIPE:
+            pipe = pipe if written == pipe else ALL
+            distance = min(distance, swsb.distance)
+    return _spelled(subject, index, swsb, pipe, distance)
+
+
+def _with_token(subject: Subject, index: i64, swsb: Swsb, use: i64, tokens: i64) -> Swsb | None:
+    token = lowest_bit(tokens)
+    if swsb.use != UNUSED and not (swsb.use == SRC and swsb.token == token):
+        return None
+    if subject.target.is_token_alu(subject.instructions[index]):
+        return None  # beside a distance, this would read as setting the token
+    pipe = distance_pipe(subject, index, swsb, False) if swsb.distance else NO_PIPE
+    return _spelled(subject, index, swsb.with_token(use, token), pipe, swsb.distance)
+
+
+def _spelled(subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64) -> Swsb | None:
+    """The token of `swsb` beside a distance, if the field has a way to say that."""
+    target = subject.target
+    instruction = subject.instructions[index]
+    field = target.field_format(instruction)
+    if field.kind == SEND_CLASS and field.mode.bits == 10 and swsb.use == UNUSED:
+        return None
+    if pipe == NO_PIPE:
+        return swsb.with_distance(NO_PIPE, 0) if field.holds(NO_PIPE, swsb.use) else None
+    is_bare = target.strategy.single or pipe == target.trusted_bare_pipe(instruction)
+    for spelling in (pipe, BARE if is_bare else ALL, ALL):
+        if field.holds(spelling, swsb.use):
+            return swsb.with_distance(spelling, distance)
+    return None
+
+
+def _syncs(subject: Subject, need: Need) -> list[Instruction]:
+    target = subject.target
+    pipe: i64 = BARE if target.strategy.single and need.pipe != NO_PIPE else need.pipe
+    return syncs_for(target.formats[OTHER_CLASS], pipe, need.distance, need.src, need.dst)

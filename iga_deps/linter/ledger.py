@@ -1,0 +1,136 @@
+"""Turns the hazards of a walk into findings, and tells each mistake from its echoes.
+
+The facts that the cure of a finding would retire are marked as excused by it. They stay
+pending, so every consumer is still found, but one that meets only excused facts is an echo.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.isa.swsb import ALL, NO_PIPE
+from iga_deps.linter.facts import NO_TOKEN, Fact
+from iga_deps.linter.findings import (
+    FUSED_LEVEL,
+    MISSING_DRAIN,
+    NOBODY,
+    PENDING_AT_END,
+    READ_AFTER_WRITE,
+    WRITE_AFTER_READ,
+    Finding,
+    Need,
+    finding_key,
+)
+from iga_deps.linter.pending import Pending
+
+
+_ANY: Final = 0xFFFFFF  # in place of a producer
+_VAGUE: Final = 0xFFFFFE
+_MOST_NAMED: Final = 6
+
+
+def _pair_key(producer: i64, consumer: i64) -> i64:
+    return consumer << 24 | producer
+
+
+@final
+class Ledger:
+    def __init__(self, level: i64, pending: Pending) -> None:
+        self.level: Final = level
+        self.pending: Final = pending
+        self.findings: Final[dict[int, Finding]] = {}
+        # Each read of a token's pending result, and the only ones that count, if any (C3).
+        self.result_reads: Final[set[int]] = set()
+        self.allowed_reads: set[int] | None = None
+        self._cure: Need | None = None  # for the instruction at hand
+        self._tokenless: Final[list[int]] = []
+
+    def record(self, rule: i64, fact: Fact, index: i64, shared: DepSet) -> None:
+        if fact.shadow != NOBODY:
+            uses = self.pending.uses
+            assert uses is not None
+            uses.note(rule, fact, index, shared)
+            return
+        if rule == READ_AFTER_WRITE and fact.pipe < 0 and shared and not self._counts(fact, index):
+            return
+        drains = rule == MISSING_DRAIN or rule == PENDING_AT_END
+        reads_only = rule == WRITE_AFTER_READ or (drains and fact.writes is EMPTY)
+        root = fact.reads_excused if reads_only else fact.writes_excused
+        if root == index:  # round a loop
+            root = NOBODY
+        finding = self.findings.get(finding_key(index, rule))
+        if finding is None:
+            finding = self.findings[finding_key(index, rule)] = Finding(rule, self.level, index)
+            finding.root = root
+        if finding.producer == NOBODY or _nearness(fact.producer, index) > _nearness(finding.producer, index):
+            finding.producer, finding.shared, finding.via = fact.producer, shared, fact.via
+        if len(finding.producers) < _MOST_NAMED and fact.producer not in finding.producers:
+            finding.producers.append(fact.producer)
+        self._add_need(finding.need, fact, reads_only, drains)
+        if root == NOBODY:
+            finding.root = NOBODY
+            cure = self._cure = self._cure or Need()
+            self._add_need(cure, fact, reads_only, drains)
+            if fact.pipe < 0 and fact.token == NO_TOKEN:
+                self._tokenless.append(fact.producer)
+
+    def _counts(self, fact: Fact, index: i64) -> bool:
+        # Where one fact stands in for others, two searches may name different producers.
+        vague = fact.origin != 0 or self.pending.has_thinned
+        self.result_reads.add(_pair_key(fact.producer, index))
+        self.result_reads.add(_pair_key(_VAGUE if vague else _ANY, index))
+        allowed = self.allowed_reads
+        if allowed is None or _pair_key(fact.producer, index) in allowed:
+            return True
+        return _pair_key(_VAGUE, index) in allowed or (vague and _pair_key(_ANY, index) in allowed)
+
+    def _add_need(self, need: Need, fact: Fact, reads_only: bool, drains: bool) -> None:
+        need.firm = self.level == FUSED_LEVEL
+        need.latest = max(need.latest, fact.producer)
+        if fact.pipe >= 0:
+            pipe: i64 = ALL if drains or fact.rival != NO_PIPE else fact.pipe
+            need.add_distance(pipe, 1 if drains else self.pending.distance(fact))
+        elif fact.token == NO_TOKEN:
+            need.tokenless = max(need.tokenless, fact.producer)
+        elif reads_only:
+            need.src |= 1 << fact.token & ~need.dst
+        else:
+            need.dst |= 1 << fact.token
+            need.src &= ~need.dst
+
+    def settle(self, index: i64) -> None:
+        """All hazards of an instruction are in. Excuse what its cure would retire."""
+        cure = self._cure
+        if cure is None:
+            return
+        self._cure = None
+        pending = self.pending
+        for facts in (pending.in_order, pending.owners):
+            for position in range(len(facts)):
+                fact = facts[position]
+                if fact.writes_excused == NOBODY and fact.shadow == NOBODY:
+                    facts[position] = self._excused(fact, cure, index)
+        self._tokenless.clear()
+
+    def _excused(self, fact: Fact, cure: Need, index: i64) -> Fact:
+        bit: i64 = 0 if fact.token == NO_TOKEN else 1 << fact.token
+        if fact.pipe >= 0:
+            named = cure.pipe == ALL or cure.pipe == fact.pipe
+            whole = named and self.pending.distance(fact) >= cure.distance
+        else:
+            whole = cure.dst & bit != 0 or (bit == 0 and fact.producer in self._tokenless)
+        reads = fact.reads_excused == NOBODY and (cure.src | cure.dst) & (bit | fact.freed_by) != 0
+        if not whole and not reads:
+            return fact
+        excused = fact.copy()
+        if fact.reads_excused == NOBODY:
+            excused.reads_excused = index
+        if whole:
+            excused.writes_excused = index
+        return excused
+
+
+def _nearness(producer: i64, consumer: i64) -> i64:
+    """Those above the consumer come first, then those from the end of a loop."""
+    return producer + (1 << 32 if producer < consumer else 0)

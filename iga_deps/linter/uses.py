@@ -1,0 +1,61 @@
+"""What each wait is good for.
+
+A wait is needed if a fact that it retires would otherwise meet a hazard. Of two waits that
+would each do, only one is called needless, so that all needless waits can go at once.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.deps.depset import DepSet
+from iga_deps.linter.facts import Fact
+from iga_deps.linter.findings import NOBODY
+
+# The parts of an instruction that wait. Each token of a list is a part too, under its number.
+DISTANCE_PART: Final = 32
+TOKEN_PART: Final = 33
+ALL_TOKENS_PART: Final = 34
+
+
+def wait_id(index: i64, part: i64) -> i64:
+    return index << 6 | part
+
+
+@final
+class Use:
+    """A wait keeps `producer` from `consumer`."""
+
+    def __init__(self, rule: i64, producer: i64, consumer: i64, shared: DepSet) -> None:
+        self.rule: Final = rule
+        self.producer: Final = producer
+        self.consumer: Final = consumer
+        self.shared: Final = shared
+
+
+@final
+class WaitUses:
+    def __init__(self) -> None:
+        self.uses: Final[dict[int, dict[int, Use]]] = {}  # by wait, then by producer
+        self.retires: Final[dict[int, int]] = {}  # a producer that a wait retires
+        self.covered_by: Final[dict[int, int]] = {}  # the instruction whose wait makes it idle
+
+    def shadow_of(self, fact: Fact, wait: i64, is_idle: bool) -> Fact:
+        """What becomes of a fact, or a shadow, that `wait` reaches."""
+        if fact.shadow == wait:
+            return fact
+        if is_idle:
+            self.covered_by[wait] = fact.shadow >> 6
+            return fact
+        if fact.shadow == NOBODY:
+            self.retires[wait] = fact.producer
+        else:
+            self.covered_by.setdefault(fact.shadow, wait >> 6)
+        shadow = fact.copy()
+        shadow.shadow = wait
+        return shadow
+
+    def note(self, rule: i64, shadow: Fact, consumer: i64, shared: DepSet) -> None:
+        by_producer = self.uses.setdefault(shadow.shadow, {})
+        if shadow.producer not in by_producer:
+            by_producer[shadow.producer] = Use(rule, shadow.producer, consumer, shared)

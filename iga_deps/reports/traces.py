@@ -1,0 +1,78 @@
+"""The paths that the cost model times. Together they visit every block."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.deps.flow import Block, FlowGraph
+from iga_deps.isa import opcodes
+from iga_deps.kernel.kernel import UNSEEN
+
+LOOP_TRIPS: Final = 3  # how often a backward branch is taken
+CALLS: Final = 16  # and how often a call is followed
+_FOLLOWED: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
+_END: Final = -1
+
+
+@final
+class Leg:
+    """One pass through a block. `taken` says that its branch is taken."""
+
+    def __init__(self, block: Block, taken: bool) -> None:
+        self.block: Final = block
+        self.taken: Final = taken
+
+
+def find_traces(graph: FlowGraph) -> list[list[Leg]]:
+    tracer = _Tracer(graph)
+    traces: list[list[Leg]] = []
+    for block in graph.blocks[:-1]:
+        if tracer.first_trace[block.number] < 0:
+            traces.append(tracer.trace(block, len(traces)))
+    return traces
+
+
+@final
+class _Tracer:
+    def __init__(self, graph: FlowGraph) -> None:
+        self.blocks: Final = graph.blocks
+        self.first_trace: Final = [-1] * len(graph.blocks)
+        self.reached: Final = [0] * len(graph.blocks)
+        self.returns: list[int] = []
+
+    def trace(self, block: Block, number: int) -> list[Leg]:
+        legs: list[Leg] = []
+        self.returns = []
+        while True:
+            if self.first_trace[block.number] < 0:
+                self.first_trace[block.number] = number
+            following, taken = self._next(block)
+            legs.append(Leg(block, taken))
+            if following == _END or following == len(self.blocks) - 1:
+                return legs
+            if not self.returns and 0 <= self.first_trace[following] < number:
+                return legs
+            block = self.blocks[following]
+
+    def _next(self, block: Block) -> tuple[i64, bool]:
+        following = block.number + 1
+        if block.branch is None:
+            return _END if block.ends_path else following, False
+        self.reached[block.number] += 1
+        if block.calls():
+            if block.callee == UNSEEN or self.reached[block.number] > CALLS:
+                return _END, False
+            self.returns.append(following)
+            return block.callee, True
+        if block.returns and not block.predicated:
+            return (self.returns.pop(), True) if self.returns else (_END, False)
+        if block.branch not in _FOLLOWED:
+            return following, False
+        earlier = min(block.jip, block.uip)
+        if earlier == UNSEEN:
+            return _END, False
+        if earlier > block.number:
+            return (following, False) if block.predicated else (block.jip, True)
+        if self.reached[block.number] <= LOOP_TRIPS:
+            return earlier, True
+        return following if block.predicated else _END, False
