@@ -20,6 +20,7 @@ from iga_deps.frontend.arguments import check_label, check_name, integer, shown
 from iga_deps.frontend.buffers import RegBuffer
 from iga_deps.frontend.extents import Registers, byte_runs
 from iga_deps.frontend.grammar import destination_of, is_arithmetic, operation_for, sources_of
+from iga_deps.frontend.lengths import with_legal_lengths
 from iga_deps.frontend.targets import label_numeric_targets
 from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.platform import Platform
@@ -36,7 +37,7 @@ from iga_deps.isa.instruction import (
     Instruction,
     Options,
 )
-from iga_deps.isa.opcodes import INLINE, Form
+from iga_deps.isa.opcodes import INLINE, Form, Spelling
 from iga_deps.isa.operands import Operand, Register
 from iga_deps.isa.swsb import Swsb
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
@@ -216,6 +217,8 @@ class KernelBuilder:
         dst = destination_of(operation, operands, channels)
         sources = sources_of(operation, operands, channels)
         made = Instruction(operation, guard, channels, first, condition, dst, sources, options)
+        if operation.form is Form.SEND and operation.spelling is Spelling.DESCRIPTORS:
+            made = with_legal_lengths(made, self.target)
         check_instruction(made, self.target)
         return made
 

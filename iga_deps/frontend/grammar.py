@@ -4,7 +4,6 @@ What passes here prints as text that parses back to the same instruction.
 """
 
 import re
-from functools import lru_cache
 from typing import Final, SupportsIndex
 
 from mypy_extensions import i64
@@ -38,11 +37,21 @@ from iga_deps.isa.types import UNTYPED
 from iga_deps.text.mnemonics import operation_named
 
 _INLINE: Final = Operation(INLINE, INLINE.name)
+_OPERATIONS: Final[dict[str, Operation]] = {}  # compiled code calls an lru_cache slowly
+_MOST_OPERATIONS: Final = 1024
 _SOURCE_MODIFIERS: Final = ("-", "~", "(abs)", "-(abs)")
 
 
-@lru_cache(maxsize=1024)
 def operation_for(mnemonic: str) -> Operation:
+    operation = _OPERATIONS.get(mnemonic)
+    if operation is None:
+        if len(_OPERATIONS) >= _MOST_OPERATIONS:
+            _OPERATIONS.clear()
+        operation = _OPERATIONS[mnemonic] = _parsed(mnemonic)
+    return operation
+
+
+def _parsed(mnemonic: str) -> Operation:
     if mnemonic == INLINE.name:
         return _INLINE
     # The scanner would stop at a `;` and skip a comment; neither belongs in a mnemonic.
@@ -218,7 +227,7 @@ def _descriptor(given: object) -> Operand:
 def _number(given: object, what: str) -> Operand:
     if isinstance(given, Immediate):
         if isinstance(given.value, int):
-            return given if given.type is UNTYPED else constant(given.value)
+            return constant(given.value)  # without its type or spelling
     elif isinstance(given, int) or isinstance(given, SupportsIndex):  # noqa: SIM101 (int is faster)
         return constant(given)
     raise _expected(what, given)
@@ -261,6 +270,8 @@ def _slot(given: object) -> Operand:
 
 def _sync_operand(given: object) -> Operand:
     if isinstance(given, Register) and not given.modifier:
+        return given
+    if isinstance(given, Immediate) and given.type is UNTYPED:
         return given
     return _number(given, "null(), token_set(...), an integer or a register")
 

@@ -37,6 +37,12 @@ _ADDRESS: Final = BANKS["a"]
 _SCALAR: Final = BANKS["s"]
 _SURFACES: Final = ["bti", "ss", "bss"]
 
+# What each modifier makes of the one that an operand already has.
+_NEGATED: Final = {"": "-", "-": "", "(abs)": "-(abs)", "-(abs)": "(abs)"}
+_ABSOLUTE: Final = dict.fromkeys(_NEGATED, "(abs)")
+_INVERTED: Final = {"": "~", "~": ""}
+_SATURATED: Final = {"": "(sat)", "(sat)": "(sat)"}
+
 # One slot for each hash. Sharing equal registers spares the garbage collector most of its work.
 _SLOTS: Final = 1 << 15
 _SHARED: Final[list[Register | None]] = [None] * _SLOTS
@@ -140,7 +146,7 @@ def _fitting(value: object, type: Type) -> int:
     """Signed or unsigned, as assemblers take either."""
     number = value if isinstance(value, int) else whole(value, f"a constant{type}")
     size: int = 64 if type is UNTYPED else int(type.bits)
-    if not -(1 << (size - 1)) <= number < 1 << size:
+    if (number if number >= 0 else 2 * ~number).bit_length() > size:
         raise IgaDepsError(f"{shown(value)} does not fit the {size} bits of a constant{type}")
     return number + 0  # True becomes 1
 
@@ -158,20 +164,20 @@ def token_set(*tokens: SupportsIndex) -> Immediate:
 
 
 def neg(source: Operand) -> Operand:
-    return _modified(source, "neg", {"": "-", "-": "", "(abs)": "-(abs)", "-(abs)": "(abs)"})
+    return _modified(source, "neg", _NEGATED)
 
 
 def absolute(source: Operand) -> Operand:
-    return _modified(source, "absolute", dict.fromkeys(("", "-", "(abs)", "-(abs)"), "(abs)"))
+    return _modified(source, "absolute", _ABSOLUTE)
 
 
 def invert(source: Operand) -> Operand:
     """`~`, for the sources of logical instructions."""
-    return _modified(source, "invert", {"": "~", "~": ""})
+    return _modified(source, "invert", _INVERTED)
 
 
 def sat(destination: Operand) -> Operand:
-    return _modified(destination, "sat", {"": "(sat)", "(sat)": "(sat)"})
+    return _modified(destination, "sat", _SATURATED)
 
 
 def _modified(operand: object, name: str, outcomes: dict[str, str]) -> Operand:
@@ -271,11 +277,10 @@ def address(
 
 def _bare(register: object) -> Register:
     """An address has no room for a type."""
-    if not isinstance(register, Register) or register.region is not None or register.modifier:
-        raise IgaDepsError(f"an address is made of whole registers, not of {shown(register)}")
-    if register.type is UNTYPED:
-        return register
-    return register.replace(UNTYPED, None, "")
+    if isinstance(register, Register) and register.region is None:
+        if not register.modifier and register.mme == OMITTED:
+            return register if register.type is UNTYPED else register.replace(UNTYPED, None, "")
+    raise IgaDepsError(f"an address is made of whole registers, not of {shown(register)}")
 
 
 def _offset_text(offset: object) -> str:

@@ -1,0 +1,54 @@
+"""`iga-deps usage`."""
+
+import argparse
+
+from iga_deps.api.usage import usage
+from iga_deps.cli.arguments import add_target_options
+from iga_deps.cli.console import FINE, FOUND, emit, emit_json
+from iga_deps.cli.explain import chosen_kernels
+from iga_deps.cli.settings import Settings
+from iga_deps.reports.usage_labels import ROLES
+
+USAGE = "[options] FILE"
+
+
+def estimates(text: str) -> list[tuple[str, int]]:
+    pairs = []
+    for item in text.split(","):
+        label, _, number = (part.strip() for part in item.partition("="))
+        if not label or not number.isdecimal():
+            raise argparse.ArgumentTypeError(f"expected LABEL=N, as in total=96, not {item!r}")
+        pairs.append((label, int(number)))
+    return pairs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path", metavar="FILE", help="assembly or machine code; - for standard input"
+    )
+    parser.add_argument(
+        "--estimate",
+        metavar="LABEL=N,...",
+        type=estimates,
+        action="extend",
+        default=[],
+        help=f"fail if more registers are touched; the labels are {', '.join(ROLES)} and total",
+    )
+    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
+    parser.add_argument("--format", choices=["text", "json"], default="text")
+    add_target_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = Settings(arguments)
+    if arguments.dump_config:
+        from iga_deps.cli.dump_config import dump_config
+
+        return dump_config(settings, [arguments.path])
+    kernels = chosen_kernels(settings.load(arguments.path), arguments.kernel)
+    reports = [usage(kernel, dict(arguments.estimate)) for kernel in kernels]
+    if arguments.format == "json":
+        emit_json(kernels=[each.as_json() for each in reports])
+    else:
+        emit("\n".join(f"{each}\n" for each in reports))
+    return FOUND if any(each.failed for each in reports) else FINE

@@ -1,0 +1,70 @@
+"""A kernel that is rebuilt through KernelBuilder gets the same annotations as its text."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import iga_deps
+from iga_deps.binary.fields import FieldArrays
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
+import replay
+
+SAMPLE = """
+top:
+(W&~f1.0.any) add (16|M16) (ne)f1.0 (sat)r10.0<1>:f -(abs)r2.0<1;1,0>:f 0x3F000000:f
+mad (16|M0) r8.0<1>:f r10.0<1;0>:f r6.0<8;1>:f r4.1<0>:f
+mov (8|M0) r[a0.2,32]<1>:f r[a0.4]<1,0>:f
+load.ugm.d32.a32 (16|M0) r20:1 ss[a0.2][r8:1]
+math.invm (8|M0) (eo)f0.0 r22.mme0:df r20.nomme:df r21.nomme:df
+(f0.0) goto (16|M0) end end
+send.ugm (16|M0) null r4 r22:1 0x0 0x04000584
+(f1.0) jmpi top
+end:
+"""
+
+
+def annotations(result):
+    steps = [(each.swsb, each.atomic, list(map(str, each.before))) for each in result.steps]
+    return steps, result.after_fields, result.labels
+
+
+def fields(result):
+    ahead = [field for step in result.steps for field in (*step.before_fields, step.field)]
+    return ahead + result.after_fields
+
+
+def assigned_rebuild(kernel):
+    """Checks the rebuilt kernel against `kernel`, which has no annotations."""
+    result = iga_deps.assign(replay.rebuild(replay.calls(kernel), kernel.target))
+    assert annotations(result) == annotations(iga_deps.assign(kernel)), kernel.path
+    return result
+
+
+def check_bits(result, platform, iga):
+    code = iga.assemble(platform, result.data)
+    assert FieldArrays(code, platform).read().tolist()[: len(fields(result))] == fields(result)
+
+
+def test_a_sample(iga64):
+    check_bits(assigned_rebuild(iga_deps.parse(SAMPLE, "xehpc")), "xehpc", iga64)
+
+
+def test_written_annotations_can_be_replayed():
+    kernel = iga_deps.assign(iga_deps.parse(SAMPLE, "xehpc")).kernel
+    rebuilt = replay.rebuild(replay.calls(kernel, annotations=True), "xehpc")
+    assert [each.swsb for each in rebuilt.instructions] == [e.swsb for e in kernel.instructions]
+    assert iga_deps.lint(rebuilt, strict=True) == []
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"])
+def test_the_corpus(corpus, platform, request):
+    iga = request.getfixturevalue("newer_iga64" if platform in ("mtl", "xe2") else "iga64")
+    paths = sorted(corpus.glob(f"*/{platform}/*.asm"))
+    assert paths
+    for path in paths:
+        (kernel,) = iga_deps.load(path)
+        result = assigned_rebuild(iga_deps.strip(kernel).kernel)
+        check_bits(result, platform, iga)
