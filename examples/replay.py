@@ -119,8 +119,9 @@ def _register(register: Register) -> Recipe:
     number, type = register.number, register.type.name
     if register.length != OMITTED:
         return op.payload, number if register.file is File.GRF else None, register.length
-    if register.mme != OMITTED and register.file is File.GRF:
-        return op.macro, number, type, None if register.mme == NO_MME else register.mme
+    if register.mme != OMITTED:
+        mme = None if register.mme == NO_MME else register.mme
+        return op.macro, number, type, mme, register.bank.name
     values = number, type, _given(register.sub), _shape(register.region)
     if register.file is File.GRF:
         return op.grf, *values

@@ -68,6 +68,9 @@ FORMS = {
         "bfn.(s0&~s2|s1&s2)", 8, *[grf(1, "ud")] * 4),
     "math.invm (8|M0) r20.mme0:df r10.nomme:df r11.nomme:df": call(
         "math.invm", 8, macro(20, "df", 0), macro(10, "df"), macro(11, "df")),
+    "madm (8|M0) acc0.mme1:df r10.nomme:df -r11.nomme:df r20.mme0:df": call(
+        "madm", 8, macro(0, "df", 1, "acc"), macro(10, "df"), neg(macro(11, "df")),
+        macro(20, "df", 0)),
     "dpas.8x8 (16|M0) r10:f null:f r20:hf r30.0:hf": call(
         "dpas.8x8", 16, X, null("f"), grf(20, "hf"), grf(30, "hf", 0)),
     "send.ugm (16|M0) null r4 r6:1 a0.2 0x4000584 {ExBSO}": call(

@@ -1,6 +1,7 @@
 """A kernel that is rebuilt through KernelBuilder gets the same annotations as its text."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -25,30 +26,34 @@ end:
 """
 
 
-def annotations(result):
-    steps = [(each.swsb, each.atomic, list(map(str, each.before))) for each in result.steps]
-    return steps, result.after_fields, result.labels
-
-
 def fields(result):
-    ahead = [field for step in result.steps for field in (*step.before_fields, step.field)]
-    return ahead + result.after_fields
+    found = []
+    for step in result.steps:
+        found += [*step.before_fields, step.field] if step.before else [step.field]
+    return found + result.after_fields
+
+
+def other_decisions(result):
+    inserted = [str(each) for step in result.steps for each in step.before]
+    return inserted, [step.atomic for step in result.steps], result.labels
 
 
 def assigned_rebuild(kernel):
-    """Checks the rebuilt kernel against `kernel`, which has no annotations."""
+    """The text and the fields, once checked against `kernel`, which has no annotations."""
     result = iga_deps.assign(replay.rebuild(replay.calls(kernel), kernel.target))
-    assert annotations(result) == annotations(iga_deps.assign(kernel)), kernel.path
-    return result
+    expected, found = iga_deps.assign(kernel), fields(result)
+    assert found == fields(expected), kernel.path
+    assert other_decisions(result) == other_decisions(expected), kernel.path
+    return result.data, found
 
 
-def check_bits(result, platform, iga):
-    code = iga.assemble(platform, result.data)
-    assert FieldArrays(code, platform).read().tolist()[: len(fields(result))] == fields(result)
+def check_bits(iga, platform, text, expected):
+    code = iga.assemble(platform, text)
+    assert FieldArrays(code, platform).read().tolist()[: len(expected)] == expected
 
 
 def test_a_sample(iga64):
-    check_bits(assigned_rebuild(iga_deps.parse(SAMPLE, "xehpc")), "xehpc", iga64)
+    check_bits(iga64, "xehpc", *assigned_rebuild(iga_deps.parse(SAMPLE, "xehpc")))
 
 
 def test_written_annotations_can_be_replayed():
@@ -64,7 +69,10 @@ def test_the_corpus(corpus, platform, request):
     iga = request.getfixturevalue("newer_iga64" if platform in ("mtl", "xe2") else "iga64")
     paths = sorted(corpus.glob(f"*/{platform}/*.asm"))
     assert paths
-    for path in paths:
-        (kernel,) = iga_deps.load(path)
-        result = assigned_rebuild(iga_deps.strip(kernel).kernel)
-        check_bits(result, platform, iga)
+    checks = []
+    with ThreadPoolExecutor(1) as pool:  # iga64 runs beside the next kernel's rebuild
+        for path in paths:
+            kernel = iga_deps.strip(iga_deps.load(path)[0]).kernel
+            checks.append(pool.submit(check_bits, iga, platform, *assigned_rebuild(kernel)))
+    for check in checks:
+        check.result()

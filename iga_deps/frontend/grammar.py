@@ -152,8 +152,8 @@ def _direct(operation: Operation, register: Register, position: i64, size: i64) 
         _check_modifier(register, register.modifier, position)
     if register.length != OMITTED:
         raise _expected("a register with a type", register)
-    if operation.is_math_macro != (register.mme != OMITTED) and register.file is File.GRF:
-        raise IgaDepsError("`macro` makes the GRFs of madm, math.invm and math.rsqtm, and no other")
+    if operation.is_math_macro != (register.mme != OMITTED) and register.file is not File.NULL:
+        raise IgaDepsError("`macro` makes the operands of madm, math.invm and math.rsqtm only")
     if register.region is None:
         return register
     if operation.form is Form.DPAS:

@@ -98,10 +98,13 @@ def null(type: str = "", region: Shape = None) -> Register:
     return shared_register(_NULL, 0, OMITTED, type_named(type), region_of(region))
 
 
-def macro(number: SupportsIndex, type: str, mme: SupportsIndex | None = None) -> Register:
-    """An operand of `madm`, `math.invm` or `math.rsqtm`: `r20.mme1:df`, or `r20.nomme:df`."""
+def macro(
+    number: SupportsIndex, type: str, mme: SupportsIndex | None = None, name: str = "r"
+) -> Register:
+    """An operand of `madm`, `math.invm` or `math.rsqtm`: `r20.mme1:df`, or `acc0.nomme:df`."""
     extra: i64 = NO_MME if mme is None else integer(mme, "the number of an mme", 0, 7)
-    return Register(GRF, integer(number, "a register number"), type=type_named(type), mme=extra)
+    plain = arf(name, number, type)
+    return Register(plain.bank, plain.number, type=plain.type, mme=extra)
 
 
 def indirect(
