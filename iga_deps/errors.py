@@ -48,6 +48,8 @@ class OperandError(IgaDepsError):
 
 def printable(text: str) -> str:
     """`text` at the same length, with nothing in it that a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else " " if c == "\t" else "?" for c in text)
 
 

@@ -34,7 +34,9 @@ def lint(
 class Repair:
     """The outcome of `fix`. `remaining` is what the linter says about `kernel`."""
 
-    def __init__(self, subject: Subject, data: bytes, changed: bool, remaining: list[Diagnostic]) -> None:
+    def __init__(
+        self, subject: Subject, data: bytes, changed: bool, remaining: list[Diagnostic]
+    ) -> None:
         self.subject = subject
         self.kernel = subject.kernel
         self.data = data

@@ -12,7 +12,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.nodes import ANY_KIND, EVERYTHING, Node
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.ops import FENCE, may_overwrite, surely_runs
+from iga_deps.deps.ops import FENCE, SEND, may_overwrite, surely_runs
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
 from iga_deps.isa.bits import lowest_bit
 
@@ -157,13 +157,13 @@ class Board:
             bit = rest & -rest
             rest ^= bit
             owner = self.owners[token]
-            if owner.kind & node.awaits or (owner.writes.summary & touched and _uses(node, owner)):
+            if owner.kind & node.awaits or (owner.writes.summary & touched and needs_result(node, owner)):
                 self.need_dst |= bit
                 continue
             if self.reading & bit and owner.reads.summary & changed and _clobbers(node, owner):
                 self.need_src |= bit
             if self.lagging & bit and owner.late.overlaps(node.overwrites):
-                self.need_cure |= bit
+                self.need_cure |= 0 if owner.kind & SEND == node.send_class else bit
 
     def has_needs(self) -> bool:
         return self.need_src | self.need_dst | self.need_cure != 0
@@ -240,6 +240,8 @@ class Board:
             return
         if owner.queue == before.queue and owner.queue != NO_QUEUE:
             self.freed_by[earlier] |= bit
+        if before.kind & SEND != owner.kind & SEND:
+            return
         if given > 1 or (given and self.passed_once >> earlier & 1):
             self.outrun_by[earlier] |= bit
         if given:
@@ -274,7 +276,7 @@ class Board:
         return f"<Board unfinished={self.unfinished:#x} reading={self.reading:#x}>"
 
 
-def _uses(node: Node, owner: Owner) -> bool:
+def needs_result(node: Node, owner: Owner) -> bool:
     writes = owner.writes
     return (
         writes.overlaps(node.check_reads)

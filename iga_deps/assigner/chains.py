@@ -106,6 +106,7 @@ def _close(kernel: Kernel, chain: list[Node], entered: set[int]) -> None:
         head.rewrites = head.rewrites.union(node.rewrites)
         head.settles = head.settles.union(node.settles)
         head.overwrites = head.overwrites.union(node.overwrites)
+        head.send_class &= node.send_class
         head.awaits |= node.awaits
         head.may_run = head.may_run or node.may_run
         head.leaves = head.leaves or (node.may_run and not head.holds)
@@ -121,6 +122,7 @@ def _make_follower(node: Node, previous: Node) -> None:
     node.settles = node.overwrites = EMPTY
     node.awaits = 0
     node.follows = True
+    node.forced = False
     node.closed = True
     node.counts = node.counts and node.pipe != previous.pipe  # vISA counts a block once
 

@@ -8,10 +8,11 @@ from mypy_extensions import i64
 from iga_deps.assigner.nodes import Node
 from iga_deps.deps.depset import ACCUMULATORS, FLAGS
 from iga_deps.deps.latency import FLAG_CYCLES, UNITS
-from iga_deps.isa.swsb import ALL, MAX_DISTANCE, PIPES, SRC
+from iga_deps.isa.swsb import ALL, PIPES, SRC
 
 CYCLE: Final = 16  # the cost of one cycle on the critical path; one off it costs 1
 _RING: Final = 128
+_HISTORY: Final = 8  # older instructions have finished by the top of a region
 _LONG_AGO: Final = 1 << 20
 
 # How `save` lays out the times that are still to come.
@@ -63,13 +64,16 @@ class Clock:
             return
         self.bound += saved[_SLACK]
         for pipe in range(self.pipes):
-            for back in range(MAX_DISTANCE):
+            for back in range(_HISTORY):
                 slot = _slot(pipe, self.counts[pipe] - back)
                 self.finish[slot] = now + saved[_FIRST_PIPE + pipe] - 2 * back
         for token in range(self.tokens):
             self.src_at[token] = now + saved[_FIRST_TOKEN + 3 * token]
             self.dst_at[token] = now + saved[_FIRST_TOKEN + 3 * token + 1]
             self.latency[token] = saved[_FIRST_TOKEN + 3 * token + 2]
+
+    def forget_slack(self, following: Node) -> None:
+        self.bound = self.now + following.tail
 
     def arrive(self, node: Node) -> None:
         """Set `node.issue` to its earliest, were it to wait for nothing."""

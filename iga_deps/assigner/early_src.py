@@ -9,7 +9,7 @@ from iga_deps.assigner.clock import Clock
 from iga_deps.assigner.nodes import Node
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.swsb import ALL, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
+from iga_deps.isa.swsb import ALL, DST, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
 from iga_deps.isa.syncs import dummy_read, sync_nop
 
 _DUMMY_CYCLES: Final = 12  # two moves and the wait for them
@@ -29,7 +29,7 @@ def cure(board: Board, clock: Clock, node: Node, grf_bytes: i64, price: i64) -> 
                 cost, later = clock.cost(node, clock.src_at[candidate]), candidate
         ready = max(clock.src_at[token], clock.now) + _DUMMY_CYCLES
         if clock.cost(node, ready) + 2 * price < cost and _may_prove(board, node, token, grf_bytes):
-            dummies += _dummies(board, clock, token, grf_bytes)
+            dummies += _dummies(board, clock, node, token, grf_bytes)
             clock.expect(node, ready)
         elif later >= 0:
             board.need_src |= 1 << later
@@ -43,13 +43,16 @@ def _may_prove(board: Board, node: Node, token: i64, grf_bytes: i64) -> bool:
     late = board.owners[token].late
     if node.forced or node.leaves or node.follows:
         return False
+    # The board has already seen the node's kept wait, which comes after the dummies.
+    if node.kept.use == DST and board.owners[node.kept.token].writes.overlaps(late):
+        return False
     return late.grfs(grf_bytes).bit_count() <= 2 and not board.is_written(late)
 
 
-def _dummies(board: Board, clock: Clock, token: i64, grf_bytes: i64) -> list[Instruction]:
+def _dummies(board: Board, clock: Clock, node: Node, token: i64, grf_bytes: i64) -> list[Instruction]:
     owner = board.owners[token]
     bit: i64 = 1 << token
-    first = swsb_of(NO_PIPE, 0, SRC, token) if board.reading & bit else NO_SWSB
+    first = swsb_of(NO_PIPE, 0, SRC, token) if board.reading & bit or node.kept else NO_SWSB
     inserted: list[Instruction] = []
     if clock.setter[token] < 0 or owner.is_shared:
         # On another path, an in-order instruction may have just written these registers.

@@ -14,7 +14,6 @@ from iga_deps.assigner.nodes import EVERYTHING, Node, need_of
 from iga_deps.assigner.program import Program
 from iga_deps.deps.depset import ACCUMULATORS, FLAGS, POSITIONS, DepSet
 from iga_deps.deps.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
-from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa import opcodes
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import MAX_TOKENS, PIPES
@@ -34,7 +33,9 @@ class Loop:
         self.start: Final = start
         self.end: Final = end
         self.parent: Final = parent
-        self.depth: Final[i64] = 1 if parent is None else parent.depth + 1
+        self.is_innermost = True
+        if parent is not None:
+            parent.is_innermost = False
         self.first_use: Final = vec[i64]([-1] * MAX_TOKENS)  # the first node to name each token
 
 
@@ -58,9 +59,18 @@ def find_loops(program: Program) -> list[Loop | None]:
     return around
 
 
-def estimate(program: Program) -> None:
+def estimate(program: Program, loops: list[Loop | None]) -> None:
     _price(program)
-    _measure_tails(program.nodes)
+    nodes = program.nodes
+    tails = _Tails(nodes)
+    for index in range(len(nodes) - 2, -1, -1):
+        tails.measure(nodes[index])
+        loop = loops[index]
+        if loop is not None and loop.start == index and loop.is_innermost:
+            # A second trip shows the urgency of what the next trip uses, such as a prefetch.
+            tails.tail += program.target.platform.latency.branch
+            for again in range(loop.end - 1, index - 1, -1):
+                tails.measure(nodes[again])
 
 
 def _price(program: Program) -> None:
@@ -89,34 +99,43 @@ def _price(program: Program) -> None:
             recent[op.pipe * _RING + (counts[op.pipe] & _RING - 1)] = node.index
 
 
-def _measure_tails(nodes: list[Node]) -> None:
-    # The tail of the nearest later node that touches, writes or reads each row of positions.
-    touching, writing, reading = _NO_TAILS[:], _NO_TAILS[:], _NO_TAILS[:]
-    next_in_unit = vec[i64]([0] * UNITS)
-    tail: i64 = -1
-    settled: i64 = _NEVER  # of the nearest later node that waits for everything
-    for index in range(len(nodes) - 2, -1, -1):
-        node = nodes[index]
-        tail += 1
-        if node.unit >= 0:
-            tail = max(tail, next_in_unit[node.unit] + node.busy)
+@final
+class _Tails:
+    """Goes through the nodes from the last to the first."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes: Final = nodes
+        self.tail: i64 = -1
+        # The tail of the nearest later node that touches, writes or reads each row of positions.
+        self.touching: Final = _NO_TAILS[:]
+        self.writing: Final = _NO_TAILS[:]
+        self.reading: Final = _NO_TAILS[:]
+        self.in_unit: Final = vec[i64]([0] * UNITS)
+        self.settling: i64 = _NEVER  # and of the nearest that waits for everything
+
+    def measure(self, node: Node) -> None:
+        tail = max(self.tail + 1, self._after_accesses(node))
         if node.consumer >= 0:
-            tail = max(tail, nodes[node.consumer].tail + node.dst_cycles)
-        if node.takes_token:
-            result = _latest(node.writes, touching, 0, POSITIONS)
-            tail = max(tail, _latest(node.reads, writing, 0, POSITIONS) + node.src_cycles)
-            tail = max(tail, (max(result, settled) if node.writes else result) + node.dst_cycles)
-        elif node.pipe != TOKEN:
-            tail = max(tail, _latest(node.writes, reading, FLAGS, ACCUMULATORS) + FLAG_CYCLES)
-        node.tail = tail
+            tail = max(tail, self.nodes[node.consumer].tail + node.dst_cycles)
         if node.unit >= 0:
-            next_in_unit[node.unit] = tail
+            tail = self.in_unit[node.unit] = max(tail, self.in_unit[node.unit] + node.busy)
+        self.tail = node.tail = tail
         if node.settles is EVERYTHING:
-            settled = tail
+            self.settling = tail
+        touching, writing, reading = self.touching, self.writing, self.reading
         for row in node.check_reads.rows:
             touching[row >> 32] = reading[row >> 32] = tail
         for row in node.check_writes.rows:
             touching[row >> 32] = writing[row >> 32] = tail
+
+    def _after_accesses(self, node: Node) -> i64:
+        if not node.takes_token:
+            return _latest(node.writes, self.reading, FLAGS, ACCUMULATORS) + FLAG_CYCLES
+        result = _latest(node.writes, self.touching, 0, POSITIONS)
+        if node.writes:
+            result = max(result, self.settling)
+        sources = _latest(node.reads, self.writing, 0, POSITIONS)
+        return max(result + node.dst_cycles, sources + node.src_cycles)
 
 
 def _latest(positions: DepSet, tails: vec[i64], start: i64, end: i64) -> i64:

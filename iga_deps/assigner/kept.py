@@ -13,7 +13,7 @@ def kept_pipe(target: Target, node: Node) -> i64:
     """The pipe in which a kept distance counts."""
     pipe = node.kept.pipe
     if target.strategy.single:
-        return NO_PIPE if pipe == NO_PIPE else ALL
+        return ALL if pipe == BARE else NO_PIPE
     if pipe == BARE:
         return target.trusted_bare_pipe(node.op.instruction)
     return pipe if pipe == ALL or pipe < target.mode.pipes else NO_PIPE

@@ -62,6 +62,7 @@ class Node(Access):
         self.rewrites = op.rewrites  # conflicts with pending writes in every pipe
         self.settles = EMPTY  # conflicts with every pending access
         self.overwrites = op.writes  # as rule E4 sees it
+        self.send_class: i64 = 0  # which spares the sends of its own class
         self.awaits: i64 = 0  # the kinds of pending instruction that have to finish
         self.awaits_pipes = False  # and whether every in-order instruction has to
         self.drains = False  # if it waits for a pipe at all, then with A@1

@@ -3,7 +3,7 @@
 from iga_deps.assigner.carriers import Carriers
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.distances import find_distances
-from iga_deps.assigner.estimates import estimate
+from iga_deps.assigner.estimates import estimate, find_loops
 from iga_deps.assigner.nodes import Node
 from iga_deps.assigner.offsets import pad_to_anchors
 from iga_deps.assigner.orders import keep_orders
@@ -19,7 +19,7 @@ from iga_deps.kernel.steps import Plan, Step
 def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
     program = Program(kernel, constraints)
     find_distances(program)
-    estimate(program)
+    estimate(program, find_loops(program))
     carriers = Carriers(kernel.target)
     plan = _place(program, carriers, 0)
     if not constraints.keeps_offsets or not kernel.anchors:

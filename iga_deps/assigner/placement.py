@@ -25,7 +25,7 @@ from iga_deps.deps.worklist import Worklist
 from iga_deps.assigner.tokens import TokenChooser, note_use
 from iga_deps.deps.depset import EMPTY, Collector
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
-from iga_deps.deps.payloads import grfs_given, late_grfs
+from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import (
@@ -33,7 +33,6 @@ from iga_deps.isa.swsb import (
     DST,
     INC,
     INT,
-    MAX_DISTANCE,
     NO_PIPE,
     NO_SWSB,
     PIPES,
@@ -66,6 +65,7 @@ class _Top:
         self.normal: Final = normal
         self.fused: Final = fused
         self.times = times
+        self.is_loop = False
 
 
 @final
@@ -98,6 +98,7 @@ class Placement:
         self.price: Final = min(
             max(self.nodes[0].tail * CYCLE // _PRICE_SHARE, _LEAST_PRICE), _MOST_PRICE
         )
+        self.repeated: Final = vec[i64]([0] * len(program.regions))
         self.top: i64 = 0  # the first node of the region at hand
         self.first_visit = True
 
@@ -134,9 +135,13 @@ class Placement:
             self.normal.join(top.normal)
             self.fused.join(top.fused)
         self.clock.load(vec[i64]() if top is None else top.times, self.nodes[region.start])
+        loop = self.loops[region.start]
+        if loop is not None and loop.start == region.start:
+            self.clock.forget_slack(self.nodes[region.start])  # only the first trip has it
         self.marks.clear(region.start)
         self.packer.last_sync = -1
         self.top = region.start
+        self.chooser.spreads = region.in_callee
         self.first_visit = self.work.visits[number] == 1
 
     def _join(self, edge: Exit) -> bool:
@@ -146,13 +151,32 @@ class Placement:
         if top is None:
             fused = Board(self.tokens) if self.program.fused else self.fused
             top = self.tops[edge.target] = _Top(Board(self.tokens), fused, times)
+        elif following.index < edge.end:  # most trips of a loop come this way
+            top.times = times
+        elif top.is_loop:
+            pass
         elif edge.falls_through:  # the likeliest way in, since a thread runs both arms
             blend(times, top.times, top.normal.unfinished & ~self.normal.unfinished)
             top.times = times
         else:
             blend(top.times, times, self.normal.unfinished)
+        if following.index < edge.end and not top.is_loop:
+            top.is_loop = True
+            self._repeat(edge.target, edge.end)
+        elif following.index > edge.end and self.first_visit:
+            self.chooser.note_bypass(following.index)
         grew = top.normal.join(self.normal)
         return (self.program.fused and top.fused.join(self.fused)) or grew
+
+    def _repeat(self, number: i64, end: i64) -> None:
+        """Place a loop's waits once more, now that the times of its last trip are known."""
+        regions = self.program.regions
+        while number < len(regions) and regions[number].start < end and not regions[number].is_hub():
+            if self.work.visits[number] != 1 or self.repeated[number]:
+                return
+            self.repeated[number] = 1
+            self.work.push(number)
+            number += 1
 
     def _step(self, node: Node) -> None:
         self._reset(node)
@@ -185,11 +209,15 @@ class Placement:
         ):
             node.sync_pipe, node.sync_distance = ALL, 1  # A3 asks for A@1 on the very neighbour
         if node.kind & DUMMY_READ:
-            self.normal.prove(self.normal.lagging_on(node.reads), node.reads)
+            read = dummy_grf(node.op, self.target.grf_bytes, self.collector)
+            self.normal.prove(self.normal.lagging_on(read), read)
         if node.takes_token:
             self._own(node)
         self.clock.issue(node)
         self.marks.issue(node)
+        loop = self.loops[node.index]
+        if loop is not None and loop.end == node.index + 1:
+            self.clock.forget_slack(self.nodes[loop.end])  # its tails count a second trip
 
     def _reset(self, node: Node) -> None:
         node.wait_pipe = node.sync_pipe = NO_PIPE
@@ -252,16 +280,22 @@ class Placement:
                 plain = 0
             if firm and count - firm < marks.firm_done[pipe]:
                 firm = 0
+            if node.distance and not node.leaves and node.wait_pipe in (pipe, ALL):
+                firm = 0 if node.distance <= firm else firm  # a kept wait serves its own node
             if plain or firm:
                 distance = min(plain, firm) if plain and firm else plain | firm
-                ready = clock.distance_ready(node, pipe, min(distance, MAX_DISTANCE))
+                ready = clock.distance_ready(node, pipe, distance)
                 wait = self.packer.new_wait(firm != 0, self._earliest(node, marks.barrier), ready)
                 wait.pipe, wait.stamp = pipe, count - distance + 1
                 clock.expect(node, ready)
 
     def _demand_drain(self, node: Node) -> None:
         firm = node.firm_needs != 0
-        if node.wait_pipe == ALL and node.distance == 1 and (node.holds or not firm):
+        if (
+            node.wait_pipe == ALL
+            and node.distance == 1
+            and (node.holds or not firm or not node.leaves)
+        ):
             return
         if self._follows_kept_drain(node):
             return
@@ -288,12 +322,15 @@ class Placement:
 
     def _demand_tokens(self, node: Node) -> None:
         normal, fused = self.normal, self.fused
-        if node.kind & DUMMY_READ:
+        if node.kind & DUMMY_READ and not node.op.instruction.only_waits():
             normal.need_src |= normal.lagging_on(node.reads) & normal.reading
         if node.use == INC:
             normal.need_dst |= self._plain_owner(normal, node.token)  # T6
             fused.need_dst |= self._plain_owner(fused, node.token)
         fused.need_dst |= fused.need_cure
+        if (node.use == SRC or node.use == DST) and not node.leaves:  # a kept wait, as above
+            fused.need_src &= ~fused.freed(1 << node.token)
+            fused.need_dst &= ~(1 << node.token) if node.use == DST else -1
         self._expect_needs(node)
         if normal.need_cure:
             self._cure(node)
@@ -414,7 +451,7 @@ class Placement:
         message = op.message
         late = EMPTY
         given: i64 = 0
-        if message is not None and message.uses_cache and self.target.send_early_src:
+        if message is not None and self.target.send_early_src:
             late = late_grfs(op, message, self.target.grf_bytes, self.collector)
             given = grfs_given(message)
         kind = node.kind

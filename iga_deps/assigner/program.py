@@ -23,6 +23,7 @@ from iga_deps.deps.ops import (
     ENDS_THREAD,
     EXECUTES,
     FENCE,
+    SEND,
     SLM_LOAD,
     SPECIAL,
     Op,
@@ -122,8 +123,7 @@ class Program:
             node.awaits |= SLM_LOAD  # E2
         if message.is_barrier:
             node.awaits |= SLM_LOAD  # O2
-        if message.uses_cache:
-            node.overwrites = EMPTY  # E4 spares the sends of the same class
+        node.send_class = node.kind & SEND
         if node.kind & ENDS_THREAD and target.eot_drain:
             node.drains = node.awaits_pipes = True  # E1
 

@@ -26,10 +26,14 @@ class Exit:
 
 @final
 class Region:
-    def __init__(self, start: i64) -> None:
+    def __init__(self, start: i64, in_callee: bool) -> None:
         self.start: Final = start
+        self.in_callee: Final = in_callee
         self.end = start
         self.exits: Final[list[Exit]] = []
+
+    def is_hub(self) -> bool:
+        return self.start == self.end
 
 
 def find_regions(graph: FlowGraph) -> list[Region]:
@@ -40,7 +44,7 @@ def find_regions(graph: FlowGraph) -> list[Region]:
     regions: list[Region] = []
     for block in blocks:
         if numbers[block.number] == len(regions):
-            regions.append(Region(block.start))
+            regions.append(Region(block.start, graph.inner[2 * block.number] != 0))
         regions[-1].end = block.end
     regions[-1].end += 1  # the node that stands for the end of the text
     hubs = _return_hubs(graph, regions, numbers)
@@ -101,7 +105,7 @@ def _return_hubs(graph: FlowGraph, regions: list[Region], numbers: vec[i64]) -> 
     for call in calls:
         hub = by_root.setdefault(_root(parents, call.callee), len(regions))
         if hub == len(regions):
-            regions.append(Region(0))
+            regions.append(Region(0, True))
         regions[hub].exits.append(Exit(0, numbers[call.number + 1], False))
     returning = [int(block.number) for block in blocks if block.returns]
     roots = [(number, _root(parents, number)) for number in returning]

@@ -6,9 +6,10 @@ and a gain if the wait is needed anyway, since a send has no other room for one.
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.board import Board
+from iga_deps.assigner.board import Board, needs_result
 from iga_deps.assigner.clock import CYCLE, Clock
 from iga_deps.assigner.estimates import Loop
 from iga_deps.assigner.nodes import Node
@@ -16,8 +17,15 @@ from iga_deps.isa.bits import lowest_bit
 
 # Memory can take longer than estimated. A token is beyond doubt after this many latencies.
 _DOUBT: Final = 3
-_DOUBT_DISCOUNT: Final = 4
-_STALE_OWNER: Final = 48 * CYCLE
+import os
+def _env(name: str, default: int) -> int:
+    return int(os.environ.get(name, default))
+_DOUBT_DISCOUNT: Final[i64] = _env("DD", 32)
+_STALE: Final[i64] = _env("STALE", 16)
+_STALE0: Final[i64] = _env("STALE0", 48)
+_LOOKAHEAD: Final = 64
+_BYPASS: Final[i64] = _env("BYP", 4)
+_BONUS: Final[i64] = _env("BONUS", 4)
 
 
 @final
@@ -28,6 +36,19 @@ class TokenChooser:
         self.fused: Final = fused
         self.tokens: Final = tokens
         self.branch_cycles: Final = branch
+        # A subroutine is walked after its callers, so it stays clear of what they have chosen.
+        self.spreads = False
+        self.last_chosen: Final = vec[i64]([0] * len(normal.owners))
+        # For each token, the farthest node that a branch has reached with the token pending.
+        self.bypassed_to: Final = vec[i64]([0] * len(normal.owners))
+
+    def note_bypass(self, target: i64) -> None:
+        rest = self.normal.unfinished | self.fused.unfinished
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            if self.normal.matters(token) or self.fused.matters(token):
+                self.bypassed_to[token] = max(self.bypassed_to[token], target)
 
     def choose(self, node: Node, loop: Loop | None, price: i64) -> i64:
         """The boards hold the needs of `node`, and `price` is that of a sync."""
@@ -41,14 +62,20 @@ class TokenChooser:
             cost: i64 = 0 if loop is None else self._next_trip_cost(node, token, loop)
             if unfinished >> token & 1:
                 cost += self._takeover_cost(node, token, price)
-            if best < 0 or cost < lowest:
+            if self.bypassed_to[token] > node.index:
+                cost += self._bypass_cost(node, token)
+            if best < 0 or cost < lowest or (cost == lowest and self._is_fresher(token, best)):
                 best, lowest = token, cost
+        self.last_chosen[best] = node.index + 1
         return best
+
+    def _is_fresher(self, token: i64, other: i64) -> bool:
+        return self.spreads and self.last_chosen[token] < self.last_chosen[other]
 
     def _takeover_cost(self, node: Node, token: i64, price: i64) -> i64:
         normal, fused, clock = self.normal, self.fused, self.clock
         bit: i64 = 1 << token
-        cost = self._stale_cost(normal, node, token) + self._stale_cost(fused, node, token) // 2
+        cost = self._stale_cost(normal, node, token) + self._stale_cost(fused, node, token)
         if (normal.need_dst | fused.need_dst) & bit and not node.atomic:
             return cost - price
         if not normal.unfinished & bit:  # only a dropped instruction has waited for it
@@ -59,16 +86,32 @@ class TokenChooser:
         wanted = normal.need_src | fused.need_src
         if wanted and not node.atomic and wanted & ~normal.freed(bit) == 0:
             return cost - price
-        return cost - price // 4 if normal.matters(token) else cost
+        is_free = clock.dst_at[token] <= node.issue
+        return cost - price // _BONUS if is_free and normal.matters(token) else cost
 
     def _stale_cost(self, board: Board, node: Node, token: i64) -> i64:
-        """An owner that is not retired makes its consumers wait for the new one too."""
+        """An owner that is not retired makes its next consumer wait for the new one too."""
         if not board.matters(token) or board.would_retire(token, node.op.lanes()):
             return 0
         owner = board.owners[token]
-        if not node.writes.covers(owner.writes):
-            return _STALE_OWNER
-        return _STALE_OWNER // 8 if board.reading >> token & 1 else 0
+        reads = owner.reads.summary if board.reading >> token & 1 else 0
+        nodes = self.clock.nodes
+        for index in range(node.index + 1, min(node.index + _LOOKAHEAD, len(nodes))):
+            later = nodes[index]
+            gap = node.tail - later.tail
+            if gap >= node.dst_cycles:
+                break
+            if later.may_run or board is self.normal:
+                if owner.writes.summary & later.touched() and needs_result(later, owner):
+                    return _STALE * (node.dst_cycles - gap)
+                if reads & later.changed() and owner.reads.overlaps(later.check_writes):
+                    return _STALE * max(node.src_cycles - gap, 0) + _STALE0
+        return _STALE0
+
+    def _bypass_cost(self, node: Node, token: i64) -> i64:
+        """After the join, a wait for the owner on the other path waits for this node too."""
+        gap = node.tail - self.clock.nodes[self.bypassed_to[token]].tail
+        return CYCLE * max(node.dst_cycles - gap, 0) // _BYPASS + max(_DOUBT * node.dst_cycles - gap, 0) // 16
 
     def _next_trip_cost(self, node: Node, token: i64, loop: Loop) -> i64:
         """Whatever names the token earlier in the loop will wait for this node on the next trip."""

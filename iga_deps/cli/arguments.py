@@ -36,14 +36,22 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-j", "--jobs", metavar="N", type=count, help="processes (default: as many as pay off)")
+    parser.add_argument(
+        "-j", "--jobs", metavar="N", type=count, help="processes (default: as many as pay off)"
+    )
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="files, folders, or - for standard input")
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="+", help="files, folders, or - for standard input"
+    )
     group = parser.add_mutually_exclusive_group()
-    group.add_argument("-o", "--output", metavar="OUT", help="write here instead of to standard output")
+    group.add_argument(
+        "-o", "--output", metavar="OUT", help="write here instead of to standard output"
+    )
     group.add_argument("--in-place", action="store_true", help="replace each file")
-    group.add_argument("--out-dir", metavar="DIR", help="write below DIR, keeping the layout of folders")
+    group.add_argument(
+        "--out-dir", metavar="DIR", help="write below DIR, keeping the layout of folders"
+    )
     parser.add_argument("--exclude", metavar="PATTERN", action="append", help="skip these files")
     add_jobs_option(parser)

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--binary", action="store_true", help="write machine code (needs libiga64)")
     add_switch(parser, "--keep", "honour the written tokens, waits and chains; add what is missing")
     add_switch(parser, "--fresh", "take neither orders nor offsets from the input's annotations")
-    parser.add_argument("--reserve-tokens", metavar="N,N", type=numbers, action="extend", help="never choose these")
+    parser.add_argument(
+        "--reserve-tokens", metavar="N,N", type=numbers, action="extend", help="never choose these"
+    )
     add_switch(parser, "--fragment", "any jump may later lead to unknown code: drain before it")
     add_switch(parser, "--serialize", "wait for everything everywhere, to rule the scoreboard out")
     parser.add_argument("--macros", choices=RULES, help="how to group dpas (default: auto)")
@@ -32,7 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     return rewrite_files(arguments, partial(_assigned, arguments.binary), arguments.binary)
 
 
-def _assigned(binary: bool, settings: Settings, path: str, kernel: Kernel) -> tuple[bytes, list[str]]:
+def _assigned(
+    binary: bool, settings: Settings, path: str, kernel: Kernel
+) -> tuple[bytes, list[str]]:
     result = assign(kernel, **settings.choices(path, kernel, _KEYS))
     doubt = platform_doubt(kernel.instructions, kernel.target)
     warnings = [f"{kernel.path}: warning: {doubt}"] if doubt else []

@@ -14,7 +14,9 @@ JSON_VERSION = 1
 
 def emit(result: str | bytes) -> None:
     """Write to standard output, as UTF-8 whatever the locale."""
-    data = memoryview(result.encode("utf-8", "surrogateescape") if isinstance(result, str) else result)
+    data = memoryview(
+        result.encode("utf-8", "surrogateescape") if isinstance(result, str) else result
+    )
     try:
         while data:
             data = data[os.write(1, data) :]

@@ -14,5 +14,6 @@ def unified_diff(path: str, old: bytes, new: bytes) -> bytes:
         difflib.unified_diff, io.BytesIO(old).readlines(), io.BytesIO(new).readlines(), name, name
     )
     return b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+        for line in lines
     )

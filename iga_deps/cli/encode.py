@@ -12,10 +12,16 @@ USAGE = "TEXT -p NAME [--class CLASS]"
 
 
 def add_field_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-p", "--platform", metavar="NAME", help="a platform, or your own FILE.toml")
+    parser.add_argument(
+        "-p", "--platform", metavar="NAME", help="a platform, or your own FILE.toml"
+    )
     parser.add_argument("--mode", metavar="NAME", help="the encode mode, by name or IGA's number")
     parser.add_argument(
-        "--class", dest="kind", choices=CLASS_NAMES, default="other", help="of the instruction (default: other)"
+        "--class",
+        dest="kind",
+        choices=CLASS_NAMES,
+        default="other",
+        help="of the instruction (default: other)",
     )
 
 

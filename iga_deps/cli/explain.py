@@ -21,9 +21,25 @@ def offset(text: str) -> int:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="FILE", help="assembly or machine code; - for standard input")
-    parser.add_argument("--line", metavar="N", type=count, action="append", default=[], help="only this line; may repeat")
-    parser.add_argument("--pc", metavar="OFFSET", type=offset, action="append", default=[], help="only this offset, such as 0x1a0")
+    parser.add_argument(
+        "path", metavar="FILE", help="assembly or machine code; - for standard input"
+    )
+    parser.add_argument(
+        "--line",
+        metavar="N",
+        type=count,
+        action="append",
+        default=[],
+        help="only this line; may repeat",
+    )
+    parser.add_argument(
+        "--pc",
+        metavar="OFFSET",
+        type=offset,
+        action="append",
+        default=[],
+        help="only this offset, such as 0x1a0",
+    )
     parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
     parser.add_argument("--format", choices=["text", "json", "html"], default="text")
     add_target_options(parser)

@@ -32,7 +32,9 @@ def read_input(path: str) -> bytes:
 class Inputs:
     """`files` maps each path to its name below the folder that it was found in."""
 
-    def __init__(self, paths: list[str], exclusions: Exclusions, binaries: bool, skip: str | None = None) -> None:
+    def __init__(
+        self, paths: list[str], exclusions: Exclusions, binaries: bool, skip: str | None = None
+    ) -> None:
         self.files: dict[str, str] = {}
         self.failures: list[IgaDepsError] = []
         self._binaries = binaries
@@ -59,9 +61,12 @@ class Inputs:
             folders[:] = sorted(
                 name
                 for name in folders
-                if not name.startswith(".") and os.path.realpath(os.path.join(folder, name)) != self._skip
+                if not name.startswith(".")
+                and os.path.realpath(os.path.join(folder, name)) != self._skip
             )
-            paths = (os.path.join(folder, name) for name in sorted(names) if not name.startswith("."))
+            paths = (
+                os.path.join(folder, name) for name in sorted(names) if not name.startswith(".")
+            )
             yield from filter(self._holds_kernels, paths)
 
     def _unreadable(self, error: OSError) -> None:

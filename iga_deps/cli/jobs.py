@@ -15,7 +15,9 @@ _BYTES_PER_PROCESS = 4 << 20  # less work than this does not pay for starting on
 _QUIET_SECONDS = 1.0
 
 
-def run_jobs(job: Callable[[str], Result], paths: list[str], processes: int | None) -> Iterator[Result]:
+def run_jobs(
+    job: Callable[[str], Result], paths: list[str], processes: int | None
+) -> Iterator[Result]:
     """The results in the order of `paths`, whatever the number of processes."""
     count = min(processes or _worthwhile(paths), len(paths))
     if count > 1 and STDIN not in paths:
@@ -57,4 +59,9 @@ def _collect_under_bar(results: Iterator[Any], done: int, total: int) -> list[An
 
 
 def failure_json(error: IgaDepsError, path: str) -> dict[str, Any]:
-    return {"path": error.path or path, "line": error.line, "column": error.column, "message": error.message}
+    return {
+        "path": error.path or path,
+        "line": error.line,
+        "column": error.column,
+        "message": error.message,
+    }

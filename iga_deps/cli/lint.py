@@ -62,7 +62,9 @@ def run(arguments: argparse.Namespace) -> int:
     # Where standard output carries text to be saved or applied, the report makes way.
     yields = arguments.diff or (arguments.fix and STDIN in inputs.files)
     if yields and arguments.format != "text":
-        raise IgaDepsError(f"--format {arguments.format} and the repaired text cannot share standard output")
+        raise IgaDepsError(
+            f"--format {arguments.format} and the repaired text cannot share standard output"
+        )
     job = _Job(settings, arguments, wants_colour(sys.stderr if yields else sys.stdout))
     failed = [_failure(error, error.path or "") for error in inputs.failures]
     total = _Outcome(FINE, Counter(), [], [], [], [], [])
@@ -99,15 +101,21 @@ def _take(total: _Outcome, outcome: _Outcome, yields: bool) -> _Outcome:
 
 def _failure(error: IgaDepsError, path: str) -> _Outcome:
     error.path = error.path or path
-    return _Outcome(BAD_INPUT, Counter(failed=1), [], [], [failure_json(error, path)], [error.render()], [])
+    return _Outcome(
+        BAD_INPUT, Counter(failed=1), [], [], [failure_json(error, path)], [error.render()], []
+    )
 
 
 def _summary(counts: Counter[str], is_diff: bool) -> str:
     found = [counted(counts[kind], kind) for kind in ("error", "warning", "note") if counts[kind]]
-    checked = f"{counted(counts['kernels'], 'kernel')} ({counted(counts['instructions'], 'instruction')})"
+    checked = (
+        f"{counted(counts['kernels'], 'kernel')} ({counted(counts['instructions'], 'instruction')})"
+    )
     lines = [f"Checked {checked}: {', '.join(found) or 'no errors'}."]
     if counts["edited"]:
-        lines.append(f"{'Would repair' if is_diff else 'Repaired'} {counted(counts['edited'], 'file')}.")
+        lines.append(
+            f"{'Would repair' if is_diff else 'Repaired'} {counted(counts['edited'], 'file')}."
+        )
     if counts["failed"]:
         lines.append(f"Could not check {counted(counts['failed'], 'path')}.")
     unseen = [

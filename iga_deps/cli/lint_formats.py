@@ -32,12 +32,18 @@ def _text(diagnostic: Json) -> str:
 def _sarif(kernels: list[Json], failures: list[Json]) -> Json:
     rules = [{"id": name, "shortDescription": {"text": text}} for name, text in RULES.items()]
     notifications = [
-        {"level": "error", "message": _message(each["message"]), "locations": [_location(each, each)]}
+        {
+            "level": "error",
+            "message": _message(each["message"]),
+            "locations": [_location(each, each)],
+        }
         for each in failures
     ]
     run = {
         "tool": {"driver": {"name": "iga-deps", "version": __version__, "rules": rules}},
-        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": notifications}],
+        "invocations": [
+            {"executionSuccessful": not failures, "toolExecutionNotifications": notifications}
+        ],
         "columnKind": "unicodeCodePoints",
         "results": [_result(kernel, each) for kernel in kernels for each in kernel["diagnostics"]],
     }
@@ -80,13 +86,17 @@ def _location(file: Json, place: Json) -> Json:
 
 
 def _github(kernels: list[Json], failures: list[Json]) -> list[str]:
-    commands = [_command("error", each["path"], each, "iga-deps", each["message"]) for each in failures]
+    commands = [
+        _command("error", each["path"], each, "iga-deps", each["message"]) for each in failures
+    ]
     for kernel in kernels:
         for each in kernel["diagnostics"]:
             if each["cause"] is None:
                 where = "" if each["line"] else f"{kernel['name']}, offset {each['pc']:#x}: "
                 level = "notice" if each["severity"] == "note" else each["severity"]
-                commands.append(_command(level, kernel["path"], each, each["rule"], where + _text(each)))
+                commands.append(
+                    _command(level, kernel["path"], each, each["rule"], where + _text(each))
+                )
     return commands
 
 

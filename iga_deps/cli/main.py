@@ -35,7 +35,9 @@ def _version() -> str:
     from iga_deps import __version__
     from iga_deps.isa import swsb
 
-    return f"iga-deps {__version__} ({'interpreted' if swsb.__file__.endswith('.py') else 'compiled'})"
+    return (
+        f"iga-deps {__version__} ({'interpreted' if swsb.__file__.endswith('.py') else 'compiled'})"
+    )
 
 
 def _choose_command(arguments: list[str]) -> NoReturn:

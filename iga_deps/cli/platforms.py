@@ -12,7 +12,9 @@ USAGE = "[NAME]"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", nargs="?", help="print this one, as a file that -p accepts")
+    parser.add_argument(
+        "name", metavar="NAME", nargs="?", help="print this one, as a file that -p accepts"
+    )
     parser.add_argument("--format", choices=["text", "json"], default="text")
 
 
@@ -24,7 +26,11 @@ def run(arguments: argparse.Namespace) -> int:
     elif name is None:
         emit(_overview(platforms))
     else:
-        emit(read_file(name) if name.lower().endswith(".toml") else builtin_texts()[platforms[0].name])
+        emit(
+            read_file(name)
+            if name.lower().endswith(".toml")
+            else builtin_texts()[platforms[0].name]
+        )
     return FINE
 
 
@@ -41,5 +47,8 @@ def _overview(platforms: list[Platform]) -> str:
     lines += ["", "Workarounds, for --with and --without:"]
     for name, meaning in WORKAROUNDS.items():
         users = ", ".join(platform.name for platform in platforms if name in platform.workarounds)
-        lines += [f"  {name:<18} {meaning}", f"  {'':<18} {'on for ' + users if users else 'off by default'}"]
+        lines += [
+            f"  {name:<18} {meaning}",
+            f"  {'':<18} {'on for ' + users if users else 'off by default'}",
+        ]
     return "\n".join(lines) + "\n"

@@ -57,7 +57,9 @@ def _outputs(arguments: argparse.Namespace, files: dict[str, str], binary: bool)
 
 
 class _Job:
-    def __init__(self, settings: Settings, rewrite: Rewrite, outputs: dict[str, str], makes_folders: bool) -> None:
+    def __init__(
+        self, settings: Settings, rewrite: Rewrite, outputs: dict[str, str], makes_folders: bool
+    ) -> None:
         self.settings = settings
         self.rewrite = rewrite
         self.outputs = outputs

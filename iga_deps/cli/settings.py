@@ -69,7 +69,9 @@ def _nearest_configuration(folder: str) -> Configuration | None:
 class Settings:
     def __init__(self, arguments: argparse.Namespace) -> None:
         given = {key.replace("_", "-"): value for key, value in vars(arguments).items()}
-        self.options = Layer("the command line", {k: given.get(k) for k in (*TARGET_KEYS, *DEFAULTS)})
+        self.options = Layer(
+            "the command line", {k: given.get(k) for k in (*TARGET_KEYS, *DEFAULTS)}
+        )
         self.config_path: str | None = arguments.config
 
     def configuration(self, path: str) -> Configuration | None:
@@ -91,7 +93,11 @@ class Settings:
         return kernels_in(read_input(path), name, self.request(path))
 
     def choices(
-        self, path: str, kernel: Kernel, keys: tuple[str, ...], origins: dict[str, str] | None = None
+        self,
+        path: str,
+        kernel: Kernel,
+        keys: tuple[str, ...],
+        origins: dict[str, str] | None = None,
     ) -> dict[str, Any]:
         """The values of `keys` for one kernel, as keyword arguments."""
         layers = self.request(path).layers(kernel.name, [])

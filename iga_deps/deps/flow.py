@@ -20,7 +20,8 @@ NO_CALL: Final = -2
 # Where an instruction stands towards divergent code (rule F1).
 CONVERGENT: Final = 0
 BORDER: Final = 1  # the branch that opens or closes it, or its target: it may count as either
-DIVERGENT: Final = 2
+LATCH: Final = 2  # inside by the letter, but may run: a backward branch, or a callee that is an entry
+DIVERGENT: Final = 3
 
 
 @final
@@ -37,6 +38,7 @@ class Block:
         self.jip: i64 = UNSEEN
         self.uip: i64 = UNSEEN
         self.callee: i64 = NO_CALL
+        self.comes_back = False  # its call can return
         self.returns = False
         self.continued = False  # some `cont` leads to its `while`
         self.leaves = False  # it can branch to unseen code
@@ -61,6 +63,7 @@ class FlowGraph:
         self.outer: Final = vec[u8]([0] * (2 * len(self.blocks)))
         self.inner: Final = vec[u8]([0] * (2 * len(self.blocks)))
         self.unseen_callee: Final = vec[u8]([0] * len(self.blocks))
+        self._find_returning_calls()
         self._find_entries()
 
     def reached(self, node: i64) -> bool:
@@ -116,15 +119,16 @@ class FlowGraph:
         """`successors`, and the return from a call."""
         nodes = self.successors(node)
         block = self.blocks[node >> 1]
-        if block.calls() and not block.predicated:
+        if block.comes_back and not block.predicated:
             nodes.append(2 * block.number + 2)
         return nodes
 
     def divergence(self) -> vec[u8]:
-        """`CONVERGENT`, `BORDER` or `DIVERGENT` for each instruction."""
+        """`CONVERGENT`, `BORDER`, `LATCH` or `DIVERGENT` for each instruction."""
         count = len(self.instructions)
         surely = vec[i64]([0] * (count + 2))
         possibly = vec[i64]([0] * (count + 2))
+        latches: list[int] = []
         for jump in self.jumps:
             branch = self.instructions[jump.index].operation.opcode
             first, last = min(jump.jip, jump.uip), max(jump.jip, jump.uip)
@@ -132,11 +136,13 @@ class FlowGraph:
                 continue
             _cover(possibly, min(first, jump.index), max(last, jump.index) + 1)
             if branch is not opcodes.HALT and branch is not opcodes.BRC:
+                latches += [jump.index] if first <= jump.index else []
                 _cover(surely, first, jump.index)
                 _cover(surely, jump.index + 1, last)
         for block in self.blocks:
             if self.inner[2 * block.number] or self.inner[2 * block.number + 1]:
                 shared = self.outer[2 * block.number] or self.outer[2 * block.number + 1]
+                latches += range(block.start, block.end) if shared else []
                 _cover(possibly if shared else surely, block.start, block.end)
             elif self.unseen_callee[block.number]:
                 _cover(possibly, block.start, block.end)
@@ -148,11 +154,41 @@ class FlowGraph:
             possible += possibly[index]
             if sure or possible:
                 states[index] = DIVERGENT if sure else BORDER
+        for index in latches:
+            states[index] = max(states[index], LATCH)
         return states
 
     def _starts_with_while(self, number: i64) -> bool:
         block = self.blocks[number]
-        return block.branch is opcodes.WHILE and block.end == block.start + 1
+        before = self.instructions[block.start : block.end - 1]
+        return block.branch is opcodes.WHILE and all([each.only_waits() for each in before])
+
+    def _find_returning_calls(self) -> None:
+        """Works backward from each `ret`. A call is passed once its callee is known to return."""
+        calls = [block for block in self.blocks if block.calls()]
+        if not calls:
+            return
+        sources: list[list[int]] = [[] for _ in range(2 * len(self.blocks))]
+        for node in range(len(sources)):
+            for successor in self.successors(node):
+                sources[successor].append(node)
+        waiting: dict[int, list[Block]] = {}
+        for call in calls:
+            call.comes_back = call.callee == UNSEEN
+            waiting.setdefault(2 * call.callee, []).append(call)
+            waiting.setdefault(2 * call.number + 2, []).append(call)
+        stack = [node for node in range(len(sources)) if self.blocks[node >> 1].returns]
+        returning: set[int] = set()
+        while stack:
+            node = stack.pop()
+            if node in returning:
+                continue
+            returning.add(node)
+            stack += sources[node]
+            for call in waiting.get(node, ()):
+                call.comes_back = call.comes_back or 2 * call.callee in returning
+                if call.comes_back and 2 * call.number + 2 in returning:
+                    stack += [2 * call.number, 2 * call.number + 1]
 
     def _find_entries(self) -> None:
         """The first block, then again and again the first that no path has reached."""

@@ -21,7 +21,9 @@ EXECUTES: Final = 1  # anything but sync, nop and illegal
 ACCESSES: Final = 2  # has a footprint
 SPECIAL: Final = 4  # A3
 WIDE: Final = 8  # has a 64-bit operand, where that reorders writes (D3)
-SEND: Final = 16
+CACHE_SEND: Final = 16  # the two classes of rule E4
+OTHER_SEND: Final = 1024
+SEND: Final = CACHE_SEND | OTHER_SEND
 FENCE: Final = 32
 SLM_LOAD: Final = 64
 BARRIER: Final = 128
@@ -73,6 +75,8 @@ class Op:
 
 def lanes_of(instruction: Instruction) -> i64:
     guard = instruction.guard
+    if instruction.operation.form is Form.SYNC:
+        return _NO_MASK  # it has no channels to lose
     lanes = guard.predicate << _PREDICATE_SHIFT | instruction.size << 6 | instruction.offset
     return lanes | _NO_MASK if guard.no_mask else lanes
 
@@ -145,10 +149,10 @@ def _is_special_register(operand: Operand | None) -> bool:
 
 
 def _message_kind(instruction: Instruction, message: Message) -> i64:
-    kind: i64 = SEND
+    kind: i64 = CACHE_SEND if message.uses_cache else OTHER_SEND
     if message.is_fence:
         kind |= FENCE
-    elif message.is_slm and message.dst.length != 0:
+    if message.is_slm and message.dst.length != 0:
         kind |= SLM_LOAD
     if message.is_barrier:
         kind |= BARRIER

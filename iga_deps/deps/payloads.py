@@ -31,3 +31,10 @@ def late_grfs(op: Op, message: Message, grf_bytes: i64, out: Collector) -> DepSe
         out.add((end - taken) * grf_bytes, end * grf_bytes)
         wanted -= taken
     return out.take()
+
+
+def dummy_grf(op: Op, grf_bytes: i64, out: Collector) -> DepSet:
+    """The whole register of which a dummy reads the first bytes."""
+    start = op.reads.rows[0] >> 32 << 5 if op.reads else 0
+    out.add(start, start + grf_bytes if op.reads else start)
+    return out.take()

@@ -4,7 +4,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.flow import DIVERGENT
+from iga_deps.deps.flow import LATCH
 from iga_deps.isa import opcodes
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.swsb import DST, NO_SWSB, SRC, USE_SUFFIXES, UNUSED
@@ -63,7 +63,7 @@ def _error_level(subject: Subject, points: list[Point]) -> list[Finding]:
 
 
 def _strict_levels(subject: Subject) -> list[int]:
-    drops = subject.target.fused_eu and DIVERGENT in subject.graph.divergence()
+    drops = subject.target.fused_eu and max(subject.graph.divergence(), default=0) >= LATCH
     return [STRICT_LEVEL, FUSED_LEVEL] if drops else [STRICT_LEVEL]
 
 
@@ -121,7 +121,9 @@ def _needless(subject: Subject) -> list[Finding]:
     return findings
 
 
-def _needless_finding(subject: Subject, uses: WaitUses, index: int, idle: list[tuple[int, str]]) -> Finding:
+def _needless_finding(
+    subject: Subject, uses: WaitUses, index: int, idle: list[tuple[int, str]]
+) -> Finding:
     names = " and ".join([f"`{text}`" for _, text in idle])
     wait = idle[0][0]
     cover = uses.covered_by.get(wait, -1)

@@ -106,7 +106,9 @@ def respelled(subject: Subject, index: i64, token: i64 = -1) -> Cure:
     return with_waits(subject, index, base, need)
 
 
-def _with_distance(subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64) -> Swsb | None:
+def _with_distance(
+    subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64
+) -> Swsb | None:
     if swsb.distance:
         written = distance_pipe(subject, index, swsb, False)
         if written != NO_PIPE:

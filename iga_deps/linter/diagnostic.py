@@ -53,10 +53,16 @@ class Diagnostic:
         self._spare: Final = spare
         self.rule: Final = RULE_NAMES[finding.rule]
         self.severity: Final = (
-            "error" if finding.is_error() else "note" if finding.rule == NEEDLESS_WAIT else "warning"
+            "error"
+            if finding.is_error()
+            else "note"
+            if finding.rule == NEEDLESS_WAIT
+            else "warning"
         )
         self.place: Final = Place(kernel, finding.index)
-        self.producer: Final = None if finding.producer == NOBODY else Place(kernel, finding.producer)
+        self.producer: Final = (
+            None if finding.producer == NOBODY else Place(kernel, finding.producer)
+        )
         self.via: Final = None if finding.via == NOBODY else Place(kernel, finding.via)
         # The diagnostic whose cure would cure this one too.
         self.cause: Diagnostic | None = None

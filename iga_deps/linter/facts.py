@@ -89,7 +89,13 @@ class Fact:
         if self.pipe >= 0:
             return shape, self.stamp, self.rival_stamp, self.shadow
         lanes = (op.lanes() << 8 | op.queue() + 1) << 8 | self.token + 1
-        return shape | (3 if self.is_part else self.given), lanes, self.freed_by, self.outrun_by, self.shadow
+        return (
+            shape | (3 if self.is_part else self.given),
+            lanes,
+            self.freed_by,
+            self.outrun_by,
+            self.shadow,
+        )
 
     def __repr__(self) -> str:
         state = f"stamp {self.stamp}" if self.pipe >= 0 else f"token {self.token}"

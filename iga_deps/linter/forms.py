@@ -17,11 +17,13 @@ from iga_deps.isa.swsb import (
     INC,
     NO_PIPE,
     NO_SWSB,
+    SCALAR,
     SET,
     SRC,
     UNUSED,
     Swsb,
 )
+from iga_deps.kernel.kernel import UNSEEN
 from iga_deps.linter.findings import (
     BROKEN_MACRO,
     ERROR_LEVEL,
@@ -47,6 +49,7 @@ class FormCheck:
         self.level: Final[i64] = STRICT_LEVEL if strict else ERROR_LEVEL
         self.ops: Final = subject.ops(strict)
         self.findings: Final[list[Finding]] = []
+        self.branched_to: set[int] | None = None
         self.required: Final[set[int]] = set()  # the waits that these rules ask for
 
     def run(self) -> list[Finding]:
@@ -74,7 +77,8 @@ class FormCheck:
         instruction = op.instruction
         swsb = self.subject.swsb(index)
         field = target.field_format(instruction)
-        if not field.holds(swsb.pipe, swsb.use):
+        lone_scalar = swsb.pipe == SCALAR and swsb.use == UNUSED and field.kind == SEND_CLASS
+        if lone_scalar or not field.holds(swsb.pipe, swsb.use):
             if not self._is_tolerated(swsb, field.kind):
                 self._report(ILLEGAL_ANNOTATION, index, field.refusal(swsb))
             elif self.strict:
@@ -117,7 +121,9 @@ class FormCheck:
             index = indices[position]
             if fault != READS_A_RESULT:
                 previous = indices[max(position - 1, 0)]
-                self._report(BROKEN_MACRO, index, f"this dpas cannot be in its macro: {fault}", previous)
+                self._report(
+                    BROKEN_MACRO, index, f"this dpas cannot be in its macro: {fault}", previous
+                )
                 continue
             producer = indices[unready_producer(macro, position, target, self.strict)]
             finding = self._report(READ_AFTER_WRITE, index, "", producer)
@@ -146,28 +152,45 @@ class FormCheck:
         following = self.ops[index + 1]
         swsb = self.subject.swsb(index + 1)
         instruction = following.instruction
-        claims = swsb.use == SET and (following.pipe == TOKEN or instruction.operation.form is Form.SYNC)
+        claims = swsb.use == SET and (
+            following.pipe == TOKEN or instruction.operation.form is Form.SYNC
+        )
         if swsb.token == token and (swsb.use == DST or claims):
             self.required.add(wait_id(index + 1, TOKEN_PART))
         elif instruction.operation.function == "allwr" and instruction.listed_tokens() >> token & 1:
             self.required.update((wait_id(index + 1, token), wait_id(index + 1, ALL_TOKENS_PART)))
         else:
-            reason = "a fence without a destination has to be waited for by the very next instruction"
+            reason = (
+                "a fence without a destination has to be waited for by the very next instruction"
+            )
             self._report(UNWAITED_FENCE, index + 1, reason, index).need.dst = 1 << token
 
     def _check_special(self, index: i64) -> None:
-        """A3."""
-        instructions = self.subject.instructions
+        """A3. A neighbour has to be one on every path."""
+        kernel = self.subject.kernel
+        instructions = kernel.instructions
+        if self.branched_to is None:
+            self.branched_to = {
+                int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)
+            }
         after_sync = index > 0 and instructions[index - 1].operation.form is Form.SYNC
+        after_sync = after_sync and index not in self.branched_to
         if not self._has_drain(index) and not (after_sync and self._has_drain(index - 1)):
             reason = "an instruction that names a special register has to wait for every pipe"
             self._report(MISSING_DRAIN, index, reason).need.add_distance(ALL, 1)
-        following = index + 1
-        while following < len(instructions) and instructions[following].operation.form is Form.ILLEGAL:
-            following += 1
-        if following < len(instructions) and not self._has_drain(following):
-            reason = "the instruction after one that names a special register has to wait for every pipe"
-            self._report(MISSING_DRAIN, following, reason, index).need.add_distance(ALL, 1)
+        neighbours = {int(index + 1)}
+        if instructions[index].operation.form is Form.BRANCH:
+            jump = kernel.jump_at(index)
+            neighbours.update([int(place) for place in (jump.jip, jump.uip) if place != UNSEEN])
+        for following in neighbours:
+            while (
+                following < len(instructions)
+                and instructions[following].operation.form is Form.ILLEGAL
+            ):
+                following += 1
+            if following < len(instructions) and not self._has_drain(following):
+                reason = "the instruction after one that names a special register has to wait for every pipe"
+                self._report(MISSING_DRAIN, following, reason, index).need.add_distance(ALL, 1)
 
     def _has_drain(self, index: i64) -> bool:
         swsb = self.subject.swsb(index)

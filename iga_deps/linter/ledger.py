@@ -63,7 +63,9 @@ class Ledger:
         if finding is None:
             finding = self.findings[finding_key(index, rule)] = Finding(rule, self.level, index)
             finding.root = root
-        if finding.producer == NOBODY or _nearness(fact.producer, index) > _nearness(finding.producer, index):
+        if finding.producer == NOBODY or _nearness(fact.producer, index) > _nearness(
+            finding.producer, index
+        ):
             finding.producer, finding.shared, finding.via = fact.producer, shared, fact.via
         if len(finding.producers) < _MOST_NAMED and fact.producer not in finding.producers:
             finding.producers.append(fact.producer)

@@ -37,21 +37,43 @@ class Pending:
         self.has_thinned = False
 
     def load(self, facts: list[Fact]) -> None:
+        uses = self.uses
+        if uses is not None:
+            facts = [fact for fact in facts if not uses.is_spent(fact)]
         self.in_order = [fact for fact in facts if fact.pipe >= 0]
         self.owners = [fact for fact in facts if fact.pipe < 0]
         for pipe in range(PIPES):
             self.counts[pipe] = 0
         if len(self.in_order) > CROWD:
-            self.in_order = thinned(self.in_order)
+            self.in_order = thinned(self._without_old_shadows(self.in_order))
         self.most_in_order = 2 * len(self.in_order) + CROWD
         self.most_owners = CROWD
         self._thin_owners()
 
     def _thin_owners(self) -> None:
         if len(self.owners) > self.most_owners:
-            self.owners = thinned(self.owners)
+            self.owners = thinned(self._without_old_shadows(self.owners))
             self.most_owners = 2 * len(self.owners) + CROWD
             self.has_thinned = True
+
+    def _without_old_shadows(self, facts: list[Fact]) -> list[Fact]:
+        """Shadows never stand in for each other, so their number needs a bound of its own."""
+        uses = self.uses
+        if uses is None:
+            return facts
+        waits = sorted({int(fact.shadow) for fact in facts if not uses.is_spent(fact)})
+        oldest = waits[-CROWD] if len(waits) > CROWD else NOBODY
+        for fact in facts:
+            if NOBODY < fact.shadow < oldest:
+                uses.give_up(fact)
+        return [f for f in facts if not uses.is_spent(f) and not NOBODY < f.shadow < oldest]
+
+    def drop_spent_shadows(self) -> None:
+        uses = self.uses
+        if uses is not None and uses.has_news:
+            uses.has_news = False
+            self.in_order = [fact for fact in self.in_order if not uses.is_spent(fact)]
+            self.owners = [fact for fact in self.owners if not uses.is_spent(fact)]
 
     def leave(self, branch: i64, keeps_in_order: bool) -> list[Fact]:
         """The facts as the next block sees them. `branch` is the one taken, or `NOBODY`."""
@@ -162,7 +184,11 @@ class Pending:
         owners: list[Fact] = []
         bit: i64 = 1 << token
         strict = self.hazards.strict
-        stayers = [f for f in self.owners if f.token == token and not surely_runs(lanes, f.op.lanes())] if strict else []
+        stayers = (
+            [f for f in self.owners if f.token == token and not surely_runs(lanes, f.op.lanes())]
+            if strict
+            else []
+        )
         for fact in self.owners:
             rest: Fact | None = fact
             if not stayers or self._is_claimed(fact, token, lanes):
@@ -177,7 +203,10 @@ class Pending:
             return surely_runs(lanes, fact.op.lanes())
         for owner in self.owners:
             if owner.token == token and surely_runs(lanes, owner.op.lanes()):
-                if surely_runs(owner.op.lanes(), fact.op.lanes()) and owner.op.queue() == fact.op.queue():
+                if (
+                    surely_runs(owner.op.lanes(), fact.op.lanes())
+                    and owner.op.queue() == fact.op.queue()
+                ):
                     return True
         return False
 
@@ -185,7 +214,7 @@ class Pending:
         """`op` joins its queue and its class behind the pending owners (T3, E4)."""
         bit: i64 = 0 if token == NO_TOKEN else 1 << token
         message = op.message
-        given = grfs_given(message) if message is not None and message.uses_cache else 0
+        given = grfs_given(message) if message is not None else 0
         lanes = op.lanes()
         owners = self.owners
         for position in range(len(owners)):
@@ -193,12 +222,17 @@ class Pending:
             if fact.reads is EMPTY and fact.late is EMPTY:
                 continue
             earlier = fact.op.lanes()
-            runs = surely_runs(lanes, earlier) if self.hazards.strict else probably_runs(lanes, earlier)
+            runs = (
+                surely_runs(lanes, earlier)
+                if self.hazards.strict
+                else probably_runs(lanes, earlier)
+            )
             frees = runs and self.hazards.in_one_queue(fact.op, op) and bit & ~fact.freed_by != 0
-            if frees or (given and fact.late is not EMPTY):
+            passes = given > 0 and fact.late is not EMPTY and fact.op.kind & op.kind & SEND != 0
+            if frees or passes:
                 fact = owners[position] = fact.copy()
                 fact.freed_by |= bit if frees else 0
-                if given and fact.late is not EMPTY:
+                if passes:
                     fact.given = min(fact.given + given, 2)
                     fact.outrun_by |= bit if runs and fact.given == 2 else 0
 

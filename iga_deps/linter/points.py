@@ -45,7 +45,7 @@ def find_points(graph: FlowGraph, channels: bool) -> list[Point]:
             nodes = [2 * number for number in graph.channel_successors(block.number)]
         edges[key] = [key - node + each for each in nodes]
         stack += edges[key]
-        if block.calls():
+        if block.comes_back:
             stack.append(key - node + 2 * block.number + 2)
         if block.callee >= 0:
             stack.append((block.callee + 1) * size + 2 * block.callee)
@@ -69,5 +69,5 @@ def _link(graph: FlowGraph, edges: dict[int, list[int]], size: i64) -> list[Poin
         if point.block.callee >= 0:
             callee = point.callee = homes[point.block.callee + 1]
             callee.callers.append(number)
-            point.after_call = numbers[key - key % count + 2 * int(point.block.number) + 2]
+            point.after_call = numbers.get(key - key % count + 2 * int(point.block.number) + 2, -1)
     return points

@@ -85,7 +85,10 @@ class _Repair:
     def add_waits(self, index: i64, need: Need) -> None:
         cure = cure_for(self.subject, index, need)
         if cure.before and cure.index <= self.frugal_until:
-            cure = self._without_insertion(cure.index, moved_up(self.subject, need, cure.index, index)) or cure
+            cure = (
+                self._without_insertion(cure.index, moved_up(self.subject, need, cure.index, index))
+                or cure
+            )
         self._apply(cure)
 
     def _without_insertion(self, index: i64, need: Need) -> Cure | None:

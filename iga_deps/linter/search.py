@@ -93,7 +93,8 @@ class Search:
                 own.via = fact.via
                 returning.append(own)
         self._add(callee.entry, entering)
-        self._add(point.after_call, returning)
+        if point.block.comes_back:
+            self._add(point.after_call, returning)
 
     def _return(self, home: Subroutine, facts: list[Fact]) -> None:
         returned = self._summary(home).returned

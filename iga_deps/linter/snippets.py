@@ -21,7 +21,9 @@ def render(diagnostics: list[Diagnostic], colour: bool) -> list[str]:
         if leader is not diagnostic:
             echoes.setdefault(leader, []).append(diagnostic)
     return [
-        _Snippet(each, colour).text(echoes.get(each, [])) for each in diagnostics if each.cause is None
+        _Snippet(each, colour).text(echoes.get(each, []))
+        for each in diagnostics
+        if each.cause is None
     ]
 
 
@@ -45,10 +47,16 @@ class _Snippet:
         for position, (place, mark, label) in enumerate(marks):
             shown, start, width = _excerpt(place)
             style = self.own_style if mark == "^" else _CONTEXT
-            lines.append(f"{self.paint(gutters[position].rjust(len(margin)) + ' |', _CONTEXT)} {shown}")
+            lines.append(
+                f"{self.paint(gutters[position].rjust(len(margin)) + ' |', _CONTEXT)} {shown}"
+            )
             underline = self.paint(f"{mark * width} {label}".rstrip(), style)
             lines.append(f"{self.paint(margin + ' |', _CONTEXT)} {' ' * start}{underline}")
-        footers = [("help", diagnostic.help), ("note", diagnostic.note), ("note", self._echoes(echoes))]
+        footers = [
+            ("help", diagnostic.help),
+            ("note", diagnostic.note),
+            ("note", self._echoes(echoes)),
+        ]
         lines += [f"{margin} = {self.paint(kind, '1')}: {text}" for kind, text in footers if text]
         return "\n".join(lines) + "\n"
 
@@ -66,10 +74,14 @@ class _Snippet:
         marks: list[tuple[Place, str, str]] = []
         producer, via = diagnostic.producer, diagnostic.via
         if producer is not None:
-            marks.append((producer, "-", wording.producer_label(diagnostic.subject, diagnostic.finding)))
+            marks.append(
+                (producer, "-", wording.producer_label(diagnostic.subject, diagnostic.finding))
+            )
         if via is not None:
             marks.append((via, "-", self._path_label(via.index)))
-        marks.append((diagnostic.place, "^", wording.consumer_label(diagnostic.subject, diagnostic.finding)))
+        marks.append(
+            (diagnostic.place, "^", wording.consumer_label(diagnostic.subject, diagnostic.finding))
+        )
         return marks
 
     def _path_label(self, index: int) -> str:
@@ -79,7 +91,9 @@ class _Snippet:
         if opcode is CALL or opcode is CALLA:
             return "the path enters this call"
         jump = self.kernel.jump_at(index)
-        return f"the path takes this {'back edge' if min(jump.jip, jump.uip) <= index else 'branch'}"
+        return (
+            f"the path takes this {'back edge' if min(jump.jip, jump.uip) <= index else 'branch'}"
+        )
 
     def _echoes(self, echoes: list[Diagnostic]) -> str:
         own = self.diagnostic.place.index
@@ -106,6 +120,9 @@ def _excerpt(place: Place) -> tuple[str, int, int]:
     statement = shown[start - skipped : start - skipped + int(instruction.end - instruction.start)]
     # A dump pads its columns so widely that a line would wrap.
     padded = "    " in statement
-    statement, rest = " ".join(statement.split()) if padded else statement, shown[start - skipped + len(statement) :]
+    statement, rest = (
+        " ".join(statement.split()) if padded else statement,
+        shown[start - skipped + len(statement) :],
+    )
     shown = shown[: start - skipped] + statement + (" " + rest.strip() if padded else rest)
     return shown.rstrip(), start - skipped, len(statement)

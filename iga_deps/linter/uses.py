@@ -39,6 +39,7 @@ class WaitUses:
         self.uses: Final[dict[int, dict[int, Use]]] = {}  # by wait, then by producer
         self.retires: Final[dict[int, int]] = {}  # a producer that a wait retires
         self.covered_by: Final[dict[int, int]] = {}  # the instruction whose wait makes it idle
+        self.has_news = False
 
     def shadow_of(self, fact: Fact, wait: i64, is_idle: bool) -> Fact:
         """What becomes of a fact, or a shadow, that `wait` reaches."""
@@ -55,7 +56,19 @@ class WaitUses:
         shadow.shadow = wait
         return shadow
 
+    def is_spent(self, fact: Fact) -> bool:
+        """Whether a shadow has nothing more to tell."""
+        if fact.shadow == NOBODY:
+            return False
+        uses = self.uses.get(fact.shadow)
+        return uses is not None and (not uses or fact.producer in uses)
+
+    def give_up(self, shadow: Fact) -> None:
+        """Stop following a shadow, and take its wait to be needed."""
+        self.uses.setdefault(shadow.shadow, {})
+
     def note(self, rule: i64, shadow: Fact, consumer: i64, shared: DepSet) -> None:
+        self.has_news = True
         by_producer = self.uses.setdefault(shadow.shadow, {})
         if shadow.producer not in by_producer:
             by_producer[shadow.producer] = Use(rule, shadow.producer, consumer, shared)

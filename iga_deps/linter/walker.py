@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64, u8
 
 from iga_deps.deps.depset import EMPTY, Collector, DepSet
-from iga_deps.deps.flow import DIVERGENT, Block
+from iga_deps.deps.flow import LATCH, Block
 from iga_deps.deps.ops import (
     ACCESSES,
     BARRIER,
@@ -19,7 +19,7 @@ from iga_deps.deps.ops import (
     SPECIAL,
     Op,
 )
-from iga_deps.deps.payloads import late_grfs
+from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.opcodes import Form
@@ -78,7 +78,7 @@ class Walker:
     def _step(self, index: i64, leaves: bool) -> None:
         op = self.ops[index]
         instruction = op.instruction
-        runs = not self.dropping or instruction.guard.no_mask or self.divergence[index] != DIVERGENT
+        runs = not self.dropping or instruction.guard.no_mask or self.divergence[index] < LATCH
         swsb = self.subject.swsb(index) if runs else NO_SWSB
         is_sync = instruction.operation.form is Form.SYNC
         if swsb is not NO_SWSB or (runs and is_sync):
@@ -92,6 +92,7 @@ class Walker:
         if leaves:
             self._check_drained(MISSING_DRAIN, index, claimed)  # C5
         self.ledger.settle(index)
+        self.pending.drop_spent_shadows()
         if claims:
             self.pending.claim(swsb.token, op.lanes())
         is_producer = runs and (not self.dropping or instruction.guard.no_mask)
@@ -125,13 +126,17 @@ class Walker:
         in_order = self.pending.in_order
         for position in range(len(in_order)):
             fact = in_order[position]
-            near = fact.writes.summary & touched | (fact.reads.summary | fact.late.summary) & changed
+            near = (
+                fact.writes.summary & touched | (fact.reads.summary | fact.late.summary) & changed
+            )
             if near or fact.op.kind & SPECIAL:
                 self._check_pair(fact, index, op, 0)
                 if not self.strict and fact.writes.summary & op.reads.summary:
                     in_order[position] = self._after_interlock(fact, op)
         for fact in self.pending.owners:
-            near = fact.writes.summary & touched | (fact.reads.summary | fact.late.summary) & changed
+            near = (
+                fact.writes.summary & touched | (fact.reads.summary | fact.late.summary) & changed
+            )
             if (near or fact.op.kind & SPECIAL) and not _is_owner(fact, claimed):
                 self._check_pair(fact, index, op, claimed)
         if op.kind & _ORDERING:
@@ -164,8 +169,7 @@ class Walker:
             shared = hazards.write_after_read(producer, fact.reads, op, same_pipe)
         if shared:
             ledger.record(WRITE_AFTER_READ, fact, index, shared)
-        message = op.message
-        if fact.late.overlaps(op.writes) and (message is None or not message.uses_cache):
+        elif fact.late.overlaps(op.writes) and not producer.kind & op.kind & SEND:
             if fact.pipe >= 0 or not fact.outrun_by & claimed:
                 ledger.record(EARLY_OVERWRITE, fact, index, fact.late.intersection(op.writes))
 
@@ -223,7 +227,7 @@ class Walker:
         if counts:
             pending.count(op.pipe)
         if op.kind & DUMMY_READ:
-            pending.prove(op.reads)
+            pending.prove(dummy_grf(op, self.target.grf_bytes, self.collector))
         if is_producer and op.kind & (EXECUTES if self.strict else ACCESSES | SPECIAL):
             fact = Fact(index, op, op.pipe)
             fact.stamp = pending.counts[op.pipe]
@@ -243,7 +247,7 @@ class Walker:
 
     def _late_grfs(self, op: Op) -> DepSet:
         message = op.message
-        if message is None or not (self.strict and self.target.send_early_src and message.uses_cache):
+        if message is None or not (self.strict and self.target.send_early_src):
             return EMPTY
         return late_grfs(op, message, self.target.grf_bytes, self.collector)
 
@@ -256,8 +260,10 @@ def distance_pipe(subject: Subject, index: i64, swsb: Swsb, strict: bool) -> i64
     """The pipe that a written distance counts in, or `NO_PIPE` if it proves nothing (D1)."""
     target = subject.target
     if target.strategy.single:
-        return ALL
+        return ALL if swsb.pipe == BARE or swsb.pipe == ALL else NO_PIPE
     if swsb.pipe != BARE:
         return swsb.pipe
     instruction = subject.instructions[index]
-    return target.trusted_bare_pipe(instruction) if strict else target.strategy.bare_pipe(instruction)
+    return (
+        target.trusted_bare_pipe(instruction) if strict else target.strategy.bare_pipe(instruction)
+    )

@@ -34,7 +34,11 @@ def registers(subject: Subject, finding: Finding) -> str:
         return describe(finding.shared, subject.target.grf_bytes)
     producer = subject.ops(finding.level != ERROR_LEVEL)[finding.producer]
     special = special_register(producer.instruction) if producer.kind & SPECIAL else None
-    return "" if special is None else str(special).lstrip("-~").partition(".")[0].partition("<")[0].partition(":")[0]
+    return (
+        ""
+        if special is None
+        else str(special).lstrip("-~").partition(".")[0].partition("<")[0].partition(":")[0]
+    )
 
 
 def message(subject: Subject, finding: Finding) -> str:
@@ -82,7 +86,11 @@ def producer_label(subject: Subject, finding: Finding) -> str:
     is_hazard = finding.rule <= WRITE_AFTER_READ or finding.rule == EARLY_OVERWRITE
     action = f"{verb} {registers(subject, finding)}" if is_hazard else "runs"
     if op.pipe != TOKEN:
-        return f"{action} in order" if subject.target.strategy.single else f"{action} in pipe {PIPE_NAMES[op.pipe]}"
+        return (
+            f"{action} in order"
+            if subject.target.strategy.single
+            else f"{action} in pipe {PIPE_NAMES[op.pipe]}"
+        )
     last = subject.token_holder(finding.producer)
     if not subject.sets_token(last):
         return f"{action} out of order, without a token"
@@ -115,7 +123,11 @@ def advice(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -
         return _spell(subject, index, respelled(subject, index, spare.near(index)))
     if finding.rule == ILLEGAL_ANNOTATION and finding.reason:
         return _spell(subject, index, respelled(subject, index))
-    if finding.rule == BROKEN_MACRO or need.latest >= chain_head(subject, index) and need.latest < index:
+    if (
+        finding.rule == BROKEN_MACRO
+        or need.latest >= chain_head(subject, index)
+        and need.latest < index
+    ):
         last = finding.producer if finding.rule == BROKEN_MACRO else index - 1
         return f"end the block at {kernel.place(last)}: remove its {{Atomic}}"
     if finding.need.tokenless != NOBODY:
@@ -134,7 +146,9 @@ def _spell(subject: Subject, index: i64, cure: Cure) -> str:
     parts = []
     if cure.swsb is not subject.instructions[cure.index].swsb:
         change = f"use {{{cure.swsb}}}" if cure.swsb else "remove the annotation"
-        parts.append(change if cure.index == index else f"{change} at {where}, the first of the block")
+        parts.append(
+            change if cure.index == index else f"{change} at {where}, the first of the block"
+        )
     if syncs:
         parts.append(f"put {syncs} before {where}")
     return ", and ".join(parts)

@@ -35,7 +35,9 @@ class Producer:
 class Wait:
     """`stall` is in modelled cycles, over all traces. `note` stands in for missing producers."""
 
-    def __init__(self, index: int, text: str, stall: int, producers: list[Producer], note: str) -> None:
+    def __init__(
+        self, index: int, text: str, stall: int, producers: list[Producer], note: str
+    ) -> None:
         self.index: Final = index
         self.text: Final = text
         self.stall: Final = stall
@@ -47,7 +49,9 @@ class Wait:
 class Row:
     """One instruction. `macro` says why a macro ends here, if one does."""
 
-    def __init__(self, index: int, pipe: str, reads: str, writes: str, waits: list[Wait], macro: str) -> None:
+    def __init__(
+        self, index: int, pipe: str, reads: str, writes: str, waits: list[Wait], macro: str
+    ) -> None:
         self.index: Final = index
         self.pipe: Final = pipe
         self.reads: Final = reads
@@ -81,7 +85,9 @@ class Explanation:
             pipe = "alu"
         macro = self._macro_ends.get(index)
         ending = "" if macro is None else f"macro of {len(macro)} ends: {macro.reason}"
-        return Row(index, pipe, self._name(op.reads), self._name(op.writes), self.waits(index), ending)
+        return Row(
+            index, pipe, self._name(op.reads), self._name(op.writes), self.waits(index), ending
+        )
 
     def waits(self, index: int) -> list[Wait]:
         swsb = self.subject.swsb(index)
@@ -98,14 +104,20 @@ class Explanation:
         stalls = self.cost.stalls
         worst = sorted([(-int(stall.cycles), wait) for wait, stall in stalls.items()])[:COSTLIEST]
         waits = [each for index in {wait >> 6 for _, wait in worst} for each in self.waits(index)]
-        ranked = sorted([(-wait.stall, wait.index, n) for n, wait in enumerate(waits) if wait.stall])
+        ranked = sorted(
+            [(-wait.stall, wait.index, n) for n, wait in enumerate(waits) if wait.stall]
+        )
         return [waits[n] for _, _, n in ranked[:COSTLIEST]]
 
     def at_line(self, line: int) -> list[int]:
         kernel = self.kernel
         found = [n for n in range(len(kernel.instructions)) if kernel.line(n) == line]
         if not found:
-            hint = "machine code has no lines; use --pc" if kernel.is_binary else "no instruction starts there"
+            hint = (
+                "machine code has no lines; use --pc"
+                if kernel.is_binary
+                else "no instruction starts there"
+            )
             raise IgaDepsError(f"line {line}: {hint}", kernel.path)
         return self._with_syncs(found[0], found[-1])
 
@@ -157,7 +169,9 @@ def _macros(subject: Subject) -> list[Macro]:
     if not kernel.is_annotated():
         return builder.build()
     macros: list[Macro] = []
-    for run in builder.runs([n for n, each in enumerate(kernel.instructions) if not each.only_waits()]):
+    for run in builder.runs(
+        [n for n, each in enumerate(kernel.instructions) if not each.only_waits()]
+    ):
         members: list[int] = []
         for position, index in enumerate(run):
             members.append(index)

@@ -18,8 +18,12 @@ def verdict(explanation: Explanation) -> list[str]:
         " Nothing is measured on a GPU.",
     ]
     if explanation.errors:
-        cure = "`iga-deps lint` shows them" if kernel.is_annotated() else "run `iga-deps assign` first"
-        lines.append(f"The annotations have {explanation.errors:,} errors, and a missing wait looks fast: {cure}.")
+        cure = (
+            "`iga-deps lint` shows them" if kernel.is_annotated() else "run `iga-deps assign` first"
+        )
+        lines.append(
+            f"The annotations have {explanation.errors:,} errors, and a missing wait looks fast: {cure}."
+        )
     return lines
 
 
@@ -111,7 +115,12 @@ def _wait_json(kernel: Kernel, wait: Wait) -> dict[str, object]:
         producer["reason"], producer["registers"] = each.reason, each.registers or None
         producer["consumer"] = _place(kernel, each.consumer)
         producers.append(producer)
-    return {"wait": wait.text, "stall": wait.stall, "producers": producers, "note": wait.note or None}
+    return {
+        "wait": wait.text,
+        "stall": wait.stall,
+        "producers": producers,
+        "note": wait.note or None,
+    }
 
 
 def _row_json(kernel: Kernel, row: Row) -> dict[str, object]:
@@ -136,6 +145,8 @@ def as_json(explanation: Explanation, selected: list[int] | None) -> dict[str, o
         "cycles": cost.cycles,
         "floor": cost.floor,
         "overhead": cost.overhead,
-        "costliest": [_place(kernel, w.index) | _wait_json(kernel, w) for w in explanation.costliest()],
+        "costliest": [
+            _place(kernel, w.index) | _wait_json(kernel, w) for w in explanation.costliest()
+        ],
         "instructions": [_row_json(kernel, explanation.row(index)) for index in indices],
     }

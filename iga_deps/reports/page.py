@@ -13,7 +13,9 @@ from iga_deps.reports.listing import (
 )
 
 
-def html_page(template: str, explanations: list[Explanation], selections: list[list[int] | None]) -> str:
+def html_page(
+    template: str, explanations: list[Explanation], selections: list[list[int] | None]
+) -> str:
     sections = [
         _section(explanation, f"k{number}-", selections[number])
         for number, explanation in enumerate(explanations)
@@ -29,8 +31,12 @@ def _section(explanation: Explanation, prefix: str, selected: list[int] | None) 
     parts = [f"<section><h1>{heading}</h1>", *[f"<p>{note}</p>" for note in notes], "<ol>"]
     for wait in explanation.costliest():
         label = f"{wait.stall:,} cycles at {kernel.place(wait.index)}"
-        parts.append(f"<li>{_button(kernel, wait, prefix, label)} {escape(wait_text(kernel, wait))}</li>")
-    parts.append('</ol><div class="row head"><i>line</i><i>pc</i><i>pipe</i><i>stall</i><i>waits</i><i></i></div>')
+        parts.append(
+            f"<li>{_button(kernel, wait, prefix, label)} {escape(wait_text(kernel, wait))}</li>"
+        )
+    parts.append(
+        '</ol><div class="row head"><i>line</i><i>pc</i><i>pipe</i><i>stall</i><i>waits</i><i></i></div>'
+    )
     rows = explanation.rows
     longest = max([1] + [row.stall for row in rows])
     labels = labels_by_place(kernel)

@@ -207,7 +207,9 @@ class _Written(_Machine):
         results = op.instruction.operation.function == "allwr"
         listed = op.instruction.listed_tokens()
         for token in bit_numbers(listed):
-            self._await(self.owners[token], results, ALL_TOKENS_PART if listed == 0xFFFFFFFF else token)
+            self._await(
+                self.owners[token], results, ALL_TOKENS_PART if listed == 0xFFFFFFFF else token
+            )
 
 
 @final
@@ -246,7 +248,10 @@ class _Ideal(_Machine):
         """When `op` may issue as far as `flight` is concerned."""
         producer, hazards = flight.op, self.hazards
         pipe = producer.pipe
-        if pipe >= 0 and self.counts[pipe] - flight.stamp >= self.subject.target.error_windows[pipe]:
+        if (
+            pipe >= 0
+            and self.counts[pipe] - flight.stamp >= self.subject.target.error_windows[pipe]
+        ):
             return 0
         same_pipe = pipe >= 0 and pipe == op.pipe
         if producer.kind & SPECIAL and op.kind & EXECUTES:
@@ -261,4 +266,6 @@ class _Ideal(_Machine):
         across_pipes = pipe >= 0 and not same_pipe and not hazards.single
         if across_pipes and producer.reads.overlaps(op.writes):
             return flight.dst
-        return flight.src if hazards.write_after_read(producer, producer.reads, op, same_pipe) else 0
+        return (
+            flight.src if hazards.write_after_read(producer, producer.reads, op, same_pipe) else 0
+        )
