@@ -9,9 +9,8 @@ C is one group of columns after another. The loads of a step overlap the product
 
 import sys
 
-from block_io import BlockIo, builder_for
-
 import iga_deps
+from block_io import BlockIo, builder_for
 from iga_deps import IgaDepsError, Kernel, Platform
 from iga_deps.frontend.operands import condition, flag, imm
 

@@ -14,9 +14,8 @@ of rows, as `dpas` wants its 16-bit operand.
 import re
 import sys
 
-from block_io import BlockIo, builder_for
-
 import iga_deps
+from block_io import BlockIo, builder_for
 from iga_deps import IgaDepsError, Kernel, KernelBuilder, Platform, RegBuffer
 from iga_deps.frontend.operands import imm, sat
 from iga_deps.isa.operands import Operand, Register

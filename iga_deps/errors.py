@@ -59,3 +59,7 @@ def suggestion(name: str, known: list[str]) -> str:
 
     close = difflib.get_close_matches(name[:64], known, 1)
     return f"did you mean `{close[0]}`?" if close else "choose from " + ", ".join(known)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,16 +1,12 @@
 """A kernel that is rebuilt through KernelBuilder gets the same annotations as its text."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 import iga_deps
-from iga_deps.binary.fields import FieldArrays
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 import replay
+from iga_deps.binary.fields import FieldArrays
 
 SAMPLE = """
 top:

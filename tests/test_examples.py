@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gemm
 import iga_deps
+import reorder
 from iga_deps import IgaDepsError
 from iga_deps.isa.operands import Immediate
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-sys.path.insert(0, str(EXAMPLES))
-import gemm  # noqa: E402
-import reorder  # noqa: E402
 
 NUMPY = {"ub": "u1", "b": "i1", "uw": "u2", "w": "i2", "ud": "u4", "d": "i4", "hf": "f2", "f": "f4"}
 NUMPY |= {"u8": "u1", "s8": "i1", "s32": "i4", "f16": "f2", "f32": "f4", "tf32": "f4"}

@@ -6,13 +6,13 @@ from itertools import product
 import pytest
 from bitarray import frozenbitarray
 from hypothesis import given
-from naive.footprints import Footprint
-from strategies import PLATFORMS, kernels, seeded_kernel
 
 import iga_deps
 from iga_deps import DepSetBuilder
 from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR
 from iga_deps.hardware.messages import decode_message
+from naive.footprints import Footprint
+from strategies import PLATFORMS, kernels, seeded_kernel
 
 
 def positions(text, grf_bytes):

@@ -3,10 +3,10 @@
 from random import Random
 
 import pytest
-from naive import check
 
 import iga_deps
 from iga_deps import DpasMacroBuilder, IgaDepsError
+from naive import check
 
 FIRST = "dpas.8x8 (16) r40:f r40:f r20:hf r30.0:hf"
 SECOND = "dpas.8x8 (16) r48:f r48:f r20:hf r34.0:hf"

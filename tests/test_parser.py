@@ -5,12 +5,12 @@ import re
 from random import Random
 
 import pytest
-from strategies import seeded_kernel
 
 import iga_deps
 from iga_deps import IgaDepsError
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS
 from iga_deps.text import parser
+from strategies import seeded_kernel
 
 MOV = "mov (8|M0) r1:d r2:d"
 

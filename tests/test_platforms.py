@@ -3,8 +3,6 @@
 from pathlib import Path
 
 import pytest
-from naive import pipes as naive
-from strategies import PLATFORMS, seeded_kernel
 
 import iga_deps
 from iga_deps import IgaDepsError, Platform
@@ -13,6 +11,8 @@ from iga_deps.hardware.messages import NO_QUEUE, decode_message
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.schema import read_platform
 from iga_deps.isa.swsb import NO_PIPE
+from naive import pipes as naive
+from strategies import PLATFORMS, seeded_kernel
 
 LETTERS = dict(enumerate("FILMS")) | {TOKEN: "$", NO_PIPE: "-"}
 

@@ -5,11 +5,11 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import iga_deps
 from naive import check
 from naive.paths import Paths
 from strategies import PLATFORMS, annotated_kernels, kernels, seeded_kernel
-
-import iga_deps
 
 
 @given(kernels())

@@ -157,7 +157,9 @@ class Board:
             bit = rest & -rest
             rest ^= bit
             owner = self.owners[token]
-            if owner.kind & node.awaits or (owner.writes.summary & touched and needs_result(node, owner)):
+            if owner.kind & node.awaits or (
+                owner.writes.summary & touched and needs_result(node, owner)
+            ):
                 self.need_dst |= bit
                 continue
             if self.reading & bit and owner.reads.summary & changed and _clobbers(node, owner):

@@ -49,7 +49,9 @@ def _may_prove(board: Board, node: Node, token: i64, grf_bytes: i64) -> bool:
     return late.grfs(grf_bytes).bit_count() <= 2 and not board.is_written(late)
 
 
-def _dummies(board: Board, clock: Clock, node: Node, token: i64, grf_bytes: i64) -> list[Instruction]:
+def _dummies(
+    board: Board, clock: Clock, node: Node, token: i64, grf_bytes: i64
+) -> list[Instruction]:
     owner = board.owners[token]
     bit: i64 = 1 << token
     first = swsb_of(NO_PIPE, 0, SRC, token) if board.reading & bit or node.kept else NO_SWSB

@@ -10,8 +10,8 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.nodes import Node
 from iga_deps.assigner.program import Program
-from iga_deps.deps.worklist import Worklist
 from iga_deps.deps.ops import BARRIER, SEND, lanes_of, surely_runs
+from iga_deps.deps.worklist import Worklist
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form

@@ -15,8 +15,7 @@ from iga_deps.assigner.nodes import Node
 from iga_deps.isa.swsb import ALL, DST, MAX_DISTANCE, MAX_TOKENS, NO_PIPE, SRC, UNUSED
 from iga_deps.isa.syncs import sync_count
 
-import os
-REACH: Final[i64] = int(os.environ.get('REACH', 48))  # how many nodes up a wait looks for room
+REACH: Final = 48  # how many nodes up a wait looks for room
 PRICELESS: Final = 1 << 40
 
 

@@ -14,18 +14,18 @@ from iga_deps.assigner.board import Board, Owner
 from iga_deps.assigner.carriers import NO_FIT, Carriers
 from iga_deps.assigner.clock import CYCLE, Clock, blend
 from iga_deps.assigner.early_src import cure
-from iga_deps.assigner.estimates import Loop, find_loops
+from iga_deps.assigner.estimates import find_loops
 from iga_deps.assigner.kept import names_token, restore
 from iga_deps.assigner.marks import Marks
 from iga_deps.assigner.nodes import PLAIN_OWNER, Node, need_of
 from iga_deps.assigner.packing import PRICELESS, Change, Packer
 from iga_deps.assigner.program import Program
 from iga_deps.assigner.regions import MOST_VISITS, Exit, Region
-from iga_deps.deps.worklist import Worklist
 from iga_deps.assigner.tokens import TokenChooser, note_use
 from iga_deps.deps.depset import EMPTY, Collector
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
 from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
+from iga_deps.deps.worklist import Worklist
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import (
@@ -35,7 +35,6 @@ from iga_deps.isa.swsb import (
     INT,
     NO_PIPE,
     NO_SWSB,
-    PIPES,
     SET,
     SRC,
     UNUSED,
@@ -44,17 +43,11 @@ from iga_deps.isa.swsb import (
 from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.steps import NOTHING
 
-import os
-
-
-def _env(name: str, default: int) -> int:
-    return int(os.environ.get(name, default))
-
-
-_LEAST_PRICE: Final[i64] = _env("LO", 2 * CYCLE)
-_MOST_PRICE: Final[i64] = _env("HI", 24 * CYCLE)
-_PRICE_SHARE: Final[i64] = _env("SHARE", 1000)
-_LOOP_WEIGHT: Final[i64] = _env("LW", 4)
+# A sync is worth a share of the kernel's time, within bounds, and less stalling inside a loop.
+_PRICE_SHARE: Final = 1000
+_LEAST_PRICE: Final = 2 * CYCLE
+_MOST_PRICE: Final = 24 * CYCLE
+_LOOP_WEIGHT: Final = 4
 
 
 @final
@@ -171,7 +164,9 @@ class Placement:
     def _repeat(self, number: i64, end: i64) -> None:
         """Place a loop's waits once more, now that the times of its last trip are known."""
         regions = self.program.regions
-        while number < len(regions) and regions[number].start < end and not regions[number].is_hub():
+        while (
+            number < len(regions) and regions[number].start < end and not regions[number].is_hub()
+        ):
             if self.work.visits[number] != 1 or self.repeated[number]:
                 return
             self.repeated[number] = 1

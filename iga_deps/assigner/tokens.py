@@ -17,15 +17,11 @@ from iga_deps.isa.bits import lowest_bit
 
 # Memory can take longer than estimated. A token is beyond doubt after this many latencies.
 _DOUBT: Final = 3
-import os
-def _env(name: str, default: int) -> int:
-    return int(os.environ.get(name, default))
-_DOUBT_DISCOUNT: Final[i64] = _env("DD", 32)
-_STALE: Final[i64] = _env("STALE", 16)
-_STALE0: Final[i64] = _env("STALE0", 48)
-_LOOKAHEAD: Final = 64
-_BYPASS: Final[i64] = _env("BYP", 4)
-_BONUS: Final[i64] = _env("BONUS", 4)
+_DOUBT_DISCOUNT: Final = 32
+_STALE_OWNER: Final = 3 * CYCLE  # the least that an owner costs that stays under a new one
+_LOOKAHEAD: Final = 64  # nodes searched for the next consumer of such an owner
+_BYPASS_DISCOUNT: Final = 4  # the other path is the less likely one
+_TIDYING_SHARE: Final = 4  # of a sync's price, for retiring an owner that has finished anyway
 
 
 @final
@@ -79,7 +75,9 @@ class TokenChooser:
         if (normal.need_dst | fused.need_dst) & bit and not node.atomic:
             return cost - price
         if not normal.unfinished & bit:  # only a dropped instruction has waited for it
-            return cost - (price // 4 if fused.would_retire(token, node.op.lanes()) else 0)
+            return cost - (
+                price // _TIDYING_SHARE if fused.would_retire(token, node.op.lanes()) else 0
+            )
         cost += clock.cost(node, clock.dst_at[token])
         doubt = clock.dst_at[token] + (_DOUBT - 1) * clock.latency[token] - node.issue
         cost += max(doubt, 0) // _DOUBT_DISCOUNT
@@ -87,7 +85,7 @@ class TokenChooser:
         if wanted and not node.atomic and wanted & ~normal.freed(bit) == 0:
             return cost - price
         is_free = clock.dst_at[token] <= node.issue
-        return cost - price // _BONUS if is_free and normal.matters(token) else cost
+        return cost - price // _TIDYING_SHARE if is_free and normal.matters(token) else cost
 
     def _stale_cost(self, board: Board, node: Node, token: i64) -> i64:
         """An owner that is not retired makes its next consumer wait for the new one too."""
@@ -103,15 +101,15 @@ class TokenChooser:
                 break
             if later.may_run or board is self.normal:
                 if owner.writes.summary & later.touched() and needs_result(later, owner):
-                    return _STALE * (node.dst_cycles - gap)
+                    return CYCLE * (node.dst_cycles - gap)
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):
-                    return _STALE * max(node.src_cycles - gap, 0) + _STALE0
-        return _STALE0
+                    return CYCLE * max(node.src_cycles - gap, 0) + _STALE_OWNER
+        return _STALE_OWNER
 
     def _bypass_cost(self, node: Node, token: i64) -> i64:
         """After the join, a wait for the owner on the other path waits for this node too."""
         gap = node.tail - self.clock.nodes[self.bypassed_to[token]].tail
-        return CYCLE * max(node.dst_cycles - gap, 0) // _BYPASS + max(_DOUBT * node.dst_cycles - gap, 0) // 16
+        return CYCLE * max(node.dst_cycles - gap, 0) // _BYPASS_DISCOUNT + _doubt_cost(node, gap)
 
     def _next_trip_cost(self, node: Node, token: i64, loop: Loop) -> i64:
         """Whatever names the token earlier in the loop will wait for this node on the next trip."""
@@ -126,9 +124,14 @@ class TokenChooser:
                 to_end = node.tail - nodes[current.end - 1].tail + self.branch_cycles
                 gap = to_end + nodes[current.start].tail - nodes[first].tail
                 stall = CYCLE * max(node.dst_cycles - gap, 0)
-                cost += (stall + max(_DOUBT * node.dst_cycles - gap, 0) // 16) // share
+                cost += (stall + _doubt_cost(node, gap)) // share
             current = current.parent
         return cost
+
+
+def _doubt_cost(node: Node, gap: i64) -> i64:
+    """Of waiting for `node` after `gap` cycles, should it take longer than estimated."""
+    return max(_DOUBT * node.dst_cycles - gap, 0) // CYCLE
 
 
 def note_use(loop: Loop | None, token: i64, index: i64) -> None:

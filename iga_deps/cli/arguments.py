@@ -9,6 +9,10 @@ def numbers(text: str) -> list[int]:
     return [int(name.lstrip("$")) for name in names(text)]
 
 
+def number(text: str) -> int:
+    return int(text, 0)
+
+
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("expected a number from 1 up")
@@ -33,6 +37,14 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     add_list(group, "--without", "NAME", "switch a workaround off")
     group.add_argument("--config", metavar="FILE", help="read settings from this TOML file")
     add_switch(group, "--dump-config", "print the settings in effect for each kernel, and stop")
+
+
+def add_report_options(parser: argparse.ArgumentParser, formats: list[str]) -> None:
+    parser.add_argument(
+        "path", metavar="FILE", help="assembly or machine code; - for standard input"
+    )
+    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
+    parser.add_argument("--format", choices=formats, default="text")
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:

@@ -2,15 +2,12 @@
 
 import argparse
 
+from iga_deps.cli.arguments import number
 from iga_deps.cli.console import FINE, emit
 from iga_deps.cli.encode import add_field_options, chosen_mode
 from iga_deps.isa.swsb import Swsb
 
 USAGE = "VALUE -p NAME [--class CLASS]"
-
-
-def number(text: str) -> int:
-    return int(text, 0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

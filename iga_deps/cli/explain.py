@@ -5,25 +5,18 @@ import os
 
 from iga_deps import reports
 from iga_deps.api.reporting import explain
-from iga_deps.cli.arguments import add_target_options, count
+from iga_deps.cli.arguments import add_report_options, add_target_options, count, number
 from iga_deps.cli.console import FINE, emit, emit_json
 from iga_deps.cli.settings import Settings
-from iga_deps.errors import IgaDepsError, suggestion
-from iga_deps.kernel.kernel import Kernel
+from iga_deps.errors import IgaDepsError
 from iga_deps.reports.explanation import Explanation
 from iga_deps.reports.listing import as_json, text_lines
 
 USAGE = "[options] FILE"
 
 
-def offset(text: str) -> int:
-    return int(text, 0)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", metavar="FILE", help="assembly or machine code; - for standard input"
-    )
+    add_report_options(parser, ["text", "json", "html"])
     parser.add_argument(
         "--line",
         metavar="N",
@@ -35,13 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pc",
         metavar="OFFSET",
-        type=offset,
+        type=number,
         action="append",
         default=[],
         help="only this offset, such as 0x1a0",
     )
-    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
-    parser.add_argument("--format", choices=["text", "json", "html"], default="text")
     add_target_options(parser)
 
 
@@ -51,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         from iga_deps.cli.dump_config import dump_config
 
         return dump_config(settings, [arguments.path])
-    kernels = chosen_kernels(settings.load(arguments.path), arguments.kernel)
+    kernels = settings.load_named(arguments.path, arguments.kernel)
     if len(kernels) > 1 and arguments.pc:
         names = ", ".join(kernel.name for kernel in kernels)
         raise IgaDepsError(f"an offset needs --kernel, one of {names}", arguments.path)
@@ -65,14 +56,6 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         emit("\n\n".join("\n".join(text_lines(*pair)) for pair in pairs) + "\n")
     return FINE
-
-
-def chosen_kernels(kernels: list[Kernel], name: str | None) -> list[Kernel]:
-    chosen = [kernel for kernel in kernels if name in (None, kernel.name)]
-    if name is not None and not chosen:
-        known = [kernel.name for kernel in kernels]
-        raise IgaDepsError(f"no kernel is called `{name}`; {suggestion(name, known)}")
-    return chosen
 
 
 def _selection(explanation: Explanation, arguments: argparse.Namespace) -> list[int] | None:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from iga_deps.api.linting import fix
 from iga_deps.cli.arguments import add_jobs_option, add_list, add_switch, add_target_options
-from iga_deps.cli.console import BAD_INPUT, FINE, FOUND, counted, emit, report, wants_colour
+from iga_deps.cli.console import BAD_INPUT, FINE, FOUND, emit, report, wants_colour
 from iga_deps.cli.files import STDIN, Inputs, write_file
 from iga_deps.cli.jobs import failure_json, run_jobs
 from iga_deps.cli.settings import Settings
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import IgaDepsError, counted
 from iga_deps.hardware.checks import platform_doubt
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.blind_spots import blind_spots
@@ -21,6 +21,11 @@ from iga_deps.linter.subject import Subject
 
 USAGE = "[options] PATH..."
 _KEYS = ("strict", "select", "ignore", "fragment", "fresh")
+_BLIND_SPOTS = {
+    "indirect_accesses": ("indirect access", "indirect accesses"),
+    "unknown_lengths": ("unknown length", "unknown lengths"),
+    "unseen_callees": ("unseen callee", "unseen callees"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -118,12 +123,10 @@ def _summary(counts: Counter[str], is_diff: bool) -> str:
         )
     if counts["failed"]:
         lines.append(f"Could not check {counted(counts['failed'], 'path')}.")
-    unseen = [
-        counted(counts["indirect_accesses"], "indirect access", "indirect accesses"),
-        counted(counts["unknown_lengths"], "unknown length"),
-        counted(counts["unseen_callees"], "unseen callee"),
-    ]
-    return "\n".join([*lines, f"Could not see: {', '.join(unseen)}."])
+    unseen = [counted(counts[key], *nouns) for key, nouns in _BLIND_SPOTS.items() if counts[key]]
+    if unseen:
+        lines.append(f"Could not see: {', '.join(unseen)}.")
+    return "\n".join(lines)
 
 
 class _Job:

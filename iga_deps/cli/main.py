@@ -31,7 +31,7 @@ class _Help(argparse.HelpFormatter):
         super().__init__(prog, max_help_position=30, width=100)
 
 
-def _version() -> str:
+def version() -> str:
     from iga_deps import __version__
     from iga_deps.isa import swsb
 
@@ -47,7 +47,7 @@ def _choose_command(arguments: list[str]) -> NoReturn:
         description="Assigns and checks the scoreboard (SWSB) annotations of Intel Xe GPU kernels.",
         formatter_class=_Help,
     )
-    parser.add_argument("--version", action="version", version=_version())
+    parser.add_argument("--version", action="version", version=version())
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, job in COMMANDS.items():
         commands.add_parser(name, help=job)

@@ -7,6 +7,7 @@ from typing import Any
 
 from iga_deps.api.loading import kernels_in
 from iga_deps.cli.files import STDIN, read_input
+from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.hardware.settings import Layer, Request, first
 from iga_deps.kernel.kernel import Kernel
 
@@ -91,6 +92,15 @@ class Settings:
     def load(self, path: str) -> list[Kernel]:
         name = "<stdin>" if path == STDIN else path
         return kernels_in(read_input(path), name, self.request(path))
+
+    def load_named(self, path: str, name: str | None) -> list[Kernel]:
+        """Every kernel of a file or, with a name, that one."""
+        kernels = self.load(path)
+        chosen = [kernel for kernel in kernels if name in (None, kernel.name)]
+        if name is not None and not chosen:
+            known = [kernel.name for kernel in kernels]
+            raise IgaDepsError(f"no kernel is called `{name}`; {suggestion(name, known)}", path)
+        return chosen
 
     def choices(
         self,

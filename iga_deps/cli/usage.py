@@ -3,9 +3,8 @@
 import argparse
 
 from iga_deps.api.usage import usage
-from iga_deps.cli.arguments import add_target_options
+from iga_deps.cli.arguments import add_report_options, add_target_options
 from iga_deps.cli.console import FINE, FOUND, emit, emit_json
-from iga_deps.cli.explain import chosen_kernels
 from iga_deps.cli.settings import Settings
 from iga_deps.reports.usage_labels import ROLES
 
@@ -23,9 +22,7 @@ def estimates(text: str) -> list[tuple[str, int]]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", metavar="FILE", help="assembly or machine code; - for standard input"
-    )
+    add_report_options(parser, ["text", "json"])
     parser.add_argument(
         "--estimate",
         metavar="LABEL=N,...",
@@ -34,8 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help=f"fail if more registers are touched; the labels are {', '.join(ROLES)} and total",
     )
-    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
-    parser.add_argument("--format", choices=["text", "json"], default="text")
     add_target_options(parser)
 
 
@@ -45,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         from iga_deps.cli.dump_config import dump_config
 
         return dump_config(settings, [arguments.path])
-    kernels = chosen_kernels(settings.load(arguments.path), arguments.kernel)
+    kernels = settings.load_named(arguments.path, arguments.kernel)
     reports = [usage(kernel, dict(arguments.estimate)) for kernel in kernels]
     if arguments.format == "json":
         emit_json(kernels=[each.as_json() for each in reports])

@@ -20,7 +20,7 @@ NO_CALL: Final = -2
 # Where an instruction stands towards divergent code (rule F1).
 CONVERGENT: Final = 0
 BORDER: Final = 1  # the branch that opens or closes it, or its target: it may count as either
-LATCH: Final = 2  # inside by the letter, but may run: a backward branch, or a callee that is an entry
+LATCH: Final = 2  # inside by the letter, but may run: a backward branch, or a callee and entry
 DIVERGENT: Final = 3
 
 

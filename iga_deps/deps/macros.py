@@ -4,16 +4,12 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.deps.macro_rules import Chain, Member, control_fault, type_fault
 from iga_deps.errors import IgaDepsError, suggestion
-from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
 from iga_deps.kernel.kernel import Kernel
 
 RULES: Final = ["auto", "reuse", "greedy", "none"]
-import os
-_RECENT: Final = int(os.environ.get('RECENT', 8))
 _ENTRY_GRFS: Final = [0, 8, 4]  # by source position
 
 
@@ -38,7 +34,7 @@ class DpasMacroBuilder:
     """Ignores the `{Atomic}` and the waiting syncs that are written.
 
     `reuse` forms a macro where a src1 or src2 buffer gets a hit, `greedy` the longest legal
-    run, and `auto` joins the blocks of `reuse` where that is legal and holds nothing back.
+    run, and `auto` joins the blocks of `reuse` where that is legal and cuts none of them.
     """
 
     def __init__(self, kernel: Kernel, macros: str = "auto", forward: bool = False) -> None:
@@ -48,7 +44,6 @@ class DpasMacroBuilder:
         self.rule: Final = macros
         self.forward: Final = forward and kernel.platform.macros.forwarding
         self._run: list[Member] = []
-        self._footprints: Final = DepSetBuilder(kernel.target, False)
 
     def build(self) -> list[Macro]:
         instructions = self.kernel.instructions
@@ -80,7 +75,7 @@ class DpasMacroBuilder:
         macros: list[Macro] = []
         start = 0
         while start < len(indices):
-            end = start + self._length(start, indices[start])
+            end = start + self._length(start)
             chain = self._chain(start)
             forwarding: list[int] = []
             for place in range(start + 1, end):
@@ -102,10 +97,10 @@ class DpasMacroBuilder:
         return chain.fault(self._run[end]) or (
             "the next dpas reuses no buffered src1 or src2"
             if self.rule == "reuse"
-            else "joining the next block would delay this one, or cut that block short"
+            else "joining the next dpas would cut short the block that it starts"
         )
 
-    def _length(self, start: int, first_index: int) -> int:
+    def _length(self, start: int) -> int:
         if self.rule == "none":
             return 1
         if self.rule == "reuse":
@@ -114,40 +109,12 @@ class DpasMacroBuilder:
         if self.rule == "greedy":
             return self._extend(chain, start + 1, len(self._run)) - start
         end = self._extend(chain, start + 1, start + self._reuse_length(start))
-        recent = self._recent_results(first_index) if end < len(self._run) else []
-        age = self._newest_input(start, end, recent)
         while end < len(self._run):
             block_end = end + self._reuse_length(end)
-            # All waits stand before the first member, so a newer input would hold that back.
-            if self._newest_input(end, block_end, recent) < age:
-                break
             if self._extend(chain, end, block_end) < block_end:
                 break
             end = block_end
         return end - start
-
-    def _recent_results(self, index: int) -> list[int]:
-        """The GRFs that the token instructions just before `index` write, newest first."""
-        instructions = self.kernel.instructions
-        results: list[int] = []
-        while index > 0 and len(results) < _RECENT:
-            index -= 1
-            if not instructions[index].only_waits():
-                results.append(self._result_grfs(instructions[index]))
-        return results
-
-    def _newest_input(self, start: int, end: int, recent: list[int]) -> int:
-        touched = 0
-        for member in self._run[start:end]:
-            touched |= member.dst | member.src0 | member.factors
-        ages = [age for age, written in enumerate(recent) if written & touched]
-        return ages[0] if ages else len(recent)
-
-    def _result_grfs(self, instruction: Instruction) -> int:
-        form = instruction.operation.form
-        if form is not Form.SEND and form is not Form.DPAS:
-            return 0
-        return self._footprints.writes(instruction).grfs(self.kernel.target.grf_bytes)
 
     def _extend(self, chain: Chain, start: int, end: int) -> int:
         """Add members while that is legal. Gives the first that is left out."""

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 from iga_deps.deps.flow import LATCH
 from iga_deps.isa import opcodes
 from iga_deps.isa.bits import bit_numbers
-from iga_deps.isa.swsb import DST, NO_SWSB, SRC, USE_SUFFIXES, UNUSED
+from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 from iga_deps.linter.findings import (
     ERROR_LEVEL,
     FUSED_LEVEL,
@@ -130,7 +130,8 @@ def _needless_finding(
     if cover >= 0:
         why = f"the wait at {subject.kernel.place(cover)} already covers it"
     elif wait in uses.retires:
-        why = f"nothing depends on {subject.kernel.place(uses.retires[wait])} before it is retired anyway"
+        producer = subject.kernel.place(uses.retires[wait])
+        why = f"nothing depends on {producer} before it is retired anyway"
     else:
         why = "nothing that it names is pending on any path"
     finding = Finding(NEEDLESS_WAIT, STRICT_LEVEL, index, f"no hazard needs {names}: {why}")

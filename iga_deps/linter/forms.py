@@ -12,9 +12,7 @@ from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import (
     ALL,
-    BARE,
     DST,
-    INC,
     NO_PIPE,
     NO_SWSB,
     SCALAR,
@@ -189,7 +187,9 @@ class FormCheck:
             ):
                 following += 1
             if following < len(instructions) and not self._has_drain(following):
-                reason = "the instruction after one that names a special register has to wait for every pipe"
+                reason = (
+                    "this follows the use of a special register, so it has to wait for every pipe"
+                )
                 self._report(MISSING_DRAIN, following, reason, index).need.add_distance(ALL, 1)
 
     def _has_drain(self, index: i64) -> bool:

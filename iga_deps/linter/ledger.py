@@ -24,7 +24,6 @@ from iga_deps.linter.findings import (
 )
 from iga_deps.linter.pending import Pending
 
-
 _ANY: Final = 0xFFFFFF  # in place of a producer
 _VAGUE: Final = 0xFFFFFE
 _MOST_NAMED: Final = 6

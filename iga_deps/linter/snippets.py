@@ -66,7 +66,8 @@ class _Snippet:
         if diagnostic.line is None:
             where = f"{kernel.path}: {kernel.name}+{diagnostic.pc:#x}"
         severity = self.paint(diagnostic.severity, self.own_style)
-        return f"{printable(where)}: {severity}: {self.paint(diagnostic.message, '1')} [{diagnostic.rule}]"
+        message = self.paint(diagnostic.message, "1")
+        return f"{printable(where)}: {severity}: {message} [{diagnostic.rule}]"
 
     def _marks(self) -> list[tuple[Place, str, str]]:
         """In the order in which the thread meets them."""

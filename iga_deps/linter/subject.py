@@ -24,7 +24,7 @@ class Subject:
         self.instructions: Final = instructions
         self.fragment: Final = fragment
         self.graph: Final = FlowGraph(instructions, kernel.jumps)
-        # The members of each written macro of several dpas, by its last; and the last, by the others.
+        # The members of each written macro, by its last; and the last, by each of the others.
         self.macros: Final[dict[int, list[int]]] = {}
         self.inner_members: Final[dict[int, int]] = {}
         # For a member of a write-combining block, its first.

@@ -123,10 +123,8 @@ def advice(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -
         return _spell(subject, index, respelled(subject, index, spare.near(index)))
     if finding.rule == ILLEGAL_ANNOTATION and finding.reason:
         return _spell(subject, index, respelled(subject, index))
-    if (
-        finding.rule == BROKEN_MACRO
-        or need.latest >= chain_head(subject, index)
-        and need.latest < index
+    if finding.rule == BROKEN_MACRO or (
+        need.latest >= chain_head(subject, index) and need.latest < index
     ):
         last = finding.producer if finding.rule == BROKEN_MACRO else index - 1
         return f"end the block at {kernel.place(last)}: remove its {{Atomic}}"
@@ -134,7 +132,8 @@ def advice(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -
         holder = subject.token_holder(finding.need.tokenless)
         token = spare.near(holder)
         use = "src" if finding.rule == WRITE_AFTER_READ else "dst"
-        return f"set a token at {kernel.place(holder)}, such as {{${token}}}, and wait for ${token}.{use} here"
+        setting = f"set a token at {kernel.place(holder)}, such as {{${token}}}"
+        return f"{setting}, and wait for ${token}.{use} here"
     return _spell(subject, index, cure_for(subject, index, need))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final
 
-from iga_deps.errors import printable
+from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
 
@@ -12,18 +12,17 @@ _MARGIN: Final = " " * 28 + "| "
 
 def verdict(explanation: Explanation) -> list[str]:
     kernel, cost = explanation.kernel, explanation.cost
+    size = f"{counted(len(kernel), 'instruction')}, {counted(cost.syncs, 'sync')}"
+    side = "over" if cost.overhead >= 0 else "under"
+    time = f"{cost.cycles:,} cycles, {abs(cost.overhead):.1%} {side} the floor of {cost.floor:,}"
     lines = [
-        f"{kernel.name} ({kernel.target.name}): {len(kernel):,} instructions, {cost.syncs:,} of them syncs",
-        f"Modelled: {cost.cycles:,} cycles, {cost.overhead:.1%} over the floor of {cost.floor:,}."
-        " Nothing is measured on a GPU.",
+        f"{kernel.name} ({kernel.target.name}): {size}",
+        f"Modelled: {time}. Nothing is measured on a GPU.",
     ]
     if explanation.errors:
-        cure = (
-            "`iga-deps lint` shows them" if kernel.is_annotated() else "run `iga-deps assign` first"
-        )
-        lines.append(
-            f"The annotations have {explanation.errors:,} errors, and a missing wait looks fast: {cure}."
-        )
+        errors = counted(explanation.errors, "error")
+        cure = "see `iga-deps lint`" if kernel.is_annotated() else "run `iga-deps assign` first"
+        lines.append(f"The annotations have {errors}, and a missing wait looks fast: {cure}.")
     return lines
 
 
@@ -41,6 +40,10 @@ def wait_text(kernel: Kernel, wait: Wait) -> str:
     producers = ", ".join([producer_text(kernel, wait, each) for each in wait.producers])
     awaited = f"{wait.text} waits for {producers}" if producers else wait.text
     return f"{awaited}: {wait.note}" if wait.note else awaited
+
+
+def stall_text(kernel: Kernel, wait: Wait) -> str:
+    return f"{counted(wait.stall, 'cycle')} at {kernel.place(wait.index)}"
 
 
 def footprint_text(row: Row) -> str:
@@ -78,7 +81,7 @@ def text_lines(explanation: Explanation, selected: list[int] | None) -> Iterator
         costliest = explanation.costliest()
         yield "Costliest waits:" if costliest else "No wait stalls."
         for wait in costliest:
-            yield f"{wait.stall:>8,} cycles at {kernel.place(wait.index)}: {wait_text(kernel, wait)}"
+            yield f"{stall_text(kernel, wait):>28}: {wait_text(kernel, wait)}"
     yield ""
     yield "  line      pc pipe   stall |"
     labels = labels_by_place(kernel) if selected is None else {}

@@ -7,6 +7,7 @@ from iga_deps.reports.explanation import Explanation, Row, Wait
 from iga_deps.reports.listing import (
     footprint_text,
     labels_by_place,
+    stall_text,
     statement_text,
     verdict,
     wait_text,
@@ -30,13 +31,12 @@ def _section(explanation: Explanation, prefix: str, selected: list[int] | None) 
     heading, *notes = [escape(line) for line in verdict(explanation)]
     parts = [f"<section><h1>{heading}</h1>", *[f"<p>{note}</p>" for note in notes], "<ol>"]
     for wait in explanation.costliest():
-        label = f"{wait.stall:,} cycles at {kernel.place(wait.index)}"
+        label = stall_text(kernel, wait)
         parts.append(
             f"<li>{_button(kernel, wait, prefix, label)} {escape(wait_text(kernel, wait))}</li>"
         )
-    parts.append(
-        '</ol><div class="row head"><i>line</i><i>pc</i><i>pipe</i><i>stall</i><i>waits</i><i></i></div>'
-    )
+    heads = "".join([f"<i>{name}</i>" for name in ("line", "pc", "pipe", "stall", "waits", "")])
+    parts.append(f'</ol><div class="row head">{heads}</div>')
     rows = explanation.rows
     longest = max([1] + [row.stall for row in rows])
     labels = labels_by_place(kernel)

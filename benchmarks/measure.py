@@ -1,0 +1,65 @@
+"""Makes the row of one problem: first the check, then the figures, then the times."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jobs
+from iga_deps import IgaDepsError
+from problems import Problem, texts
+from samples import Failure, Sample, quality
+from stopwatch import Time
+
+Row = dict[str, Any]
+
+
+def measure(problem: Problem, mode: str, repeat: int) -> Row:
+    row: Row = {"problem": problem.descriptor, **problem.options, "case": str(problem)}
+    row["repro"] = f"python benchmarks {problem}"
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            _fill(row, problem, mode, repeat, Path(folder))
+    except IgaDepsError as error:
+        return row | {"status": "SKIPPED", "reason": str(error)}
+    except (Failure, subprocess.CalledProcessError) as error:
+        return row | {"status": "FAILED", "reason": str(error)}
+    return row | {"status": "PASSED"}
+
+
+def _fill(row: Row, problem: Problem, mode: str, repeat: int, folder: Path) -> None:
+    samples = [Sample(name, text, problem, folder) for name, text in texts(problem)]
+    platforms = {sample.target.name for sample in samples}
+    row["platform"] = platforms.pop() if len(platforms) == 1 else "several"
+    row["kernels"], row["instructions"] = len(samples), sum(each.instructions for each in samples)
+    for sample in samples:
+        if mode == "alone":
+            sample.peer = None
+        sample.check()
+    if mode in ("all", "model"):
+        row |= quality([sample.figures(int(problem.options["memory"])) for sample in samples])
+    if mode != "model":
+        row |= _speed(problem.options["job"], problem.options["via"], samples, repeat, folder)
+
+
+def _speed(job: str, via: str, samples: list[Sample], repeat: int, folder: Path) -> Row:
+    timers = {"": jobs.timer(job, via, samples, folder)}
+    if peer := jobs.peer_timer(job, samples, folder):
+        timers["iga_"] = peer
+    if job not in ("assign", "fields"):
+        timers["assign_"] = jobs.timer("assign", via, samples, folder)
+    if via == "command":
+        timers["bare_"] = jobs.bare_start
+    # Taking turns spreads any slow spell of the machine over all of them.
+    rounds = [{who: timer() for who, timer in timers.items()} for _ in range(repeat)]
+    best: dict[str, Time] = {who: min(each[who] for each in rounds) for who in timers}
+    seconds = best[""].seconds
+    row: Row = {"rate": sum(sample.instructions for sample in samples) / seconds / 1000}
+    for who, time in best.items():
+        row[f"{who}ms"], row[f"{who}mib"] = 1000 * time.seconds, time.mebibytes
+    if "iga_" in best:
+        row["speedup"] = best["iga_"].seconds / seconds
+    for who, name in (("assign_", "assigns"), ("bare_", "starts")):
+        if who in best:
+            row[name] = seconds / best[who].seconds
+    return row
