@@ -11,7 +11,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.kept import kept_pipe
-from iga_deps.assigner.nodes import ANY_KIND, DISPUTED, EVERYTHING, Access, Node, merged
+from iga_deps.assigner.nodes import ANY_KIND, DISPUTED, EVERYTHING, Access, Node, covers, merged
 from iga_deps.assigner.program import Program
 from iga_deps.assigner.regions import MOST_VISITS, Region
 from iga_deps.deps.depset import EMPTY, FLAGS, NO_LIMIT
@@ -96,9 +96,9 @@ class _Search:
                 if back == len(accesses):
                     accesses.append(_NOTHING)
                 known = accesses[back]
-                if access is not _NOTHING:
+                if access is not _NOTHING and not _is_known(access, accesses, back):
                     accesses[back] = access if known is _NOTHING else merged(known, access)
-                    grew = grew or accesses[back] is not known
+                    grew = True
         return grew
 
     def _step(self, node: Node) -> None:
@@ -169,3 +169,12 @@ class _Search:
         elif pending or access is not _NOTHING:
             self.ring[slot] = access
             self.pending[pipe] = min(pending + 1, self.windows[pipe])
+
+
+def _is_known(access: Access, accesses: list[Access], back: i64) -> bool:
+    """At this distance or a smaller one. Otherwise each trip of a short loop would be news."""
+    while back >= 0:
+        if covers(accesses[back], access):
+            return True
+        back -= 1
+    return False

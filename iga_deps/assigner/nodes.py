@@ -30,14 +30,18 @@ class Access:
         self.kind = kind
 
 
+def covers(one: Access, other: Access) -> bool:
+    return (
+        other.kind & ~one.kind == 0
+        and one.writes.covers(other.writes)
+        and one.reads.covers(other.reads)
+    )
+
+
 def merged(one: Access, other: Access) -> Access:
-    """`one` itself if `other` adds nothing."""
-    if one is other:
-        return one
-    reads, writes = one.reads.union(other.reads), one.writes.union(other.writes)
-    if reads is one.reads and writes is one.writes and other.kind & ~one.kind == 0:
-        return one
-    return Access(reads, writes, one.kind | other.kind)
+    return Access(
+        one.reads.union(other.reads), one.writes.union(other.writes), one.kind | other.kind
+    )
 
 
 @final

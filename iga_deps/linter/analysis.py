@@ -2,24 +2,20 @@
 
 from typing import Final
 
-from mypy_extensions import i64
-
 from iga_deps.deps.flow import LATCH
 from iga_deps.isa import opcodes
-from iga_deps.isa.bits import bit_numbers
-from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 from iga_deps.linter.findings import (
     ERROR_LEVEL,
     FUSED_LEVEL,
-    NEEDLESS_WAIT,
     STRICT_LEVEL,
     Finding,
 )
 from iga_deps.linter.forms import FormCheck
+from iga_deps.linter.needless import find_needless
 from iga_deps.linter.points import Point, find_points
 from iga_deps.linter.search import Search
 from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, WaitUses, wait_id
+from iga_deps.linter.uses import WaitUses
 from iga_deps.linter.walker import Walker
 
 _UNIFORM: Final = [opcodes.JMPI, opcodes.BRD, opcodes.CALL, opcodes.CALLA, opcodes.RET]
@@ -34,7 +30,7 @@ def find_all(subject: Subject, strict: bool, needless: bool = False) -> list[Fin
         for level in _strict_levels(subject):
             found += _search(Walker(subject, level), points).ledger.findings.values()
     if needless:
-        found += _needless(subject)
+        found += find_needless(subject, *strict_uses(subject))
     by_key: dict[int, Finding] = {}
     for finding in found:
         known = by_key.setdefault(finding.key(), finding)
@@ -84,57 +80,3 @@ def strict_uses(subject: Subject) -> tuple[WaitUses, set[int]]:
     doubts_bare = not target.bare_distance_works or target.strategy.double_on_math
     levels = _strict_levels(subject) + ([ERROR_LEVEL] if doubts_bare else [])
     return wait_uses(subject, levels), forms.required
-
-
-def written_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
-    """The waits of one instruction, each with its id and its spelling."""
-    swsb = subject.swsb(index)
-    instruction = subject.instructions[index]
-    listed = instruction.listed_tokens()
-    waits: list[tuple[int, str]] = []
-    if swsb.distance:
-        waits.append((wait_id(index, DISTANCE_PART), str(swsb.with_token(UNUSED, 0))))
-    if listed == 0xFFFFFFFF:
-        waits.append((wait_id(index, ALL_TOKENS_PART), f"{instruction.operation} null"))
-    elif listed:
-        suffix = USE_SUFFIXES[DST if instruction.operation.function == "allwr" else SRC]
-        waits += [(wait_id(index, token), f"${token}{suffix}") for token in bit_numbers(listed)]
-    if swsb.use == SRC or swsb.use == DST:
-        waits.append((wait_id(index, TOKEN_PART), str(NO_SWSB.with_token(swsb.use, swsb.token))))
-    return waits
-
-
-def _needless(subject: Subject) -> list[Finding]:
-    uses, required = strict_uses(subject)
-    findings: list[Finding] = []
-    for index, instruction in enumerate(subject.instructions):
-        notes = instruction.notes
-        if notes is not None and (notes.keep or notes.after or notes.after_bytes):
-            continue
-        idle = [
-            (wait, text)
-            for wait, text in written_waits(subject, index)
-            if wait not in uses.uses and wait not in required
-        ]
-        if idle:
-            findings.append(_needless_finding(subject, uses, index, idle))
-    return findings
-
-
-def _needless_finding(
-    subject: Subject, uses: WaitUses, index: int, idle: list[tuple[int, str]]
-) -> Finding:
-    names = " and ".join([f"`{text}`" for _, text in idle])
-    wait = idle[0][0]
-    cover = uses.covered_by.get(wait, -1)
-    if cover >= 0:
-        why = f"the wait at {subject.kernel.place(cover)} already covers it"
-    elif wait in uses.retires:
-        producer = subject.kernel.place(uses.retires[wait])
-        why = f"nothing depends on {producer} before it is retired anyway"
-    else:
-        why = "nothing that it names is pending on any path"
-    finding = Finding(NEEDLESS_WAIT, STRICT_LEVEL, index, f"no hazard needs {names}: {why}")
-    finding.producer = cover if cover >= 0 else uses.retires.get(wait, -1)
-    finding.advice = f"remove {names}"
-    return finding

@@ -9,8 +9,11 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import DepSet
+from iga_deps.isa.bits import bit_numbers
+from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
+from iga_deps.linter.subject import Subject
 
 # The parts of an instruction that wait. Each token of a list is a part too, under its number.
 DISTANCE_PART: Final = 32
@@ -20,6 +23,24 @@ ALL_TOKENS_PART: Final = 34
 
 def wait_id(index: i64, part: i64) -> i64:
     return index << 6 | part
+
+
+def written_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
+    """The waits of one instruction, each with its id and its spelling."""
+    swsb = subject.swsb(index)
+    instruction = subject.instructions[index]
+    listed = instruction.listed_tokens()
+    waits: list[tuple[int, str]] = []
+    if swsb.distance:
+        waits.append((wait_id(index, DISTANCE_PART), str(swsb.with_token(UNUSED, 0))))
+    if listed == 0xFFFFFFFF:
+        waits.append((wait_id(index, ALL_TOKENS_PART), f"{instruction.operation} null"))
+    elif listed:
+        suffix = USE_SUFFIXES[DST if instruction.operation.function == "allwr" else SRC]
+        waits += [(wait_id(index, token), f"${token}{suffix}") for token in bit_numbers(listed)]
+    if swsb.use == SRC or swsb.use == DST:
+        waits.append((wait_id(index, TOKEN_PART), str(NO_SWSB.with_token(swsb.use, swsb.token))))
+    return waits
 
 
 @final

@@ -11,10 +11,10 @@ from iga_deps.deps.names import describe
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_SWSB, PIPE_NAMES, SET
-from iga_deps.linter.analysis import find_all, strict_uses, written_waits
+from iga_deps.linter.analysis import find_all, strict_uses
 from iga_deps.linter.findings import NEEDLESS_WAIT, NOBODY, RULE_NAMES
 from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import TOKEN_PART, wait_id
+from iga_deps.linter.uses import TOKEN_PART, wait_id, written_waits
 from iga_deps.reports.timing import measure
 
 COSTLIEST: Final = 5

@@ -35,7 +35,6 @@ class Pending(NamedTuple):
     tail: Tail | None = None
     in_block: bool = False  # its write-combining block is still being issued
     is_fresh: bool = True  # nothing has been issued since
-    orders_send: bool = False  # a fence that no other send has followed yet (O1)
 
 
 class Walk:
@@ -86,7 +85,6 @@ class Walk:
             distances=tuple((pipe, 1) for pipe in sorted(op.pipes)),
             tail=Tail(self.last_two) if self.last_two else None,
             in_block=op.block is not None and "Atomic" in op.options,
-            orders_send=bool(op.send and op.send.is_fence),
         )
 
     def _steps(self, place, state):
@@ -217,7 +215,7 @@ class Walk:
                 yield "early-src"
         if not (sent and op.send):
             return
-        if state.orders_send and not op.send.is_fence:  # O1. Reading: the next send alone.
+        if sent.is_fence and not op.send.is_fence:  # O1. Reading: every later send.
             yield "unwaited-fence"
         if state.writes.any():
             both_slm = sent.unit == op.send.unit == "slm"
@@ -243,8 +241,6 @@ class Walk:
         later = {(op.owns, op.channels)} if op.owns is not None else set()
         if surely and self._shares_queue(op) and state.reads.any():
             state = state._replace(followers=state.followers | later)
-        if op.send and not op.send.is_fence:
-            state = state._replace(orders_send=False)
         tail = state.tail
         if tail and surely and self._shares_class(op):
             # Reading: only sends that surely run give GRFs, the witness itself included.

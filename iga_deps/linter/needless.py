@@ -1,0 +1,98 @@
+"""Reports the waits that protect nothing, each with the wait that makes it so."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES
+from iga_deps.linter.findings import NEEDLESS_WAIT, NOBODY, STRICT_LEVEL, Finding
+from iga_deps.linter.subject import Subject
+from iga_deps.linter.uses import DISTANCE_PART, TOKEN_PART, WaitUses, written_waits
+from iga_deps.linter.walker import distance_pipe
+
+
+def find_needless(subject: Subject, uses: WaitUses, required: set[int]) -> list[Finding]:
+    findings: list[Finding] = []
+    above = _WaitsAbove(subject)
+    for index, instruction in enumerate(subject.instructions):
+        notes = instruction.notes
+        spared = notes is not None and bool(notes.keep or notes.after or notes.after_bytes)
+        idle: list[tuple[int, str]] = []
+        for wait, text in written_waits(subject, index):
+            if spared or wait in uses.uses or wait in required:
+                above.add(wait)
+            else:
+                idle.append((wait, text))
+        if idle:
+            findings.append(_finding(subject, uses, above, idle))
+        above.issue(index)
+    return findings
+
+
+@final
+class _WaitsAbove:
+    """The needed waits, read straight down the text. They word a finding and prove nothing."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject: Final = subject
+        self.counts: Final = [0] * PIPES
+        self.by_pipe: Final = [(0, NOBODY)] * PIPES  # the count that is retired, and by which
+        self.by_token: Final = [NOBODY] * MAX_TOKENS
+
+    def add(self, wait: int) -> None:
+        for pipe, count in self._counts_named(wait):
+            self.by_pipe[pipe] = max(self.by_pipe[pipe], (count, wait >> 6))
+        for token in self._tokens_named(wait):
+            self.by_token[token] = wait >> 6
+
+    def issue(self, index: int) -> None:
+        pipe = self.subject.ops(False)[index].pipe
+        if pipe >= 0:
+            self.counts[pipe] += 1
+        elif self.subject.sets_token(index):
+            self.by_token[self.subject.swsb(index).token] = NOBODY
+
+    def cover(self, wait: int) -> int:
+        """The instruction whose wait has retired what this one names, or `NOBODY`."""
+        covers = [self.by_token[token] for token in self._tokens_named(wait)]
+        for pipe, count in self._counts_named(wait):
+            retired, index = self.by_pipe[pipe]
+            covers.append(index if count <= retired else NOBODY)
+        return max([NOBODY, *covers])
+
+    def _counts_named(self, wait: int) -> list[tuple[int, int]]:
+        if wait & 63 != DISTANCE_PART:
+            return []
+        swsb = self.subject.swsb(wait >> 6)
+        named = int(distance_pipe(self.subject, wait >> 6, swsb, False))
+        counts = [(pipe, self.counts[pipe] - int(swsb.distance) + 1) for pipe in range(PIPES)]
+        return [(pipe, count) for pipe, count in counts if named in (pipe, ALL) and count > 0]
+
+    def _tokens_named(self, wait: int) -> list[int]:
+        part = wait & 63
+        if part == TOKEN_PART:
+            return [self.subject.swsb(wait >> 6).token]
+        if part == DISTANCE_PART:
+            return []
+        return [part] if part < MAX_TOKENS else list(range(MAX_TOKENS))
+
+
+def _finding(
+    subject: Subject, uses: WaitUses, above: _WaitsAbove, idle: list[tuple[int, str]]
+) -> Finding:
+    names = " and ".join([f"`{text}`" for _, text in idle])
+    wait = idle[0][0]
+    cover: i64 = uses.covered_by.get(wait, NOBODY)
+    if cover < 0 and wait not in uses.retires:
+        cover = above.cover(wait)
+    if cover >= 0:
+        why = f"the wait at {subject.kernel.place(cover)} already covers it"
+    elif wait in uses.retires:
+        producer = subject.kernel.place(uses.retires[wait])
+        why = f"nothing depends on {producer} before it is retired anyway"
+    else:
+        why = "nothing that it names is pending on any path"
+    finding = Finding(NEEDLESS_WAIT, STRICT_LEVEL, wait >> 6, f"no hazard needs {names}: {why}")
+    finding.producer = cover if cover >= 0 else uses.retires.get(wait, NOBODY)
+    finding.advice = f"remove {names}"
+    return finding

@@ -1,0 +1,71 @@
+"""What the tests of whole kernels share."""
+
+import re
+import subprocess
+import sys
+import tarfile
+from functools import cache
+from textwrap import dedent
+
+import iga_deps
+import naive
+from conftest import ROOT
+
+COMMAND = [sys.executable, "-P", "-m", "iga_deps"]
+END = """\
+(W) mov (8|M0) r127.0<1>:ud r0.0<1;1,0>:ud
+(W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000010 {EOT,A@1,$15}
+"""
+
+
+def load(dst, address=4):
+    """A load of one GRF."""
+    return f"(W) send.ugm (1|M0) r{dst} r{address} null:0 0x0 0x02108580"
+
+
+def store(data, address=4):
+    return f"(W) send.ugm (1|M0) null r{address} r{data}:1 0x0 0x02008584"
+
+
+def parse(text, platform="xehpc", **settings):
+    return iga_deps.parse(dedent(text).lstrip("\n"), platform, **settings)
+
+
+def assign(kernel, **options):
+    """Assign, and hold the result against both checkers and against a second run."""
+    result = iga_deps.assign(kernel, **options)
+    fragment = options.get("fragment", False)
+    assert iga_deps.lint(result.kernel, strict=True, fragment=fragment) == [], result.text
+    assert naive.check(result.kernel, True) == set(), result.text
+    assert iga_deps.assign(result.kernel, **options).text == result.text
+    return result
+
+
+def waits(step):
+    """Every wait of a step, in its field or on the syncs before it, such as {"F@1", "$2.dst"}."""
+    found = set(str(step.swsb).split(","))
+    for inserted in step.before:
+        suffix = ".src" if inserted.operation.function == "allrd" else ".dst"
+        found |= {
+            f"${token}{suffix}" for token in range(32) if inserted.listed_tokens() >> token & 1
+        }
+        found |= set(str(inserted.swsb).split(","))
+    return {each for each in found if re.search(r"@|\.src|\.dst", each)}
+
+
+def syncs(kernel):
+    return sum(each.operation.only_waits for each in kernel.instructions)
+
+
+@cache
+def bundled():
+    """The text of each bundled kernel, by PLATFORM/NAME.asm."""
+    with tarfile.open(ROOT / "examples/kernels.tar.gz") as archive:
+        files = [member for member in archive if member.isfile()]
+        return {f.name.removeprefix("kernels/"): archive.extractfile(f).read() for f in files}
+
+
+def run(*arguments, **options):
+    """The command, as a process of its own."""
+    options = {"capture_output": "stdout" not in options, "timeout": 120} | options
+    return subprocess.run([*COMMAND, *map(str, arguments)], **options)

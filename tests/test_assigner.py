@@ -1,0 +1,292 @@
+"""The assigner's choices. Each text is the expected output; its stripped form is the input."""
+
+import re
+
+import pytest
+
+import iga_deps
+from iga_deps import IgaDepsError
+from support import assign, load, parse, store, syncs, waits
+
+EOT = "(W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000010"
+BARRIER = "(W) send.gtwy (1|M0) null r11 null:0 0x0 0x02000004"
+
+
+def expect(text, platform="xehpc", **options):
+    """What follows the text, and so any drain at its end, is not compared."""
+    expected = parse(text, platform, without="send-early-src")
+    result = assign(iga_deps.strip(expected).kernel, **options)
+    wanted = expected.source.original().decode()
+    assert result.text[: len(wanted)] == wanted
+
+
+@pytest.mark.parametrize(
+    ("platform", "float_wait", "int_wait"),
+    [("xelp", "@2", "@1"), ("xehp", "F@1", "I@1"), ("xehpc", "F@1", "I@1"), ("xe3p", "F@1", "I@1")],
+)
+def test_a_distance_counts_in_the_pipe_of_its_producer(platform, float_wait, int_wait):
+    expect(
+        f"""
+        mul (8) r10:f r2:f r3:f
+        add (8) r11:d r4:d 1:w
+        add (8) r12:d r10:d 1:w {{{float_wait}}}
+        add (8) r13:f r12:f r10:f {{{int_wait}}}
+        """,
+        platform,
+    )
+
+
+def test_one_wait_serves_all_that_follows():
+    expect("""
+        mul (16) r10:f r2:f r3:f
+        mul (16) r11:f r2:f r3:f
+        add (16) r12:d r11:d 1:w {F@1}
+        add (16) r13:d r10:d 1:w
+    """)
+
+
+@pytest.mark.parametrize(("between", "wait"), [(6, " {F@7}"), (10, " {F@7}"), (11, "")])
+def test_a_far_producer_is_named_as_7_until_it_leaves_the_window(between, wait):
+    filler = "".join(f"mov (16) r{20 + n}:f 0.0:f\n" for n in range(between))
+    expect(f"mov (16) r10:f 1.0:f\n{filler}add (16) r12:d r10:d 1:w{wait}\n")
+
+
+def test_bytes_that_do_not_overlap_need_no_wait():
+    expect("""
+        mov (8) r10.0<2>:f r2:f
+        mov (8) r10.1<2>:d r3:d
+        mov (8) r11:f r10.1<2;1,0>:f {I@1}
+    """)
+
+
+def test_sources_and_results_are_waited_for_apart():
+    expect(f"""
+        {load(20)} {{$0}}
+        mov (1) r4:ud 0:ud {{$0.src}}
+        mov (8) r21:f r20:f {{$0.dst}}
+    """)
+
+
+def test_setting_a_token_performs_a_wait_that_is_needed_anyway():
+    expect(f"""
+        {load(20)} {{$0}}
+        {load(21, 20)} {{$0}}
+    """)
+
+
+def test_one_src_wait_serves_the_older_sends_of_its_queue():
+    expect(f"""
+        {store(10)} {{$0}}
+        {store(11)} {{$1}}
+        mov (32) r10:f 0.0:f {{$1.src}}
+    """)
+
+
+def test_several_tokens_share_one_sync():
+    text = "\n".join([load(20), load(21), load(22), "add3 (16) r9:d r20:d r21:d r22:d"])
+    step = assign(parse(text)).steps[-1]
+    assert waits(step) == {"$0.dst", "$1.dst", "$2.dst"} and len(step.before) == 1
+
+
+def test_a_wait_moves_up_to_a_free_field():
+    expect("""
+        mul (16) r10:f r2:f r3:f
+        add (16) r5:d r5:d 1:w {F@1}
+        dpas.8x8 (16) r40:f r40:f r10:bf r30.0:bf {$0}
+    """)
+
+
+@pytest.mark.parametrize(("platform", "pipe"), [("xehpg", ""), ("xehpc", "A"), ("xe2", "")])
+def test_a_distance_fits_beside_a_token(platform, pipe):
+    text = f"{load(20)}\nmul (8) r10:f r2:f r3:f\nadd (8) r12:f r10:f r20:f\n{EOT} {{EOT}}"
+    result = assign(parse(text, platform))
+    assert str(result.steps[2].swsb) == f"{pipe}@1,$0.dst"
+    assert syncs(result.kernel) == 0
+
+
+def test_nothing_is_drained_at_the_end_of_a_block():
+    expect(f"""
+        {load(20)} {{$0}}
+        (W&f0.0) jmpi over
+        mov (8) r30:f 1.0:f
+        over:
+        mov (8) r31:f r20:f {{$0.dst}}
+    """)
+
+
+def test_a_prefetch_stays_in_flight_across_the_back_edge():
+    expect(f"""
+        top:
+        add (16) r30:f r31:f r20:f {{$0.dst}}
+        {load(20)} {{F@1,$0}}
+        (W&f0.0) jmpi top
+        {EOT} {{EOT}}
+    """)
+
+
+def test_a_subroutine_waits_for_what_its_callers_leave():
+    expect(f"""
+        {load(20)} {{$0}}
+        (W) call (1) r100.0 routine
+        {EOT} {{EOT}}
+        routine:
+        mov (8) r31:f r20:f {{$0.dst}}
+        (W) ret (1) r100.0 {{I@1}}
+    """)
+
+
+def test_unseen_code_finds_nothing_pending():
+    steps = assign(parse(f"{load(20)}\nmov (8) r30:f 1.0:f\n(W) jmpi r3.0")).steps
+    assert waits(steps[-1]) == {"A@1", "$0.dst"}
+
+
+def test_an_indirect_operand_may_be_any_register_unless_a_comment_says_which():
+    expect(f"""
+        {load(20)} {{$0}}
+        mov (8) r31:f r[a0.0]:f // iga-deps: reads r10-r17
+        mov (8) r[a0.0]:f r32:f // iga-deps: writes r40
+        mov (8) r33:f r[a0.0]:f {{A@1,$0.dst}}
+    """)
+
+
+def test_a_comment_gives_the_lengths_of_a_register_descriptor():
+    expect("""
+        (W) send.ugm (1) r40 r12 null:0 0x0 a0.0 {$0} // iga-deps: reads r12, writes r40-r41
+        mov (8) r13:f r42:f
+        mov (8) r14:f r41:f {$0.dst}
+    """)
+
+
+DPAS_PAIR = """
+    dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf{}
+    dpas.8x8 (16) r48:f r48:f r{}:bf r34.0:bf {{${}}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("macros", "src1", "joined"),
+    [
+        ("auto", 20, True),
+        ("reuse", 20, True),
+        ("none", 20, False),
+        ("auto", 60, True),
+        ("reuse", 60, False),
+        ("greedy", 60, True),
+    ],
+)
+def test_macro_rules(macros, src1, joined):
+    first, token = (" {Atomic}", 0) if joined else (" {$0}", 1)
+    expect(DPAS_PAIR.format(first, src1, token), macros=macros)
+
+
+def test_the_waits_of_a_macro_stand_on_its_first_member():
+    expect("""
+        (W) send.ugm (1) r34 r4 null:0 0x0 0x02108580 {$0}
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {Atomic,$0.dst}
+        dpas.8x8 (16) r48:f r48:f r20:bf r34.0:bf {$0}
+    """)
+
+
+def test_a_chain_that_would_need_a_wait_inside_is_refused():
+    text = "mov (32) r20.0<2>:ub r40:uw {Atomic}\nmov (32) r21.1<2>:ub r20:uw"
+    with pytest.raises(IgaDepsError, match=r"2:1: this depends on an earlier member .* r20"):
+        iga_deps.assign(parse(text))
+
+
+def test_the_early_src_of_a_store_is_cured_by_dummies_that_strip_removes():
+    text = f"{store(10)}\nmov (16) r10:f 0.0:f\n{EOT} {{EOT}}\n"
+    result = assign(parse(text))
+    assert result.text.count("// iga-deps: dummy") == 2
+    assert iga_deps.strip(result.kernel).text == text
+    assert "dummy" not in assign(parse(text, without="send-early-src")).text
+
+
+def test_a_later_send_is_the_cheaper_cure():
+    text = f"{store(10)}\n{store(11, 5)}\nmov (16) r10:f 0.0:f\n"
+    assert waits(assign(parse(text)).steps[2]) == {"$1.src"}
+
+
+def test_serialize_waits_for_everything_everywhere():
+    result = assign(parse(f"{load(20)}\nmov (8) r30:f 1.0:f\nmov (8) r31:d 1:w"), serialize=True)
+    assert [waits(step) for step in result.steps] == [{"A@1"}, {"A@1", "$0.dst"}, {"A@1"}]
+
+
+def test_reserved_tokens_are_never_chosen():
+    text = "\n".join(load(20 + n) for n in range(20))
+    result = assign(parse(text), reserve_tokens=range(1, 14))
+    assert {step.swsb.token for step in result.steps} == {0, 14, 15}
+
+
+@pytest.mark.parametrize(("grf", "tokens"), [(128, 16), (256, 32)])
+def test_the_register_count_sets_the_token_count(grf, tokens):
+    result = assign(parse("\n".join(load(20 + n) for n in range(40)), grf=grf))
+    assert {step.swsb.token for step in result.steps} == set(range(tokens))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reserve_tokens": range(16)}, "every token is reserved"),
+        ({"reserve_tokens": [32]}, "cannot reserve token 32"),
+        ({"keep": True, "fresh": True}, "--keep honours"),
+        ({"macros": "greed"}, "did you mean `greedy`"),
+    ],
+)
+def test_options_that_cannot_be_met(options, message):
+    with pytest.raises(IgaDepsError, match=message):
+        iga_deps.assign(parse(load(20)), **options)
+
+
+def test_keep_honours_what_is_written_and_fills_in_the_rest():
+    text = f"""
+        {load(20)} {{$9}}
+        {load(21)}
+        mov (8) r30:f 1.0:f {{I@3}}
+        sync.nop null {{$9.src}}
+        mov (8) r31:d 1:w {{NoAccSBSet}}
+        add (8) r32:f r20:f r21:f
+    """
+    steps = assign(parse(text), keep=True).steps
+    assert [str(step.swsb) for step in steps[:5]] == ["$9", "$0", "I@3", "$9.src", "NoAccSBSet"]
+    assert waits(steps[5]) == {"$9.dst", "$0.dst"}
+
+
+def test_keep_honours_a_chain_that_the_rule_would_not_form():
+    steps = assign(parse(DPAS_PAIR.format(" {Atomic}", 60, 7)), keep=True, macros="none").steps
+    assert steps[0].atomic and str(steps[1].swsb) == "$7"
+
+
+def test_a_keep_comment_holds_one_annotation_and_the_tokens_that_it_names():
+    text = f"""
+        {load(20)} {{$9}}
+        {load(21)} {{$8}}
+        sync.nop null {{$9.dst}} // iga-deps: keep
+        sync.nop null {{$8.dst}}
+    """
+    assert [str(step.swsb) for step in assign(parse(text)).steps] == ["$9", "$0", "$9.dst"]
+
+
+@pytest.mark.parametrize(("options", "ordered"), [({}, True), ({"fresh": True}, False)])
+def test_a_store_that_was_complete_before_a_barrier_stays_so(options, ordered):
+    text = f"{store(10)} {{$5}}\nsync.nop null {{$5.dst}}\n{BARRIER} {{$6}}\nsync.bar 0x0\n"
+    stored, signal, _ = assign(parse(text), **options).steps
+    assert (f"${stored.swsb.token}.dst" in waits(signal)) == ordered
+
+
+def test_an_offset_that_cannot_stay_is_an_error_that_names_it():
+    text = f"""
+        {load(20)} {{$0}}
+        {load(21)}
+        {load(22)}
+        add3 (16) r9:d r20:d r21:d r22:d
+        mov (1) r5:ud 0:ud // R_SYM_ADDR_32: table
+    """
+    with pytest.raises(IgaDepsError, match=r"R_SYM_ADDR_32: table.*--fresh"):
+        iga_deps.assign(parse(text))
+    assert assign(parse(text), fresh=True).moved == ["R_SYM_ADDR_32: table"]
+
+
+def test_the_kernel_is_not_changed():
+    kernel = parse(f"{load(20)}\nmov (8) r31:f r20:f")
+    assert re.search(r"\$0\.dst", iga_deps.assign(kernel).text)
+    assert not kernel.is_annotated()

@@ -1,0 +1,272 @@
+"""The linter's rules. A comment names each finding expected on its line.
+
+`error: RULE` shows at both levels, `warning: RULE` by default too, `strict: RULE` only then.
+"""
+
+import re
+from textwrap import dedent
+
+import pytest
+
+import iga_deps
+from iga_deps import IgaDepsError
+from iga_deps.linter.snippets import render
+from support import END, load, parse, store
+
+EOT = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010"
+FENCE = "(W) send.slm (1) r10 r0 null:0 0x0 0x0210011F"
+
+
+def expect(text, platform="xehpc", end=f"\n{EOT} {{EOT,A@1,$15}}", **options):
+    kernel = parse(text + end, platform)
+    lines = kernel.source.original().decode().splitlines()
+    marks = [
+        (number, kind, rule)
+        for number, line in enumerate(lines, 1)
+        for kind, rule in re.findall(r"(error|warning|strict): ([a-z-]+)", line)
+    ]
+    for strict in (False, True):
+        found = iga_deps.lint(kernel, strict=strict, **options)
+        wanted = [(n, kind.replace("strict", "warning"), rule) for n, kind, rule in marks]
+        wanted = [w for w, mark in zip(wanted, marks, strict=True) if strict or mark[1] != "strict"]
+        assert [(each.line, each.severity, each.rule) for each in found] == wanted
+    repair = iga_deps.fix(kernel, strict=True, **options)
+    assert repair.remaining == [] and repair.changed == bool(marks)
+
+
+def test_the_three_hazards():
+    expect("""
+        mul (16) r10:f r2:f r3:f
+        mov (16) r11:d r10:d // error: read-after-write
+        mov (16) r10:d 0:w // error: write-after-write
+        mov (16) r2:d 0:w // error: write-after-read
+    """)
+
+
+def test_an_access_in_between_hides_nothing():
+    expect(f"""
+        {load(20)} {{$1}}
+        mov (8) r20:f 0.0:f // error: write-after-write
+        mov (8) r21:f r20:f {{F@1}} // error: read-after-write
+    """)
+
+
+def test_a_branch_counts_in_the_integer_pipe_and_a_nop_only_at_the_error_level():
+    expect("""
+        mov (16) r10:d 0:w
+        (W&f0.0) jmpi next
+        next:
+        nop
+        mov (16) r11:f r10:f {I@3} // strict: read-after-write
+    """)
+
+
+@pytest.mark.parametrize(
+    ("platform", "mark"), [("xehpg", ""), ("xe2", ""), ("xehpc", "strict: read-after-write")]
+)
+def test_a_bare_distance_takes_the_pipe_of_the_sources(platform, mark):
+    expect(f"mov (8) r10:f 1.0:f\nmov (8) r11:f r10:f {{@1,$3.dst}} // {mark}", platform)
+
+
+def test_on_xelp_a_short_write_can_overtake_a_long_one():
+    expect(
+        """
+        mov (4) r10:q r2:d
+        mov (8) r10:d 0:w // error: write-after-write
+        sync.nop null {@1}
+        """,
+        "xelp",
+        "",
+    )
+
+
+def test_a_disputed_pipe_needs_a_wait_on_all():
+    expect("""
+        mul (8) r10:d r2:d r3:d
+        mov (8) r11:f r10:f {I@1} // strict: read-after-write
+    """)
+
+
+def test_a_predicated_send_may_not_retire_the_previous_owner():
+    expect(f"""
+        {load(20)} {{$1}}
+        (f0.0) send.ugm (16) r21 r8 null:0 0x0 0x04100580 {{$1}}
+        mov (8) r30:f r20:f // strict: read-after-write
+    """)
+
+
+def test_lists_of_tokens():
+    expect(f"""
+        {load(20, 4)} {{$1}}
+        {load(21, 5)} {{$2}}
+        {load(22, 6)} {{$3}}
+        sync.allwr ($1,$3)
+        add3 (8) r30:d r20:d r21:d r22:d // error: read-after-write
+    """)
+
+
+def test_a_counted_token_may_have_several_owners():
+    expect(
+        """
+        (W) sendg.ugm (16) r10 r4:2 null:0 0x9000 {$1.inc}
+        (W) sendg.ugm (16) r11 r4:2 null:0 0x9000 {$1.inc}
+        add (16) r12:d r10:d r11:d {$1.dst}
+        (W) sendg.ugm (16) r13 r4:2 null:0 0x9000 {$2}
+        (W) sendg.ugm (16) r14 r4:2 null:0 0x9000 {$2.inc} // strict: illegal-annotation
+        """,
+        "xe3p",
+    )
+
+
+@pytest.mark.parametrize(
+    ("platform", "statement", "severity", "cure"),
+    [
+        ("xehpg", "mov (8) r1:f r2:f {F@1,$1.dst}", "error", "use {@1,$1.dst}"),
+        ("xehpc", "mov (8) r1:f r2:f {F@1,$1.dst}", "error", "use {A@1,$1.dst}"),
+        ("xehpg", f"{load(20)} {{F@1,$1}}", "error", "use {A@1,$1}"),
+        ("xehpg", "mov (8) r1:f r2:f {M@1}", "error", "use {A@1}"),
+        ("mtl", "mov (4) r1:df r2:f {@1,$1}", "error", "use {@1,$1.dst}"),
+        ("xehpc", f"{load(20)} {{$17}}", "warning", "use $0 to $15"),
+    ],
+)
+def test_an_illegal_annotation_gets_its_legal_spelling(platform, statement, severity, cure):
+    found = iga_deps.lint(parse(statement, platform), strict=True, select="illegal-annotation")
+    assert [(each.severity, each.help[: len(cure)]) for each in found] == [(severity, cure)]
+
+
+def test_a_macro_whose_members_may_not_all_run():
+    expect("""
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {Atomic}
+        (f0.0) dpas.8x8 (16) r48:f r48:f r20:bf r34.0:bf {$1} // error: broken-macro
+    """)
+
+
+def test_a_macro_that_reads_its_own_result():
+    expect("""
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {Atomic}
+        dpas.8x8 (16) r40:f r40:f r20:bf r34.0:bf {$1} // error: read-after-write
+    """)
+
+
+def test_call_sites_are_kept_apart():
+    expect(
+        f"""
+        {load(20)} {{$1}}
+        (W) call (1) r100.0 routine
+        mov (8) r30:f r20:f {{$1.dst}}
+        (W) call (1) r100.0 routine {{A@1}}
+        mov (8) r31:f r20:f
+        mov (8) r32:f r21:f // error: read-after-write
+        {EOT} {{EOT,A@1,$15}}
+        routine:
+        {load(21, 5)} {{A@1,$2}}
+        (W) ret (1) r100.0
+        """,
+        end="",
+    )
+
+
+def test_unseen_code_and_fragments():
+    expect(f"{load(20)} {{$1}}\n(W) jmpi r3.0 // strict: missing-drain", end="")
+    text = f"top:\n{load(20)} {{$1}}\n(W&f0.0) jmpi top // strict: missing-drain"
+    expect(text, fragment=True)
+
+
+def test_orders_that_no_register_shows():
+    expect(f"""
+        {FENCE} {{$1}}
+        {store(11)} {{$2}} // warning: unwaited-fence
+        sync.nop null {{$1.dst}}
+        load.slm.d32.a32 (16) r30:1 [r20:1] {{$3}}
+        (W) send.gtwy (1) null r12 null:0 0x0 0x02000004 {{$4}} // strict: unwaited-slm-load
+    """)
+
+
+def test_workarounds_can_be_switched():
+    text = f"{store(10)} {{$1}}\nmov (16) r10:f 0.0:f {{$1.src}} // "
+    expect(text + "strict: early-overwrite")
+    expect(text, without="send-early-src")
+    expect(text, "xe2")
+    expect(text + "strict: early-overwrite", "xe2", with_="send-early-src")
+
+
+def test_an_ignore_comment_holds_for_its_rule_and_its_line():
+    expect("""
+        mul (16) r10:f r2:f r3:f
+        mov (16) r11:d r10:d // iga-deps: ignore[read-after-write]
+        mov (16) r2:d 0:w // error: write-after-read, iga-deps: ignore[read-after-write]
+    """)
+    with pytest.raises(IgaDepsError, match=r"1:1: .*did you mean `read-after-write`"):
+        iga_deps.lint(parse("nop // iga-deps: ignore[read-after-writ]"))
+
+
+def test_select_and_ignore():
+    kernel = parse(f"{load(20)}\nmov (8) r21:f r20:f {{I@1}}")
+
+    def rules(**options):
+        return [each.rule for each in iga_deps.lint(kernel, **options)]
+
+    assert rules() == ["missing-token", "read-after-write", "pending-at-end"]
+    assert rules(ignore="missing-token,pending-at-end") == ["read-after-write"]
+    assert rules(select=["needless-wait"]) == ["needless-wait"]
+    assert len(rules(select="all")) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("mov (8) r1:f r2:f {$1.dst}", "nothing that it names is pending on any path"),
+        ("mov (8) r1:f 0.0:f\nmov (8) r3:d 0:w {F@1}", "nothing depends on line 1"),
+        (
+            "mov (8) r1:f 0.0:f\nmov (8) r3:d r1:d {F@1}\nmov (8) r4:d r1:d {F@1}",
+            "the wait at line 2 already covers it",
+        ),
+        (
+            f"{load(1)} {{$1}}\nmov (8) r3:d r1:d {{$1.dst}}\nmov (8) r4:d r1:d {{$1.dst}}",
+            "the wait at line 2 already covers it",
+        ),
+    ],
+)
+def test_a_needless_wait_says_why(text, why):
+    kernel = parse(f"{text}\n{EOT} {{EOT}}")
+    (note,) = iga_deps.lint(kernel, select="needless-wait")
+    assert note.line == text.count("\n") + 1 and why in note.message
+
+
+def test_what_the_terminal_shows():
+    text = f"""
+        top:
+        add (8) r30:f r31:f r20.4<0;1,0>:f // sum
+        mul (8) r32:f r20:f 2.0:f
+        {load(20)} {{F@1,$2}}
+        (W&f0.0) jmpi top
+    """
+    diagnostics = iga_deps.lint(parse(dedent(text) + END, path="loop.asm"))
+    assert [each.line for each in diagnostics] == [2, 3]
+    assert render(diagnostics, colour=False) == [
+        "loop.asm:2:1: error: this reads r20[16-19] while the `send` at line 4 may still be"
+        " writing it [read-after-write]\n"
+        " 4 | (W) send.ugm (1|M0) r20 r4 null:0 0x0 0x02108580 {F@1,$2}\n"
+        "   | --------------------------------------------------------- writes r20[16-19] out of"
+        " order, under $2\n"
+        " 5 | (W&f0.0) jmpi top\n"
+        "   | ----------------- the path takes this back edge\n"
+        " 2 | add (8) r30:f r31:f r20.4<0;1,0>:f // sum\n"
+        "   | ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ reads it too soon\n"
+        "   = help: use {$2.dst}\n"
+        "   = note: the same cure also serves line 3\n"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("broken", "mended"),
+    [
+        ("mov (8) r3:f r20:f {$1.src}", "mov (8) r3:f r20:f {$1.dst}"),
+        ("mov (8) r3:f r20:f {I@4}", "mov (8) r3:f r20:f {A@4,$1.dst}"),
+        (f"{load(21, 20)} {{$2}}", f"(W) sync.nop null {{$1.dst}} // wait\n{load(21, 20)} {{$2}}"),
+        (f"{load(21, 5)}", f"{load(21, 5)} {{$0}}"),
+    ],
+)
+def test_fix_changes_little(broken, mended):
+    text = f"{load(20)} {{$1}}\nmov (8) r9:f 0.0:f {{F@7}} // needless\n%s\n{END}"
+    assert iga_deps.fix(parse(text % broken)).text == text % mended
