@@ -22,7 +22,7 @@ _ASSIGNING = ("assign", "reassign", "keep")
 _COMMANDS = {
     "assign": ["assign"],
     "reassign": ["assign"],
-    "keep": ["assign", "--keep"],
+    "keep": ["assign", "--keep", "--fresh"],
     "lint": ["lint"],
     "strict": ["lint", "--strict"],
     "errors": ["lint"],
@@ -75,7 +75,8 @@ def _input(job: str, sample: Sample) -> bytes:
 def _do(job: str, sample: Sample, kernel: Kernel, result: str) -> object:
     """`result` is the form in which an assignment is wanted."""
     if job in _ASSIGNING:
-        assigned = iga_deps.assign(kernel, keep=job == "keep", macros=sample.macros)
+        keep = job == "keep"  # what it adds to a dump may not fit before the recorded offsets
+        assigned = iga_deps.assign(kernel, keep=keep, fresh=keep, macros=sample.macros)
         if result == "steps":
             return [(step.before, step.field) for step in assigned.steps]
         return getattr(assigned, result)

@@ -5,15 +5,20 @@ import shutil
 import subprocess
 import tarfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from iga_deps.cli import settings as settings_module
+from iga_deps.cli.main import main
 from iga_deps.isa import swsb
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("IGA_DEPS_SHARED", ROOT.parent / "shared"))
 COMPILED = not swsb.__file__.endswith(".py")
+# A process that a test starts runs the same package as the test.
+os.environ["PYTHONPATH"] = str(Path(swsb.__file__).parents[2])
 
 _ALWAYS = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=60 if COMPILED else 12, **_ALWAYS)
@@ -43,6 +48,31 @@ def corpus(shared, tmp_path_factory):
         with tarfile.open(shared / "corpus" / f"{name}.tar.xz") as archive:
             archive.extractall(folder / name, filter="data")
     return folder
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfdbinary):
+    """Runs the command within this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        settings_module._read_configuration.cache_clear()
+        settings_module._nearest_configuration.cache_clear()
+        try:
+            status = main([str(each) for each in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(
+            status, *(each.decode(errors="replace") for each in capfdbinary.readouterr())
+        )
+
+    return run
 
 
 class Iga:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tarfile
 from functools import cache
+from pathlib import Path
 from textwrap import dedent
 
 import iga_deps
@@ -16,6 +17,11 @@ END = """\
 (W) mov (8|M0) r127.0<1>:ud r0.0<1;1,0>:ud
 (W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000010 {EOT,A@1,$15}
 """
+
+
+# One mistake on line 3, and the same kernel without it.
+BAD = f"//.platform PVCXT\nmov (8) r1:f 1.0:f\nmov (8) r2:d r1:d\n{END}"
+GOOD = BAD.replace("r1:d", "r1:d {F@1}")
 
 
 def load(dst, address=4):
@@ -63,6 +69,13 @@ def bundled():
     with tarfile.open(ROOT / "examples/kernels.tar.gz") as archive:
         files = [member for member in archive if member.isfile()]
         return {f.name.removeprefix("kernels/"): archive.extractfile(f).read() for f in files}
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
 
 
 def run(*arguments, **options):

@@ -228,7 +228,6 @@ def test_the_register_count_sets_the_token_count(grf, tokens):
     [
         ({"reserve_tokens": range(16)}, "every token is reserved"),
         ({"reserve_tokens": [32]}, "cannot reserve token 32"),
-        ({"keep": True, "fresh": True}, "--keep honours"),
         ({"macros": "greed"}, "did you mean `greedy`"),
     ],
 )
@@ -283,7 +282,8 @@ def test_an_offset_that_cannot_stay_is_an_error_that_names_it():
     """
     with pytest.raises(IgaDepsError, match=r"R_SYM_ADDR_32: table.*--fresh"):
         iga_deps.assign(parse(text))
-    assert assign(parse(text), fresh=True).moved == ["R_SYM_ADDR_32: table"]
+    for keep in (False, True):
+        assert assign(parse(text), keep=keep, fresh=True).moved == ["R_SYM_ADDR_32: table"]
 
 
 def test_the_kernel_is_not_changed():

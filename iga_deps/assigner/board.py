@@ -124,11 +124,13 @@ class Board:
         elif known is not other.owners[token]:
             self.owners[token] = _either(self._pending(token), other._pending(token))
         if other.reading >> token & 1:
-            mine = freed_by if self.reading >> token & 1 else -1
-            self.freed_by[token] = mine & other.freed_by[token]
+            self.freed_by[token] = other.freed_by[token]
+            if self.reading >> token & 1:
+                self.freed_by[token] &= freed_by
         if other.lagging >> token & 1:
-            mine = outrun_by if self.lagging >> token & 1 else -1
-            self.outrun_by[token] = mine & other.outrun_by[token]
+            self.outrun_by[token] = other.outrun_by[token]
+            if self.lagging >> token & 1:
+                self.outrun_by[token] &= outrun_by
         return (
             self.owners[token] is not known
             or self.freed_by[token] != freed_by

@@ -4,7 +4,8 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.nodes import Node
-from iga_deps.deps.depset import EMPTY, FLAGS, DepSet
+from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
+from iga_deps.deps.flow import Block
 from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.deps.macro_rules import Member, written_faults
 from iga_deps.deps.macros import DpasMacroBuilder
@@ -13,20 +14,28 @@ from iga_deps.deps.ops import FENCE, SLM_LOAD, SPECIAL, WIDE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, FORWARD
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import NO_PIPE, SET
+from iga_deps.isa.swsb import NO_PIPE, NO_SWSB, SET
 from iga_deps.kernel.kernel import Kernel
 
 
-def form_macros(kernel: Kernel, nodes: list[Node], constraints: Constraints) -> None:
+def form_macros(
+    kernel: Kernel, nodes: list[Node], unusual: list[Node], constraints: Constraints
+) -> None:
     """Decide which `dpas` carry {Atomic} and {Fwd}, and which set a token."""
     builder = DpasMacroBuilder(kernel, constraints.macros, constraints.forward)
     by_place: dict[int, Node] = {}
-    for node in nodes:
+    places: list[int] = []
+    for node in unusual:
         if node.op.instruction.operation.form is Form.DPAS:
             by_place[node.place] = node
-    if not by_place:
-        return
-    for run in builder.runs([int(node.place) for node in nodes[:-1]]):
+            places.append(node.place)
+            following = nodes[node.index + 1]
+            if (
+                following.op.instruction.operation.form is not Form.DPAS
+                and following is not nodes[-1]
+            ):
+                places.append(following.place)  # it ends the run
+    for run in builder.runs(places):
         members = [by_place[place] for place in run]
         for stretch in _free_stretches(kernel, members, constraints):
             for macro in builder.group(stretch):
@@ -41,16 +50,18 @@ def _free_stretches(kernel: Kernel, run: list[Node], constraints: Constraints) -
     """Keep the chains that the author insists on. Gives the places between them."""
     stretches: list[list[int]] = [[]]
     start = 0
+    is_kept = False
     for end, node in enumerate(run):
+        is_kept = is_kept or _is_insisted_on(node, constraints)
         if node.op.instruction.has(ATOMIC) and end + 1 < len(run):
             continue
-        chain = run[start : end + 1]
-        start = end + 1
-        if any(_is_insisted_on(member, constraints) for member in chain):
-            _keep_chain(kernel, chain)
+        if is_kept:
+            _keep_chain(kernel, run[start : end + 1])
             stretches.append([])
         else:
-            stretches[-1] += [int(member.place) for member in chain]
+            for position in range(start, end + 1):
+                stretches[-1].append(run[position].place)
+        start, is_kept = end + 1, False
     return stretches
 
 
@@ -59,7 +70,7 @@ def _is_insisted_on(node: Node, constraints: Constraints) -> bool:
     notes = instruction.notes
     if notes is not None and (notes.keep or notes.after or notes.after_bytes):
         return True
-    return bool(node.kept) or (constraints.keep_all and instruction.has(ATOMIC))
+    return node.kept is not NO_SWSB or (constraints.keep_all and instruction.has(ATOMIC))
 
 
 def _keep_chain(kernel: Kernel, chain: list[Node]) -> None:
@@ -70,7 +81,7 @@ def _keep_chain(kernel: Kernel, chain: list[Node]) -> None:
         node.atomic = instruction.has(ATOMIC)
         node.forward = instruction.has(FORWARD)
         node.takes_token = node is chain[-1] or node.kept.use == SET
-        macro.append(Member(instruction, target.grf_bytes))
+        macro.append(Member(instruction, target))
         if node.takes_token:
             for position, fault in written_faults(macro, target, False):
                 place = chain[chain.index(node) - len(macro) + 1 + position].place
@@ -78,43 +89,58 @@ def _keep_chain(kernel: Kernel, chain: list[Node]) -> None:
             macro = []
 
 
-def close_chains(kernel: Kernel, nodes: list[Node], entered: set[int]) -> None:
-    """`entered` holds the nodes that a branch can lead to."""
-    start: i64 = 0
-    for node in nodes:
-        if not node.atomic:
-            if start < node.index:
-                _close(kernel, nodes[start : node.index + 1], entered)
-            start = node.index + 1
+def close_chains(
+    kernel: Kernel, nodes: list[Node], unusual: list[Node], blocks: list[Block]
+) -> None:
+    entered: set[int] = set()  # the nodes that a branch can lead to
+    for head in unusual:
+        if head.atomic and not head.follows:
+            end = head.index + 1
+            while nodes[end].atomic:
+                end += 1
+            entered = entered or {int(block.start) for block in blocks}
+            _close(kernel, nodes[head.index : end + 1], entered)
 
 
 def _close(kernel: Kernel, chain: list[Node], entered: set[int]) -> None:
-    head = chain[0]
     _refuse_inner_waits(kernel, chain, entered)
-    previous = head
+    _check_at_head(chain)
+    start = 0
+    for end, node in enumerate(chain):
+        if node.pipe != TOKEN or node.takes_token or node is chain[-1]:
+            if start < end:  # the last member of a macro stands for all
+                macro = chain[start : end + 1]
+                node.reads = union_of([member.reads for member in macro])
+                node.writes = union_of([member.writes for member in macro])
+            start = end + 1
+        if end:
+            _make_follower(node, chain[end - 1])
+
+
+def _check_at_head(chain: list[Node]) -> None:
+    head = chain[0]
+    reads: list[DepSet] = []
+    writes: list[DepSet] = []
+    rewrites = [node.rewrites for node in chain]
+    settles = [node.settles for node in chain]
     in_first_macro = True
-    for node in chain[1:]:
-        in_first_macro = in_first_macro and not previous.takes_token
+    for node in chain:
         if node.pipe == head.pipe and (node.pipe != TOKEN or in_first_macro):
-            head.check_reads = head.check_reads.union(node.check_reads)
-            head.check_writes = head.check_writes.union(node.check_writes)
+            reads.append(node.check_reads)
+            writes.append(node.check_writes)
         else:  # the exemptions of the head's pipe or queue do not apply
-            head.rewrites = head.rewrites.union(node.check_reads)
-            head.settles = head.settles.union(node.check_writes)
+            rewrites.append(node.check_reads)
+            settles.append(node.check_writes)
         if head.kind & WIDE and not node.kind & WIDE:
-            head.rewrites = head.rewrites.union(node.check_writes)
-        head.rewrites = head.rewrites.union(node.rewrites)
-        head.settles = head.settles.union(node.settles)
-        head.overwrites = head.overwrites.union(node.overwrites)
+            rewrites.append(node.check_writes)
+        in_first_macro = in_first_macro and not node.takes_token
         head.send_class &= node.send_class
         head.awaits |= node.awaits
         head.may_run = head.may_run or node.may_run
-        head.leaves = head.leaves or (node.may_run and not head.holds)
-        if previous.pipe == TOKEN and not previous.takes_token:  # the last stands for all
-            node.reads = node.reads.union(previous.reads)
-            node.writes = node.writes.union(previous.writes)
-        _make_follower(node, previous)
-        previous = node
+        head.leaves = head.leaves or (node is not head and node.may_run and not head.holds)
+    head.check_reads, head.check_writes = union_of(reads), union_of(writes)
+    head.rewrites, head.settles = union_of(rewrites), union_of(settles)
+    head.overwrites = union_of([node.overwrites for node in chain])
 
 
 def _make_follower(node: Node, previous: Node) -> None:
@@ -140,7 +166,7 @@ def _refuse_inner_waits(kernel: Kernel, chain: list[Node], entered: set[int]) ->
             raise kernel.error(previous.place, message)
         kinds |= node.kind
         previous = node
-    if any(node.takes_token or node.pipe != TOKEN for node in chain[:-1]):
+    if any([node.takes_token or node.pipe != TOKEN for node in chain[:-1]]):
         _refuse_dependencies(kernel, chain)
 
 

@@ -26,8 +26,6 @@ class Constraints:
         macros: str = "auto",
         forward: bool = False,
     ) -> None:
-        if keep and fresh:
-            raise IgaDepsError("--keep honours the written annotations and --fresh ignores them")
         self.keep_all: Final = keep
         self.fragment: Final = fragment
         self.serialize: Final = serialize

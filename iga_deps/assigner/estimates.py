@@ -14,54 +14,17 @@ from iga_deps.assigner.nodes import EVERYTHING, Node, need_of
 from iga_deps.assigner.program import Program
 from iga_deps.deps.depset import ACCUMULATORS, FLAGS, POSITIONS, DepSet
 from iga_deps.deps.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
-from iga_deps.isa import opcodes
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import MAX_TOKENS, PIPES
-from iga_deps.kernel.kernel import UNSEEN
+from iga_deps.isa.swsb import PIPES
 
 _RING: Final = 32
 _NEVER: Final = -1_000_000
 _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
-_LOOP_BRANCHES: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
 
 
-@final
-class Loop:
-    """From a backward target to its last branch."""
-
-    def __init__(self, start: i64, end: i64, parent: "Loop | None") -> None:
-        self.start: Final = start
-        self.end: Final = end
-        self.parent: Final = parent
-        self.is_innermost = True
-        if parent is not None:
-            parent.is_innermost = False
-        self.first_use: Final = vec[i64]([-1] * MAX_TOKENS)  # the first node to name each token
-
-
-def find_loops(program: Program) -> list[Loop | None]:
-    """The innermost loop around each node."""
-    ends: dict[int, int] = {}
-    for jump in program.jumps:
-        start = min(jump.jip, jump.uip)
-        opcode = program.nodes[jump.index].op.instruction.operation.opcode
-        if UNSEEN < start <= jump.index and opcode in _LOOP_BRANCHES:
-            ends[start] = jump.index + 1
-    around: list[Loop | None] = [None] * len(program.nodes)
-    starts = sorted(ends, reverse=True)
-    loop: Loop | None = None
-    for index in range(starts[-1] if starts else len(around), len(around)):
-        while loop is not None and index >= loop.end:
-            loop = loop.parent
-        if starts and starts[-1] == index:
-            loop = Loop(index, ends[starts.pop()], loop)
-        around[index] = loop
-    return around
-
-
-def estimate(program: Program, loops: list[Loop | None]) -> None:
+def estimate(program: Program) -> None:
     _price(program)
-    nodes = program.nodes
+    nodes, loops = program.nodes, program.loops
     tails = _Tails(nodes)
     for index in range(len(nodes) - 2, -1, -1):
         tails.measure(nodes[index])

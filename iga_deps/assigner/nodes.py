@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import EMPTY, NO_LIMIT, DepSet, depset_of
+from iga_deps.deps.depset import EMPTY, DepSet, depset_of
 from iga_deps.deps.ops import Op
 from iga_deps.isa.swsb import ALL, NO_PIPE, NO_SWSB, UNUSED
 from iga_deps.kernel.steps import NOTHING
@@ -13,7 +13,7 @@ from iga_deps.kernel.steps import NOTHING
 DISPUTED: Final = ALL
 FIRST_ORDER: Final = 34816  # invented positions, one for each instruction that is waited for
 ORDERS: Final = 1024
-EVERYTHING: Final = depset_of([range(min(FIRST_ORDER + ORDERS, NO_LIMIT))])
+EVERYTHING: Final = depset_of([range(FIRST_ORDER + ORDERS)])
 
 # Kinds beyond those of `Op.kind`.
 PLAIN_OWNER: Final = 1 << 12  # set its token, rather than counting on it

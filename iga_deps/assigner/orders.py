@@ -21,7 +21,7 @@ _RETIRED: Final = 32  # as the input's token
 
 
 def keep_orders(program: Program) -> None:
-    if not any([node.kind & BARRIER for node in program.nodes]):
+    if not any([node.kind & BARRIER for node in program.unusual]):
         return
     added = _Search(program, {}, False).run()
     if not added:

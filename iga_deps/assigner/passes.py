@@ -1,9 +1,11 @@
 """The assigner, pass by pass."""
 
+from mypy_extensions import i64
+
 from iga_deps.assigner.carriers import Carriers
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.distances import find_distances
-from iga_deps.assigner.estimates import estimate, find_loops
+from iga_deps.assigner.estimates import estimate
 from iga_deps.assigner.nodes import Node
 from iga_deps.assigner.offsets import pad_to_anchors
 from iga_deps.assigner.orders import keep_orders
@@ -19,7 +21,7 @@ from iga_deps.kernel.steps import Plan, Step
 def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
     program = Program(kernel, constraints)
     find_distances(program)
-    estimate(program, find_loops(program))
+    estimate(program)
     carriers = Carriers(kernel.target)
     plan = _place(program, carriers, 0)
     if not constraints.keeps_offsets or not kernel.anchors:
@@ -60,7 +62,7 @@ def _annotation(node: Node, carriers: Carriers) -> Swsb:
     pipe = node.fixed.pipe
     if not node.fixed.distance:
         pipe = carriers.spell(node, node.wait_pipe, node.use)
-    swsb = swsb_of(pipe, node.distance, node.use, 0 if node.use == UNUSED else node.token)
+    swsb = swsb_of(pipe, node.distance, node.use, node.token * i64(node.use != UNUSED))
     return carriers.target.spelling(node.op.instruction, swsb)
 
 

@@ -14,14 +14,14 @@ from iga_deps.assigner.board import Board, Owner
 from iga_deps.assigner.carriers import NO_FIT, Carriers
 from iga_deps.assigner.clock import CYCLE, Clock, blend
 from iga_deps.assigner.early_src import cure
-from iga_deps.assigner.estimates import find_loops
 from iga_deps.assigner.kept import names_token, restore
+from iga_deps.assigner.loops import note_use
 from iga_deps.assigner.marks import Marks
 from iga_deps.assigner.nodes import PLAIN_OWNER, Node, need_of
 from iga_deps.assigner.packing import PRICELESS, Change, Packer
 from iga_deps.assigner.program import Program
 from iga_deps.assigner.regions import MOST_VISITS, Exit, Region
-from iga_deps.assigner.tokens import TokenChooser, note_use
+from iga_deps.assigner.tokens import TokenChooser
 from iga_deps.deps.depset import EMPTY, Collector
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
 from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
@@ -85,7 +85,7 @@ class Placement:
             self.clock, self.normal, self.fused, constraints.free_tokens, self.branch_cycles
         )
         self.collector: Final = Collector()
-        self.loops: Final = find_loops(program)
+        self.loops: Final = program.loops
         self.tops: Final[list[_Top | None]] = [None] * len(program.regions)
         self.work: Final = Worklist(len(program.regions))
         self.price: Final = min(

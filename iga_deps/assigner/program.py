@@ -8,6 +8,7 @@ from mypy_extensions import i64
 from iga_deps.assigner.chains import close_chains, form_macros
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.kept import fix_fields
+from iga_deps.assigner.loops import find_loops
 from iga_deps.assigner.nodes import (
     ANY_KIND,
     DISPUTED,
@@ -20,6 +21,7 @@ from iga_deps.assigner.regions import find_regions
 from iga_deps.deps.depset import EMPTY, depset_of
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT, FlowGraph
 from iga_deps.deps.ops import (
+    BARRIER,
     ENDS_THREAD,
     EXECUTES,
     FENCE,
@@ -42,6 +44,12 @@ _END: Final = Instruction(
 )
 
 
+def _is_unusual(node: Node) -> bool:
+    if node.atomic or node.forced or node.kind & (FENCE | BARRIER) or node.kept is not NO_SWSB:
+        return True
+    return node.op.instruction.operation.form is Form.DPAS
+
+
 @final
 class Program:
     """Waiting syncs are left out, unless kept. The last node stands for the end of the text."""
@@ -51,18 +59,22 @@ class Program:
         self.target: Final = kernel.target
         self.constraints: Final = constraints
         self.nodes: Final[list[Node]] = []
+        self.instructions: Final[list[Instruction]] = []  # of the nodes
+        # The few nodes that the passes below concern. A walk over all would miss the cache.
+        self.unusual: Final[list[Node]] = []
         # For each place of the kernel, the first node at or after it.
         self.node_at: Final = vec[i64]([0] * (len(kernel.instructions) + 1))
         self._make_nodes()
         self.jumps: Final = [self._renumbered(jump) for jump in kernel.jumps]
-        self.graph: Final = FlowGraph([node.op.instruction for node in self.nodes[:-1]], self.jumps)
+        self.graph: Final = FlowGraph(self.instructions, self.jumps)
         self.regions: Final = find_regions(self.graph)
+        self.loops: Final = find_loops(self.instructions, self.jumps)
         self.fused: Final = self.target.fused_eu and self._mark_divergence()
         self._mark_exits()
         self._mark_followups()
-        form_macros(kernel, self.nodes, constraints)
-        close_chains(kernel, self.nodes, {int(block.start) for block in self.graph.blocks})
-        fix_fields(kernel, self.nodes)
+        form_macros(kernel, self.nodes, self.unusual, constraints)
+        close_chains(kernel, self.nodes, self.unusual, self.graph.blocks)
+        fix_fields(kernel, self.unusual)
 
     def _make_nodes(self) -> None:
         builder = OpBuilder(self.target, True)
@@ -74,7 +86,10 @@ class Program:
             if not instruction.only_waits() or constraints.keeps(instruction):
                 node = Node(builder.build(instruction), len(nodes), place)
                 nodes.append(node)
+                self.instructions.append(instruction)
                 self._describe(node, instruction)
+                if _is_unusual(node):
+                    self.unusual.append(node)
             place += 1
         self.node_at[place] = len(nodes)
         end = Node(Op(_END, NO_PIPE, 0, EMPTY, EMPTY, EMPTY, None), len(nodes), place)
@@ -177,7 +192,7 @@ class Program:
 
     def _mark_followups(self) -> None:
         """Some rules ask something of the very next instruction (A3, E3)."""
-        for node in self.nodes:
+        for node in self.unusual:
             message = node.op.message
             if node.kind & SPECIAL or node.op.instruction.operation.opcode is INLINE:
                 self._force_after(node.index + 1)

@@ -11,7 +11,7 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.board import Board, needs_result
 from iga_deps.assigner.clock import CYCLE, Clock
-from iga_deps.assigner.estimates import Loop
+from iga_deps.assigner.loops import Loop
 from iga_deps.assigner.nodes import Node
 from iga_deps.isa.bits import lowest_bit
 
@@ -55,7 +55,9 @@ class TokenChooser:
         while rest:
             token = lowest_bit(rest)
             rest &= rest - 1
-            cost: i64 = 0 if loop is None else self._next_trip_cost(node, token, loop)
+            cost: i64 = 0
+            if loop is not None:
+                cost = self._next_trip_cost(node, token, loop)
             if unfinished >> token & 1:
                 cost += self._takeover_cost(node, token, price)
             if self.bypassed_to[token] > node.index:
@@ -132,12 +134,3 @@ class TokenChooser:
 def _doubt_cost(node: Node, gap: i64) -> i64:
     """Of waiting for `node` after `gap` cycles, should it take longer than estimated."""
     return max(_DOUBT * node.dst_cycles - gap, 0) // CYCLE
-
-
-def note_use(loop: Loop | None, token: i64, index: i64) -> None:
-    for _ in range(2):
-        if loop is None:
-            return
-        if loop.first_use[token] < 0:
-            loop.first_use[token] = index
-        loop = loop.parent

@@ -88,4 +88,5 @@ def run() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = CLOSED_PIPE
+    gc.freeze()  # or the interpreter would trace every cache on its way out
     sys.exit(status)

@@ -18,10 +18,10 @@ SCALAR: Final = 32832
 FLAGS: Final = 32896  # from here on, the hardware orders a read after a write
 ACCUMULATORS: Final = 33024
 POSITIONS: Final = 34048
-NO_LIMIT: Final = 1 << 20  # the assigner invents positions past the real ones
+NO_LIMIT: Final = 36864  # the assigner invents positions past the real ones
 
 _MASK: Final = 0xFFFFFFFF
-_SLOTS: Final = 1 << 16
+_SLOTS: Final = 1 << 11  # more would find more equal sets, and miss the cache
 
 
 @final
@@ -49,8 +49,8 @@ class DepSet:
             a, b = mine[i], theirs[j]
             if a >> 32 == b >> 32 and a & b & _MASK and start <= a >> 32 << 5 < end:
                 return True
-            i += 1 if a >> 32 <= b >> 32 else 0
-            j += 1 if a >> 32 >= b >> 32 else 0
+            i += i64(a >> 32 <= b >> 32)
+            j += i64(a >> 32 >= b >> 32)
         return False
 
     def covers(self, other: "DepSet") -> bool:
@@ -67,6 +67,9 @@ class DepSet:
                 return False
         return True
 
+    def equals(self, other: "DepSet") -> bool:
+        return self is other or _starts_with(self.rows, len(self.rows), other.rows)
+
     def union(self, other: "DepSet") -> "DepSet":
         """`self` itself if `other` adds nothing, so that `is` tells whether it grew."""
         if self.covers(other):
@@ -74,10 +77,16 @@ class DepSet:
         return other if self.summary == 0 else _combine(self, other, True, True, True)
 
     def intersection(self, other: "DepSet") -> "DepSet":
-        return _combine(self, other, False, True, False) if self.overlaps(other) else EMPTY
+        if not self.overlaps(other):
+            return EMPTY
+        if other.covers(self):
+            return self
+        return other if self.covers(other) else _combine(self, other, False, True, False)
 
     def difference(self, other: "DepSet") -> "DepSet":
-        return _combine(self, other, True, False, False) if self.overlaps(other) else self
+        if not self.overlaps(other):
+            return self
+        return EMPTY if other.covers(self) else _combine(self, other, True, False, False)
 
     def within(self, start: i64, end: i64) -> "DepSet":
         """The part between the starts of two register files."""
@@ -134,7 +143,7 @@ class DepSet:
         return self.summary != 0
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, DepSet) and self.covers(other) and other.covers(self)
+        return isinstance(other, DepSet) and self.equals(other)
 
     def __hash__(self) -> int:
         return _hash(self.rows, len(self.rows))
@@ -144,40 +153,41 @@ class DepSet:
 
 
 EMPTY: Final = DepSet(vec[i64]())
+_ROOM: Final = vec[i64]([0] * (NO_LIMIT // 16))  # slicing is the fastest way to make a vector
 
 
 def _combine(left: DepSet, right: DepSet, only_left: bool, both: bool, only_right: bool) -> DepSet:
     """Keep the positions that are only in `left`, in both, or only in `right`."""
     mine, theirs = left.rows, right.rows
-    rows = vec[i64](capacity=len(mine) + (len(theirs) if only_right else 0))
+    rows = _ROOM[: len(mine) + len(theirs) * i64(only_right)]
+    count: i64 = 0
     i: i64 = 0
     j: i64 = 0
     while i < len(mine) or j < len(theirs):
-        unit_a: i64 = mine[i] >> 32 if i < len(mine) else NO_LIMIT
-        unit_b: i64 = theirs[j] >> 32 if j < len(theirs) else NO_LIMIT
+        unit: i64 = NO_LIMIT
+        if i < len(mine):
+            unit = mine[i] >> 32
+        if j < len(theirs):
+            unit = min(unit, theirs[j] >> 32)
         a: i64 = 0
         b: i64 = 0
-        if unit_a <= unit_b:
-            a = mine[i] & _MASK
+        if i < len(mine) and mine[i] >> 32 == unit:
+            a = mine[i]
             i += 1
-        if unit_b <= unit_a:
-            b = theirs[j] & _MASK
+        if j < len(theirs) and theirs[j] >> 32 == unit:
+            b = theirs[j]
             j += 1
-        mask: i64 = a & b if both else 0
-        mask |= a & ~b if only_left else 0
-        mask |= b & ~a if only_right else 0
-        if mask:
-            rows = append(rows, min(unit_a, unit_b) << 32 | mask)
-    return DepSet(rows) if len(rows) else EMPTY
+        mask = (a & b) * i64(both) | (a & ~b) * i64(only_left) | (b & ~a) * i64(only_right)
+        if mask & _MASK:
+            rows[count] = unit << 32 | mask & _MASK
+            count += 1
+    return DepSet(rows if count == len(rows) else rows[:count]) if count else EMPTY
 
 
 def _hash(rows: vec[i64], count: i64) -> i64:
     mixed: i64 = 0
     for index in range(count):
-        row = rows[index]
-        mixed = (
-            (mixed * 31 + (row >> 32) * 0x9E3779B1 + (row & _MASK) % 65521) * 40503 >> 7
-        ) & 0x3FFFFFFF
+        mixed = (mixed + rows[index]) * 0x2545F4914F6CDD1D >> 34 & 0x3FFFFFFF
     return mixed
 
 
@@ -190,7 +200,7 @@ class Collector:
     """Gathers positions, then hands them out as a set that equal footprints share."""
 
     def __init__(self) -> None:
-        self.rows = vec[i64]([0] * 16)
+        self.rows = _ROOM[:16]
         self.count: i64 = 0
 
     def add_mask(self, unit: i64, mask: i64) -> None:
@@ -249,3 +259,23 @@ def depset_of(runs: list[range]) -> DepSet:
     for run in runs:
         collector.add(run.start, run.stop)
     return collector.take()
+
+
+def union_of(sets: list[DepSet]) -> DepSet:
+    """In time proportional to their sizes, which a chain of `union`s is not."""
+    end: i64 = 0
+    for each in sets:
+        if each.summary:
+            end = max(end, (each.rows[len(each.rows) - 1] >> 32) + 1)
+    if not end:
+        return EMPTY
+    masks = _ROOM[:end]
+    for each in sets:
+        for row in each.rows:
+            masks[row >> 32] |= row
+    count: i64 = 0
+    for row in masks:
+        if row:
+            masks[count] = row
+            count += 1
+    return DepSet(masks[:count])

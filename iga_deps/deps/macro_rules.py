@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.hardware.systolic import (
     DESTINATION,
@@ -14,17 +14,19 @@ from iga_deps.hardware.systolic import (
 )
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import FORWARD, Instruction
-from iga_deps.isa.operands import Register
+from iga_deps.isa.operands import Operand, Register
 from iga_deps.isa.types import BF, F, Type
 
 READS_A_RESULT: Final = "it reads the result of a member"
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Member:
     """A `dpas` with the true sizes of its operands, as sets of GRFs."""
 
-    def __init__(self, instruction: Instruction, grf_bytes: i64) -> None:
+    def __init__(self, instruction: Instruction, target: Target) -> None:
+        grf_bytes = target.grf_bytes
         self.instruction: Final = instruction
         self.dst: Final = _grfs(instruction, DESTINATION, grf_bytes)
         self.src0: Final = _grfs(instruction, 0, grf_bytes)
@@ -32,21 +34,25 @@ class Member:
         for position in range(1, len(instruction.sources)):
             factors |= _grfs(instruction, position, grf_bytes)
         self.factors: Final = factors
+        self.reads: Final = self.src0 | factors
         self.full_size: Final = is_full_size(instruction)
-
-    def start(self, position: i64) -> i64:
-        """Where an operand starts, comparably: its GRF, then its bit there."""
-        operand = dpas_operand(self.instruction, position)
-        assert isinstance(operand, Register)
-        return operand.number << 16 | operand.first_bit
+        self.dst_start: Final = _start(instruction.dst)
+        self.src0_start: Final = _start(instruction.sources[0])
+        self.src1_start: Final = _start(instruction.sources[1])
+        self.src2_start: Final = _start(instruction.sources[2])
+        self.fault = ""  # why it cannot be in any macro
+        self.fault = _own_fault(self, target)
 
     def type(self, position: i64) -> Type:
         operand = dpas_operand(self.instruction, position)
         assert operand is not None
         return operand.type
 
-    def accumulates_in_place(self) -> bool:
-        return self.dst == self.src0 and self.start(DESTINATION) == self.start(0)
+
+def _start(operand: Operand | None) -> i64:
+    """Where an operand starts, comparably: its GRF, then its bit there."""
+    assert isinstance(operand, Register)
+    return operand.number << 16 | operand.first_bit
 
 
 def _grfs(instruction: Instruction, position: i64, grf_bytes: i64) -> int:
@@ -54,15 +60,15 @@ def _grfs(instruction: Instruction, position: i64, grf_bytes: i64) -> int:
     return (1 << int(end)) - (1 << int(first))
 
 
-def own_fault(member: Member, target: Target) -> str:
-    """Why a `dpas` cannot be in any macro, or the empty string."""
+def _own_fault(member: Member, target: Target) -> str:
     if member.instruction.operation.depth != FULL_DEPTH:
         return "its depth is not 8"
     if member.dst & member.factors:
         return "its destination overlaps its src1 or src2"
-    if member.dst & member.src0 and not member.accumulates_in_place():
+    in_place = member.dst_start == member.src0_start and member.dst == member.src0
+    if not in_place and member.dst & member.src0:
         return "its destination overlaps its src0 without being identical to it"
-    if target.platform.macros.full_size_only and not member.full_size:
+    if not member.full_size and target.platform.macros.full_size_only:
         return f"{target.name} has macros only with a repeat count of 8"
     return ""
 
@@ -71,7 +77,7 @@ def control_fault(first: Instruction, second: Instruction) -> str:
     """Why two neighbours might not both run, or run as different things."""
     if first.operation.opcode is not second.operation.opcode:
         return "it has another opcode"
-    if (first.size, first.offset) != (second.size, second.offset):
+    if first.size != second.size or first.offset != second.offset:
         return "it has another execution size or channel offset"
     if first.guard.no_mask != second.guard.no_mask:
         return "only one of the two has (W)"
@@ -81,9 +87,10 @@ def control_fault(first: Instruction, second: Instruction) -> str:
 def type_fault(first: Member, second: Member, target: Target) -> str:
     for position in range(DESTINATION, len(first.instruction.sources)):
         one, other = first.type(position), second.type(position)
-        mixes = position < 1 and target.platform.macros.mixed_accumulators
-        if one is not other and not (mixes and _are_f_and_bf(one, other)):
-            return "its operands have other types"
+        if one is not other:
+            mixes = position < 1 and target.platform.macros.mixed_accumulators
+            if not mixes or not _are_f_and_bf(one, other):
+                return "its operands have other types"
     return ""
 
 
@@ -101,7 +108,7 @@ def can_forward(first: Member, second: Member) -> bool:
     return (
         first.dst != 0
         and second.src0 != 0
-        and first.start(DESTINATION) == second.start(DESTINATION) == second.start(0)
+        and first.dst_start == second.dst_start == second.src0_start
         and (result.bits == 32 or result is BF)
         and second.type(0) is result
         and (next_result is result or _are_f_and_bf(next_result, result))
@@ -124,9 +131,8 @@ class Chain:
 
     def fault(self, member: Member) -> str:
         """Why `member` cannot come next, or the empty string."""
-        fault = own_fault(self.last, self.target)
-        if fault:
-            return f"no macro can hold it: {fault}"
+        if self.last.fault:
+            return f"no macro can hold it: {self.last.fault}"
         fault = self.newcomer_fault(member)
         return f"the next dpas cannot join: {fault}" if fault else ""
 
@@ -134,7 +140,7 @@ class Chain:
         return (
             control_fault(self.last.instruction, member.instruction)
             or type_fault(self.last, member, self.target)
-            or own_fault(member, self.target)
+            or member.fault
             or self._data_fault(member)
         )
 
@@ -142,16 +148,16 @@ class Chain:
         return self.forward and can_forward(self.last, member)
 
     def add(self, member: Member) -> None:
-        self.settled |= self.last.dst & ~(member.dst if self.forwards_to(member) else 0)
-        self.one_src1 = self.one_src1 and member.start(1) == self.first.start(1)
+        self.settled |= self.last.dst & ~member.dst if self.forwards_to(member) else self.last.dst
+        self.one_src1 = self.one_src1 and member.src1_start == self.first.src1_start
         self.all_full_size = self.all_full_size and member.full_size
         self.last = member
 
     def _data_fault(self, member: Member) -> str:
         written = self.settled if self.forwards_to(member) else self.settled | self.last.dst
-        if written & (member.src0 | member.factors):
+        if written & member.reads:
             return READS_A_RESULT
-        one_src1 = self.one_src1 and member.start(1) == self.first.start(1)
+        one_src1 = self.one_src1 and member.src1_start == self.first.src1_start
         if not one_src1 and not (self.all_full_size and member.full_size):
             return "src1 may change only where every repeat count is 8"
         return ""
@@ -163,7 +169,7 @@ def written_faults(macro: list[Member], target: Target, strict: bool) -> list[tu
 
 
 def _strict_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]:
-    faults = [(0, own_fault(macro[0], target))]
+    faults = [(0, macro[0].fault)]
     chain = Chain(macro[0], target, False)
     for position, member in enumerate(macro[1:], 1):
         chain.forward = forwards(chain.last, member, target)
@@ -178,7 +184,7 @@ def _certain_faults(macro: list[Member], target: Target) -> list[tuple[int, str]
     for position, member in enumerate(macro[1:], 1):
         previous = macro[position - 1]
         fault = control_fault(previous.instruction, member.instruction)
-        if member.start(1) != previous.start(1):
+        if member.src1_start != previous.src1_start:
             if not previous.full_size and not _may_change_src1(macro[same_src1:position], target):
                 fault = fault or "with a repeat count other than 8, {Atomic} promises the same src1"
             same_src1 = position
@@ -198,7 +204,7 @@ def forwards(first: Member, second: Member, target: Target) -> bool:
 def unready_producer(macro: list[Member], position: int, target: Target, strict: bool) -> int:
     """The nearest earlier member whose result the one at `position` reads too soon, or -1."""
     reader = macro[position]
-    reads = reader.src0 | reader.factors
+    reads = reader.reads
     if position and forwards(macro[position - 1], reader, target):
         reads = reader.factors
     repeats = 0

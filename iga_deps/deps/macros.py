@@ -43,6 +43,7 @@ class DpasMacroBuilder:
         self.kernel: Final = kernel
         self.rule: Final = macros
         self.forward: Final = forward and kernel.platform.macros.forwarding
+        self._buffers: Final = kernel.platform.macros
         self._run: list[Member] = []
 
     def build(self) -> list[Macro]:
@@ -62,7 +63,7 @@ class DpasMacroBuilder:
                 continue
             if entered is None:
                 entered = self.kernel.entered_places()
-            if previous < 0 or not entered.isdisjoint(range(previous + 1, index + 1)):
+            if previous < 0 or _is_entered(entered, previous + 1, index + 1):
                 runs.append([])
             runs[-1].append(index)
             previous = index
@@ -71,7 +72,7 @@ class DpasMacroBuilder:
     def group(self, indices: list[int]) -> list[Macro]:
         """Split one run."""
         target = self.kernel.target
-        self._run = [Member(self.kernel.instructions[n], target.grf_bytes) for n in indices]
+        self._run = [Member(self.kernel.instructions[n], target) for n in indices]
         macros: list[Macro] = []
         start = 0
         while start < len(indices):
@@ -124,10 +125,9 @@ class DpasMacroBuilder:
         return start
 
     def _reuse_length(self, start: int) -> int:
-        macros = self.kernel.platform.macros
         return max(
-            self._buffer_length(start, 1, macros.src1_entries),
-            self._buffer_length(start, 2, macros.src2_entries),
+            self._buffer_length(start, 1, self._buffers.src1_entries),
+            self._buffer_length(start, 2, self._buffers.src2_entries),
         )
 
     def _buffer_length(self, start: int, position: i64, capacity: int) -> int:
@@ -151,7 +151,8 @@ class DpasMacroBuilder:
         return 1 if end == filled else end - start
 
     def _number(self, place: int, position: i64) -> int:
-        return self._run[place].start(position) >> 16
+        member = self._run[place]
+        return (member.src1_start if position == 1 else member.src2_start) >> 16
 
     def _is_hit(self, place: int, position: i64, entries: list[int]) -> bool:
         eligible = position == 1 or self._run[place].full_size
@@ -166,4 +167,11 @@ class DpasMacroBuilder:
         if type_fault(member, following, self.kernel.target):
             return False
         number = self._number(place, position)
-        return not any(0 < abs(number - entry) < _ENTRY_GRFS[position] for entry in entries)
+        return not any([0 < abs(number - entry) < _ENTRY_GRFS[position] for entry in entries])
+
+
+def _is_entered(entered: set[int], start: int, end: int) -> bool:
+    for place in range(start, end):
+        if place in entered:
+            return True
+    return False

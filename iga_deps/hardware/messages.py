@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import EOT, EX_BSO, Instruction
@@ -43,6 +43,7 @@ _SLM_SURFACE: Final = 0xFE
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Payload:
     """Whole registers. Of an `UNKNOWN` length, at least `least` are touched."""
 
@@ -57,6 +58,7 @@ _NO_PAYLOAD: Final = Payload(NULL, 0)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Message:
     def __init__(
         self, instruction: Instruction, dst: Payload, src0: Payload, src1: Payload, descriptor: i64
@@ -100,7 +102,9 @@ def _is_fence(unit: i64, descriptor: i64) -> bool:
 
 def _constant(operand: Operand) -> i64:
     """The low 32 bits of a descriptor, or `UNKNOWN` for one in a register."""
-    return int(operand.value) & 0xFFFFFFFF if isinstance(operand, Immediate) else UNKNOWN
+    if isinstance(operand, Immediate) and isinstance(operand.value, int):
+        return operand.value & 0xFFFFFFFF
+    return UNKNOWN
 
 
 def _suffix(operand: Operand) -> i64:

@@ -33,7 +33,9 @@ def dpas_bytes(instruction: Instruction, position: i64, grf_bytes: i64) -> i64:
     operation = instruction.operation
     operand = dpas_operand(instruction, position)
     assert operand is not None
-    channels: i64 = 8 if operand.type.traits & DOUBLE else grf_bytes // 4
+    channels = grf_bytes >> 2
+    if operand.type.traits & DOUBLE:
+        channels = 8
     if position < 1:
         return operation.repeat * channels * operand.type.bits // 8
     if position == 1:

@@ -192,7 +192,7 @@ class Instruction:
     def traits(self) -> i64:
         """The traits of the types of all operands."""
         dst = self.dst
-        return self.source_traits() | (0 if dst is None else dst.type.traits)
+        return self.source_traits() if dst is None else self.source_traits() | dst.type.traits
 
     def listed_tokens(self) -> i64:
         """The tokens of a `sync.allrd` or `sync.allwr`, as bits."""

@@ -4,6 +4,7 @@ from typing import Final
 
 from iga_deps.deps.flow import LATCH
 from iga_deps.isa import opcodes
+from iga_deps.isa.swsb import BARE, NO_PIPE
 from iga_deps.linter.findings import (
     ERROR_LEVEL,
     FUSED_LEVEL,
@@ -23,12 +24,11 @@ _UNIFORM: Final = [opcodes.JMPI, opcodes.BRD, opcodes.CALL, opcodes.CALLA, opcod
 
 def find_all(subject: Subject, strict: bool, needless: bool = False) -> list[Finding]:
     """In the order of the text."""
-    points = find_points(subject.graph, False)
-    found = FormCheck(subject, False).run() + _error_level(subject, points)
+    found = FormCheck(subject, False).run() + _error_level(subject)
     if strict:
         found += FormCheck(subject, True).run()
         for level in _strict_levels(subject):
-            found += _search(Walker(subject, level), points).ledger.findings.values()
+            found += _search(Walker(subject, level), subject.points).ledger.findings.values()
     if needless:
         found += find_needless(subject, *strict_uses(subject))
     by_key: dict[int, Finding] = {}
@@ -44,8 +44,8 @@ def _search(walker: Walker, points: list[Point]) -> Walker:
     return walker
 
 
-def _error_level(subject: Subject, points: list[Point]) -> list[Finding]:
-    walker = _search(Walker(subject, ERROR_LEVEL), points)
+def _error_level(subject: Subject) -> list[Finding]:
+    walker = _search(Walker(subject, ERROR_LEVEL), subject.points)
     diverges = any([block.branch not in _UNIFORM for block in subject.graph.blocks if block.branch])
     if walker.ledger.result_reads and diverges:
         # C3: reading a result is an error only if one channel can take such a path too.
@@ -54,7 +54,7 @@ def _error_level(subject: Subject, points: list[Point]) -> list[Finding]:
         if not walker.ledger.result_reads <= allowed:
             walker = Walker(subject, ERROR_LEVEL)
             walker.ledger.allowed_reads = allowed
-            _search(walker, points)
+            _search(walker, subject.points)
     return list(walker.ledger.findings.values())
 
 
@@ -63,20 +63,20 @@ def _strict_levels(subject: Subject) -> list[int]:
     return [STRICT_LEVEL, FUSED_LEVEL] if drops else [STRICT_LEVEL]
 
 
-def wait_uses(subject: Subject, levels: list[int]) -> WaitUses:
-    uses = WaitUses()
-    points = find_points(subject.graph, False)
-    for level in levels:
-        _search(Walker(subject, level, uses), points)
-    return uses
-
-
-def strict_uses(subject: Subject) -> tuple[WaitUses, set[int]]:
+def strict_uses(subject: Subject, looks_near: bool = False) -> tuple[WaitUses, set[int]]:
     """What each wait is good for, and the waits that a rule asks for by position."""
     forms = FormCheck(subject, True)
     forms.run()
-    # Where a bare distance proves nothing at the strict level, it still does at the other.
-    target = subject.target
-    doubts_bare = not target.bare_distance_works or target.strategy.double_on_math
-    levels = _strict_levels(subject) + ([ERROR_LEVEL] if doubts_bare else [])
-    return wait_uses(subject, levels), forms.required
+    uses = WaitUses(looks_near)
+    for level in _strict_levels(subject) + ([ERROR_LEVEL] if _has_doubted_wait(subject) else []):
+        _search(Walker(subject, level, uses), subject.points)
+    return uses, forms.required
+
+
+def _has_doubted_wait(subject: Subject) -> bool:
+    """Where a bare distance proves nothing at the strict level, it still does at the other."""
+    for instruction in subject.instructions:
+        if instruction.swsb.pipe == BARE:
+            if subject.target.trusted_bare_pipe(instruction) == NO_PIPE:
+                return True
+    return False

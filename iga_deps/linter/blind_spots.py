@@ -3,6 +3,7 @@
 from iga_deps.hardware.messages import UNKNOWN
 from iga_deps.isa.opcodes import INLINE
 from iga_deps.isa.operands import Indirect
+from iga_deps.linter.hazards import A0
 from iga_deps.linter.subject import Subject
 
 
@@ -12,6 +13,8 @@ def blind_spots(subject: Subject) -> dict[str, int]:
     unseen = sum([block.leaves and not block.returns for block in subject.graph.blocks])
     for op in subject.ops(False):
         instruction = op.instruction
+        if op.message is None and op.kind and not op.reads.overlaps(A0):
+            continue  # an indirect operand would read its address
         notes = instruction.notes
         hides_writes = notes is None or notes.writes is None
         hides_reads = notes is None or not notes.reads

@@ -1,4 +1,4 @@
-"""Pending accesses, and sets of them.
+"""Pending accesses.
 
 A fact follows one producer along one class of paths, and no fact depends on another. So paths
 join by union, and a hazard that any walk sees is real.
@@ -8,15 +8,18 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.deps.depset import EMPTY
 from iga_deps.deps.ops import Op
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.linter.findings import NOBODY
 
 NO_TOKEN: Final = -1
 RETIRED: Final = -(1 << 40)  # as a stamp
-CROWD: Final = 64  # above this many facts, one that others stand in for is dropped
-_MOST_VARIANTS: Final = 12
+_MIX: Final = 0x2545F4914F6CDD1D
+
+
+def token_bit(token: i64) -> i64:
+    return i64(token != NO_TOKEN) << (token & 31)
 
 
 @final
@@ -46,6 +49,7 @@ class Fact:
         # The wait that has retired it, when asking whether that wait is needed.
         self.shadow: i64 = NOBODY
         self.is_part = False  # a shadow of the reads alone
+        self.is_spent = False  # a shadow that has shown its wait to be needed
         # For messages: a branch that it crossed, and the findings whose cures would retire it.
         self.via: i64 = NOBODY
         self.reads_excused: i64 = NOBODY
@@ -81,109 +85,39 @@ class Fact:
             and (self.writes_excused == NOBODY or other.writes_excused != NOBODY)
         )
 
-    def fate(self) -> tuple[int, ...]:
-        """Equal for facts that the same instructions retire, and that the same rules spare."""
-        op = self.op
-        excused = (self.reads_excused == NOBODY) + 2 * (self.writes_excused == NOBODY)
-        shape = (op.kind << 8 | (self.pipe + 2) << 5 | (self.rival + 1) << 2 | excused) << 2
-        if self.pipe >= 0:
-            return shape, self.stamp, self.rival_stamp, self.shadow
-        lanes = (op.lanes() << 8 | op.queue() + 1) << 8 | self.token + 1
+    def shares_fate(self, other: "Fact") -> bool:
+        """Whether the same instructions retire both, and the same rules spare them."""
         return (
-            shape | (3 if self.is_part else self.given),
-            lanes,
-            self.freed_by,
-            self.outrun_by,
-            self.shadow,
+            self._shape() == other._shape()
+            and self.shadow == other.shadow
+            and self.stamp == other.stamp
+            and self.rival_stamp == other.rival_stamp
+            and self.freed_by == other.freed_by
+            and self.outrun_by == other.outrun_by
         )
+
+    def has_the_bytes_of(self, other: "Fact") -> bool:
+        return (
+            self.reads.equals(other.reads)
+            and self.writes.equals(other.writes)
+            and self.late.equals(other.late)
+            and self.unproven.equals(other.unproven)
+        )
+
+    def fate_hash(self) -> i64:
+        parts = self._shape() + (self.shadow << 9) + (self.stamp << 3) + (self.freed_by << 19)
+        return parts * _MIX >> 34 & 0x3FFFFFFF
+
+    def _shape(self) -> i64:
+        op = self.op
+        excused = i64(self.reads_excused == NOBODY) << 1 | i64(self.writes_excused == NOBODY)
+        shape = op.kind << 9 | self.pipe + 2 << 6 | self.rival + 1 << 3 | excused << 1
+        shape |= i64(self.is_part)
+        if self.pipe >= 0:
+            return shape
+        route = (op.lanes() << 6 | op.queue() + 1) << 6 | self.token + 1
+        return route << 22 | self.given << 20 | shape
 
     def __repr__(self) -> str:
         state = f"stamp {self.stamp}" if self.pipe >= 0 else f"token {self.token}"
         return f"<Fact of {self.producer}, {state}: reads {self.reads}, writes {self.writes}>"
-
-
-@final
-class Coverage:
-    """The bytes that facts of each fate already stand for."""
-
-    def __init__(self) -> None:
-        self.by_fate: Final[dict[tuple[int, tuple[int, ...]], list[DepSet]]] = {}
-
-    def add(self, fact: Fact) -> bool:
-        """False if every hazard of `fact` is also one of an earlier fact."""
-        parts = [fact.reads, fact.writes, fact.late]
-        known = self.by_fate.setdefault((int(fact.origin), fact.fate()), parts)
-        grew = known is parts
-        for index in range(3):
-            wider = known[index].union(parts[index])
-            grew = grew or wider is not known[index]
-            known[index] = wider
-        return grew
-
-
-def _producer(fact: Fact) -> int:
-    return fact.producer
-
-
-def thinned(facts: list[Fact]) -> list[Fact]:
-    """Without those that later producers stand in for, so that a list stays bounded."""
-    coverage = Coverage()
-    kept = [fact for fact in sorted(facts, key=_producer, reverse=True) if coverage.add(fact)]
-    kept.reverse()
-    return kept
-
-
-@final
-class FactSet:
-    """What may be pending at one point. It only grows."""
-
-    def __init__(self) -> None:
-        self.variants: Final[dict[int, list[Fact]]] = {}
-        self.coverage: Coverage | None = None
-
-    def facts(self) -> list[Fact]:
-        return [fact for variants in self.variants.values() for fact in variants]
-
-    def add(self, fact: Fact, visited: bool) -> bool:
-        """True if `fact` is news. A crowded point is not visited again for a mere stand-in."""
-        key = (int(fact.shadow + 1) << 24 | int(fact.origin)) << 22 | int(fact.producer)
-        variants = self.variants.get(key)
-        if variants is None:
-            if visited and len(self.variants) > CROWD and not self._covers_more(fact):
-                return False
-            self.variants[key] = [fact]
-            return True
-        for position in range(len(variants)):
-            if variants[position].dominates(fact):
-                if fact.via == NOBODY and fact.dominates(variants[position]):
-                    variants[position] = fact  # the straight path is the easier one to explain
-                return False
-        variants = self.variants[key] = [each for each in variants if not fact.dominates(each)]
-        variants.append(fact)
-        if len(variants) > _MOST_VARIANTS:
-            self.variants[key] = _forgetful(variants)
-        return True
-
-    def _covers_more(self, fact: Fact) -> bool:
-        coverage = self.coverage
-        if coverage is None:
-            coverage = self.coverage = Coverage()
-            for known in self.facts():
-                coverage.add(known)
-        return coverage.add(fact)
-
-
-def _forgetful(variants: list[Fact]) -> list[Fact]:
-    """Keep only what all paths agree retires a producer. This can only add findings."""
-    freed_by: i64 = -1
-    outrun_by: i64 = -1
-    for fact in variants:
-        freed_by &= fact.freed_by
-        outrun_by &= fact.outrun_by
-    kept: list[Fact] = []
-    for fact in variants:
-        weaker = fact.copy()
-        weaker.freed_by, weaker.outrun_by = freed_by, outrun_by
-        if not any([each.dominates(weaker) for each in kept]):
-            kept = [each for each in kept if not weaker.dominates(each)] + [weaker]
-    return kept

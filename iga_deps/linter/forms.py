@@ -114,7 +114,7 @@ class FormCheck:
     def _check_macro(self, indices: list[int]) -> None:
         """M1, M2."""
         target = self.target
-        macro = [Member(self.subject.instructions[n], target.grf_bytes) for n in indices]
+        macro = [Member(self.subject.instructions[n], target) for n in indices]
         for position, fault in written_faults(macro, target, self.strict):
             index = indices[position]
             if fault != READS_A_RESULT:

@@ -32,6 +32,7 @@ class Hazards:
     def __init__(self, target: Target, strict: bool) -> None:
         registers = target.platform.registers
         self.strict: Final = strict
+        self.counts_owners: Final = strict and target.mode.counters
         self.single: Final = target.strategy.single
         # The registers whose reads the hardware holds back (A1, A4).
         self.interlocked: Final = _FLAGS_AND_ACC if strict else INTERLOCKED

@@ -10,7 +10,7 @@ from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.isa.swsb import ALL, NO_PIPE
-from iga_deps.linter.facts import NO_TOKEN, Fact
+from iga_deps.linter.facts import NO_TOKEN, Fact, token_bit
 from iga_deps.linter.findings import (
     FUSED_LEVEL,
     MISSING_DRAIN,
@@ -115,7 +115,7 @@ class Ledger:
         self._tokenless.clear()
 
     def _excused(self, fact: Fact, cure: Need, index: i64) -> Fact:
-        bit: i64 = 0 if fact.token == NO_TOKEN else 1 << fact.token
+        bit = token_bit(fact.token)
         if fact.pipe >= 0:
             named = cure.pipe == ALL or cure.pipe == fact.pipe
             whole = named and self.pending.distance(fact) >= cure.distance

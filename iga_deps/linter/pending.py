@@ -15,7 +15,8 @@ from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op, probably_runs, surely_runs
 from iga_deps.deps.payloads import grfs_given
 from iga_deps.isa.swsb import ALL, INT, NO_PIPE, PIPES
-from iga_deps.linter.facts import CROWD, NO_TOKEN, RETIRED, Fact, thinned
+from iga_deps.linter.fact_sets import CROWD, thinned
+from iga_deps.linter.facts import RETIRED, Fact, token_bit
 from iga_deps.linter.findings import NOBODY
 from iga_deps.linter.hazards import Hazards
 from iga_deps.linter.uses import WaitUses
@@ -29,16 +30,19 @@ class Pending:
         self.hazards: Final = hazards
         self.windows: Final = windows
         self.uses: Final = uses
+        self.looks_near: Final = uses is not None and uses.looks_near
         self.counts: Final = vec[i64]([0] * PIPES)
         self.in_order: list[Fact] = []
         self.owners: list[Fact] = []
         self.most_owners: i64 = CROWD
         self.most_in_order: i64 = CROWD
         self.has_thinned = False
+        # Whether a send still counts once it has nothing left to read or write (O3, T6).
+        self.keeps_sends: Final = uses is not None or hazards.counts_owners
 
     def load(self, facts: list[Fact]) -> None:
         uses = self.uses
-        if uses is not None:
+        if uses is not None and not self.looks_near:
             facts = [fact for fact in facts if not uses.is_spent(fact)]
         self.in_order = [fact for fact in facts if fact.pipe >= 0]
         self.owners = [fact for fact in facts if fact.pipe < 0]
@@ -59,7 +63,7 @@ class Pending:
     def _without_old_shadows(self, facts: list[Fact]) -> list[Fact]:
         """Shadows never stand in for each other, so their number needs a bound of its own."""
         uses = self.uses
-        if uses is None:
+        if uses is None or self.looks_near:
             return facts
         waits = sorted({int(fact.shadow) for fact in facts if not uses.is_spent(fact)})
         oldest = waits[-CROWD] if len(waits) > CROWD else NOBODY
@@ -68,27 +72,41 @@ class Pending:
                 uses.give_up(fact)
         return [f for f in facts if not uses.is_spent(f) and not NOBODY < f.shadow < oldest]
 
-    def drop_spent_shadows(self) -> None:
+    def drop_spent_shadows(self, index: i64) -> None:
         uses = self.uses
         if uses is not None and uses.has_news:
             uses.has_news = False
-            self.in_order = [fact for fact in self.in_order if not uses.is_spent(fact)]
-            self.owners = [fact for fact in self.owners if not uses.is_spent(fact)]
+            oldest = uses.oldest_near(index)
+            _drop_shadows(self.in_order, oldest)
+            _drop_shadows(self.owners, oldest)
 
     def leave(self, branch: i64, keeps_in_order: bool) -> list[Fact]:
         """The facts as the next block sees them. `branch` is the one taken, or `NOBODY`."""
         facts: list[Fact] = []
-        if keeps_in_order:
-            for fact in self.in_order:
-                moved = _crossing(fact.copy(), branch)
-                if fact.stamp != RETIRED:
-                    moved.stamp -= self.counts[fact.pipe]
-                if fact.rival_stamp != RETIRED:
-                    moved.rival_stamp -= self.counts[fact.rival]
-                facts.append(moved)
+        for fact in self.in_order if keeps_in_order else []:
+            if fact.shadow == NOBODY or not self.looks_near:
+                facts.append(self._rebased(fact, branch))
         for fact in self.owners:
-            facts.append(fact if branch == NOBODY else _crossing(fact.copy(), branch))
+            if fact.shadow == NOBODY or not self.looks_near:
+                stays = branch == NOBODY or fact.via != NOBODY
+                facts.append(fact if stays else self._rebased(fact, branch))
         return facts
+
+    def near_shadows(self, index: i64) -> list[Fact]:
+        """What `leave` holds back, as instruction `index` sees it."""
+        oldest = NOBODY if self.uses is None else self.uses.oldest_near(index)
+        shadows = [fact for fact in self.in_order + self.owners if fact.shadow > oldest]
+        return [self._rebased(fact, NOBODY) for fact in shadows]
+
+    def _rebased(self, fact: Fact, branch: i64) -> Fact:
+        moved = fact.copy()
+        if fact.via == NOBODY:  # the first branch on a path says the most about it
+            moved.via = branch
+        if fact.stamp != RETIRED:
+            moved.stamp -= self.counts[fact.pipe]
+        if fact.rival_stamp != RETIRED:
+            moved.rival_stamp -= self.counts[fact.rival]
+        return moved
 
     def distance(self, fact: Fact) -> i64:
         """For a disputed instruction, the smaller of its two."""
@@ -102,7 +120,8 @@ class Pending:
     def count(self, pipe: i64) -> None:
         """One more instruction has issued in `pipe`, which ages the others (D2)."""
         self.counts[pipe] += 1
-        self.retire(pipe, self.windows[pipe] + 1, NOBODY)
+        if self.in_order:
+            self.retire(pipe, self.windows[pipe] + 1, NOBODY)
 
     def retire(self, pipe: i64, distance: i64, wait: i64) -> None:
         """D1. `wait` names the wait, or is `NOBODY` for the mere passing of instructions."""
@@ -111,19 +130,25 @@ class Pending:
         kept: i64 = 0
         count: i64 = len(facts)
         for position in range(count):
-            fact: Fact | None = facts[position]
-            assert fact is not None
+            fact = facts[position]
             if self._reaches(fact, pipe, distance):
-                fact = self._after_distance(fact, pipe, distance, wait, is_idle)
-            if fact is not None:
+                rest = self._after_distance(fact, pipe, distance, wait, is_idle)
+                if rest is None:
+                    continue
+                facts[kept] = rest
+            elif kept < position:
                 facts[kept] = fact
-                kept += 1
-        if kept < count:
-            del facts[kept:count]
+            kept += 1
+        while kept < count:  # only those: a half-retired fact may have been appended
+            count -= 1
+            facts.pop(count)
 
     def _reaches(self, fact: Fact, pipe: i64, distance: i64) -> bool:
-        return self._is_past(fact.pipe, fact.stamp, pipe, distance) or (
-            fact.rival != NO_PIPE and self._is_past(fact.rival, fact.rival_stamp, pipe, distance)
+        if fact.rival == NO_PIPE:
+            named = fact.pipe == pipe or pipe == ALL
+            return named and self.counts[fact.pipe] - fact.stamp + 1 >= distance
+        return self._is_past(fact.pipe, fact.stamp, pipe, distance) or self._is_past(
+            fact.rival, fact.rival_stamp, pipe, distance
         )
 
     def _is_past(self, own: i64, stamp: i64, pipe: i64, distance: i64) -> bool:
@@ -158,10 +183,10 @@ class Pending:
 
     def wait(self, src: i64, dst: i64, wait: i64) -> None:
         """T1. A wait for `.dst` is one for `.src` too."""
-        if not self.owners:
+        if not self._concerns_any(src | dst):
             return
         uses = self.uses
-        rests = [_after_wait(fact, src | dst, dst, uses is not None) for fact in self.owners]
+        rests = [_after_wait(fact, src | dst, dst, self.keeps_sends) for fact in self.owners]
         owners: list[Fact] = []
         is_idle = uses is not None and self._changes_nothing(rests)
         for position in range(len(rests)):
@@ -172,6 +197,12 @@ class Pending:
                 owners.append(rest)
         self.owners = owners
 
+    def _concerns_any(self, tokens: i64) -> bool:
+        for fact in self.owners:
+            if tokens & (token_bit(fact.token) | fact.freed_by | fact.outrun_by):
+                return True
+        return False
+
     def _changes_nothing(self, rests: list[Fact | None]) -> bool:
         for position in range(len(rests)):
             fact = self.owners[position]
@@ -181,8 +212,10 @@ class Pending:
 
     def claim(self, token: i64, lanes: i64) -> None:
         """T2, as it holds for the instructions after the one that sets `token`."""
-        owners: list[Fact] = []
         bit: i64 = 1 << token
+        if not self._concerns_any(bit):
+            return
+        owners: list[Fact] = []
         strict = self.hazards.strict
         stayers = (
             [f for f in self.owners if f.token == token and not surely_runs(lanes, f.op.lanes())]
@@ -192,7 +225,7 @@ class Pending:
         for fact in self.owners:
             rest: Fact | None = fact
             if not stayers or self._is_claimed(fact, token, lanes):
-                rest = _after_wait(fact, bit, bit, self.uses is not None)
+                rest = _after_wait(fact, bit, bit, self.keeps_sends)
             if rest is not None:
                 owners.append(rest)
         self.owners = owners
@@ -212,7 +245,7 @@ class Pending:
 
     def follow(self, op: Op, token: i64) -> None:
         """`op` joins its queue and its class behind the pending owners (T3, E4)."""
-        bit: i64 = 0 if token == NO_TOKEN else 1 << token
+        bit = token_bit(token)
         message = op.message
         given = grfs_given(message) if message is not None else 0
         lanes = op.lanes()
@@ -261,16 +294,19 @@ class Pending:
                     fact.late = EMPTY
 
 
-def _crossing(fact: Fact, branch: i64) -> Fact:
-    """The first branch on a path says the most about it."""
-    if fact.via == NOBODY:
-        fact.via = branch
-    return fact
+def _drop_shadows(facts: list[Fact], oldest: i64) -> None:
+    kept: i64 = 0
+    for fact in facts:
+        if fact.shadow == NOBODY or (fact.shadow > oldest and not fact.is_spent):
+            facts[kept] = fact
+            kept += 1
+    while len(facts) > kept:
+        facts.pop()
 
 
 def _after_wait(fact: Fact, src: i64, dst: i64, keeps_sends: bool) -> Fact | None:
     """`fact` itself if the wait does not touch it."""
-    own: i64 = 0 if fact.token == NO_TOKEN else 1 << fact.token
+    own = token_bit(fact.token)
     if dst & own:
         return None
     reads = EMPTY if src & (own | fact.freed_by) else fact.reads

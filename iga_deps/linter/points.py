@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.deps.flow import Block, FlowGraph
@@ -11,7 +12,7 @@ from iga_deps.deps.flow import Block, FlowGraph
 class Subroutine:
     def __init__(self, entry: i64) -> None:
         self.entry = entry  # a point
-        self.callers: Final[list[int]] = []
+        self.callers: Final[list[int]] = []  # the points from which its calls are walked
 
 
 @final
@@ -24,6 +25,7 @@ class Point:
         self.successors: list[int] = []
         self.callee: Subroutine | None = None
         self.after_call: i64 = -1
+        self.is_continuation = False  # reached only by falling into it from one point
 
 
 def find_points(graph: FlowGraph, channels: bool) -> list[Point]:
@@ -34,6 +36,7 @@ def find_points(graph: FlowGraph, channels: bool) -> list[Point]:
     stack = [2 * entry for entry in graph.entries]
     if channels:  # a channel's paths start wherever the thread can be
         stack = [node & -2 for node in range(size) if graph.outer[node]]
+    starts = stack.copy()
     while stack:
         key: i64 = stack.pop()
         if key in edges:
@@ -49,10 +52,12 @@ def find_points(graph: FlowGraph, channels: bool) -> list[Point]:
             stack.append(key - node + 2 * block.number + 2)
         if block.callee >= 0:
             stack.append((block.callee + 1) * size + 2 * block.callee)
-    return _link(graph, edges, size)
+    return _link(graph, edges, starts, size)
 
 
-def _link(graph: FlowGraph, edges: dict[int, list[int]], size: i64) -> list[Point]:
+def _link(
+    graph: FlowGraph, edges: dict[int, list[int]], starts: list[int], size: i64
+) -> list[Point]:
     count = int(size)
     keys = [key % count * count + key // count for key in edges]
     keys = [key % count * count + key // count for key in sorted(keys)]
@@ -67,7 +72,28 @@ def _link(graph: FlowGraph, edges: dict[int, list[int]], size: i64) -> list[Poin
         point = points[number]
         point.successors = [numbers[each] for each in edges[key]]
         if point.block.callee >= 0:
-            callee = point.callee = homes[point.block.callee + 1]
-            callee.callers.append(number)
+            point.callee = homes[point.block.callee + 1]
             point.after_call = numbers.get(key - key % count + 2 * int(point.block.number) + 2, -1)
+    _find_continuations(points, [numbers[key] for key in starts])
     return points
+
+
+def _find_continuations(points: list[Point], starts: list[int]) -> None:
+    ways_in = vec[i64]([0] * len(points))
+    for number in starts:
+        ways_in[number] += 2
+    for point in points:
+        for number in point.successors:
+            ways_in[number] += 1
+        if point.callee is not None:
+            ways_in[point.callee.entry] += 2
+            ways_in[max(point.after_call, 0)] += 2
+    heads = list(range(len(points)))
+    for number, point in enumerate(points):
+        for successor in point.successors:
+            if ways_in[successor] == 1 and points[successor].block.start == point.block.end:
+                points[successor].is_continuation = True
+                heads[successor] = heads[number]
+                break
+        if point.callee is not None:
+            point.callee.callers.append(heads[number])

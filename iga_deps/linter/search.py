@@ -9,9 +9,9 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import DepSet
 from iga_deps.deps.worklist import Worklist
-from iga_deps.linter.facts import Fact, FactSet
+from iga_deps.linter.fact_sets import FactSet, Merger
+from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
 from iga_deps.linter.points import Point, Subroutine
 from iga_deps.linter.walker import Walker
@@ -20,8 +20,22 @@ from iga_deps.linter.walker import Walker
 @final
 class _Summary:
     def __init__(self) -> None:
-        self.origins: Final[dict[tuple[tuple[int, ...], DepSet, DepSet, DepSet, DepSet], int]] = {}
-        self.returned: Final[dict[int, FactSet]] = {}  # by origin
+        self.stand_ins: Final[dict[int, list[Fact]]] = {}  # by a hash
+        self.returned: Final = [FactSet()]  # by origin
+
+    def stand_in(self, fact: Fact, new: list[Fact]) -> Fact:
+        """Adds it to `new` if it is."""
+        bytes_hash = (fact.reads.summary + 3 * fact.writes.summary) % 1_000_003
+        candidates = self.stand_ins.setdefault(fact.fate_hash() ^ bytes_hash, [])
+        for each in candidates:
+            if each.shares_fate(fact) and each.has_the_bytes_of(fact):
+                return each
+        made = fact.copy()
+        made.origin = len(self.returned)
+        self.returned.append(FactSet())
+        candidates.append(made)
+        new.append(made)
+        return made
 
 
 @final
@@ -32,26 +46,46 @@ class Search:
         self.points: Final = points
         self.states: Final[list[FactSet | None]] = [None] * len(points)
         self.summaries: Final[dict[Subroutine, _Summary]] = {}
+        self.merger: Final = Merger()
         self.work: Final = Worklist(len(points))
+        # Shadows that go only straight down the text, and the point that they wait at.
+        self.passing: list[Fact] = []
+        self.passing_to: i64 = NOBODY
 
     def run(self) -> None:
         number = self.work.pop()
         while number >= 0:
-            self._visit(number)
+            if not self.points[number].is_continuation:
+                self._load(number)
+                while number >= 0:
+                    number = self._visit(self.points[number])
             number = self.work.pop()
 
-    def _visit(self, number: i64) -> None:
-        point = self.points[number]
-        block = point.block
+    def _load(self, number: i64) -> None:
         state = self.states[number]
-        self.pending.load([] if state is None else state.facts())
+        facts = [] if state is None else state.facts
+        if number == self.passing_to:
+            facts, self.passing_to = facts + self.passing, NOBODY
+        self.pending.load(facts)
+
+    def _visit(self, point: Point) -> i64:
+        """Gives the continuation, if there is one: what is pending there is already loaded."""
+        block = point.block
         self.walker.walk(block)
+        continuation: i64 = NOBODY
         for successor in point.successors:
-            self._add(successor, self._leave(point, self.points[successor]))
+            target = self.points[successor]
+            if target.is_continuation:
+                continuation = successor
+                continue
+            self._add(successor, self._leave(point, target))
+            if target.block.start == block.end and self.pending.looks_near:
+                self.passing, self.passing_to = self.pending.near_shadows(block.end), successor
         if point.callee is not None:
             self._call(point, point.callee)
         if block.returns and point.home is not None:
             self._return(point.home, self.pending.leave(block.end - 1, self.walker.strict))
+        return continuation
 
     def _leave(self, point: Point, target: Point) -> list[Fact]:
         """At the error level, a taken branch retires every in-order instruction (C4)."""
@@ -65,10 +99,8 @@ class Search:
         state = self.states[number]
         if state is None:
             state = self.states[number] = FactSet()
-        visited = self.work.visits[number] > 0
-        for fact in facts:
-            if state.add(fact, visited):
-                self.work.push(number)
+        if self.merger.merge(state, facts, self.work.visits[number] > 0):
+            self.work.push(number)
 
     def _summary(self, subroutine: Subroutine) -> _Summary:
         if subroutine not in self.summaries:
@@ -78,16 +110,9 @@ class Search:
     def _call(self, point: Point, callee: Subroutine) -> None:
         summary = self._summary(callee)
         entering: list[Fact] = []
-        returning = _facts_of(summary, 0)
+        returning = summary.returned[0].facts.copy()
         for fact in self._leave(point, self.points[callee.entry]):
-            key = fact.fate(), fact.reads, fact.writes, fact.late, fact.unproven
-            origin = summary.origins.get(key, 0)
-            if not origin:
-                origin = summary.origins[key] = len(summary.origins) + 1
-                stand_in = fact.copy()
-                stand_in.origin = origin
-                entering.append(stand_in)
-            for left in _facts_of(summary, origin):
+            for left in summary.returned[summary.stand_in(fact, entering).origin].facts:
                 own = left.copy()
                 own.producer, own.op, own.origin = fact.producer, fact.op, fact.origin
                 own.via = fact.via
@@ -98,16 +123,12 @@ class Search:
 
     def _return(self, home: Subroutine, facts: list[Fact]) -> None:
         returned = self._summary(home).returned
-        grew = False
+        by_origin: dict[int, list[Fact]] = {}
         for fact in facts:
-            if fact.origin not in returned:
-                returned[fact.origin] = FactSet()
-            grew = returned[fact.origin].add(fact, True) or grew
+            by_origin.setdefault(fact.origin, []).append(fact)
+        grew = False
+        for origin, group in by_origin.items():
+            grew = self.merger.merge(returned[origin], group, True) or grew
         if grew:
             for caller in home.callers:
                 self.work.push(caller)
-
-
-def _facts_of(summary: _Summary, origin: int) -> list[Fact]:
-    facts = summary.returned.get(origin)
-    return [] if facts is None else facts.facts()

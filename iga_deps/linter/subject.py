@@ -13,6 +13,7 @@ from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import INC, NO_SWSB, SET, Swsb
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.findings import NOBODY
+from iga_deps.linter.points import Point, find_points
 
 
 @final
@@ -29,13 +30,22 @@ class Subject:
         self.inner_members: Final[dict[int, int]] = {}
         # For a member of a write-combining block, its first.
         self.combined: Final = vec[i64]([NOBODY] * len(instructions))
-        self._ops: Final[dict[bool, list[Op]]] = {}
+        self._ops: Final[list[list[Op]]] = [[], []]
+        self._points: list[Point] | None = None
         self._find_blocks()
 
+    @property
+    def points(self) -> list[Point]:
+        """Along the thread's paths."""
+        if self._points is None:
+            self._points = find_points(self.graph, False)
+        return self._points
+
     def ops(self, strict: bool) -> list[Op]:
-        if strict not in self._ops:
-            self._ops[strict] = build_ops(self.instructions, self.target, strict)
-        return self._ops[strict]
+        ops = self._ops[strict]
+        if not ops:
+            ops += build_ops(self.instructions, self.target, strict)
+        return ops
 
     def swsb(self, index: i64) -> Swsb:
         """The annotation as the hardware reads it."""

@@ -19,6 +19,7 @@ from iga_deps.linter.subject import Subject
 DISTANCE_PART: Final = 32
 TOKEN_PART: Final = 33
 ALL_TOKENS_PART: Final = 34
+_NEAR: Final = 100  # instructions
 
 
 def wait_id(index: i64, part: i64) -> i64:
@@ -56,11 +57,20 @@ class Use:
 
 @final
 class WaitUses:
-    def __init__(self) -> None:
+    """With `looks_near`, a shadow goes only a short way down the text, which is much cheaper.
+    A wait without uses may then still be needed.
+    """
+
+    def __init__(self, looks_near: bool) -> None:
+        self.looks_near: Final = looks_near
         self.uses: Final[dict[int, dict[int, Use]]] = {}  # by wait, then by producer
         self.retires: Final[dict[int, int]] = {}  # a producer that a wait retires
         self.covered_by: Final[dict[int, int]] = {}  # the instruction whose wait makes it idle
         self.has_news = False
+
+    def oldest_near(self, index: i64) -> i64:
+        """Shadows of waits up to this one are not followed as far as instruction `index`."""
+        return max(wait_id(index - _NEAR, 0), NOBODY) if self.looks_near else NOBODY
 
     def shadow_of(self, fact: Fact, wait: i64, is_idle: bool) -> Fact:
         """What becomes of a fact, or a shadow, that `wait` reaches."""
@@ -73,6 +83,7 @@ class WaitUses:
             self.retires[wait] = fact.producer
         else:
             self.covered_by.setdefault(fact.shadow, wait >> 6)
+        self.has_news = True
         shadow = fact.copy()
         shadow.shadow = wait
         return shadow
@@ -89,7 +100,7 @@ class WaitUses:
         self.uses.setdefault(shadow.shadow, {})
 
     def note(self, rule: i64, shadow: Fact, consumer: i64, shared: DepSet) -> None:
-        self.has_news = True
+        self.has_news = shadow.is_spent = True
         by_producer = self.uses.setdefault(shadow.shadow, {})
         if shadow.producer not in by_producer:
             by_producer[shadow.producer] = Use(rule, shadow.producer, consumer, shared)

@@ -84,7 +84,7 @@ class Walker:
         if swsb is not NO_SWSB or (runs and is_sync):
             self._wait(index, op, swsb)
         claims = swsb.use == SET and (op.pipe == TOKEN or is_sync)
-        claimed: i64 = 1 << swsb.token if claims else 0
+        claimed = i64(claims) << swsb.token
         if runs and op.kind & EXECUTES:
             self._check(index, op, claimed)
             if swsb.use == INC and self.strict:
@@ -92,7 +92,7 @@ class Walker:
         if leaves:
             self._check_drained(MISSING_DRAIN, index, claimed)  # C5
         self.ledger.settle(index)
-        self.pending.drop_spent_shadows()
+        self.pending.drop_spent_shadows(index)
         if claims:
             self.pending.claim(swsb.token, op.lanes())
         is_producer = runs and (not self.dropping or instruction.guard.no_mask)

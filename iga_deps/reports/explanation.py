@@ -68,7 +68,7 @@ class Explanation:
         self.kernel: Final = subject.kernel
         self.cost: Final = measure(subject)
         self.errors: Final = sum([finding.is_error() for finding in find_all(subject, False)])
-        uses, required = strict_uses(subject)
+        uses, required = strict_uses(subject, looks_near=True)
         self._uses: Final = uses
         self._required: Final = required
         self._macro_ends: Final = {macro.members[-1]: macro for macro in _macros(subject)}
@@ -148,11 +148,15 @@ class Explanation:
             for use in self._uses.uses.get(wait, {}).values()
         ]
         stall = self.cost.stalls.get(wait)
-        if stall is not None and not any([each.index == stall.blocker for each in producers]):
-            producers.append(Producer(stall.blocker, index, "named, though not needed", ""))
         note = ""
-        if wait not in self._uses.uses:
-            note = "a rule asks for it here" if wait in self._required else "no hazard needs it"
+        if not producers:
+            retired = self._uses.retires.get(wait)
+            note = "it retires nothing" if retired is None else "no hazard nearby needs it"
+            note = "a rule asks for it here" if wait in self._required else note
+            if retired is not None and stall is None:
+                producers.append(Producer(retired, index, "retired by it", ""))
+        if stall is not None and not any([each.index == stall.blocker for each in producers]):
+            producers.append(Producer(stall.blocker, index, "retired by it", ""))
         return Wait(index, text, 0 if stall is None else int(stall.cycles), producers, note)
 
 
@@ -186,7 +190,7 @@ def _why_it_ends(subject: Subject, members: list[int], following: int) -> str:
     if following == NOBODY:
         return "no dpas follows directly"
     target = subject.target
-    run = [Member(subject.instructions[n], target.grf_bytes) for n in [*members, following]]
+    run = [Member(subject.instructions[n], target) for n in [*members, following]]
     chain = Chain(run[0], target, False)
     for member in run[1:-1]:
         chain.add(member)

@@ -1,6 +1,6 @@
 """Parses what stands around the mnemonic and after the operands."""
 
-from typing import Final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -41,14 +41,21 @@ CONDITIONS: Final = "eq ne gt ge lt le ov un eo e z nz g l o u".split()
 _GUARDS: Final = WordCache(9)
 _CONDITIONS: Final = WordCache(9)
 _OPTIONS: Final = WordCache(13)
+_CHANNELS: Final = WordCache(9)
+
+
+@final
+class _Channels:
+    def __init__(self, size: i64, offset: i64) -> None:
+        self.size: Final = size
+        self.offset: Final = offset
 
 
 def parse_guard(scanner: Scanner) -> Guard:
     """The cursor is at the opening parenthesis."""
-    start, end = scanner.position, scanner.word_end()
-    known = _GUARDS.get(scanner.data, start, end)
+    start = scanner.position
+    known = _GUARDS.take(scanner)
     if isinstance(known, Guard):
-        scanner.position = end
         return known
     scanner.position += 1
     no_mask = scanner.accept(_LETTER_W)
@@ -62,8 +69,7 @@ def parse_guard(scanner: Scanner) -> Guard:
             raise scanner.error(f"unknown predicate group `{group[:40]}`; {help_text}", start)
         guard = Guard(no_mask, flag, inverted, group)
     scanner.expect(CLOSE, "to close the predicate")
-    if scanner.position == end:
-        _GUARDS.put(scanner.data, start, end, guard)
+    _GUARDS.put(scanner, start, guard)
     return guard
 
 
@@ -79,13 +85,23 @@ def _parse_flag(scanner: Scanner) -> Register:
 
 
 def parse_channels(scanner: Scanner) -> tuple[i64, i64]:
-    """The execution size and the channel offset. The cursor is past the opening parenthesis."""
+    """The execution size and the channel offset. If none come next, the size is `OMITTED`."""
+    before = scanner.position
+    scanner.peek()
+    start = scanner.position
+    known = _CHANNELS.take(scanner)
+    if isinstance(known, _Channels):
+        return known.size, known.offset
+    if not scanner.accept(OPEN) or not is_digit(scanner.peek()):
+        scanner.position = before
+        return OMITTED, 0
     size = scanner.number("an execution size")
     offset: i64 = 0
     if scanner.accept(BAR):
         scanner.expect(_LETTER_M, "and a channel offset")
         offset = scanner.number("a channel offset")
     scanner.expect(CLOSE, "after the execution size")
+    _CHANNELS.put(scanner, start, _Channels(size, offset))
     return size, offset
 
 
@@ -93,10 +109,9 @@ def parse_condition(scanner: Scanner) -> Condition | None:
     byte = scanner.peek()
     if byte != OPEN and byte != OPEN_SQUARE:
         return None
-    start, end = scanner.position, scanner.word_end()
-    known = _CONDITIONS.get(scanner.data, start, end)
+    start = scanner.position
+    known = _CONDITIONS.take(scanner)
     if isinstance(known, Condition):
-        scanner.position = end
         return known
     bracketed = scanner.accept(OPEN_SQUARE)
     test = scanner.letters() if scanner.accept(OPEN) else ""
@@ -109,17 +124,15 @@ def parse_condition(scanner: Scanner) -> Condition | None:
     condition = Condition(test, _parse_flag(scanner))
     if bracketed:
         scanner.expect(CLOSE_SQUARE, "after the flag")
-    if scanner.position == end:
-        _CONDITIONS.put(scanner.data, start, end, condition)
+    _CONDITIONS.put(scanner, start, condition)
     return condition
 
 
 def parse_options(scanner: Scanner) -> Options:
     """The cursor is at the opening brace."""
-    start, end = scanner.position, scanner.word_end()
-    known = _OPTIONS.get(scanner.data, start, end)
+    start = scanner.position
+    known = _OPTIONS.take(scanner)
     if isinstance(known, Options):
-        scanner.position = end
         return known
     names: list[str] = []
     swsb = NO_SWSB
@@ -135,8 +148,7 @@ def parse_options(scanner: Scanner) -> Options:
             help_text = suggestion(item, [*OPTION_FLAGS, "NoAccSBSet"])
             raise scanner.error(f"unknown option `{item[:40]}`; {help_text}", item_start)
     options = Options(tuple(names), swsb)
-    if scanner.position == end:
-        _OPTIONS.put(scanner.data, start, end, options)
+    _OPTIONS.put(scanner, start, options)
     return options
 
 

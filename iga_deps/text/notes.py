@@ -24,8 +24,9 @@ _NOTE: Final = (
 _HELP: Final = "write keep, ignore[RULE], reads r10-r17 or writes r20-r23"
 
 
-def _occurrences(data: bytes, needle: bytes) -> Iterator[int]:
-    position = data.find(needle)
+def _occurrences(kernel: Kernel, data: bytes, needle: bytes) -> Iterator[int]:
+    """From the first instruction on: a third of a dump comes before it."""
+    position = data.find(needle, kernel.instructions[0].start if kernel.instructions else len(data))
     while position >= 0:
         yield position
         position = data.find(needle, position + len(needle))
@@ -47,7 +48,7 @@ def _statements_before(kernel: Kernel, source: Source, position: i64) -> range:
 
 def read_notes(kernel: Kernel, source: Source) -> None:
     data = source.data
-    for position in _occurrences(data, PREFIX):
+    for position in _occurrences(kernel, data, PREFIX):
         start = position + len(PREFIX)
         text = data[start : min(source.line_end(position), start + 1000)].decode("latin-1")
         for index in _noted_statements(kernel, source, position):
@@ -105,12 +106,16 @@ def find_anchors(kernel: Kernel, source: Source) -> list[Anchor]:
     anchors: dict[tuple[int, bool], Anchor] = {}
     if PROLOG in kernel.labels:
         anchors[kernel.labels[PROLOG], True] = Anchor(PROLOG, kernel.labels[PROLOG], True)
-    for position in _occurrences(data, PROLOG.encode()):
+    for position in _occurrences(kernel, data, PROLOG.encode()):
         line = data[max(position - 80, source.line_start(position)) : position + 100]
         if re.match(rb"\s*//\s*cross_thread_prolog:?\s*(\n|$)", line):
             index = bisect_left(kernel.instructions, position, key=_start)
             anchors[index, True] = Anchor(PROLOG, index, True)
-    for position in _occurrences(data, _RELOCATION):
+    # Looking for one rare byte is many times faster than looking for the word.
+    for rare in _occurrences(kernel, data, b"Y"):
+        position = rare - _RELOCATION.index(b"Y")
+        if not data.startswith(_RELOCATION, position):
+            continue
         for index in _statements_before(kernel, source, position)[-1:]:
             if position >= int(kernel.instructions[index].end):
                 symbol = re.split(rb"[;\r\n]", data[position : position + 100])[0]

@@ -1,6 +1,6 @@
 """Parses operands. Nothing here depends on the platform or the instruction."""
 
-from typing import Final
+from typing import Final, cast
 
 from mypy_extensions import i64
 
@@ -47,9 +47,10 @@ from iga_deps.text.scanner import (
 )
 from iga_deps.text.words import WordCache
 
-_OPERANDS: Final = WordCache(16)
+_OPERANDS: Final = WordCache(14)
 _BARE_WORDS: Final = WordCache(12)
-_REGIONS: Final = WordCache(9)
+_ADDRESSES: Final = WordCache(11)
+_REGIONS: Final[dict[int, Region]] = {}  # few are valid
 _SPACES: Final = ("flat", "bti", "ss", "bss")
 _MME_NAMES: Final = [f"mme{number}" for number in range(8)]
 
@@ -57,37 +58,35 @@ _MME_NAMES: Final = [f"mme{number}" for number in range(8)]
 def parse_operand(scanner: Scanner) -> Operand:
     """An operand of arithmetic: a register, or a constant expression with its type."""
     scanner.peek()
-    start, end = scanner.position, scanner.word_end()
-    known = _OPERANDS.get(scanner.data, start, end)
-    if isinstance(known, Operand):
-        scanner.position = end
-        return known
+    start = scanner.position
+    known = _OPERANDS.take(scanner)
+    if known is not None:
+        return cast(Operand, known)
     operand = _parse_register_operand(scanner)
     if operand is None:
         operand = _parse_immediate(scanner)
     # A type ends an operand, so such a word means the same whatever follows it.
-    if scanner.position == end and operand.type is not UNTYPED:
-        _OPERANDS.put(scanner.data, start, end, operand)
+    if operand.type is not UNTYPED:
+        _OPERANDS.put(scanner, start, operand)
     return operand
 
 
 def parse_bare_operand(scanner: Scanner) -> Operand:
     """A payload, descriptor or branch register. Blanks end a constant, which needs no type."""
     scanner.peek()
-    start, end = scanner.position, scanner.word_end()
-    known = _BARE_WORDS.get(scanner.data, start, end)
-    if isinstance(known, Operand):
-        scanner.position = end
+    start = scanner.position
+    known = _BARE_WORDS.take(scanner)
+    if known is not None:
+        end = scanner.position
         following = scanner.peek()
         scanner.position = start
         if following != COLON and following != DOT and following != LESS:
             scanner.position = end
-            return known
+            return cast(Operand, known)
     operand = _parse_register_operand(scanner)
     if operand is None:
         operand = _parse_descriptor(scanner)
-    if scanner.position == end:
-        _BARE_WORDS.put(scanner.data, start, end, operand)
+    _BARE_WORDS.put(scanner, start, operand)
     return operand
 
 
@@ -130,6 +129,9 @@ def parse_address(scanner: Scanner) -> Address:
     """`[r4:2]`, with an optional surface before it and an offset inside."""
     scanner.peek()
     start = scanner.position
+    known = _ADDRESSES.take(scanner)
+    if isinstance(known, Address):
+        return known
     space = scanner.letters()
     if space and space not in _SPACES:
         scanner.position = start
@@ -150,7 +152,9 @@ def parse_address(scanner: Scanner) -> Address:
     _skip_offset(scanner)
     offset = scanner.text(offset_at)
     scanner.expect(CLOSE_SQUARE, "to close the address")
-    return Address(payload, space, surface, offset)
+    address = Address(payload, space, surface, offset)
+    _ADDRESSES.put(scanner, start, address)
+    return address
 
 
 def _skip_offset(scanner: Scanner) -> None:
@@ -258,8 +262,9 @@ def _parse_region(scanner: Scanner) -> Region | None:
     second = scanner.number("a width or stride") if scanner.accept(SEMICOLON) else OMITTED
     last = scanner.number("a stride") if scanner.accept(COMMA) else OMITTED
     scanner.expect(GREATER, "to close the region")
-    known = _REGIONS.get(scanner.data, start, scanner.position)
-    if isinstance(known, Region):
+    key: int = first << 40 | second + 1 << 20 | last + 1
+    known = _REGIONS.get(key)
+    if known is not None:
         return known
     try:
         if second == OMITTED:
@@ -268,7 +273,7 @@ def _parse_region(scanner: Scanner) -> Region | None:
             region = ternary(first, second) if last == OMITTED else rectangular(first, second, last)
     except IgaDepsError as error:
         raise scanner.error(error.message, start) from None
-    _REGIONS.put(scanner.data, start, scanner.position, region)
+    _REGIONS[key] = region
     return region
 
 

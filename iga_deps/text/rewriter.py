@@ -2,7 +2,6 @@
 
 from typing import Final, final
 
-from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from iga_deps.isa.instruction import NO_OPTIONS, Instruction, Options
@@ -66,11 +65,12 @@ class _Rewriter:
         self.source: Final = source
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
-        self.out: Final = BytesWriter()
+        self.out: Final[list[bytes]] = []
         self.copied: i64 = 0
         self.count_at = plan.kernel.count_at
         self.previous_end = source.first  # of the statement before the one at hand
-        self.edited_braces: Final[dict[tuple[bytes, int], bytes]] = {}
+        # Braces that are spelled alike share their `Options`.
+        self.edited_braces: Final[dict[Options, dict[int, bytes]]] = {}
 
     def run(self) -> bytes:
         instructions = self.plan.kernel.instructions
@@ -91,13 +91,13 @@ class _Rewriter:
         for removed in instructions[index:]:
             self._remove(removed)
         self._finish()
-        return self.out.getvalue()
+        return b"".join(self.out)
 
     def _replace(self, start: i64, end: i64, text: bytes) -> None:
         if 0 <= self.count_at < start:
             self._update_count()
-        self.out.write(self.data[self.copied : start])
-        self.out.write(text)
+        self.out.append(self.data[self.copied : start])
+        self.out.append(text)
         self.copied = end
 
     def _update_count(self) -> None:
@@ -200,21 +200,30 @@ class _Rewriter:
         old = instruction.options
         if old.swsb is step.swsb and not step.regroups():
             return
-        if old is NO_OPTIONS:
-            braces = f" {step.options()}".encode() if step.regroups() else _new_braces(step.swsb)
-            self._replace(instruction.end, instruction.end, braces)
-            return
-        self.scanner.position = instruction.body_end
-        self.scanner.peek()
-        start = self.scanner.position
-        changes = step.swsb.key() << 2 | (1 if step.atomic else 0) | (2 if step.forward else 0)
-        key = self.data[start : instruction.end], int(changes)
-        if key not in self.edited_braces:
-            self.edited_braces[key] = self._edited(start, instruction.end, step.options())
-        braces = self.edited_braces[key]
+        start = instruction.end
+        if old is not NO_OPTIONS:
+            self.scanner.position = instruction.body_end
+            self.scanner.peek()
+            start = self.scanner.position
+        braces = self._braces(step, start)
         if not braces and self.data[start - 1] == SPACE:
             start -= 1
         self._replace(start, instruction.end, braces)
+
+    def _braces(self, step: Step, start: i64) -> bytes:
+        old = step.instruction.options
+        if old is NO_OPTIONS and not step.regroups():
+            return _new_braces(step.swsb)
+        edits = self.edited_braces.get(old)
+        if edits is None:
+            edits = self.edited_braces[old] = {}
+        change: int = step.swsb.key() << 2 | i64(step.forward) << 1 | i64(step.atomic)
+        braces = edits.get(change)
+        if braces is None and old is NO_OPTIONS:
+            braces = edits[change] = f" {step.options()}".encode()
+        elif braces is None:
+            braces = edits[change] = self._edited(start, step.instruction.end, step.options())
+        return braces
 
     def _edited(self, start: i64, end: i64, options: Options) -> bytes:
         """The braces with other items. The gaps between items keep their blanks and comments."""
@@ -240,4 +249,4 @@ class _Rewriter:
         self._replace(size, size, b"")
         if len(self.plan.after):
             ending = self._line_ending(size - 1)
-            self.out.write((ending if ends_open else b"") + self._lines(self.plan.after, ending))
+            self.out.append((ending if ends_open else b"") + self._lines(self.plan.after, ending))

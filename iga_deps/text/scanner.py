@@ -2,10 +2,11 @@
 
 from typing import Final, final
 
+from librt.strings import read_i64_le
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.kernel.source import Source
+from iga_deps.kernel.source import EACH_BYTE, Source, leading_zero_bytes
 
 TAB: Final = 9
 NEWLINE: Final = 10
@@ -60,7 +61,9 @@ class Scanner:
         position = self.position
         while True:
             byte: i64 = data[position]
-            if is_blank(byte):
+            if byte == SPACE and position + 8 <= len(data):  # dumps pad their columns
+                position += leading_zero_bytes(read_i64_le(data, position) ^ SPACE * EACH_BYTE)
+            elif is_blank(byte):
                 position += 1
             elif byte == SLASH and data[position + 1] == STAR:
                 position = self._comment_end(position)
@@ -96,16 +99,6 @@ class Scanner:
     def expect(self, byte: i64, purpose: str) -> None:
         if not self.accept(byte):
             raise self.unexpected(f"`{chr(byte)}` {purpose}")
-
-    def word_end(self) -> i64:
-        """Where the run of visible bytes at the cursor ends."""
-        data = self.data
-        position = self.position
-        byte: i64 = data[position]
-        while byte > SPACE:
-            position += 1
-            byte = data[position]
-        return position
 
     def name(self) -> str:
         """Take a run of letters, digits and underscores, which may be empty."""
@@ -152,5 +145,5 @@ class Scanner:
         byte = self.current()
         if not SPACE < byte < 127:
             return self.error(f"expected {expected}; byte {byte:#04x} may stand only in a comment")
-        found = self.data[self.position : min(self.word_end(), self.position + 24)]
+        found = self.data[self.position : self.position + 24].split()[0]
         return self.error(f"expected {expected}, not `{found.decode('utf-8', 'replace')}`")

@@ -22,7 +22,7 @@ from iga_deps.isa.opcodes import (
     Operation,
     Spelling,
 )
-from iga_deps.isa.operands import Immediate, Indirect, Label, Operand, Register
+from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Label, Operand, Register
 from iga_deps.isa.types import UNTYPED
 from iga_deps.text.expressions import Evaluator
 from iga_deps.text.mnemonics import parse_operation
@@ -34,7 +34,7 @@ from iga_deps.text.operands import (
     parse_sync_operand,
     parse_target,
 )
-from iga_deps.text.scanner import OPEN, OPEN_BRACE, Scanner, is_digit
+from iga_deps.text.scanner import OPEN, OPEN_BRACE, Scanner
 from iga_deps.text.words import WordCache
 
 _OPERATIONS: Final = WordCache(11)
@@ -44,12 +44,8 @@ _MOST_OPERANDS: Final = 8
 
 def known_operation(scanner: Scanner) -> Operation | None:
     """The word at the cursor, if it has been seen as a mnemonic before. Takes it."""
-    end = scanner.word_end()
-    known = _OPERATIONS.get(scanner.data, scanner.position, end)
-    if isinstance(known, Operation):
-        scanner.position = end
-        return known
-    return None
+    known = _OPERATIONS.take(scanner)
+    return known if isinstance(known, Operation) else None
 
 
 @final
@@ -132,20 +128,18 @@ class StatementParser:
         scanner.peek()
         operation = known_operation(scanner)
         if operation is None:
-            start, end = scanner.position, scanner.word_end()
+            start = scanner.position
             operation = parse_operation(scanner)
-            if scanner.position == end:
-                _OPERATIONS.put(scanner.data, start, end, operation)
+            _OPERATIONS.put(scanner, start, operation)
         return operation
 
     def _channels(self, operation: Operation) -> tuple[i64, i64]:
         scanner = self.scanner
         if not operation.has_size and operation.opcode is not JMPI:
             return 1, 0
-        start = scanner.position
-        if scanner.accept(OPEN) and is_digit(scanner.peek()):
-            return parse_channels(scanner)
-        scanner.position = start
+        size, offset = parse_channels(scanner)
+        if size != OMITTED:
+            return size, offset
         if operation.opcode is JMPI:
             return 1, 0
         if not self.default_size:

@@ -5,25 +5,50 @@ from typing import Final, final
 from librt.strings import read_i64_le
 from mypy_extensions import i64, mypyc_attr
 
-_LONGEST: Final = 40
+from iga_deps.kernel.source import first_below
+from iga_deps.text.scanner import SPACE, Scanner
+
+_LONGEST: Final = 32
 _MIX: Final = 0x2545F4914F6CDD1D
+
+# A run of visible bytes: its length, then its bytes in four integers. Empty if it is too long.
+_Word = tuple[i64, i64, i64, i64, i64]
+
+
+def _word_at(data: bytes, start: i64) -> _Word:
+    if start + _LONGEST > len(data):
+        return 0, 0, 0, 0, 0
+    size, first = _visible(read_i64_le(data, start))
+    if size < 8:
+        return size, first, 0, 0, 0
+    size, second = _visible(read_i64_le(data, start + 8))
+    if size < 8:
+        return 8 + size, first, second, 0, 0
+    size, third = _visible(read_i64_le(data, start + 16))
+    if size < 8:
+        return 16 + size, first, second, third, 0
+    size, fourth = _visible(read_i64_le(data, start + 24))
+    if size < 8:
+        return 24 + size, first, second, third, fourth
+    return 0, 0, 0, 0, 0
+
+
+def _visible(chunk: i64) -> tuple[i64, i64]:
+    """How many of eight bytes come before a blank or a line end, and those bytes."""
+    size = first_below(chunk, SPACE + 1)
+    one: i64 = 1
+    return size, chunk if size == 8 else chunk & (one << 8 * size) - 1
 
 
 @final
 @mypyc_attr(acyclic=True)
 class _Entry:
-    def __init__(self, padded: bytes, size: i64, value: object) -> None:
-        self.padded: Final = padded
-        self.size: Final = size
+    def __init__(self, word: _Word, value: object) -> None:
+        self.first: Final = word[1]
+        self.second: Final = word[2]
+        self.third: Final = word[3]
+        self.fourth: Final = word[4]
         self.value: Final = value
-
-
-def _chunk(data: bytes, position: i64, end: i64) -> i64:
-    """Up to eight bytes as one integer."""
-    chunk = read_i64_le(data, position)
-    left = end - position
-    one: i64 = 1
-    return chunk if left >= 8 else chunk & (one << 8 * left) - 1
 
 
 @final
@@ -36,28 +61,23 @@ class WordCache:
         self.last: Final[i64] = (1 << bits) - 1
         self.entries: Final[list[_Entry | None]] = [None] * (1 << bits)
 
-    def get(self, data: bytes, start: i64, end: i64) -> object:
-        if end - start > _LONGEST or end + 8 > len(data):
+    def take(self, scanner: Scanner) -> object:
+        """What the word at the cursor parsed to, and the cursor moves past it; or None."""
+        word = _word_at(scanner.data, scanner.position)
+        entry = self.entries[self._slot(word)]
+        if entry is None or entry.first != word[1] or entry.second != word[2]:
             return None
-        entry = self.entries[self._slot(data, start, end)]
-        if entry is None or entry.size != end - start:
+        if entry.third != word[3] or entry.fourth != word[4]:
             return None
-        position = start
-        while position < end:
-            if _chunk(data, position, end) != _chunk(entry.padded, position - start, entry.size):
-                return None
-            position += 8
+        scanner.position += word[0]
         return entry.value
 
-    def put(self, data: bytes, start: i64, end: i64, value: object) -> None:
-        if end - start <= _LONGEST and end + 8 <= len(data):
-            entry = _Entry(data[start : end + 8], end - start, value)
-            self.entries[self._slot(data, start, end)] = entry
+    def put(self, scanner: Scanner, start: i64, value: object) -> None:
+        """Remember what lies between `start` and the cursor, if that is one whole word."""
+        word = _word_at(scanner.data, start)
+        if word[0] and start + word[0] == scanner.position:
+            self.entries[self._slot(word)] = _Entry(word, value)
 
-    def _slot(self, data: bytes, start: i64, end: i64) -> i64:
-        mixed: i64 = 0
-        while start < end:
-            mixed = (mixed ^ _chunk(data, start, end)) * _MIX
-            mixed ^= mixed >> 29
-            start += 8
-        return mixed * _MIX >> 44 & self.last
+    def _slot(self, word: _Word) -> i64:
+        mixed = ((word[1] * _MIX + word[2]) * _MIX + word[3] + word[4]) * _MIX
+        return mixed >> 44 & self.last

@@ -83,7 +83,8 @@ class Op:
             self.use = "set"  # W2
         bare = bare_pipe(self.instruction, target, strict)
         self.waited_pipes = {"A": "FILMS", "": bare, None: ""}.get(self.letter, self.letter)
-        self.drains_pipes = self.distance == 1 and (self.letter == "A" or target.mode.pipes == 1)
+        is_whole = self.letter == "" and target.mode.pipes == 1
+        self.drains_pipes = self.distance == 1 and (self.letter == "A" or is_whole)
         self.owns = self.token if self.is_token and self.use in ("set", "inc") else None
         self.waits = {self.token: self.use} if self.use in ("src", "dst") else {}
         self.listed = []

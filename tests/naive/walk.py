@@ -194,7 +194,8 @@ class Walk:
     def _is_null_fence(self):
         """E3. Reading: it is reported at the instruction after the fence."""
         send = self.producer.send
-        return self._has("null-fence-wait") and send and send.is_fence and not send.dst.operand
+        is_null_fence = send and send.is_fence and not send.dst.operand
+        return self._has("null-fence-wait") and is_null_fence and self.producer.owns is not None
 
     def _orders(self, op, state):
         """The strict rules that need no shared byte."""

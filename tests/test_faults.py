@@ -1,0 +1,130 @@
+"""Whatever goes wrong around the command, every file stays whole and the status says so."""
+
+import inspect
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import iga_deps
+from shapes import SHAPES, shape_text
+from support import BAD, COMMAND, bundled, run, write
+
+ASSIGNED = iga_deps.assign(iga_deps.parse(BAD)).text
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and /dev/full")
+
+
+def limited(kind, most):
+    return lambda: resource.setrlimit(kind, (most, most))
+
+
+@pytest.fixture
+def stalled(tmp_path):
+    """Starts `assign`, which finishes a.asm and then hangs on a pipe."""
+
+    def start(*options):
+        os.mkfifo(tmp_path / "b.asm")
+        write(tmp_path / "a.asm", BAD)
+        command = [*COMMAND, "assign", "a.asm", "b.asm", "--in-place", *options]
+        process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+        writer = open(tmp_path / "b.asm", "w")  # noqa: SIM115 - returns once it is being read
+        while (tmp_path / "a.asm").read_text() != ASSIGNED:
+            assert process.poll() is None
+            time.sleep(0.01)
+        return process, writer
+
+    return start
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_an_interrupt(stalled, tmp_path, jobs):
+    process, writer = stalled("-j", jobs)
+    process.send_signal(signal.SIGINT)
+    writer.close()
+    assert "interrupted" in process.communicate(timeout=60)[1] and process.returncode == 130
+    assert sorted(os.listdir(tmp_path)) == ["a.asm", "b.asm"]
+
+
+def test_a_killed_worker(stalled, tmp_path):
+    process, writer = stalled("-j", "2")
+    workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    os.kill(int(workers[0]), signal.SIGKILL)
+    assert "a worker process was killed" in process.communicate(timeout=60)[1]
+    assert process.returncode == 2 and sorted(os.listdir(tmp_path)) == ["a.asm", "b.asm"]
+    writer.close()
+
+
+@pytest.mark.parametrize("command", [["assign", "--in-place"], ["lint", "--fix"]])
+def test_a_full_disk(tmp_path, command):
+    path = write(tmp_path / "k.asm", BAD)
+    done = run(*command, path, preexec_fn=limited(resource.RLIMIT_FSIZE, 64))
+    assert done.returncode == 2 and b"k.asm: error: cannot write it" in done.stderr
+    assert path.read_text() == BAD and os.listdir(tmp_path) == ["k.asm"]
+
+
+@pytest.mark.parametrize("command", ["assign", "lint", "explain", "usage"])
+def test_output_that_cannot_be_written(tmp_path, command):
+    path = write(tmp_path / "k.asm", BAD)
+    with open("/dev/full", "wb") as full:
+        done = run(command, path, stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 2 and b"No space left" in done.stderr
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = run(command, path, stdout=writer, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (None, "512 MiB"),
+        ("// " + "x" * (1 << 20), "1 MiB"),
+        ("mov (1) r1:d " + "(" * 500_000, "100 deep"),
+        ("mov (1) r1:d 1<<9999999999:d", "0 to 63 bits"),
+        pytest.param("nop;" * 1000 + "\n", "2,000,000", marks=pytest.mark.corpus),
+    ],
+    ids=["file", "line", "nesting", "shift", "instructions"],
+)
+def test_a_limit_refuses_under_a_cap(tmp_path, content, limit):
+    if limit == "2,000,000":
+        content *= 2001
+    path = write(tmp_path / "k.asm", content or "")
+    if content is None:
+        os.truncate(path, (512 << 20) + 1)
+    cap = limited(resource.RLIMIT_AS, (1024 if limit == "2,000,000" else 200) << 20)
+    done = run("lint", "-p", "xehpc", path, preexec_fn=cap)
+    assert done.returncode == 2 and limit in done.stderr.decode()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_shape_needs_recursion(shape):
+    kernel = iga_deps.parse(shape_text(shape, 500, "xehpg"))
+    usual = sys.getrecursionlimit()
+    depth = len(inspect.stack(0))
+    sys.setrecursionlimit(depth + 60)
+    try:
+        assert iga_deps.lint(iga_deps.assign(kernel).kernel, strict=True) == []
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+def test_threads_get_what_serial_calls_get():
+    def work(text):
+        kernel = iga_deps.parse(text)
+        return iga_deps.assign(kernel).data, [str(d) for d in iga_deps.lint(kernel, strict=True)]
+
+    texts = sorted(bundled().values(), key=len)[:6]
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            together = list(pool.map(work, texts))
+    finally:
+        sys.setswitchinterval(usual)
+    assert together == [work(text) for text in texts]
