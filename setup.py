@@ -42,7 +42,7 @@ def extensions():
             "--ignore-missing-imports",
             *paths,
         ],
-        opt_level=os.environ.get("IGA_DEPS_OPT", "2"),
+        opt_level=os.environ.get("IGA_DEPS_OPT", "3"),
         debug_level="0",
         group_name="iga_deps.engine",
     )

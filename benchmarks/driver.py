@@ -12,7 +12,7 @@ import baseline
 from iga_deps import IgaDepsError
 from iga_deps.cli.arguments import count
 from iga_deps.cli.main import version
-from measure import measure
+from measure import add_growth, measure
 from problems import OPTIONS, Problem, expand
 from rows import COLUMNS, TEMPLATES, own_name, print_rows
 
@@ -93,6 +93,7 @@ def _run(arguments: argparse.Namespace) -> int:
     problems = list(_problems(arguments))
     print(f"{version()}, Python {sys.version.split()[0]}", file=sys.stderr)
     rows = [measure(problem, arguments.mode, arguments.repeat) for problem in problems]
+    add_growth(rows)
     print_rows(rows, arguments.template, arguments.format)
     faults = [f"{row['case']}: {row['reason']}" for row in rows if row["status"] == "FAILED"]
     if arguments.baseline:

@@ -27,6 +27,17 @@ def measure(problem: Problem, mode: str, repeat: int) -> Row:
     return row | {"status": "PASSED"}
 
 
+def add_growth(rows: list[Row]) -> None:
+    previous: dict[str, Row] = {}
+    for row in rows:
+        if row["problem"].startswith("shape:") and "ms" in row:
+            series = row["case"].rpartition(":")[0]
+            if before := previous.get(series):
+                row["slower"] = row["ms"] / before["ms"]
+                row["larger"] = row["mib"] and row["mib"] / before["mib"]
+            previous[series] = row
+
+
 def _fill(row: Row, problem: Problem, mode: str, repeat: int, folder: Path) -> None:
     samples = [Sample(name, text, problem, folder) for name, text in texts(problem)]
     platforms = {sample.target.name for sample in samples}

@@ -29,6 +29,8 @@ COLUMNS = {
     "speedup": ("iga_ms / ms", ".2f"),
     "assigns": ("ms / assign_ms: the job, counted in plain assigns", ".2f"),
     "starts": ("ms / bare_ms: the job, counted in starts of a bare interpreter", ".2f"),
+    "slower": ("ms, as a multiple of that of the same shape at the size before", ".1f"),
+    "larger": ("the same for mib", ".1f"),
 }
 TEMPLATES = {
     "default": "status,instructions,syncs,compiler_syncs,iga_syncs,overhead,compiler_overhead,"
@@ -36,6 +38,7 @@ TEMPLATES = {
     "quality": "case,kernels,syncs,compiler_syncs,iga_syncs,overhead,compiler_overhead,"
     "iga_overhead,within,atomic,compiler_atomic,iga_atomic",
     "speed": "case,instructions,ms,iga_ms,speedup,assigns,starts,mib,iga_mib",
+    "growth": "case,ms,slower,mib,larger",
 }
 
 

@@ -47,6 +47,11 @@ def test_every_job_runs_through_every_interface(bench, via, request):
     assert (status, untimed) == (0, ["fix" if via == "binary" else "fields"])
 
 
+def test_growth_is_counted_from_the_size_before(bench):
+    _, rows = bench("--mode=alone --template=growth shape:block:40 shape:indirect:40 shape:block:80")
+    assert [row["slower"] for row in rows] == [None, None, rows[2]["ms"] / rows[0]["ms"]]
+
+
 def test_a_folder_a_batch_file_and_csv(bench):
     write("=in/a.asm", BAD), write("=in/b.asm", BAD)
     write("set.txt", "# two rows, then one\n=in\n--macros=none all:=in\n")

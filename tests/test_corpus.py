@@ -39,7 +39,7 @@ def errors(kernel):
 def check_assignment(kernel):
     result = iga_deps.assign(kernel)
     assert iga_deps.lint(result.kernel, strict=True) == [], kernel.path
-    assert not iga_deps.assign(result.kernel).plan.changes_anything(), kernel.path
+    assert iga_deps.assign(result.kernel).data == result.data, kernel.path
     return result
 
 

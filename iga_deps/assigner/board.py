@@ -15,8 +15,10 @@ from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.ops import FENCE, SEND, may_overwrite, surely_runs
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
 from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.swsb import MAX_TOKENS
 
 _MIXED: Final = -1
+_NO_TOKENS: Final = vec[i64]([0] * MAX_TOKENS)
 _SHARED: Final = 1 << 11  # a kind: it stands for several instructions
 
 
@@ -74,14 +76,14 @@ class Board:
     """Sets of tokens are bits. Only `unfinished` tokens have a meaningful owner."""
 
     def __init__(self, tokens: i64) -> None:
-        self.owners: Final = [_NOBODY] * tokens
+        self.owners = [_NOBODY] * tokens
         self.unfinished: i64 = 0  # `.dst` is not retired
         self.reading: i64 = 0  # nor is `.src`
         self.lagging: i64 = 0  # its late GRFs may be unread
         self.passed_once: i64 = 0  # and one GRF has since been given to its class
         # For each token, those whose `.src` also retires its reads (T3), and its late GRFs (E4).
-        self.freed_by: Final = vec[i64]([0] * tokens)
-        self.outrun_by: Final = vec[i64]([0] * tokens)
+        self.freed_by = _NO_TOKENS[:tokens]
+        self.outrun_by = _NO_TOKENS[:tokens]
         # The answer of `check`.
         self.need_src: i64 = 0
         self.need_dst: i64 = 0
@@ -97,6 +99,12 @@ class Board:
         for token in range(len(self.owners)):
             self.owners[token] = _ANYBODY
             self.freed_by[token] = self.outrun_by[token] = 0
+
+    def copy(self, other: "Board") -> None:
+        self.unfinished, self.reading = other.unfinished, other.reading
+        self.lagging, self.passed_once = other.lagging, other.passed_once
+        self.owners = other.owners.copy()
+        self.freed_by, self.outrun_by = other.freed_by[:], other.outrun_by[:]
 
     def join(self, other: "Board") -> bool:
         """Take in another path. True if that changes anything."""

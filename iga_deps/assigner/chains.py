@@ -7,6 +7,7 @@ from iga_deps.assigner.nodes import Node
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
 from iga_deps.deps.flow import Block
 from iga_deps.deps.footprints import DepSetBuilder
+from iga_deps.deps.latency import LONE_DPAS
 from iga_deps.deps.macro_rules import Member, written_faults
 from iga_deps.deps.macros import DpasMacroBuilder
 from iga_deps.deps.names import first_register
@@ -148,6 +149,10 @@ def _make_follower(node: Node, previous: Node) -> None:
     node.settles = node.overwrites = EMPTY
     node.awaits = 0
     node.follows = True
+    if node.op.instruction.operation.form is Form.DPAS:
+        node.busy -= LONE_DPAS
+        node.src_cycles -= LONE_DPAS
+        node.dst_cycles -= LONE_DPAS
     node.forced = False
     node.closed = True
     node.counts = node.counts and node.pipe != previous.pipe  # vISA counts a block once

@@ -5,10 +5,9 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.nodes import Node
-from iga_deps.deps.depset import ACCUMULATORS, FLAGS
+from iga_deps.assigner.nodes import FLAG_REGISTERS, Node
 from iga_deps.deps.latency import FLAG_CYCLES, UNITS
-from iga_deps.isa.swsb import ALL, PIPES, SRC
+from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES, SRC
 
 CYCLE: Final = 16  # the cost of one cycle on the critical path; one off it costs 1
 _RING: Final = 128
@@ -19,6 +18,7 @@ _LONG_AGO: Final = 1 << 20
 _SLACK: Final = 0
 _FIRST_PIPE: Final = 1
 _FIRST_TOKEN: Final = _FIRST_PIPE + PIPES
+_NO_TIMES: Final = vec[i64]([0] * (_FIRST_TOKEN + 3 * MAX_TOKENS))
 
 
 @final
@@ -35,7 +35,7 @@ class Clock:
         self.finish: Final = vec[i64]([0] * (PIPES * _RING))
         self.unit_free: Final = vec[i64]([0] * UNITS)
         self.unit_src: Final = vec[i64]([0] * UNITS)
-        self.flag_ready: Final = vec[i64]([0] * 4)
+        self.flag_ready: Final = vec[i64]([0] * FLAG_REGISTERS)
         self.src_at: Final = vec[i64]([0] * tokens)
         self.dst_at: Final = vec[i64]([0] * tokens)
         self.latency: Final = vec[i64]([0] * tokens)
@@ -44,7 +44,7 @@ class Clock:
     def save(self, following: Node, delay: i64) -> vec[i64]:
         """The times to come, counted from the issue of `following` after `delay` cycles."""
         now = self.now + delay
-        saved = vec[i64]([0] * (_FIRST_TOKEN + 3 * self.tokens))
+        saved = _NO_TIMES[: _FIRST_TOKEN + 3 * self.tokens]
         saved[_SLACK] = 0 if delay else max(self.bound - now - following.tail, 0)
         for pipe in range(self.pipes):
             saved[_FIRST_PIPE + pipe] = self.finish[_slot(pipe, self.counts[pipe])] - now
@@ -80,12 +80,9 @@ class Clock:
         issue = self.now
         if node.unit >= 0:
             issue = max(issue, self.unit_free[node.unit])
-        rows = node.op.reads.rows
-        last = len(rows) - 1
-        while last >= 0 and rows[last] >> 32 >= FLAGS // 32:
-            if rows[last] >> 32 < ACCUMULATORS // 32:
-                issue = max(issue, self.flag_ready[rows[last] >> 32 & 3])
-            last -= 1
+        for flag in range(FLAG_REGISTERS if node.flags else 0):
+            if node.flags >> flag & 1:
+                issue = max(issue, self.flag_ready[flag])
         node.issue = issue
         node.stamps = self.packed_counts
 
@@ -131,8 +128,8 @@ class Clock:
     def issue(self, node: Node) -> None:
         self.expect(node, 0)
         self.now = node.issue + 1
-        pipe = node.op.pipe
-        if pipe >= 0 and node.counts and node.pipe == pipe:
+        pipe = node.unit
+        if 0 <= pipe < PIPES and node.counts and node.pipe == pipe:
             self.counts[pipe] += 1
             cleared = self.packed_counts & ~(0xFF << 8 * pipe)
             self.packed_counts = cleared | (self.counts[pipe] & _RING - 1) << 8 * pipe
@@ -150,10 +147,9 @@ class Clock:
             stamp = (node.stamps >> 8 * unit) + (1 if node.counts and node.pipe == unit else 0)
             slot = _slot(unit, stamp)
             self.finish[slot] = max(issue + node.dst_cycles, self.finish[_slot(unit, stamp - 1)])
-            rows = node.op.writes.rows
-            last = len(rows) - 1
-            if last >= 0 and FLAGS // 32 <= rows[last] >> 32 < ACCUMULATORS // 32:
-                self.flag_ready[rows[last] >> 32 & 3] = issue + FLAG_CYCLES
+            for flag in range(FLAG_REGISTERS if node.flags else 0):
+                if node.flags >> FLAG_REGISTERS + flag & 1:
+                    self.flag_ready[flag] = issue + FLAG_CYCLES
         elif node.takes_token and node.token >= 0 and self.setter[node.token] == node.index:
             src = self.unit_src[unit] = max(self.unit_src[unit], issue + node.src_cycles)
             self.src_at[node.token] = src

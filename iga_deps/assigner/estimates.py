@@ -10,8 +10,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.nodes import EVERYTHING, Node, need_of
-from iga_deps.assigner.program import Program
+from iga_deps.assigner.loops import Loop
+from iga_deps.assigner.nodes import EVERYTHING, FLAG_REGISTERS, Node, need_of
 from iga_deps.deps.depset import ACCUMULATORS, FLAGS, POSITIONS, DepSet
 from iga_deps.deps.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
 from iga_deps.isa.opcodes import Form
@@ -22,24 +22,45 @@ _NEVER: Final = -1_000_000
 _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
 
 
-def estimate(program: Program) -> None:
-    _price(program)
-    nodes, loops = program.nodes, program.loops
+def estimate(nodes: list[Node], loops: list[Loop | None], branch_cycles: i64) -> None:
+    _find_consumers(nodes)
     tails = _Tails(nodes)
     for index in range(len(nodes) - 2, -1, -1):
         tails.measure(nodes[index])
         loop = loops[index]
         if loop is not None and loop.start == index and loop.is_innermost:
             # A second trip shows the urgency of what the next trip uses, such as a prefetch.
-            tails.tail += program.target.platform.latency.branch
+            tails.tail += branch_cycles
             for again in range(loop.end - 1, index - 1, -1):
                 tails.measure(nodes[again])
 
 
-def _price(program: Program) -> None:
-    """Give each node its latencies, and each in-order producer its first consumer."""
-    latencies = Latencies(program.target.platform.latency)
-    nodes = program.nodes
+def price(node: Node, latencies: Latencies) -> None:
+    """As if a `dpas` continued no macro."""
+    op = node.op
+    node.unit = unit_of(op)
+    if node.unit < 0:
+        return
+    extra = LONE_DPAS * i64(op.instruction.operation.form is Form.DPAS)
+    node.busy = latencies.busy(op) + extra
+    node.src_cycles = latencies.until_src(op) + extra
+    node.dst_cycles = latencies.until_dst(op) + extra
+    node.flags = _flag_registers(op.reads) | _flag_registers(op.writes) << FLAG_REGISTERS
+
+
+def _flag_registers(positions: DepSet) -> i64:
+    rows = positions.rows
+    found: i64 = 0
+    last = len(rows) - 1
+    while last >= 0 and rows[last] >> 32 >= FLAGS // 32:
+        if rows[last] >> 32 < ACCUMULATORS // 32:
+            found |= 1 << (rows[last] >> 32) % FLAG_REGISTERS
+        last -= 1
+    return found
+
+
+def _find_consumers(nodes: list[Node]) -> None:
+    """The first of each in-order producer, reading straight down the text."""
     recent = vec[i64]([-1] * (PIPES * _RING))
     counts = vec[i64]([0] * PIPES)
     for node in nodes:
@@ -48,18 +69,9 @@ def _price(program: Program) -> None:
             producer = recent[pipe * _RING + (counts[pipe] - min(distance, 7) + 1 & _RING - 1)]
             if distance and producer >= 0 and nodes[producer].consumer < 0:
                 nodes[producer].consumer = node.index
-        op = node.op
-        node.unit = unit_of(op)
-        if node.unit < 0:
-            continue
-        lone = op.instruction.operation.form is Form.DPAS and not node.follows
-        extra: i64 = LONE_DPAS if lone else 0
-        node.busy = latencies.busy(op) + extra
-        node.src_cycles = latencies.until_src(op) + extra
-        node.dst_cycles = latencies.until_dst(op) + extra
-        if op.pipe >= 0:
-            counts[op.pipe] += 1 if node.counts else 0
-            recent[op.pipe * _RING + (counts[op.pipe] & _RING - 1)] = node.index
+        if 0 <= node.unit < PIPES:
+            counts[node.unit] += i64(node.counts)
+            recent[node.unit * _RING + (counts[node.unit] & _RING - 1)] = node.index
 
 
 @final
@@ -93,6 +105,8 @@ class _Tails:
 
     def _after_accesses(self, node: Node) -> i64:
         if not node.takes_token:
+            if not node.flags >> FLAG_REGISTERS:
+                return _NEVER
             return _latest(node.writes, self.reading, FLAGS, ACCUMULATORS) + FLAG_CYCLES
         result = _latest(node.writes, self.touching, 0, POSITIONS)
         if node.writes:

@@ -13,6 +13,7 @@ from iga_deps.kernel.steps import NOTHING
 DISPUTED: Final = ALL
 FIRST_ORDER: Final = 34816  # invented positions, one for each instruction that is waited for
 ORDERS: Final = 1024
+FLAG_REGISTERS: Final = 4
 EVERYTHING: Final = depset_of([range(FIRST_ORDER + ORDERS)])
 
 # Kinds beyond those of `Op.kind`.
@@ -84,6 +85,7 @@ class Node(Access):
         self.kept = NO_SWSB  # what the author wrote, as far as it stays
         self.fixed = NO_SWSB  # the part of that which stays in the field
         self.closed = False  # no wait may be added to the field
+        self.has_kept_waits = False
 
         # The distances that it needs, a byte for each pipe: normally, and with fused EUs.
         self.needs: i64 = 0
@@ -94,6 +96,7 @@ class Node(Access):
         self.busy: i64 = 1
         self.src_cycles: i64 = 0
         self.dst_cycles: i64 = 0
+        self.flags: i64 = 0  # a bit for each flag register that it reads, then writes
         self.consumer: i64 = -1
         self.tail: i64 = 0
         self.issue: i64 = 0

@@ -21,7 +21,7 @@ from iga_deps.kernel.steps import Plan, Step
 def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
     program = Program(kernel, constraints)
     find_distances(program)
-    estimate(program)
+    estimate(program.nodes, program.loops, kernel.platform.latency.branch)
     carriers = Carriers(kernel.target)
     plan = _place(program, carriers, 0)
     if not constraints.keeps_offsets or not kernel.anchors:
@@ -44,8 +44,9 @@ def _place(program: Program, carriers: Carriers, frugal_until: int) -> Plan:
     Placement(program, carriers, frugal_until).run()
     if program.constraints.keeps_orders:
         keep_orders(program)
-    steps = [_step(node, carriers) for node in program.nodes[:-1]]
-    return Plan(program.kernel, steps, _inserted(program.nodes[-1], carriers))
+    steps = [_step(node, carriers) for node in program.nodes]
+    end = steps.pop()
+    return Plan(program.kernel, steps, end.before)
 
 
 def _step(node: Node, carriers: Carriers) -> Step:

@@ -34,7 +34,6 @@ from iga_deps.isa.swsb import (
     INC,
     INT,
     NO_PIPE,
-    NO_SWSB,
     SET,
     SRC,
     UNUSED,
@@ -125,8 +124,8 @@ class Placement:
                 self.used if self.program.fused else 0, self.target.send_early_src
             )
         elif top is not None:
-            self.normal.join(top.normal)
-            self.fused.join(top.fused)
+            self.normal.copy(top.normal)
+            self.fused.copy(top.fused)
         self.clock.load(vec[i64]() if top is None else top.times, self.nodes[region.start])
         loop = self.loops[region.start]
         if loop is not None and loop.start == region.start:
@@ -178,7 +177,7 @@ class Placement:
         self.clock.arrive(node)
         if node.after_fence:
             self._await_fence(node)
-        if node.kept is not NO_SWSB or node.op.instruction.operation.only_waits:
+        if node.has_kept_waits:
             self._apply_kept(node)
         self.packer.count = 0
         self.normal.check(node)

@@ -7,6 +7,7 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.chains import close_chains, form_macros
 from iga_deps.assigner.constraints import Constraints
+from iga_deps.assigner.estimates import price
 from iga_deps.assigner.kept import fix_fields
 from iga_deps.assigner.loops import find_loops
 from iga_deps.assigner.nodes import (
@@ -20,6 +21,7 @@ from iga_deps.assigner.nodes import (
 from iga_deps.assigner.regions import find_regions
 from iga_deps.deps.depset import EMPTY, depset_of
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT, FlowGraph
+from iga_deps.deps.latency import Latencies
 from iga_deps.deps.ops import (
     BARRIER,
     ENDS_THREAD,
@@ -78,6 +80,7 @@ class Program:
 
     def _make_nodes(self) -> None:
         builder = OpBuilder(self.target, True)
+        latencies = Latencies(self.target.platform.latency)
         nodes = self.nodes
         constraints = self.constraints
         place: i64 = 0
@@ -88,12 +91,14 @@ class Program:
                 nodes.append(node)
                 self.instructions.append(instruction)
                 self._describe(node, instruction)
+                price(node, latencies)
                 if _is_unusual(node):
                     self.unusual.append(node)
             place += 1
         self.node_at[place] = len(nodes)
         end = Node(Op(_END, NO_PIPE, 0, EMPTY, EMPTY, EMPTY, None), len(nodes), place)
         end.closed = True
+        price(end, latencies)
         nodes.append(end)
 
     def _renumbered(self, jump: Jump) -> Jump:
@@ -155,6 +160,7 @@ class Program:
                 raise self.kernel.error(node.place, message)
         if instruction.is_kept() or instruction.only_waits():
             node.closed = True
+        node.has_kept_waits = node.kept is not NO_SWSB or instruction.operation.only_waits
 
     def _describe_orders(self, node: Node, notes: Notes) -> None:
         """An order becomes an invented register, which the earlier instruction writes."""

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
+from iga_deps.isa.bits import lowest_bit
+
 if TYPE_CHECKING:
     from bitarray import frozenbitarray
 
@@ -99,17 +101,21 @@ class DepSet:
     def ranges(self) -> list[range]:
         """The runs of consecutive positions."""
         runs: list[range] = []
+        start: i64 = 0
+        stop: i64 = 0
         for row in self.rows:
-            base = int(row >> 32 << 5)
-            mask = int(row & _MASK)
+            mask = row & _MASK
             while mask:
-                lowest = mask & -mask
-                rest = mask & (mask + lowest)
-                start, stop = base + lowest.bit_length() - 1, base + (mask ^ rest).bit_length()
-                if runs and runs[-1].stop == start:
-                    start = runs.pop().start
-                runs.append(range(start, stop))
-                mask = rest
+                carried = mask + (mask & -mask)  # the lowest run becomes the bit above it
+                first = (row >> 32 << 5) + lowest_bit(mask)
+                if first != stop:
+                    if stop:
+                        runs.append(range(start, stop))
+                    start = first
+                stop = (row >> 32 << 5) + lowest_bit(carried)
+                mask &= carried
+        if stop:
+            runs.append(range(start, stop))
         return runs
 
     def grfs(self, grf_bytes: i64) -> int:

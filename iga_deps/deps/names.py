@@ -1,20 +1,28 @@
 """Names sets of positions the way an assembly programmer would."""
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
+from typing import Final
 
-_MOST_PARTS = 4
+from mypy_extensions import i64
+
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, NO_LIMIT, SCALAR, DepSet
+
+_MOST_PARTS: Final = 4
+# The last first, each with its start and the size of a register; 0 stands for that of a GRF.
+_OTHER_FILES: Final = [
+    ("acc", ACCUMULATORS, 0),
+    ("f", FLAGS, 32),
+    ("s", SCALAR, 64),
+    ("a", ADDRESS, 64),
+]
 
 
-def _locate(position: int, grf_bytes: int) -> tuple[str, int, int, int]:
+def _locate(position: i64, grf_bytes: i64) -> tuple[str, i64, i64, i64]:
     """The bank, the register's number, the offset in it, and its size."""
-    for bank, start, size in (
-        ("acc", ACCUMULATORS, grf_bytes),
-        ("f", FLAGS, 32),
-        ("s", SCALAR, 64),
-        ("a", ADDRESS, 64),
-    ):
-        if position >= start:
-            return bank, (position - start) // size, (position - start) % size, size
+    if position >= ADDRESS:
+        for bank, start, fixed_size in _OTHER_FILES:
+            if position >= start:
+                size: i64 = fixed_size or int(grf_bytes)
+                return bank, (position - start) // size, (position - start) % size, size
     return "r", position // grf_bytes, position % grf_bytes, grf_bytes
 
 
@@ -33,23 +41,35 @@ def first_register(positions: DepSet, grf_bytes: int) -> str:
 
 def describe(positions: DepSet, grf_bytes: int) -> str:
     """Such as `r4-r7, r10[0-3,8-11], f0[0-15]`. Brackets hold bytes; for a flag, bits."""
-    spans: dict[tuple[str, int], list[str]] = {}
-    for run in positions.ranges():
-        position = run.start
-        while position < run.stop:
-            bank, number, offset, size = _locate(position, grf_bytes)
-            length = min(size - offset, run.stop - position)
-            parts = spans.setdefault((bank, number), [])
-            if length < size:
-                parts.append(f"{offset}-{offset + length - 1}" if length > 1 else str(offset))
-            position += length
     names: list[str] = []
-    for (bank, number), parts in spans.items():
-        if parts:
-            shown = parts if len(parts) <= _MOST_PARTS else [*parts[:2], "...", parts[-1]]
-            names.append(f"{bank}{number}[{','.join(shown)}]")
-        elif spans.get((bank, number - 1)) == []:
-            names[-1] = f"{names[-1].partition('-')[0]}-{bank}{number}"
-        else:
-            names.append(f"{bank}{number}")
+    parts: list[str] = []  # of the last register, if it is not whole
+    last = ""
+    for run in positions.ranges():
+        position: i64 = run.start
+        stop: i64 = run.stop
+        while position < stop:
+            bank, number, offset, size = _locate(position, grf_bytes)
+            name = f"{bank}{number}"
+            whole = (min(stop, _file_end(position)) - position) // size
+            if whole and not offset:
+                names.append(f"{name}-{bank}{number + whole - 1}" if whole > 1 else name)
+                position += whole * size
+                continue
+            length = min(size - offset, stop - position)
+            if name == last:
+                names.pop()
+            else:
+                parts, last = [], name
+            parts.append(f"{offset}-{offset + length - 1}" if length > 1 else str(offset))
+            shown = parts if len(parts) <= _MOST_PARTS else [parts[0], parts[1], "...", parts[-1]]
+            names.append(f"{name}[{','.join(shown)}]")
+            position += length
     return ", ".join(names)
+
+
+def _file_end(position: i64) -> i64:
+    end: i64 = NO_LIMIT
+    for _, start, _ in _OTHER_FILES:
+        if position < start:
+            end = start
+    return end

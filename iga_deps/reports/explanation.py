@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import mypyc_attr
 
 from iga_deps.deps.depset import DepSet
 from iga_deps.deps.macro_rules import Chain, Member
@@ -12,15 +12,22 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_SWSB, PIPE_NAMES, SET
 from iga_deps.linter.analysis import find_all, strict_uses
-from iga_deps.linter.findings import NEEDLESS_WAIT, NOBODY, RULE_NAMES
+from iga_deps.linter.findings import NOBODY, RULE_NAMES
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import TOKEN_PART, wait_id, written_waits
 from iga_deps.reports.timing import measure
 
 COSTLIEST: Final = 5
+_REASONS: Final = [
+    name.replace("unwaited-", "order after ")
+    .replace("missing-", "")
+    .replace("needless-wait", "order before a barrier")
+    for name in RULE_NAMES
+]
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Producer:
     """Why a wait is there: it keeps `consumer` from `index`. Both are instructions."""
 
@@ -32,6 +39,7 @@ class Producer:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Wait:
     """`stall` is in modelled cycles, over all traces. `note` stands in for missing producers."""
 
@@ -46,6 +54,7 @@ class Wait:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Row:
     """One instruction. `macro` says why a macro ends here, if one does."""
 
@@ -58,7 +67,10 @@ class Row:
         self.writes: Final = writes
         self.waits: Final = waits
         self.macro: Final = macro
-        self.stall: Final = sum([wait.stall for wait in waits])
+        stall = 0
+        for wait in waits:
+            stall += wait.stall
+        self.stall: Final = stall
 
 
 @final
@@ -144,7 +156,7 @@ class Explanation:
 
     def _wait(self, index: int, wait: int, text: str) -> Wait:
         producers = [
-            Producer(use.producer, use.consumer, _reason(use.rule), self._name(use.shared))
+            Producer(use.producer, use.consumer, _REASONS[use.rule], self._name(use.shared))
             for use in self._uses.uses.get(wait, {}).values()
         ]
         stall = self.cost.stalls.get(wait)
@@ -158,12 +170,6 @@ class Explanation:
         if stall is not None and not any([each.index == stall.blocker for each in producers]):
             producers.append(Producer(stall.blocker, index, "retired by it", ""))
         return Wait(index, text, 0 if stall is None else int(stall.cycles), producers, note)
-
-
-def _reason(rule: i64) -> str:
-    if rule == NEEDLESS_WAIT:
-        return "order before a barrier"
-    return RULE_NAMES[rule].replace("unwaited-", "order after ").replace("missing-", "")
 
 
 def _macros(subject: Subject) -> list[Macro]:

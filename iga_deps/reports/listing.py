@@ -8,6 +8,8 @@ from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
 
 _MARGIN: Final = " " * 28 + "| "
+_DETAIL: Final = f"\n{_MARGIN}            "
+_BLANKS: Final = [" " * count for count in range(8)]
 
 
 def verdict(explanation: Explanation) -> list[str]:
@@ -64,7 +66,17 @@ def statement_text(kernel: Kernel, index: int) -> str:
         start = instruction.start
     if index + 1 < len(instructions) and instructions[index + 1].start < end:
         end = instruction.end
-    return printable(source.data[start:end].decode("utf-8", "replace").rstrip())
+    line = source.data[start:end]
+    text = line.decode("utf-8", "replace").rstrip()
+    return text if _is_plain(line) else printable(text)
+
+
+def _is_plain(line: bytes) -> bool:
+    """Whether it is printable ASCII up to its line end, which is the quickest thing to test."""
+    for place in range(len(line) - 1):
+        if not 32 <= line[place] < 127:
+            return False
+    return line.endswith(b"\n")
 
 
 def labels_by_place(kernel: Kernel) -> dict[int, list[str]]:
@@ -93,17 +105,25 @@ def text_lines(explanation: Explanation, selected: list[int] | None) -> Iterator
 
 
 def _row_text(kernel: Kernel, row: Row, pc: int, is_selected: bool) -> str:
-    line, stall = str(kernel.line(row.index) or ""), str(row.stall or "")
-    columns = f"{line.rjust(6)} {hex(pc).rjust(7)} {row.pipe.ljust(5)} {stall.rjust(6)} | "
-    details = [footprint_text(row)]
+    line, offset, stall = str(kernel.line(row.index) or ""), hex(pc), str(row.stall or "")
+    parts = [
+        f"{_pad(line, 6)}{line} {_pad(offset, 7)}{offset} {row.pipe}{_pad(row.pipe, 5)}"
+        f" {_pad(stall, 6)}{stall} | {statement_text(kernel, row.index)}"
+    ]
+    if row.reads or row.writes:
+        parts.append(footprint_text(row))
     for wait in row.waits:
-        details.append(wait_text(kernel, wait) + (f" [{wait.stall} cycles]" if wait.stall else ""))
+        parts.append(wait_text(kernel, wait) + (f" [{wait.stall} cycles]" if wait.stall else ""))
     if is_selected and not row.waits:
-        details.append("it has no wait of its own")
-    details.append(row.macro)
-    parts = [columns + statement_text(kernel, row.index)]
-    parts += [f"{_MARGIN}            {detail}" for detail in details if detail]
-    return "\n".join(parts)
+        parts.append("it has no wait of its own")
+    if row.macro:
+        parts.append(row.macro)
+    return _DETAIL.join(parts)
+
+
+def _pad(text: str, width: int) -> str:
+    """Compiled code calls `rjust` slowly."""
+    return _BLANKS[max(width - len(text), 0)]
 
 
 def _place(kernel: Kernel, index: int) -> dict[str, object]:

@@ -11,6 +11,7 @@ from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
 from iga_deps.isa.syncs import is_dummy_read
 from iga_deps.kernel.kernel import Anchor, Kernel
 from iga_deps.kernel.source import Source
+from iga_deps.text.scanner import is_blank
 
 PREFIX: Final = b"iga-deps:"
 DUMMY_NOTE: Final = "iga-deps: dummy"
@@ -101,16 +102,27 @@ def _extents(kernel: Kernel, source: Source, text: str, at: i64) -> list[range]:
     return extents
 
 
-def find_anchors(kernel: Kernel, source: Source) -> list[Anchor]:
+def is_prolog_comment(source: Source, start: i64, end: i64) -> bool:
+    """Whether the comment from `start` to `end` is alone on its line, and names that entry."""
+    data = source.data
+    word = start + 2
+    while is_blank(data[word]):
+        word += 1
+    if data[word] != ord("c"):
+        return False
+    return (
+        re.match(rb"\s*//\s*cross_thread_prolog:?\s*$", data[source.line_start(start) : end])
+        is not None
+    )
+
+
+def find_anchors(kernel: Kernel, source: Source, prologs: list[int]) -> list[Anchor]:
     data = source.data
     anchors: dict[tuple[int, bool], Anchor] = {}
     if PROLOG in kernel.labels:
         anchors[kernel.labels[PROLOG], True] = Anchor(PROLOG, kernel.labels[PROLOG], True)
-    for position in _occurrences(kernel, data, PROLOG.encode()):
-        line = data[max(position - 80, source.line_start(position)) : position + 100]
-        if re.match(rb"\s*//\s*cross_thread_prolog:?\s*(\n|$)", line):
-            index = bisect_left(kernel.instructions, position, key=_start)
-            anchors[index, True] = Anchor(PROLOG, index, True)
+    for index in prologs:
+        anchors[index, True] = Anchor(PROLOG, index, True)
     # Looking for one rare byte is many times faster than looking for the word.
     for rare in _occurrences(kernel, data, b"Y"):
         position = rare - _RELOCATION.index(b"Y")

@@ -12,7 +12,7 @@ from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.source import Source
 from iga_deps.text.header import Header
-from iga_deps.text.notes import find_anchors, read_notes
+from iga_deps.text.notes import find_anchors, is_prolog_comment, read_notes
 from iga_deps.text.operands import parse_type
 from iga_deps.text.scanner import (
     CLOSE,
@@ -41,10 +41,11 @@ def parse_kernel(
     source = Source(data, path)
     _refuse_non_text(source)
     header = Header(source, name or os.path.splitext(os.path.basename(path))[0], request, stated)
-    kernel = _Parser(source, header).run()
+    parser = _Parser(source, header)
+    kernel = parser.run()
     kernel.link()
     read_notes(kernel, source)
-    kernel.anchors = find_anchors(kernel, source)
+    kernel.anchors = find_anchors(kernel, source, parser.prologs)
     return kernel
 
 
@@ -89,6 +90,7 @@ class _Parser:
         self.statements: Final = StatementParser(self.scanner)
         self.instructions: Final[list[Instruction]] = []
         self.labels: Final[dict[str, int]] = {}
+        self.prologs: Final[list[int]] = []
         self.target: Target | None = None
 
     def run(self) -> Kernel:
@@ -118,6 +120,8 @@ class _Parser:
         data = scanner.data
         start = scanner.position
         scanner.position = self.source.line_end(start)
+        if is_prolog_comment(self.source, start, scanner.position):
+            self.prologs.append(len(self.instructions))
         if data[start + 2] != DOT or data[start + 3] == _DECLARE:
             return
         changed = self.header.read(start, scanner.position)
