@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+import iga_deps
 from iga_deps.cli import settings as settings_module
 from iga_deps.cli.main import main
 from iga_deps.isa import swsb
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("IGA_DEPS_SHARED", ROOT.parent / "shared"))
 COMPILED = not swsb.__file__.endswith(".py")
 # A process that a test starts runs the same package as the test.
-os.environ["PYTHONPATH"] = str(Path(swsb.__file__).parents[2])
+os.environ["PYTHONPATH"] = str(Path(iga_deps.__file__).parents[1])
 
 _ALWAYS = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=60 if COMPILED else 12, **_ALWAYS)

@@ -255,6 +255,11 @@ def test_keep_honours_a_chain_that_the_rule_would_not_form():
     assert steps[0].atomic and str(steps[1].swsb) == "$7"
 
 
+def test_a_kept_wait_that_no_longer_fits_moves_to_a_sync():
+    (step,) = assign(parse(f"{EOT} {{EOT,S@2}}", "xe3"), keep=True).steps
+    assert [str(each.swsb) for each in step.before] == ["S@2"]
+
+
 def test_a_keep_comment_holds_one_annotation_and_the_tokens_that_it_names():
     text = f"""
         {load(20)} {{$9}}

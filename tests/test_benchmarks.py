@@ -48,7 +48,9 @@ def test_every_job_runs_through_every_interface(bench, via, request):
 
 
 def test_growth_is_counted_from_the_size_before(bench):
-    _, rows = bench("--mode=alone --template=growth shape:block:40 shape:indirect:40 shape:block:80")
+    _, rows = bench(
+        "--mode=alone --template=growth shape:block:40 shape:indirect:40 shape:block:80"
+    )
     assert [row["slower"] for row in rows] == [None, None, rows[2]["ms"] / rows[0]["ms"]]
 
 

@@ -74,10 +74,9 @@ def test_the_widest_region_reads_exactly_its_elements(order, kind, element, stri
     buffer = SPLIT.permuted(order).reinterpret(type)
     channels = buffer.most_channels(element * size, stride)
     builder = KernelBuilder("xehpg")
-    move = builder.emit(
-        "mov", channels, null(type), buffer.region(element * size, channels, stride)
-    )
-    read = DepSetBuilder(builder.target, False).reads(move.instruction).ranges()
+    builder.emit("mov", channels, null(type), buffer.region(element * size, channels, stride))
+    (move,) = builder.build().instructions
+    read = DepSetBuilder(builder.target, False).reads(move).ranges()
     offsets = [
         (element + i * stride) * size + byte for i in range(channels) for byte in range(size)
     ]

@@ -1,5 +1,8 @@
 """KernelBuilder: what it prints, what it refuses, and what comes back."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -208,7 +211,9 @@ def test_a_wrong_word_is_refused(message, make):
 @pytest.mark.parametrize(("platform", "src1"), [("xehp", "r6"), ("xehpg", "r6:2")])
 def test_a_send_prints_only_the_lengths_that_its_text_may_have(platform, src1):
     operands = payload(2, 1), payload(4, 1), payload(6, 2), 0x80, 0x2126E00
-    send = KernelBuilder(platform).emit("send.dc1", 8, *operands).instruction
+    builder = KernelBuilder(platform)
+    builder.emit("send.dc1", 8, *operands)
+    (send,) = builder.build().instructions
     assert str(send) == f"send.dc1 (8|M0) r2 r4 {src1} 0x80 0x2126e00"
 
 
@@ -371,3 +376,15 @@ def test_waits_that_could_not_hold_are_refused():
     builder.wait(store)
     with pytest.raises(IgaDepsError, match="after the end of the thread"):
         builder.build()
+
+
+def test_a_tag_that_keeps_its_handle_is_freed():
+    class Record:
+        pass
+
+    record = Record()
+    record.handle = iga_deps.KernelBuilder("xehpc").emit("nop", tag=record)
+    alive = weakref.ref(record)
+    del record
+    gc.collect()
+    assert alive() is None

@@ -33,11 +33,10 @@ def stalled(tmp_path):
         write(tmp_path / "a.asm", BAD)
         command = [*COMMAND, "assign", "a.asm", "b.asm", "--in-place", *options]
         process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
-        writer = open(tmp_path / "b.asm", "w")  # noqa: SIM115 - returns once it is being read
         while (tmp_path / "a.asm").read_text() != ASSIGNED:
             assert process.poll() is None
             time.sleep(0.01)
-        return process, writer
+        return process, open(tmp_path / "b.asm", "w")  # once it is being read
 
     return start
 

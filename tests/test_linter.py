@@ -166,6 +166,31 @@ def test_call_sites_are_kept_apart():
     )
 
 
+def test_dead_code_in_a_subroutine_does_not_make_its_callers_unseen():
+    expect(
+        f"""
+        (W) call (1) r100.0 routine
+        {EOT} {{EOT,A@1,$1}}
+        routine:
+        {load(20)} {{$1}}
+        (W) jmpi over
+        sync.nop null
+        over:
+        (W) ret (1) r100.0 {{I@1}}
+        """,
+        end="",
+    )
+
+
+def test_only_a_send_that_surely_runs_pushes_an_earlier_payload_through():
+    expect(f"""
+        {store(10)} {{$1}}
+        (f0.0) send.ugm (16) null r6 r11:1 0x0 0x04000584 {{$2}}
+        {load(20, 8)} {{$3}}
+        mov (16) r10:f 0.0:f {{$3.src}} // strict: early-overwrite
+    """)
+
+
 def test_unseen_code_and_fragments():
     expect(f"{load(20)} {{$1}}\n(W) jmpi r3.0 // strict: missing-drain", end="")
     text = f"top:\n{load(20)} {{$1}}\n(W&f0.0) jmpi top // strict: missing-drain"

@@ -72,6 +72,7 @@ def _either(one: Owner, other: Owner) -> Owner:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Board:
     """Sets of tokens are bits. Only `unfinished` tokens have a meaningful owner."""
 

@@ -5,7 +5,21 @@ from mypy_extensions import i64
 from iga_deps.assigner.nodes import Node
 from iga_deps.deps.ops import ENDS_THREAD
 from iga_deps.hardware.target import Target
-from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_ACC, NO_PIPE, NO_SWSB, SET, SRC, UNUSED, Swsb
+from iga_deps.isa.fields import SEND_CLASS
+from iga_deps.isa.swsb import (
+    ALL,
+    BARE,
+    DST,
+    INC,
+    NO_ACC,
+    NO_PIPE,
+    NO_SWSB,
+    SCALAR,
+    SET,
+    SRC,
+    UNUSED,
+    Swsb,
+)
 from iga_deps.kernel.kernel import Kernel
 
 
@@ -36,7 +50,9 @@ def _fixed_part(target: Target, node: Node) -> Swsb:
     field = target.field_format(node.op.instruction)
     owns = kept.use == SET or kept.use == INC
     may_lack_token = not node.takes_token or node.kind & ENDS_THREAD != 0
-    if (owns or may_lack_token) and field.holds(kept.pipe, kept.use):
+    # A send that waits in a 10-bit field has to set a token, and S@N does not fit beside one.
+    is_lone_scalar = kept.pipe == SCALAR and field.kind == SEND_CLASS
+    if (owns or may_lack_token) and field.holds(kept.pipe, kept.use) and not is_lone_scalar:
         return kept
     if node.takes_token and not owns:
         return kept.with_token(UNUSED, 0) if field.holds(kept.pipe, SET) else NO_SWSB

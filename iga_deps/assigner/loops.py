@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.isa import opcodes
 from iga_deps.isa.instruction import Instruction
@@ -15,6 +15,7 @@ _UNNAMED: Final = vec[i64]([-1] * MAX_TOKENS)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Loop:
     """From a backward target to its last branch."""
 

@@ -81,11 +81,12 @@ class Node(Access):
         self.holds = True  # and its waits surely count then
         self.no_mask = op.instruction.guard.no_mask
         self.leaves = False  # for unseen code, even if dropped
+        self.firm_use = False  # its token wait also retired something then
 
-        self.kept = NO_SWSB  # what the author wrote, as far as it stays
-        self.fixed = NO_SWSB  # the part of that which stays in the field
         self.closed = False  # no wait may be added to the field
         self.has_kept_waits = False
+        self.kept = NO_SWSB  # what the author wrote, as far as it stays
+        self.fixed = NO_SWSB  # the part of that which stays in the field
 
         # The distances that it needs, a byte for each pipe: normally, and with fused EUs.
         self.needs: i64 = 0
@@ -107,7 +108,6 @@ class Node(Access):
         self.distance: i64 = 0
         self.use: i64 = UNUSED
         self.token: i64 = -1
-        self.firm_use = False  # the token wait also retired something with fused EUs
 
         # What stands before it: ready-made instructions, then the waits of up to two syncs.
         self.prefix = NOTHING

@@ -8,7 +8,7 @@ a top only grows, so the walks end, and the last walk of each region has seen ev
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.board import Board, Owner
 from iga_deps.assigner.carriers import NO_FIT, Carriers
@@ -50,6 +50,7 @@ _LOOP_WEIGHT: Final = 4
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Top:
     """What is pending at the top of a region."""
 

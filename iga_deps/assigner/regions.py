@@ -6,7 +6,7 @@ Within a region a wait can move up freely: every path to a node passes the nodes
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.flow import Block, FlowGraph
 
@@ -15,6 +15,7 @@ MOST_VISITS: Final = 12
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Exit:
     """An edge to region `target`, taken once the nodes before `end` have issued."""
 
@@ -25,6 +26,7 @@ class Exit:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Region:
     def __init__(self, start: i64, in_callee: bool) -> None:
         self.start: Final = start

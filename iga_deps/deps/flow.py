@@ -8,7 +8,7 @@ that bit: `2 * block + idle`. Edges step over calls; `callee` and `returns` say 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64, mypyc_attr, u8
 
 from iga_deps.isa import opcodes
 from iga_deps.isa.instruction import EOT, Instruction
@@ -25,6 +25,7 @@ DIVERGENT: Final = 3
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Block:
     """`jip` and `uip` are block numbers, or `UNSEEN`."""
 

@@ -48,12 +48,13 @@ from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 class Handle:
     """An emitted instruction. `index` is its place in the kernel, and its step's `index`."""
 
-    def __init__(self, index: i64, instruction: Instruction) -> None:
+    def __init__(self, index: i64, origin: object) -> None:
         self.index: Final = index
-        self.instruction: Final = instruction
+        # Not the instruction: a tag that keeps its handle would close a cycle that is never freed.
+        self.origin: Final = origin
 
     def __repr__(self) -> str:
-        return f"<Handle {self.index}: {self.instruction}>"
+        return f"<Handle {self.index}>"
 
 
 @final
@@ -79,6 +80,7 @@ class KernelBuilder:
         self.name: Final = name
         self.target: Final = target
         self._origins: Final = origins
+        self._identity: Final = object()
         self._allocator: Final = RegAllocator(target.grfs, target.grf_bytes)
         self._instructions: Final[list[Instruction]] = []
         self._labels: Final[dict[str, int]] = {}
@@ -235,7 +237,7 @@ class KernelBuilder:
                 notes = notes_of(instruction)
                 notes.after, notes.after_bytes = self._after, self._after_bytes
                 self._after, self._after_bytes = [], []
-        return Handle(index, instruction)
+        return Handle(index, self._identity)
 
     def _note_waits(self, awaited: tuple[object, ...]) -> None:
         places: list[int] = []
@@ -249,12 +251,12 @@ class KernelBuilder:
         self._after_bytes += runs
 
     def _place_of(self, handle: Handle) -> int:
-        index, instructions = handle.index, self._instructions
-        if index >= len(instructions) or instructions[index] is not handle.instruction:
+        if handle.origin is not self._identity:
             raise IgaDepsError(f"{self.name}: {shown(handle)} comes from another builder")
-        if handle.instruction.operation.form in (Form.SYNC, Form.NOP, Form.ILLEGAL):
-            raise IgaDepsError(f"{self.name}: `{handle.instruction}` leaves nothing to wait for")
-        return index
+        instruction = self._instructions[handle.index]
+        if instruction.operation.form in (Form.SYNC, Form.NOP, Form.ILLEGAL):
+            raise IgaDepsError(f"{self.name}: `{instruction}` leaves nothing to wait for")
+        return handle.index
 
     def _wait_at_end(self) -> None:
         last = self._last

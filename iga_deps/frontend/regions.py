@@ -38,7 +38,7 @@ def region_of(shape: object) -> Region | None:
 def fitted(region: Region, position: i64, channels: i64) -> Region:
     """The same elements, spelled for `position`."""
     if position == SOURCE:
-        if region.is_stride or "," not in region.text:
+        if not region.has_width:
             return _region(SOURCE, region.vstride, region.width, region.hstride)
         return region
     if position == TERNARY and _has_implied_width(region):

@@ -37,6 +37,7 @@ UNKNOWN_OPERANDS: Final = -1
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Options:
     """What stands between the braces."""
 
@@ -54,6 +55,7 @@ class Options:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Guard:
     """What stands before the mnemonic: `(W)`, a predicate, both or neither."""
 
@@ -79,6 +81,7 @@ class Guard:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Condition:
     """A condition modifier, such as `(lt)f0.0`."""
 

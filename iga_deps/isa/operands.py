@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.types import UNTYPED, Type
@@ -80,6 +80,7 @@ class Region:
         self.hstride: Final = hstride
         self.text: Final = text
         self.is_stride: Final = text[1:-1].isdigit()
+        self.has_width: Final = "," in text
 
     def element(self, channel: i64) -> i64:
         row = channel >> self.width_log2
@@ -126,12 +127,14 @@ SCALAR: Final = rectangular(0, 1, 0)
 PACKED: Final = rectangular(1, 1, 0)
 
 
+@mypyc_attr(acyclic=True)
 class Operand:
     def __init__(self, type: Type) -> None:
         self.type: Final = type
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Register(Operand):
     """A register named directly. `length` counts the registers of a message payload."""
 
@@ -181,6 +184,7 @@ class Register(Operand):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Indirect(Operand):
     """`r[a0.k, offset]`, or the gathered payload `r[s0.k]`."""
 
@@ -213,6 +217,7 @@ class Indirect(Operand):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Immediate(Operand):
     """A constant, a descriptor, a branch offset or a set of tokens, with its spelling."""
 
@@ -228,6 +233,7 @@ class Immediate(Operand):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Label(Operand):
     def __init__(self, name: str) -> None:
         super().__init__(UNTYPED)
@@ -238,6 +244,7 @@ class Label(Operand):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Address(Operand):
     """The address of a load or store, as in `ss[a0.2][r4:1+0x40]`."""
 

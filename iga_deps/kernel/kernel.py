@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.checks import check_instruction
@@ -19,6 +19,7 @@ UNSEEN: Final = -1  # the target of a branch through a register, and of `ret`
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Jump:
     """The instructions that a branch names. With one target, `uip` equals `jip`."""
 

@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.vecs import append, vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
@@ -16,6 +16,7 @@ _EMPTY_BUCKETS: Final = vec[i64]([_NONE] * _BUCKETS)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Covered:
     def __init__(self, fact: Fact, other: "_Covered | None") -> None:
         self.fact: Final = fact
@@ -58,6 +59,7 @@ def thinned(facts: list[Fact]) -> list[Fact]:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class FactSet:
     """It only grows."""
 

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.isa.swsb import ALL, MAX_DISTANCE, NO_PIPE
@@ -44,6 +44,7 @@ NOBODY: Final = -1
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Need:
     """The waits that would retire every producer of a finding, on every path."""
 
@@ -71,6 +72,7 @@ class Need:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Finding:
     """One rule at one instruction. The end of the text has the index after the last."""
 

@@ -261,13 +261,15 @@ class Pending:
                 else probably_runs(lanes, earlier)
             )
             frees = runs and self.hazards.in_one_queue(fact.op, op) and bit & ~fact.freed_by != 0
-            passes = given > 0 and fact.late is not EMPTY and fact.op.kind & op.kind & SEND != 0
+            passes = (
+                runs and given > 0 and fact.late is not EMPTY and fact.op.kind & op.kind & SEND != 0
+            )
             if frees or passes:
                 fact = owners[position] = fact.copy()
                 fact.freed_by |= bit if frees else 0
                 if passes:
                     fact.given = min(fact.given + given, 2)
-                    fact.outrun_by |= bit if runs and fact.given == 2 else 0
+                    fact.outrun_by |= bit if fact.given == 2 else 0
 
     def add_in_order(self, fact: Fact) -> None:
         self.in_order.append(fact)

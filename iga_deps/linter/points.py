@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.flow import Block, FlowGraph
 
@@ -16,6 +16,7 @@ class Subroutine:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Point:
     """Points are named by their place in the list."""
 

@@ -71,7 +71,7 @@ class Search:
     def _visit(self, point: Point) -> i64:
         """Gives the continuation, if there is one: what is pending there is already loaded."""
         block = point.block
-        self.walker.walk(block)
+        self.walker.walk(block, point.home is not None)
         continuation: i64 = NOBODY
         for successor in point.successors:
             target = self.points[successor]

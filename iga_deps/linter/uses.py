@@ -6,7 +6,7 @@ would each do, only one is called needless, so that all needless waits can go at
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
 from iga_deps.isa.bits import bit_numbers
@@ -45,6 +45,7 @@ def written_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Use:
     """A wait keeps `producer` from `consumer`."""
 

@@ -22,6 +22,7 @@ from iga_deps.deps.ops import (
 from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.bits import bit_numbers
+from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, Swsb
 from iga_deps.linter.facts import NO_TOKEN, Fact
@@ -67,8 +68,9 @@ class Walker:
         self.ledger: Final = Ledger(level, self.pending)
         self.collector: Final = Collector()
 
-    def walk(self, block: Block) -> None:
-        leaves = block.leaves or (self.subject.fragment and block.branch is not None)
+    def walk(self, block: Block, in_call: bool) -> None:
+        unseen = block.leaves and not (block.returns and in_call)
+        leaves = unseen or (self.subject.fragment and block.branch is not None)
         for index in range(block.start, block.end):
             self._step(index, leaves and self.strict and index + 1 == block.end)
         if block.start == block.end:
@@ -221,9 +223,7 @@ class Walker:
         counts = True
         if self.strict:
             rival = self.target.disputes.rival(op.instruction, op.pipe)
-            first = self.subject.combined[index]
-            continues = first != NOBODY and first != index and self.ops[first].pipe == op.pipe
-            counts = rival == NO_PIPE and not op.is_uncounted() and not continues
+            counts = rival == NO_PIPE and not op.is_uncounted() and not self._continues(index, op)
         if counts:
             pending.count(op.pipe)
         if op.kind & DUMMY_READ:
@@ -234,6 +234,14 @@ class Walker:
             if rival != NO_PIPE:
                 fact.rival, fact.rival_stamp = rival, pending.counts[rival]
             pending.add_in_order(fact)
+
+    def _continues(self, index: i64, op: Op) -> bool:
+        """Whether it is in a block that has already been counted in its pipe."""
+        first = self.subject.combined[index]
+        if first != NOBODY and first != index:
+            return self.ops[first].pipe == op.pipe
+        before = self.ops[index - 1]
+        return index > 0 and before.pipe == op.pipe and before.instruction.has(ATOMIC)
 
     def _issue_out_of_order(self, index: i64, op: Op, token: i64, is_producer: bool) -> None:
         self.pending.follow(op, token)

@@ -7,7 +7,7 @@ instruction waiting for exactly what it has a hazard with, which no annotations 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, EMPTY, NO_LIMIT, DepSet
 from iga_deps.deps.footprints import DepSetBuilder
@@ -30,6 +30,7 @@ _DPAS_UNIT: Final = PIPES + DPAS_QUEUE
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Stall:
     """The cycles that one wait loses over all traces, and the instruction that it waits for."""
 
@@ -67,6 +68,7 @@ def measure(subject: Subject, memory_factor: int = 1) -> Cost:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Flight:
     """An instruction that has issued."""
 

@@ -27,6 +27,7 @@ from iga_deps.text.scanner import (
 from iga_deps.text.statements import StatementParser
 
 _BRACES: Final[list[bytes | None]] = [None] * (1 << 14)
+_WORTH_A_VIEW: Final = 448  # bytes; a longer copy would not reuse the memory of small objects
 
 
 def rewrite(plan: Plan, source: Source) -> bytes:
@@ -65,7 +66,7 @@ class _Rewriter:
         self.source: Final = source
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
-        self.out: Final[list[bytes]] = []
+        self.out: Final[list[bytes | memoryview]] = []
         self.copied: i64 = 0
         self.count_at = plan.kernel.count_at
         self.previous_end = source.first  # of the statement before the one at hand
@@ -96,7 +97,10 @@ class _Rewriter:
     def _replace(self, start: i64, end: i64, text: bytes) -> None:
         if 0 <= self.count_at < start:
             self._update_count()
-        self.out.append(self.data[self.copied : start])
+        if start - self.copied < _WORTH_A_VIEW:
+            self.out.append(self.data[self.copied : start])
+        else:
+            self.out.append(memoryview(self.data)[self.copied : start])
         self.out.append(text)
         self.copied = end
 
