@@ -10,6 +10,7 @@ from iga_deps.assigner.nodes import Node
 from iga_deps.assigner.offsets import pad_to_anchors
 from iga_deps.assigner.orders import keep_orders
 from iga_deps.assigner.placement import Placement
+from iga_deps.assigner.placer import Placer
 from iga_deps.assigner.program import Program
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import ALL, NO_SWSB, UNUSED, Swsb, swsb_of
@@ -29,7 +30,8 @@ def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
     drain = swsb_of(carriers.sync_pipe(ALL), 1, UNUSED, 0)
     if pad_to_anchors(kernel, plan.steps, drain) is None:
         return plan
-    plan = _place(program, carriers, program.node_at[kernel.anchors[-1].index] + 1)
+    last = kernel.anchors[-1]  # what is inserted at an entry comes after it
+    plan = _place(program, carriers, program.node_at[last.index] + i64(not last.is_entry))
     anchor = pad_to_anchors(kernel, plan.steps, drain)
     if anchor is None:
         return plan
@@ -41,7 +43,7 @@ def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
 
 
 def _place(program: Program, carriers: Carriers, frugal_until: int) -> Plan:
-    Placement(program, carriers, frugal_until).run()
+    Placement(program, Placer(program, carriers, frugal_until)).run()
     if program.constraints.keeps_orders:
         keep_orders(program)
     steps = [_step(node, carriers) for node in program.nodes]

@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
-from iga_deps.isa.instruction import ATOMIC, Instruction
+from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import (
     ALL,
     BARE,
@@ -24,6 +24,8 @@ from iga_deps.linter.findings import Need
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.walker import distance_pipe
 
+_LONGEST_COUNTED: Final = 256  # in a longer block, counting for each member would take too long
+
 
 @final
 class Cure:
@@ -35,18 +37,13 @@ class Cure:
         self.before: Final = before
 
 
-def chain_head(subject: Subject, index: i64) -> i64:
-    """The first member of the `{Atomic}` block of an instruction, or the instruction itself."""
-    instructions = subject.instructions
-    while 0 < index < len(instructions) and instructions[index - 1].has(ATOMIC):
-        index -= 1
-    return index
-
-
 def moved_up(subject: Subject, need: Need, start: i64, end: i64) -> Need:
     """The need of instruction `end`, counted from the earlier instruction `start`."""
     moved = Need()
     moved.add(need)
+    if end - start > _LONGEST_COUNTED:
+        moved.distance = min(moved.distance, 1)
+        return moved
     for op in subject.ops(False)[start:end]:
         if op.pipe >= 0 and need.pipe in (ALL, op.pipe):
             moved.distance = max(moved.distance - 1, 1)
@@ -54,7 +51,7 @@ def moved_up(subject: Subject, need: Need, start: i64, end: i64) -> Need:
 
 
 def cure_for(subject: Subject, index: i64, need: Need) -> Cure:
-    head = chain_head(subject, index)
+    head = subject.chain_head(index)
     if head < index:
         need = moved_up(subject, need, head, index)
     if head == len(subject.instructions):

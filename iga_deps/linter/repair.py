@@ -9,7 +9,7 @@ from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, SRC, UNUSED
 from iga_deps.kernel.steps import NOTHING, Plan
 from iga_deps.kernel.stripping import unchanged_plan
-from iga_deps.linter.cures import Cure, chain_head, cure_for, moved_up, respelled, with_waits
+from iga_deps.linter.cures import Cure, cure_for, moved_up, respelled, with_waits
 from iga_deps.linter.diagnostic import Diagnostic
 from iga_deps.linter.findings import (
     BROKEN_MACRO,
@@ -54,13 +54,14 @@ class _Repair:
         self.after: tuple[Instruction, ...] = NOTHING
         self.spare: Final = SpareTokens(subject)
         self.touched: Final[set[int]] = set()
+        self.entered: Final = subject.kernel.entered_places()
 
     def mend_block(self, finding: Finding, need: Need) -> None:
         """Cut an `{Atomic}` block that cannot hold."""
         index = finding.index
         if finding.rule == BROKEN_MACRO:
             self._end_block(finding.producer)
-        elif chain_head(self.subject, index) <= need.latest < index or (
+        elif self.subject.chain_head(index) <= need.latest < index or (
             finding.need.tokenless in self.subject.inner_members
             and self.subject.token_holder(finding.need.tokenless) >= index > need.latest
         ):
@@ -94,11 +95,13 @@ class _Repair:
     def _without_insertion(self, index: i64, need: Need) -> Cure | None:
         """Use a free field above, or else take the place of a wait, which may be the mistake."""
         subject = self.subject
-        entered = subject.kernel.entered_places()
         for above in range(index - 1, max(need.latest, index - _REACH), -1):
-            if above + 1 in entered or subject.instructions[above].operation.form is Form.BRANCH:
+            if (
+                above + 1 in self.entered
+                or subject.instructions[above].operation.form is Form.BRANCH
+            ):
                 break
-            if chain_head(subject, above) == above and above not in self.touched:
+            if subject.chain_head(above) == above and above not in self.touched:
                 cure = cure_for(subject, above, moved_up(subject, need, above, index))
                 if not cure.before:
                     return cure

@@ -31,6 +31,7 @@ class Subject:
         # For a member of a write-combining block, its first.
         self.combined: Final = vec[i64]([NOBODY] * len(instructions))
         self._ops: Final[list[list[Op]]] = [[], []]
+        self._heads: Final[dict[int, int]] = {}
         self._points: list[Point] | None = None
         self._find_blocks()
 
@@ -62,12 +63,18 @@ class Subject:
         """The instruction whose token stands for this one."""
         return self.inner_members.get(index, index)
 
+    def chain_head(self, index: i64) -> i64:
+        """The first member of the `{Atomic}` block of an instruction, or the instruction itself."""
+        return self._heads.get(index, index)
+
     def _find_blocks(self) -> None:
         instructions = self.instructions
         for block in self.graph.blocks:
             members: list[int] = []
             for index in range(block.start, block.end):
                 instruction = instructions[index]
+                if instruction.has(ATOMIC) and index + 1 < len(instructions):
+                    self._heads[index + 1] = self.chain_head(index)
                 if members or instruction.has(ATOMIC):
                     members = self._extend_macro(members, index)
                     self._extend_combining(index, block.end)

@@ -6,7 +6,7 @@ from iga_deps.deps.names import describe
 from iga_deps.deps.ops import SPECIAL, special_register
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_PIPE, PIPE_NAMES
-from iga_deps.linter.cures import Cure, chain_head, cure_for, respelled
+from iga_deps.linter.cures import Cure, cure_for, respelled
 from iga_deps.linter.findings import (
     BROKEN_MACRO,
     EARLY_OVERWRITE,
@@ -124,7 +124,7 @@ def advice(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -
     if finding.rule == ILLEGAL_ANNOTATION and finding.reason:
         return _spell(subject, index, respelled(subject, index))
     if finding.rule == BROKEN_MACRO or (
-        need.latest >= chain_head(subject, index) and need.latest < index
+        need.latest >= subject.chain_head(index) and need.latest < index
     ):
         last = finding.producer if finding.rule == BROKEN_MACRO else index - 1
         return f"end the block at {kernel.place(last)}: remove its {{Atomic}}"
