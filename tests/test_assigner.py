@@ -201,6 +201,13 @@ def test_the_early_src_of_a_store_is_cured_by_dummies_that_strip_removes():
     assert "dummy" not in assign(parse(text, without="send-early-src")).text
 
 
+def test_dummies_go_up_to_where_they_delay_nothing():
+    work = "".join(f"mov (16) r{20 + n}:f 0.0:f\n" for n in range(16))
+    steps = assign(parse(f"{store(10)}\n{work}mov (16) r10:f 0.0:f\n{EOT} {{EOT}}")).steps
+    assert [step.index for step in steps if step.before] == [6]
+    assert waits(steps[6]) == {"$0.src"} and waits(steps[17]) == {"I@1"}
+
+
 def test_a_later_send_is_the_cheaper_cure():
     text = f"{store(10)}\n{store(11, 5)}\nmov (16) r10:f 0.0:f\n"
     assert waits(assign(parse(text)).steps[2]) == {"$1.src"}

@@ -8,7 +8,7 @@ from mypy_extensions import i64
 from iga_deps.assigner.board import Board, Owner
 from iga_deps.assigner.carriers import NO_FIT, Carriers
 from iga_deps.assigner.clock import CYCLE, Clock
-from iga_deps.assigner.early_src import cure
+from iga_deps.assigner.early_src import Curer
 from iga_deps.assigner.kept import names_token, restore
 from iga_deps.assigner.loops import note_use
 from iga_deps.assigner.marks import Marks
@@ -70,6 +70,7 @@ class Placer:
             constraints.free_tokens,
             target.platform.latency.branch,
         )
+        self.curer: Final = Curer(self.normal, self.packer, target.grf_bytes, program.fused)
         self.collector: Final = Collector()
         self.price: Final = min(
             max(self.nodes[0].tail * CYCLE // _PRICE_SHARE, _LEAST_PRICE), _MOST_PRICE
@@ -266,11 +267,8 @@ class Placer:
             self.clock.expect(node, self.clock.token_ready(DST if dst >> token & 1 else SRC, token))
 
     def _cure(self, node: Node) -> None:
-        price = self._price_at(node)
-        if cure(self.normal, self.clock, node, self.target.grf_bytes, price):
-            # The dummies are not counted, so this names them as it names the last integer node.
-            wait = self.packer.new_wait(self.program.fused, node.index, node.issue)
-            wait.pipe, wait.stamp = INT, self.clock.counts[INT]
+        earliest = self._earliest(node, max(self.marks.barrier, self.frugal_until))
+        self.curer.cure(node, earliest, self._price_at(node))
         self._expect_needs(node)
 
     def _take_token(self, node: Node) -> None:
