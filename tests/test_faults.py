@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,11 @@ def stalled(tmp_path):
         os.mkfifo(tmp_path / "b.asm")
         write(tmp_path / "a.asm", BAD)
         command = [*COMMAND, "assign", "a.asm", "b.asm", "--in-place", *options]
-        process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+        # A shell's background job inherits an ignored SIGINT.
+        listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = subprocess.Popen(
+            command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=listen
+        )
         while (tmp_path / "a.asm").read_text() != ASSIGNED:
             assert process.poll() is None
             time.sleep(0.01)
