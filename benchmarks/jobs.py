@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import iga_deps
-import peer
 import replay
 from iga_deps import IgaDepsError, Kernel
 from iga_deps.binary import library
@@ -51,7 +50,10 @@ def peer_timer(job: str, samples: list[Sample], folder: Path) -> Timer | None:
         if sample.peer is None:
             return None
         path = folder / f"peer{number}"
-        path.write_bytes(_code(sample, sample.annotated) if job == "fields" else sample.stripped)
+        if job == "fields":
+            path.write_bytes(library.assemble(sample.annotated, sample.target))
+        else:
+            path.write_bytes(sample.stripped)
         options = ["-d"] if job == "fields" else ["-a", "-Xauto-deps"]
         commands.append([*sample.peer, *options, str(path), "-o", str(folder / "peer.out")])
     return partial(time_commands, commands)
@@ -127,12 +129,6 @@ def _time_command(job: str, samples: list[Sample], folder: Path) -> Time:
     return time_commands([[*command, "-j", "1", str(inputs)]], (0, 1))
 
 
-def _code(sample: Sample, text: bytes) -> bytes:
-    if sample.peer is None:
-        raise IgaDepsError(f"no iga64 here assembles {sample.name}")
-    return peer.run(sample.peer, ["-a"], text, sample.folder)[0]
-
-
 def _binary_timer(job: str, samples: list[Sample], folder: Path) -> Timer:
     """Assigning writes machine code, and the rest read it. libiga64's own time is left out."""
     calls: list[Callable[[], object]] = []
@@ -143,7 +139,7 @@ def _binary_timer(job: str, samples: list[Sample], folder: Path) -> Timer:
             calls.append(partial(_assemble, job, sample, _input(job, sample)))
             theirs.append(partial(library.assemble, sample.output, sample.target))
             continue
-        code = _code(sample, _input(job, sample))
+        code = library.assemble(_input(job, sample), sample.target)
         if job == "fields":
             calls.append(partial(_decode, sample, code))
         else:

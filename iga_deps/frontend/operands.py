@@ -51,7 +51,7 @@ _SHARED: Final[list[Register | None]] = [None] * _SLOTS
 def shared_register(
     bank: Bank, number: i64, sub: i64, type: Type, region: Region | None
 ) -> Register:
-    mixed = (number * 67 + sub) * 131 + type.bits + type.traits
+    mixed = (number * 67 + sub) * 131 + type.bits + 5 * len(type.name) + type.traits
     if region is not None:
         mixed += (region.vstride * 7 + region.width * 3 + len(region.text)) * 1021
     slot = mixed & (_SLOTS - 1)
