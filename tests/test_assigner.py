@@ -187,10 +187,34 @@ def test_the_waits_of_a_macro_stand_on_its_first_member():
     """)
 
 
-def test_a_chain_that_would_need_a_wait_inside_is_refused():
-    text = "mov (32) r20.0<2>:ub r40:uw {Atomic}\nmov (32) r21.1<2>:ub r20:uw"
+@pytest.mark.parametrize(
+    ("platform", "first", "second"),
+    [
+        ("xehpc", "mov (32) r20.0<2>:ub r40:uw", "mov (32) r21.1<2>:ub r20:uw"),
+        ("xehpc", "mov (32) r20.0<2>:ub r40:uw", "send.ugm (1) r60 r12 null:0 0x0 a0.0"),
+        ("xehpc", "mov (32) r20.0<2>:ub r40:uw", "math.exp (8) r24:f r[a0.2]:f"),
+        ("xehpc", "mov (16) r20:d r40:uw", "mov (16) r20.1<4>:ub r41:uw"),
+        ("xehpc", "mul (16) r21:d r20:d r40:d", "mul (16) r20:d r41:d r42:d"),
+        ("xelp", "mov (4) r20:q r2:d", "mov (8) r20:d 0:w"),
+    ],
+)
+def test_a_chain_that_would_need_a_wait_inside_is_refused(platform, first, second):
     with pytest.raises(IgaDepsError, match=r"2:1: this depends on an earlier member .* r20"):
-        iga_deps.assign(parse(text))
+        iga_deps.assign(parse(f"{first} {{Atomic}}\n{second}", platform))
+
+
+def test_a_block_counts_once_even_if_its_first_member_is_disputed():
+    expect("""
+        add (8) r22:d r18:d r20:w
+        mul (8) r12:d r19:d r17:d {Atomic}
+        mov (8) r13:d 0:w
+        mov (8) r14:f r22:f {I@1}
+    """)
+
+
+def test_no_wait_comes_between_a_store_and_a_dummy_that_is_chained_to_it():
+    text = f"{store(10)} {{Atomic}}\n(W) mov (1) null:ud r10.0:ud"
+    assert waits(assign(parse(text)).steps[1]) == set()
 
 
 def test_the_early_src_of_a_store_is_cured_by_dummies_that_strip_removes():

@@ -39,6 +39,20 @@ def test_assigned_kernels_are_safe_and_stay_as_they_are(platform, data):
     assert iga_deps.strip(result.kernel).text == iga_deps.strip(iga_deps.parse(text)).text
 
 
+@given(text=kernels(), random=st.randoms(use_true_random=False))
+def test_any_chain_is_refused_or_safe(text, random):
+    lines = text.splitlines()
+    places = [n for n in range(1, len(lines)) if not lines[n].endswith((":", "}"))]
+    for place in random.sample(places, min(len(places), 1)):
+        lines[place] += " {Atomic}"
+    try:
+        result = iga_deps.assign(iga_deps.parse("\n".join(lines)))
+    except IgaDepsError as error:
+        assert "{Atomic}" in error.message
+        return
+    assert iga_deps.lint(result.kernel, strict=True) == []
+
+
 @given(text=annotated_kernels())
 def test_any_annotations_are_replaced_by_safe_ones(text):
     assign(iga_deps.parse(text))

@@ -3,7 +3,7 @@
 from mypy_extensions import i64
 
 from iga_deps.assigner.constraints import Constraints
-from iga_deps.assigner.nodes import Node
+from iga_deps.assigner.nodes import DISPUTED, Node
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
 from iga_deps.deps.flow import Block
 from iga_deps.deps.footprints import DepSetBuilder
@@ -155,7 +155,7 @@ def _make_follower(node: Node, previous: Node) -> None:
         node.dst_cycles -= LONE_DPAS
     node.forced = False
     node.closed = True
-    node.counts = node.counts and node.pipe != previous.pipe  # vISA counts a block once
+    node.counts = node.counts and node.op.pipe != previous.op.pipe  # vISA counts a block once
 
 
 def _refuse_inner_waits(kernel: Kernel, chain: list[Node], entered: set[int]) -> None:
@@ -163,7 +163,8 @@ def _refuse_inner_waits(kernel: Kernel, chain: list[Node], entered: set[int]) ->
     kinds: i64 = 0
     previous = chain[0]
     for node in chain:
-        if (kinds | node.kind) & SPECIAL or kinds & node.awaits & (FENCE | SLM_LOAD):
+        is_special = (kinds | node.kind) & SPECIAL or (node.after_special and node is not chain[0])
+        if is_special or kinds & node.awaits & (FENCE | SLM_LOAD):
             place = node.place if node.kind else previous.place
             raise kernel.error(place, "this needs a wait, so it cannot be in an {Atomic} chain")
         if node is not previous and (node.index in entered or node.drains or node.after_fence):
@@ -176,25 +177,31 @@ def _refuse_inner_waits(kernel: Kernel, chain: list[Node], entered: set[int]) ->
 
 
 def _refuse_dependencies(kernel: Kernel, chain: list[Node]) -> None:
-    footprints = DepSetBuilder(kernel.target, False)
+    # What is widened for a dpas concerns only its waits. It does not end an author's chain.
+    only_dpas = all([node.op.instruction.operation.form is Form.DPAS for node in chain])
+    footprints = DepSetBuilder(kernel.target, not only_dpas)
     # By pipe. The macro that is still open, whose members are already checked, is in none.
     earlier: dict[int, tuple[DepSet, DepSet]] = {}
+    written = uncombined = wide = EMPTY  # by all, by all before this run of byte writes, by WIDE
     for node in chain:
         instruction = node.op.instruction
         reads, writes = footprints.reads(instruction), footprints.writes(instruction)
+        shared = (uncombined & node.op.rewrites) | (EMPTY if node.kind & WIDE else wide & writes)
         for pipe, (their_reads, their_writes) in earlier.items():
-            shared = EMPTY
-            if pipe == node.pipe and pipe != TOKEN:
-                shared = their_writes & reads if their_writes.overlaps(reads, 0, FLAGS) else EMPTY
-            elif pipe != NO_PIPE or node.pipe != TOKEN:
-                shared = (their_writes & (reads | writes)) | (their_reads & writes)
-            if shared:
-                register = first_register(shared, kernel.target.grf_bytes)
-                raise kernel.error(
-                    node.place,
-                    f"this depends on an earlier member of its {{Atomic}} chain through {register},"
-                    " and no wait can stand inside a chain; remove the {Atomic} before it",
-                )
+            if pipe == node.pipe and pipe != TOKEN and pipe != DISPUTED:
+                shared |= (their_writes & reads).within(0, FLAGS)
+            elif pipe != NO_PIPE or instruction.operation.form is not Form.DPAS:
+                shared |= (their_writes & (reads | writes)) | (their_reads & writes)
+        if shared:
+            register = first_register(shared, kernel.target.grf_bytes)
+            raise kernel.error(
+                node.place,
+                f"this depends on an earlier member of its {{Atomic}} chain through {register},"
+                " and no wait can stand inside a chain; remove the {Atomic} before it",
+            )
+        written |= writes
+        uncombined = uncombined if node.op.rewrites else written
+        wide |= writes if node.kind & WIDE else EMPTY
         key = NO_PIPE if node.pipe == TOKEN and not node.takes_token else int(node.pipe)
         for group in (key, NO_PIPE) if node.takes_token else (key,):
             their_reads, their_writes = earlier.pop(group, (EMPTY, EMPTY))

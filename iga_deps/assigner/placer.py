@@ -234,7 +234,7 @@ class Placer:
 
     def _demand_tokens(self, node: Node) -> None:
         normal, fused = self.normal, self.fused
-        if node.kind & DUMMY_READ and not node.op.instruction.only_waits():
+        if node.kind & DUMMY_READ and not node.op.instruction.only_waits() and not node.follows:
             normal.need_src |= normal.lagging_on(node.reads) & normal.reading
         if node.use == INC:
             normal.need_dst |= self._plain_owner(normal, node.token)  # T6
