@@ -70,6 +70,21 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
         assert "{" in output_of(command.replace("FILE.asm", "kernels/xelp/features-branches.asm"))
 
 
+@pytest.mark.corpus
+def test_the_benchmark_commands_run_on_small_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prepare_folder()
+    for name, text in sorted(bundled().items(), key=lambda item: -len(item[1])):
+        write(f"corpus/{name.partition('/')[0]}/smallest.asm", text)
+    for folder in ("large", "public", "darktable"):
+        write(f"{folder}/k.asm", bundled()["xelp/calls_sub-nested.asm"])
+    write("growth", (ROOT / "benchmarks/batches/growth.txt").read_text().replace("000", ""))
+    commands = [block for language, block in blocks("docs/benchmarks.md") if language == "sh"]
+    for command in "".join(commands).splitlines():
+        table = output_of(f"{command} --repeat 1")
+        assert table.count("\n") > 2 and "FAILED" not in table
+
+
 @pytest.mark.parametrize("page", [*PAGES, "docs/rules/README.md", "tests/cases/README.md"])
 def test_links_lead_somewhere(page):
     for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):

@@ -42,8 +42,8 @@ class Inputs:
         seen: set[str] = set()
         for path in paths:
             for file, name in self._expand(path, exclusions(path)):
-                if os.path.realpath(file) not in seen:
-                    seen.add(os.path.realpath(file))
+                if (real := os.path.realpath(file)) not in seen:
+                    seen.add(real)
                     self.files[file] = name
 
     def _expand(self, path: str, patterns: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -74,7 +74,7 @@ class Inputs:
 
     def _holds_kernels(self, path: str) -> bool:
         suffix = os.path.splitext(path)[1].lower()
-        if os.path.exists(path) and not os.path.isfile(path):
+        if not os.path.isfile(path) and os.path.exists(path):
             return False
         if suffix in TEXT_SUFFIXES:
             return True
@@ -107,7 +107,7 @@ def write_file(path: str, data: bytes) -> None:
     try:
         old = os.stat(path) if os.path.exists(path) else None
         if old is None or stat.S_ISREG(old.st_mode):
-            _replace(os.path.realpath(path), data, old)
+            _replace(os.path.realpath(path) if os.path.islink(path) else path, data, old)
         else:  # a device or a pipe
             with open(path, "wb") as file:
                 file.write(data)
