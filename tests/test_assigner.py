@@ -104,6 +104,48 @@ def test_a_distance_fits_beside_a_token(platform, pipe):
     assert syncs(result.kernel) == 0
 
 
+def test_a_slow_load_does_not_share_its_token_with_a_result_that_is_needed_soon():
+    text = """
+        math.pow (8|M8) r10:f r4:f r5:f
+        send.ugm (8|M0) r4 r2 null:0 0x0 0x02108580
+        mov (8|M8) r5:f 0.0:f
+        add (8|M8) r11:f r10:f 1.0:f
+    """
+    slow_rest = f"{load(30, 30)}\n" * 150  # in a long kernel, a sync is worth more stalling
+    steps = assign(parse(text + slow_rest, "xehpg")).steps
+    assert steps[0].swsb.token != steps[1].swsb.token
+
+
+def test_a_wait_for_sources_from_another_path_does_not_become_one_for_the_result():
+    text = f"""
+        {store(10)}
+        again:
+        mov (8) r12:d r21:d
+        add (8) r10:d r12:d 1:w
+        {load(20)}
+        mov (8) r21:d r20:d
+        (W&f0.0) jmpi again
+        {EOT} {{EOT}}
+    """
+    steps = assign(parse(text, without="send-early-src")).steps
+    assert waits(steps[2]) == {"I@1", "$0.src"}
+
+
+def test_a_load_after_a_call_does_not_take_the_token_of_a_store_before_it():
+    text = f"""
+        (W) jmpi main
+        leaf:
+        ret (8) r100.0
+        main:
+        {store(10)}
+        call (8) r100.0 leaf
+        {load(20)}
+        {EOT} {{EOT}}
+    """
+    steps = assign(parse(text)).steps
+    assert steps[2].swsb.token != steps[4].swsb.token
+
+
 def test_nothing_is_drained_at_the_end_of_a_block():
     expect(f"""
         {load(20)} {{$0}}

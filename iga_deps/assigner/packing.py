@@ -232,8 +232,8 @@ class Packer:
         return self.clock.cost(carrier, change.ready)
 
     def _may_await_result(self, carrier: Node, token: i64) -> bool:
-        """Whether a `.src` may become a `.dst`, whose time the clock still has to know."""
-        return carrier.fixed.use == UNUSED and self.clock.setter[token] < carrier.index
+        """Whether a `.src` may become a `.dst`, whose time the clock has to know for sure."""
+        return carrier.fixed.use == UNUSED and 0 <= self.clock.setter[token] < carrier.index
 
     def _has_token_room(self, carrier: Node, wait: Wait) -> bool:
         """The token half is empty, or the new wait does all that the old one did."""

@@ -87,7 +87,7 @@ class Placer:
             self.clock.forget_slack(first)  # only the first trip has it
         self.marks.clear(region.start)
         self.packer.last_sync = -1
-        self.chooser.spreads = region.in_callee
+        self.chooser.spreads = region.in_callee or (region.start > 0 and not len(times))
         self.top, self.first_visit = region.start, first_visit
 
     def step(self, node: Node) -> None:

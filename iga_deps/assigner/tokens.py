@@ -13,6 +13,7 @@ from iga_deps.assigner.board import Board, needs_result
 from iga_deps.assigner.clock import CYCLE, Clock
 from iga_deps.assigner.loops import Loop
 from iga_deps.assigner.nodes import Node
+from iga_deps.deps.ops import ENDS_THREAD
 from iga_deps.isa.bits import lowest_bit
 
 # Memory can take longer than estimated. A token is beyond doubt after this many latencies.
@@ -32,7 +33,8 @@ class TokenChooser:
         self.fused: Final = fused
         self.tokens: Final = tokens
         self.branch_cycles: Final = branch
-        # A subroutine is walked after its callers, so it stays clear of what they have chosen.
+        # In and after a subroutine, tokens are chosen before all that is pending there is known.
+        # So the one that was chosen longest ago is the best guess.
         self.spreads = False
         self.last_chosen: Final = vec[i64]([0] * len(normal.owners))
         # For each token, the farthest node that a branch has reached with the token pending.
@@ -87,7 +89,8 @@ class TokenChooser:
         if wanted and not node.atomic and wanted & ~normal.freed(bit) == 0:
             return cost - price
         is_free = clock.dst_at[token] <= node.issue
-        return cost - price // _TIDYING_SHARE if is_free and normal.matters(token) else cost
+        tidies = is_free and normal.matters(token) and not node.kind & ENDS_THREAD
+        return cost - price // _TIDYING_SHARE if tidies else cost
 
     def _stale_cost(self, board: Board, node: Node, token: i64) -> i64:
         """An owner that is not retired makes its next consumer wait for the new one too."""
@@ -96,6 +99,7 @@ class TokenChooser:
         owner = board.owners[token]
         reads = owner.reads.summary if board.reading >> token & 1 else 0
         nodes = self.clock.nodes
+        cost: i64 = _STALE_OWNER
         for index in range(node.index + 1, min(node.index + _LOOKAHEAD, len(nodes))):
             later = nodes[index]
             gap = node.tail - later.tail
@@ -103,10 +107,11 @@ class TokenChooser:
                 break
             if later.may_run or board is self.normal:
                 if owner.writes.summary & later.touched() and needs_result(later, owner):
-                    return CYCLE * (node.dst_cycles - gap)
+                    return max(cost, CYCLE * (node.dst_cycles - gap))
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):
-                    return CYCLE * max(node.src_cycles - gap, 0) + _STALE_OWNER
-        return _STALE_OWNER
+                    cost += CYCLE * max(node.src_cycles - gap, 0)
+                    reads = 0  # that wait leaves its result pending
+        return cost
 
     def _bypass_cost(self, node: Node, token: i64) -> i64:
         """After the join, a wait for the owner on the other path waits for this node too."""
