@@ -12,7 +12,7 @@ import iga_deps
 import replay
 from iga_deps import IgaDepsError, Kernel
 from iga_deps.binary import library
-from iga_deps.reports.listing import text_lines
+from iga_deps.reports.listing import as_text
 from samples import Sample
 from stopwatch import Time, time_commands
 
@@ -85,7 +85,7 @@ def _do(job: str, sample: Sample, kernel: Kernel, result: str) -> object:
     if job == "fix":
         return iga_deps.fix(kernel)
     if job == "explain":
-        return list(text_lines(iga_deps.explain(kernel), None))
+        return as_text(iga_deps.explain(kernel), None)
     if job == "usage":
         return str(iga_deps.usage(kernel))
     return iga_deps.lint(kernel, strict=job == "strict")

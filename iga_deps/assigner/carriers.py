@@ -33,11 +33,11 @@ class Carriers:
 
     def holds(self, node: Node, pipe: i64, use: i64) -> bool:
         """Whether the field takes exactly this spelling."""
-        return self.fits[_entry(self.target.field_class(node.op.instruction), pipe, use)] != 0
+        return self.fits[_entry(node.field_class, pipe, use)] != 0
 
     def spell(self, node: Node, pipe: i64, use: i64) -> i64:
         """How to name `pipe` beside `use`: as itself, `BARE`, the wider `ALL`, or `NO_FIT`."""
-        kind = self.target.field_class(node.op.instruction)
+        kind = node.field_class
         if self.single and pipe != NO_PIPE:
             pipe = BARE
         if self.fits[_entry(kind, pipe, use)]:
@@ -56,7 +56,7 @@ class Carriers:
         instruction = node.op.instruction
         if instruction.operation.form is Form.BRANCH:
             return NO_PIPE
-        if self.target.strategy.by_destination and instruction.source_traits() & QUADWORD:
+        if self.target.strategy.by_destination and instruction.source_traits & QUADWORD:
             return NO_PIPE  # I for vISA, L for Mesa
         pipe = self.target.trusted_bare_pipe(instruction)
         # nGEN takes the instruction's own pipe.

@@ -24,8 +24,11 @@ _NOTHING: Final = Access(EMPTY, EMPTY, 0)
 _ANYTHING: Final = Access(EVERYTHING, EVERYTHING, ANY_KIND)
 _DRAIN: Final = 1 << 8 * ALL
 
-# For each pipe, what is pending at distance 1, 2 and so on.
-State = list[list[Access]]
+# What is pending at distance 1 in each pipe, then at distance 2, and so on.
+State = list[Access]
+_ROW: Final = PIPES + 1
+_IDLE_ROW: Final = [_NOTHING] * _ROW
+_WORST: Final = [_ANYTHING] * _ROW
 
 
 def find_distances(program: Program) -> None:
@@ -75,29 +78,35 @@ class _Search:
             index += 1
 
     def _load(self, number: i64) -> None:
-        state = self.states[number]
-        worst = self.work.visits[number] == MOST_VISITS
+        state = _WORST if self.work.visits[number] == MOST_VISITS else self.states[number]
         for pipe in self.pipes:
-            accesses = [_ANYTHING] if worst else [] if state is None else state[pipe]
             self.counts[pipe] = _RING
-            self.pending[pipe] = len(accesses)
-            for back in range(len(accesses)):
-                self.ring[pipe * _RING + (-back & _RING - 1)] = accesses[back]
+            self.pending[pipe] = 0
+            if state is None:
+                continue
+            for back in range(len(state) // _ROW):
+                access = state[back * _ROW + pipe]
+                self.ring[pipe * _RING + (-back & _RING - 1)] = access
+                if access is not _NOTHING:
+                    self.pending[pipe] = back + 1
 
     def _join(self, number: i64) -> bool:
+        depth: i64 = 0
+        for pending in self.pending:
+            depth = max(depth, pending)
         state = self.states[number]
         if state is None:
-            state = self.states[number] = [[] for _ in range(PIPES + 1)]
+            state = self.states[number] = [_NOTHING] * (depth * _ROW)
+        while len(state) < depth * _ROW:
+            state += _IDLE_ROW
         grew = False
         for pipe in self.pipes:
-            accesses = state[pipe]
             for back in range(self.pending[pipe]):
                 access = self.ring[pipe * _RING + (self.counts[pipe] - back & _RING - 1)]
-                if back == len(accesses):
-                    accesses.append(_NOTHING)
-                known = accesses[back]
-                if access is not _NOTHING and not _is_known(access, accesses, back):
-                    accesses[back] = access if known is _NOTHING else merged(known, access)
+                slot = back * _ROW + pipe
+                if access is not _NOTHING and not _is_known(access, state, slot):
+                    known = state[slot]
+                    state[slot] = access if known is _NOTHING else merged(known, access)
                     grew = True
         return grew
 
@@ -171,10 +180,10 @@ class _Search:
             self.pending[pipe] = min(pending + 1, self.windows[pipe])
 
 
-def _is_known(access: Access, accesses: list[Access], back: i64) -> bool:
+def _is_known(access: Access, state: State, slot: i64) -> bool:
     """At this distance or a smaller one. Otherwise each trip of a short loop would be news."""
-    while back >= 0:
-        if covers(accesses[back], access):
+    while slot >= 0:
+        if covers(state[slot], access):
             return True
-        back -= 1
+        slot -= _ROW
     return False

@@ -83,6 +83,7 @@ class Node(Access):
         self.leaves = False  # for unseen code, even if dropped
         self.firm_use = False  # its token wait also retired something then
 
+        self.field_class: i64 = 0
         self.closed = False  # no wait may be added to the field
         self.has_kept_waits = False
         self.kept = NO_SWSB  # what the author wrote, as far as it stays

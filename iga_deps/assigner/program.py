@@ -97,7 +97,7 @@ class Program:
             place += 1
         self.node_at[place] = len(nodes)
         end = Node(Op(_END, NO_PIPE, 0, EMPTY, EMPTY, EMPTY, None), len(nodes), place)
-        end.closed = True
+        self._describe_field(end, _END)
         price(end, latencies)
         nodes.append(end)
 
@@ -149,6 +149,7 @@ class Program:
 
     def _describe_field(self, node: Node, instruction: Instruction) -> None:
         constraints = self.constraints
+        node.field_class = self.target.field_class(instruction)
         if instruction.operation.form is Form.ILLEGAL:
             node.closed = True
         elif instruction.swsb is not NO_SWSB:

@@ -10,7 +10,7 @@ from iga_deps.cli.console import FINE, emit, emit_json
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError
 from iga_deps.reports.explanation import Explanation
-from iga_deps.reports.listing import as_json, text_lines
+from iga_deps.reports.listing import as_json, as_text
 
 USAGE = "[options] FILE"
 
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.format == "html":
         emit(_page(explanations, selections))
     else:
-        emit("\n\n".join("\n".join(text_lines(*pair)) for pair in pairs) + "\n")
+        emit("\n\n".join(as_text(*pair) for pair in pairs) + "\n")
     return FINE
 
 

@@ -98,25 +98,24 @@ class DepSet:
                 rows = append(rows, row)
         return self if len(rows) == len(self.rows) else DepSet(rows) if len(rows) else EMPTY
 
-    def ranges(self) -> list[range]:
-        """The runs of consecutive positions."""
-        runs: list[range] = []
-        start: i64 = 0
-        stop: i64 = 0
+    def edges(self) -> vec[i64]:
+        """The start and the stop of each run of consecutive positions."""
+        edges = vec[i64]()
         for row in self.rows:
             mask = row & _MASK
             while mask:
                 carried = mask + (mask & -mask)  # the lowest run becomes the bit above it
-                first = (row >> 32 << 5) + lowest_bit(mask)
-                if first != stop:
-                    if stop:
-                        runs.append(range(start, stop))
-                    start = first
-                stop = (row >> 32 << 5) + lowest_bit(carried)
+                start = (row >> 32 << 5) + lowest_bit(mask)
+                if not len(edges) or edges[len(edges) - 1] != start:
+                    edges = append(append(edges, start), 0)
+                edges[len(edges) - 1] = (row >> 32 << 5) + lowest_bit(carried)
                 mask &= carried
-        if stop:
-            runs.append(range(start, stop))
-        return runs
+        return edges
+
+    def ranges(self) -> list[range]:
+        """The runs of consecutive positions."""
+        edges = self.edges()
+        return [range(edges[run], edges[run + 1]) for run in range(0, len(edges), 2)]
 
     def grfs(self, grf_bytes: i64) -> int:
         """The GRFs that it touches, as bits of an integer."""

@@ -39,35 +39,42 @@ def first_register(positions: DepSet, grf_bytes: int) -> str:
     return f"{bank}{number}"
 
 
-def describe(positions: DepSet, grf_bytes: int) -> str:
+def describe(positions: DepSet, grf_bytes: i64) -> str:
     """Such as `r4-r7, r10[0-3,8-11], f0[0-15]`. Brackets hold bytes; for a flag, bits."""
     names: list[str] = []
     parts: list[str] = []  # of the last register, if it is not whole
     last = ""
-    for run in positions.ranges():
-        position: i64 = run.start
-        stop: i64 = run.stop
+    edges = positions.edges()
+    for run in range(0, len(edges), 2):
+        position, stop = edges[run], edges[run + 1]
         while position < stop:
             bank, number, offset, size = _locate(position, grf_bytes)
-            name = f"{bank}{number}"
+            name = bank + str(int(number))
             whole = (min(stop, _file_end(position)) - position) // size
+            if parts and name != last:
+                names.append(_with_parts(last, parts))
+                parts = []
             if whole and not offset:
-                names.append(f"{name}-{bank}{number + whole - 1}" if whole > 1 else name)
+                names.append(f"{name}-{bank}{int(number + whole - 1)}" if whole > 1 else name)
                 position += whole * size
                 continue
             length = min(size - offset, stop - position)
-            if name == last:
-                names.pop()
-            else:
-                parts, last = [], name
-            parts.append(f"{offset}-{offset + length - 1}" if length > 1 else str(offset))
-            shown = parts if len(parts) <= _MOST_PARTS else [parts[0], parts[1], "...", parts[-1]]
-            names.append(f"{name}[{','.join(shown)}]")
-            position += length
+            first = str(int(offset))
+            parts.append(f"{first}-{int(offset + length - 1)}" if length > 1 else first)
+            position, last = position + length, name
+    if parts:
+        names.append(_with_parts(last, parts))
     return ", ".join(names)
 
 
+def _with_parts(name: str, parts: list[str]) -> str:
+    shown = parts if len(parts) <= _MOST_PARTS else [parts[0], parts[1], "...", parts[-1]]
+    return f"{name}[{','.join(shown)}]"
+
+
 def _file_end(position: i64) -> i64:
+    if position < ADDRESS:
+        return ADDRESS
     end: i64 = NO_LIMIT
     for _, start, _ in _OTHER_FILES:
         if position < start:

@@ -68,7 +68,7 @@ class PipeStrategy:
         if self.conversions_on_int and (opcode is MOV or opcode is SRND):
             plain = dst.type is F or dst.type is HF or dst.type is BF
             return FLOAT if opcode is MOV and plain and first.type is dst.type else INT
-        if self.quad_to_float_on_int and dst.type is F and instruction.source_traits() & QUADWORD:
+        if self.quad_to_float_on_int and dst.type is F and instruction.source_traits & QUADWORD:
             return INT
         return FLOAT if dst.type.traits & FLOATING else INT
 
@@ -79,7 +79,7 @@ class PipeStrategy:
             return INT
         if form is not Form.ALU and form is not Form.MATH and form is not Form.DPAS:
             return NO_PIPE
-        traits = instruction.source_traits()
+        traits = instruction.source_traits
         if traits & DOUBLE or (traits & QUADWORD and not self.by_destination):
             return LONG
         return INT if traits & INTEGER else FLOAT

@@ -95,7 +95,7 @@ class Target:
         strategy = self.strategy
         if not self.bare_distance_works:
             return NO_PIPE
-        if strategy.double_on_math and instruction.source_traits() & DOUBLE:
+        if strategy.double_on_math and instruction.source_traits & DOUBLE:
             return NO_PIPE
         return strategy.bare_pipe(instruction)
 

@@ -149,6 +149,9 @@ class Instruction:
         sources: tuple[Operand, ...],
         options: Options,
     ) -> None:
+        traits: i64 = 0
+        for source in sources:
+            traits |= source.type.traits
         self.operation: Final = operation
         self.guard: Final = guard
         self.size: Final = size
@@ -156,6 +159,7 @@ class Instruction:
         self.condition: Final = condition
         self.dst: Final = dst
         self.sources: Final = sources
+        self.source_traits: Final = traits
         self.options: Final = options
         self.notes: Notes | None = None
         # Its place in the text, if it has one. Any braces lie between `body_end` and `end`.
@@ -186,16 +190,10 @@ class Instruction:
         notes = self.notes
         return self.operation.only_waits or (notes is not None and notes.dummy)
 
-    def source_traits(self) -> i64:
-        traits: i64 = 0
-        for source in self.sources:
-            traits |= source.type.traits
-        return traits
-
     def traits(self) -> i64:
         """The traits of the types of all operands."""
         dst = self.dst
-        return self.source_traits() if dst is None else self.source_traits() | dst.type.traits
+        return self.source_traits if dst is None else self.source_traits | dst.type.traits
 
     def listed_tokens(self) -> i64:
         """The tokens of a `sync.allrd` or `sync.allwr`, as bits."""

@@ -42,6 +42,7 @@ class Swsb:
         self.distance: Final = distance
         self.use: Final = use
         self.token: Final = token
+        self._text = ""
 
     @staticmethod
     def parse(text: str) -> "Swsb":
@@ -100,6 +101,11 @@ class Swsb:
         return Swsb, (self.pipe, self.distance, self.use, self.token)
 
     def __str__(self) -> str:
+        if not self._text:
+            self._text = self._spelled()
+        return self._text
+
+    def _spelled(self) -> str:
         items = []
         if self.pipe != NO_PIPE:
             items.append(f"{PIPE_NAMES[self.pipe]}@{self.distance}")

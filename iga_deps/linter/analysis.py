@@ -12,6 +12,7 @@ from iga_deps.linter.findings import (
     Finding,
 )
 from iga_deps.linter.forms import FormCheck
+from iga_deps.linter.ledger import Ledger
 from iga_deps.linter.needless import find_needless
 from iga_deps.linter.points import Point, find_points
 from iga_deps.linter.search import Search
@@ -45,17 +46,22 @@ def _search(walker: Walker, points: list[Point]) -> Walker:
 
 
 def _error_level(subject: Subject) -> list[Finding]:
-    walker = _search(Walker(subject, ERROR_LEVEL), subject.points)
     diverges = any([block.branch not in _UNIFORM for block in subject.graph.blocks if block.branch])
-    if walker.ledger.result_reads and diverges:
+    ledger = _errors(subject, subject.points, diverges, None)
+    if ledger.result_reads:
         # C3: reading a result is an error only if one channel can take such a path too.
-        channel = _search(Walker(subject, ERROR_LEVEL), find_points(subject.graph, True))
-        allowed = channel.ledger.result_reads
-        if not walker.ledger.result_reads <= allowed:
-            walker = Walker(subject, ERROR_LEVEL)
-            walker.ledger.allowed_reads = allowed
-            _search(walker, subject.points)
-    return list(walker.ledger.findings.values())
+        allowed = _errors(subject, find_points(subject.graph, True), True, None).result_reads
+        if not ledger.result_reads <= allowed:
+            ledger = _errors(subject, subject.points, False, allowed)
+    return list(ledger.findings.values())
+
+
+def _errors(
+    subject: Subject, points: list[Point], lists_reads: bool, allowed: set[int] | None
+) -> Ledger:
+    walker = Walker(subject, ERROR_LEVEL)
+    walker.ledger.lists_reads, walker.ledger.allowed_reads = lists_reads, allowed
+    return _search(walker, points).ledger
 
 
 def _strict_levels(subject: Subject) -> list[int]:
@@ -67,7 +73,7 @@ def strict_uses(subject: Subject, looks_near: bool = False) -> tuple[WaitUses, s
     """What each wait is good for, and the waits that a rule asks for by position."""
     forms = FormCheck(subject, True)
     forms.run()
-    uses = WaitUses(looks_near)
+    uses = WaitUses(len(subject.instructions), looks_near)
     for level in _strict_levels(subject) + ([ERROR_LEVEL] if _has_doubted_wait(subject) else []):
         _search(Walker(subject, level, uses), subject.points)
     return uses, forms.required

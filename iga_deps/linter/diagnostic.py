@@ -46,7 +46,6 @@ class Place:
 @final
 class Diagnostic:
     def __init__(self, subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> None:
-        kernel = subject.kernel
         self.subject: Final = subject
         self.finding: Final = finding
         self.need: Final = need
@@ -59,13 +58,22 @@ class Diagnostic:
             if finding.rule == NEEDLESS_WAIT
             else "warning"
         )
-        self.place: Final = Place(kernel, finding.index)
-        self.producer: Final = (
-            None if finding.producer == NOBODY else Place(kernel, finding.producer)
-        )
-        self.via: Final = None if finding.via == NOBODY else Place(kernel, finding.via)
         # The diagnostic whose cure would cure this one too.
         self.cause: Diagnostic | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.subject.kernel, self.finding.index)
+
+    @property
+    def producer(self) -> Place | None:
+        index = self.finding.producer
+        return None if index == NOBODY else Place(self.subject.kernel, index)
+
+    @property
+    def via(self) -> Place | None:
+        index = self.finding.via
+        return None if index == NOBODY else Place(self.subject.kernel, index)
 
     @property
     def line(self) -> int | None:
@@ -142,16 +150,16 @@ def chosen_rules(select: list[str], ignore: list[str]) -> list[str]:
 def diagnose(subject: Subject, strict: bool, rules: list[str]) -> list[Diagnostic]:
     ignored = _ignored(subject.kernel)
     spare = SpareTokens(subject)
-    needs: dict[int, Need] = {}
+    need = Need()  # shared by the diagnostics of one instruction
     diagnostics: list[Diagnostic] = []
     for finding in find_all(subject, strict, RULE_NAMES[NEEDLESS_WAIT] in rules):
         rule = RULE_NAMES[finding.rule]
         index = min(int(finding.index), len(subject.instructions) - 1)
         if rule in rules and rule not in ignored.get(index, ()):
-            if finding.index not in needs:
-                needs[finding.index] = Need()
-            needs[finding.index].add(finding.need)
-            diagnostics.append(Diagnostic(subject, finding, needs[finding.index], spare))
+            if diagnostics and diagnostics[-1].finding.index != finding.index:
+                need = Need()
+            need.add(finding.need)
+            diagnostics.append(Diagnostic(subject, finding, need, spare))
     _link_causes(diagnostics)
     return diagnostics
 

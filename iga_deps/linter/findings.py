@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet
@@ -41,6 +42,7 @@ STRICT_LEVEL: Final = 1
 FUSED_LEVEL: Final = 2  # strict, with the masked instructions of divergent code dropped (F1)
 
 NOBODY: Final = -1
+_MOST_NAMED: Final = 6
 
 
 @final
@@ -59,8 +61,9 @@ class Need:
 
     def add_distance(self, pipe: i64, distance: i64) -> None:
         if pipe != NO_PIPE:
-            self.distance = min(distance, self.distance or MAX_DISTANCE)
-            self.pipe = pipe if self.pipe in (NO_PIPE, pipe) else ALL
+            is_first = self.pipe == NO_PIPE
+            self.distance = min(distance, MAX_DISTANCE if is_first else self.distance)
+            self.pipe = pipe if is_first or self.pipe == pipe else ALL
 
     def add(self, other: "Need") -> None:
         self.add_distance(other.pipe, other.distance)
@@ -83,11 +86,15 @@ class Finding:
         self.reason: Final = reason
         self.advice = ""
         self.producer: i64 = NOBODY
-        self.producers: Final[list[int]] = []  # a few of them; `producer` is the nearest
+        self.producers = vec[i64]()  # a few of them; `producer` is the nearest
         self.shared: DepSet = EMPTY
         self.via: i64 = NOBODY  # a branch taken between producer and consumer
         self.root: i64 = NOBODY  # an earlier consumer whose cure would cure this too
         self.need: Final = Need()
+
+    def name_producer(self, producer: i64) -> None:
+        if len(self.producers) < _MOST_NAMED and producer not in self.producers:
+            self.producers = append(self.producers, producer)
 
     def key(self) -> i64:
         return finding_key(self.index, self.rule)

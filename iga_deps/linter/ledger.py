@@ -17,6 +17,7 @@ from iga_deps.linter.findings import (
     NOBODY,
     PENDING_AT_END,
     READ_AFTER_WRITE,
+    RULES,
     WRITE_AFTER_READ,
     Finding,
     Need,
@@ -26,7 +27,6 @@ from iga_deps.linter.pending import Pending
 
 _ANY: Final = 0xFFFFFF  # in place of a producer
 _VAGUE: Final = 0xFFFFFE
-_MOST_NAMED: Final = 6
 
 
 def _pair_key(producer: i64, consumer: i64) -> i64:
@@ -39,7 +39,9 @@ class Ledger:
         self.level: Final = level
         self.pending: Final = pending
         self.findings: Final[dict[int, Finding]] = {}
+        self._latest: Final[list[Finding | None]] = [None] * len(RULES)  # spares most look-ups
         # Each read of a token's pending result, and the only ones that count, if any (C3).
+        self.lists_reads = False
         self.result_reads: Final[set[int]] = set()
         self.allowed_reads: set[int] | None = None
         self._cure: Need | None = None  # for the instruction at hand
@@ -58,16 +60,12 @@ class Ledger:
         root = fact.reads_excused if reads_only else fact.writes_excused
         if root == index:  # round a loop
             root = NOBODY
-        finding = self.findings.get(finding_key(index, rule))
-        if finding is None:
-            finding = self.findings[finding_key(index, rule)] = Finding(rule, self.level, index)
-            finding.root = root
+        finding = self._finding(rule, index, root)
         if finding.producer == NOBODY or _nearness(fact.producer, index) > _nearness(
             finding.producer, index
         ):
             finding.producer, finding.shared, finding.via = fact.producer, shared, fact.via
-        if len(finding.producers) < _MOST_NAMED and fact.producer not in finding.producers:
-            finding.producers.append(fact.producer)
+        finding.name_producer(fact.producer)
         self._add_need(finding.need, fact, reads_only, drains)
         if root == NOBODY:
             finding.root = NOBODY
@@ -76,11 +74,23 @@ class Ledger:
             if fact.pipe < 0 and fact.token == NO_TOKEN:
                 self._tokenless.append(fact.producer)
 
+    def _finding(self, rule: i64, index: i64, root: i64) -> Finding:
+        finding = self._latest[rule]
+        if finding is None or finding.index != index:
+            key: int = finding_key(index, rule)
+            finding = self.findings.get(key)
+            if finding is None:
+                finding = self.findings[key] = Finding(rule, self.level, index)
+                finding.root = root
+            self._latest[rule] = finding
+        return finding
+
     def _counts(self, fact: Fact, index: i64) -> bool:
         # Where one fact stands in for others, two searches may name different producers.
         vague = fact.origin != 0 or self.pending.has_thinned
-        self.result_reads.add(_pair_key(fact.producer, index))
-        self.result_reads.add(_pair_key(_VAGUE if vague else _ANY, index))
+        if self.lists_reads:
+            self.result_reads.add(_pair_key(fact.producer, index))
+            self.result_reads.add(_pair_key(_VAGUE if vague else _ANY, index))
         allowed = self.allowed_reads
         if allowed is None or _pair_key(fact.producer, index) in allowed:
             return True

@@ -2,8 +2,6 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
-
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES
 from iga_deps.linter.findings import NEEDLESS_WAIT, NOBODY, STRICT_LEVEL, Finding
 from iga_deps.linter.subject import Subject
@@ -19,7 +17,7 @@ def find_needless(subject: Subject, uses: WaitUses, required: set[int]) -> list[
         spared = notes is not None and bool(notes.keep or notes.after or notes.after_bytes)
         idle: list[tuple[int, str]] = []
         for wait, text in written_waits(subject, index):
-            if spared or wait in uses.uses or wait in required:
+            if spared or uses.of(wait).is_needed or wait in required:
                 above.add(wait)
             else:
                 idle.append((wait, text))
@@ -82,17 +80,18 @@ def _finding(
 ) -> Finding:
     names = " and ".join([f"`{text}`" for _, text in idle])
     wait = idle[0][0]
-    cover: i64 = uses.covered_by.get(wait, NOBODY)
-    if cover < 0 and wait not in uses.retires:
+    service = uses.of(wait)
+    cover = service.covered_by
+    if cover < 0 and service.retires == NOBODY:
         cover = above.cover(wait)
     if cover >= 0:
         why = f"the wait at {subject.kernel.place(cover)} already covers it"
-    elif wait in uses.retires:
-        producer = subject.kernel.place(uses.retires[wait])
+    elif service.retires != NOBODY:
+        producer = subject.kernel.place(service.retires)
         why = f"nothing depends on {producer} before it is retired anyway"
     else:
         why = "nothing that it names is pending on any path"
     finding = Finding(NEEDLESS_WAIT, STRICT_LEVEL, wait >> 6, f"no hazard needs {names}: {why}")
-    finding.producer = cover if cover >= 0 else uses.retires.get(wait, NOBODY)
+    finding.producer = cover if cover >= 0 else service.retires
     finding.advice = f"remove {names}"
     return finding

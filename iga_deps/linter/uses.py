@@ -57,17 +57,43 @@ class Use:
 
 
 @final
+@mypyc_attr(acyclic=True)
+class Service:
+    """What one wait does."""
+
+    def __init__(self, wait: i64, other: "Service | None") -> None:
+        self.wait: Final = wait
+        self.other: Final = other  # of the same instruction
+        self.is_needed = False
+        self.uses: Final[list[Use]] = []  # one for each producer
+        self.retires: i64 = NOBODY  # a producer
+        self.covered_by: i64 = NOBODY  # the instruction whose wait makes it idle
+
+    def keeps(self, producer: i64) -> bool:
+        for use in self.uses:
+            if use.producer == producer:
+                return True
+        return False
+
+
+@final
 class WaitUses:
     """With `looks_near`, a shadow goes only a short way down the text, which is much cheaper.
     A wait without uses may then still be needed.
     """
 
-    def __init__(self, looks_near: bool) -> None:
+    def __init__(self, instructions: int, looks_near: bool) -> None:
         self.looks_near: Final = looks_near
-        self.uses: Final[dict[int, dict[int, Use]]] = {}  # by wait, then by producer
-        self.retires: Final[dict[int, int]] = {}  # a producer that a wait retires
-        self.covered_by: Final[dict[int, int]] = {}  # the instruction whose wait makes it idle
+        self._services: Final[list[Service | None]] = [None] * instructions
         self.has_news = False
+
+    def of(self, wait: i64) -> Service:
+        service = first = self._services[wait >> 6]
+        while service is not None and service.wait != wait:
+            service = service.other
+        if service is None:
+            service = self._services[wait >> 6] = Service(wait, first)
+        return service
 
     def oldest_near(self, index: i64) -> i64:
         """Shadows of waits up to this one are not followed as far as instruction `index`."""
@@ -78,12 +104,12 @@ class WaitUses:
         if fact.shadow == wait:
             return fact
         if is_idle:
-            self.covered_by[wait] = fact.shadow >> 6
+            self.of(wait).covered_by = fact.shadow >> 6
             return fact
         if fact.shadow == NOBODY:
-            self.retires[wait] = fact.producer
-        else:
-            self.covered_by.setdefault(fact.shadow, wait >> 6)
+            self.of(wait).retires = fact.producer
+        elif self.of(fact.shadow).covered_by == NOBODY:
+            self.of(fact.shadow).covered_by = wait >> 6
         self.has_news = True
         shadow = fact.copy()
         shadow.shadow = wait
@@ -93,15 +119,15 @@ class WaitUses:
         """Whether a shadow has nothing more to tell."""
         if fact.shadow == NOBODY:
             return False
-        uses = self.uses.get(fact.shadow)
-        return uses is not None and (not uses or fact.producer in uses)
+        service = self.of(fact.shadow)
+        return service.is_needed and (not service.uses or service.keeps(fact.producer))
 
     def give_up(self, shadow: Fact) -> None:
         """Stop following a shadow, and take its wait to be needed."""
-        self.uses.setdefault(shadow.shadow, {})
+        self.of(shadow.shadow).is_needed = True
 
     def note(self, rule: i64, shadow: Fact, consumer: i64, shared: DepSet) -> None:
-        self.has_news = shadow.is_spent = True
-        by_producer = self.uses.setdefault(shadow.shadow, {})
-        if shadow.producer not in by_producer:
-            by_producer[shadow.producer] = Use(rule, shadow.producer, consumer, shared)
+        service = self.of(shadow.shadow)
+        self.has_news = shadow.is_spent = service.is_needed = True
+        if not service.keeps(shadow.producer):
+            service.uses.append(Use(rule, shadow.producer, consumer, shared))

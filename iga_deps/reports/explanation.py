@@ -155,19 +155,20 @@ class Explanation:
         return name
 
     def _wait(self, index: int, wait: int, text: str) -> Wait:
+        service = self._uses.of(wait)
         producers = [
             Producer(use.producer, use.consumer, _REASONS[use.rule], self._name(use.shared))
-            for use in self._uses.uses.get(wait, {}).values()
+            for use in service.uses
         ]
         stall = self.cost.stalls.get(wait)
         note = ""
         if not producers:
-            retired = self._uses.retires.get(wait)
-            note = "it retires nothing" if retired is None else "no hazard nearby needs it"
+            retired = service.retires
+            note = "it retires nothing" if retired == NOBODY else "no hazard nearby needs it"
             note = "a rule asks for it here" if wait in self._required else note
-            if retired is not None and stall is None:
+            if retired != NOBODY and stall is None:
                 producers.append(Producer(retired, index, "retired by it", ""))
-        if stall is not None and not any([each.index == stall.blocker for each in producers]):
+        if stall is not None and not service.keeps(stall.blocker):
             producers.append(Producer(stall.blocker, index, "retired by it", ""))
         return Wait(index, text, 0 if stall is None else int(stall.cycles), producers, note)
 

@@ -1,15 +1,18 @@
 """An explanation as text and as JSON."""
 
-from collections.abc import Iterator
 from typing import Final
+
+from librt.strings import StringWriter, read_i64_le
+from mypy_extensions import i64
 
 from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.source import EACH_BYTE, first_below
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
 
-_MARGIN: Final = " " * 28 + "| "
-_DETAIL: Final = f"\n{_MARGIN}            "
-_BLANKS: Final = [" " * count for count in range(8)]
+_MARGIN: Final = "\n" + " " * 28 + "| "
+_DETAIL: Final = _MARGIN + " " * 12
+_SPACE: Final = 32
 
 
 def verdict(explanation: Explanation) -> list[str]:
@@ -28,20 +31,35 @@ def verdict(explanation: Explanation) -> list[str]:
     return lines
 
 
-def producer_text(kernel: Kernel, wait: Wait, producer: Producer) -> str:
-    mnemonic = kernel.instructions[producer.index].operation.text
-    reason = producer.reason + (f" on {producer.registers}" if producer.registers else "")
-    if producer.consumer == len(kernel.instructions):
-        reason += ", for the end of the text"
-    elif producer.consumer != wait.index:
-        reason += f", for {kernel.place(producer.consumer)}"
-    return f"{kernel.place(producer.index)} `{mnemonic}` ({reason})"
-
-
 def wait_text(kernel: Kernel, wait: Wait) -> str:
-    producers = ", ".join([producer_text(kernel, wait, each) for each in wait.producers])
-    awaited = f"{wait.text} waits for {producers}" if producers else wait.text
-    return f"{awaited}: {wait.note}" if wait.note else awaited
+    out = StringWriter()
+    _write_wait(out, kernel, wait)
+    return out.getvalue()
+
+
+def _write_wait(out: StringWriter, kernel: Kernel, wait: Wait) -> None:
+    out.write(wait.text)
+    separator = " waits for "
+    for producer in wait.producers:
+        out.write(separator)
+        _write_producer(out, kernel, wait, producer)
+        separator = ", "
+    if wait.note:
+        out.write(f": {wait.note}")
+
+
+def _write_producer(out: StringWriter, kernel: Kernel, wait: Wait, producer: Producer) -> None:
+    mnemonic = kernel.instructions[producer.index].operation.text
+    out.write(f"{kernel.place(producer.index)} `{mnemonic}` ({producer.reason}")
+    if producer.registers:
+        out.write(" on ")
+        out.write(producer.registers)
+    if producer.consumer == len(kernel.instructions):
+        out.write(", for the end of the text")
+    elif producer.consumer != wait.index:
+        out.write(", for ")
+        out.write(kernel.place(producer.consumer))
+    out.write(")")
 
 
 def stall_text(kernel: Kernel, wait: Wait) -> str:
@@ -49,9 +67,9 @@ def stall_text(kernel: Kernel, wait: Wait) -> str:
 
 
 def footprint_text(row: Row) -> str:
-    reads = f"reads {row.reads}" if row.reads else ""
-    writes = f"writes {row.writes}" if row.writes else ""
-    return f"{reads}; {writes}" if reads and writes else reads or writes
+    if row.reads and row.writes:
+        return f"reads {row.reads}; writes {row.writes}"
+    return f"reads {row.reads}" if row.reads else f"writes {row.writes}" if row.writes else ""
 
 
 def statement_text(kernel: Kernel, index: int) -> str:
@@ -66,17 +84,22 @@ def statement_text(kernel: Kernel, index: int) -> str:
         start = instruction.start
     if index + 1 < len(instructions) and instructions[index + 1].start < end:
         end = instruction.end
-    line = source.data[start:end]
-    text = line.decode("utf-8", "replace").rstrip()
-    return text if _is_plain(line) else printable(text)
+    data = source.data
+    while end > start and data[end - 1] <= _SPACE:
+        end -= 1
+    text = data[start:end].decode("utf-8", "replace")
+    return text if _is_plain(data, start, end) else printable(text)
 
 
-def _is_plain(line: bytes) -> bool:
-    """Whether it is printable ASCII up to its line end, which is the quickest thing to test."""
-    for place in range(len(line) - 1):
-        if not 32 <= line[place] < 127:
+def _is_plain(data: bytes, start: i64, end: i64) -> bool:
+    """True only for printable ASCII, which is much quicker to test than `str.isprintable`."""
+    if end - start < 8:
+        return False
+    for place in range(start, end, 8):
+        chunk = read_i64_le(data, min(place, end - 8))
+        if first_below(chunk, _SPACE) < 8 or (chunk | chunk + EACH_BYTE) >> 7 & EACH_BYTE:
             return False
-    return line.endswith(b"\n")
+    return True
 
 
 def labels_by_place(kernel: Kernel) -> dict[int, list[str]]:
@@ -86,44 +109,59 @@ def labels_by_place(kernel: Kernel) -> dict[int, list[str]]:
     return labels
 
 
-def text_lines(explanation: Explanation, selected: list[int] | None) -> Iterator[str]:
+def as_text(explanation: Explanation, selected: list[int] | None) -> str:
     kernel = explanation.kernel
-    yield from [printable(line) for line in verdict(explanation)]
+    lines = [printable(line) for line in verdict(explanation)]
     if selected is None:
         costliest = explanation.costliest()
-        yield "Costliest waits:" if costliest else "No wait stalls."
-        for wait in costliest:
-            yield f"{stall_text(kernel, wait):>28}: {wait_text(kernel, wait)}"
-    yield ""
-    yield "  line      pc pipe   stall |"
+        lines.append("Costliest waits:" if costliest else "No wait stalls.")
+        lines += [
+            f"{stall_text(kernel, wait):>28}: {wait_text(kernel, wait)}" for wait in costliest
+        ]
+    out = StringWriter()
+    out.write("\n".join([*lines, "", "  line      pc pipe   stall |"]))
     labels = labels_by_place(kernel) if selected is None else {}
-    offsets = kernel.offsets()
-    for index in range(len(kernel)) if selected is None else selected:
-        for name in labels.get(index, ()):
-            yield f"{_MARGIN}{name}:"
-        yield _row_text(kernel, explanation.row(index), offsets[index], selected is not None)
+    for index in list(range(len(kernel))) if selected is None else selected:
+        if index in labels:
+            out.write("".join([f"{_MARGIN}{name}:" for name in labels[index]]))
+        row = explanation.row(index)
+        _write_columns(out, kernel, row)
+        _write_details(out, kernel, row, selected is not None)
+    return out.getvalue()
 
 
-def _row_text(kernel: Kernel, row: Row, pc: int, is_selected: bool) -> str:
-    line, offset, stall = str(kernel.line(row.index) or ""), hex(pc), str(row.stall or "")
-    parts = [
-        f"{_pad(line, 6)}{line} {_pad(offset, 7)}{offset} {row.pipe}{_pad(row.pipe, 5)}"
-        f" {_pad(stall, 6)}{stall} | {statement_text(kernel, row.index)}"
-    ]
+def _write_columns(out: StringWriter, kernel: Kernel, row: Row) -> None:
+    line = kernel.line(row.index)
+    _write_column(out, "\n", "" if line is None else str(line), 6)
+    _write_column(out, " ", hex(kernel.offsets()[row.index]), 7)
+    out.write(" ")
+    out.write(row.pipe)
+    _write_column(out, "", str(row.stall) if row.stall else "", 12 - len(row.pipe))
+    out.write(" | ")
+    out.write(statement_text(kernel, row.index))
+
+
+def _write_column(out: StringWriter, separator: str, text: str, width: i64) -> None:
+    """Flush right. Compiled code calls `rjust` slowly."""
+    out.write(separator)
+    for _ in range(width - len(text)):
+        out.append(_SPACE)
+    out.write(text)
+
+
+def _write_details(out: StringWriter, kernel: Kernel, row: Row, is_selected: bool) -> None:
     if row.reads or row.writes:
-        parts.append(footprint_text(row))
+        out.write(_DETAIL)
+        out.write(footprint_text(row))
     for wait in row.waits:
-        parts.append(wait_text(kernel, wait) + (f" [{wait.stall} cycles]" if wait.stall else ""))
+        out.write(_DETAIL)
+        _write_wait(out, kernel, wait)
+        if wait.stall:
+            out.write(f" [{wait.stall} cycles]")
     if is_selected and not row.waits:
-        parts.append("it has no wait of its own")
+        out.write(f"{_DETAIL}it has no wait of its own")
     if row.macro:
-        parts.append(row.macro)
-    return _DETAIL.join(parts)
-
-
-def _pad(text: str, width: int) -> str:
-    """Compiled code calls `rjust` slowly."""
-    return _BLANKS[max(width - len(text), 0)]
+        out.write(_DETAIL + row.macro)
 
 
 def _place(kernel: Kernel, index: int) -> dict[str, object]:

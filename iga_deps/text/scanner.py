@@ -57,6 +57,10 @@ class Scanner:
 
     def peek(self) -> i64:
         """The next byte that is neither blank nor in a `/* */` comment. Moves up to it."""
+        byte = self.current()
+        return byte if byte > SPACE and byte != SLASH else self._skip()
+
+    def _skip(self) -> i64:
         data = self.data
         position = self.position
         while True:
