@@ -65,10 +65,10 @@ def rebuild(
         if isinstance(call, str):
             builder.label(call)
             continue
-        mnemonic, size, recipes, keywords, flags = call
-        if flags:
-            keywords = keywords | dict(zip(flags, starmap(make, flags.values()), strict=True))
-        emit(mnemonic, size, *starmap(make, recipes), **keywords)
+        keywords = call.keywords
+        if call.flags:
+            keywords = keywords | {key: make(*recipe) for key, recipe in call.flags.items()}
+        emit(call.mnemonic, call.size, *starmap(make, call.operands), **keywords)
     return builder.build()
 
 

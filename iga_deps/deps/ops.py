@@ -55,6 +55,7 @@ class Op:
         self.writes: Final = writes
         self.rewrites: Final = rewrites
         self.message: Final = message
+        self.rival: i64 = NO_PIPE  # at the strict level, another pipe that it may be in
 
     def queue(self) -> i64:
         message = self.message
@@ -124,7 +125,10 @@ class OpBuilder:
             kind |= WIDE
         if target.send_early_src and writes is EMPTY and is_dummy_read(instruction):
             kind |= DUMMY_READ
-        return Op(instruction, pipe, kind, reads, writes, footprints.rewrites(instruction), message)
+        op = Op(instruction, pipe, kind, reads, writes, footprints.rewrites(instruction), message)
+        if self.strict and pipe >= 0:
+            op.rival = target.disputes.rival(instruction, pipe)
+        return op
 
     def _is_special(self, instruction: Instruction) -> bool:
         dst = instruction.dst

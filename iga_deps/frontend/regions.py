@@ -19,7 +19,7 @@ LAST_OF_THREE: Final = 3  # <H>
 
 _UNEVEN: Final = -1
 _WIDEST_STRIDE: Final = 4  # of every position but SOURCE
-_KNOWN: Final[dict[int, Region]] = {}
+_KNOWN: Final[list[Region | None]] = [None] * (34 * 33 * 9 * 3)  # a slot for each legal key
 
 
 def region_of(shape: object) -> Region | None:
@@ -78,8 +78,8 @@ def _even_stride(region: Region, channels: i64) -> i64:
 
 
 def _region(position: i64, vstride: i64, width: i64, hstride: i64) -> Region:
-    key: int = (((vstride + 1) * 64 + width) * 16 + hstride) * 4 + position
-    region = _KNOWN.get(key)
+    key = (((vstride + 1) * 33 + width) * 9 + hstride) * 3 + position
+    region = _KNOWN[key]
     if region is None:
         if position == DESTINATION:
             region = strided(vstride)

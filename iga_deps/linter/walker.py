@@ -156,9 +156,8 @@ class Walker:
     def _check_pair(self, fact: Fact, index: i64, op: Op, claimed: i64) -> None:
         hazards, ledger = self.hazards, self.ledger
         producer = fact.op
-        same_pipe = fact.pipe >= 0 and fact.pipe == op.pipe and fact.rival == NO_PIPE
-        if same_pipe and self.strict:
-            same_pipe = self.target.disputes.rival(op.instruction, op.pipe) == NO_PIPE
+        is_undisputed = fact.rival == NO_PIPE and op.rival == NO_PIPE
+        same_pipe = fact.pipe >= 0 and fact.pipe == op.pipe and is_undisputed
         shared = hazards.read_after_write(producer, fact.writes, op, same_pipe)
         if shared or (producer.kind & SPECIAL and not fact.is_part):  # A3
             ledger.record(READ_AFTER_WRITE, fact, index, shared)
@@ -219,10 +218,9 @@ class Walker:
 
     def _issue_in_order(self, index: i64, op: Op, is_producer: bool) -> None:
         pending = self.pending
-        rival: i64 = NO_PIPE
+        rival = op.rival
         counts = True
         if self.strict:
-            rival = self.target.disputes.rival(op.instruction, op.pipe)
             counts = rival == NO_PIPE and not op.is_uncounted() and not self._continues(index, op)
         if counts:
             pending.count(op.pipe)
