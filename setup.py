@@ -24,6 +24,10 @@ INTERPRETED = {
     "hardware/schema",
 }
 
+# The time is spread over many small functions, which their error paths make too large for GCC to
+# inline. Clang ignores these limits. A new warning about generated code should not stop an install.
+UNIX_FLAGS = ["--param=max-inline-insns-auto=80", "--param=inline-unit-growth=60", "-Wno-error"]
+
 
 def extensions():
     from mypyc.build import mypycify
@@ -53,6 +57,11 @@ class BuildExtensions(build_ext):
         # In an editable install, compiled modules would shadow the source being edited.
         if not self.editable_mode:
             super().run()
+
+    def build_extension(self, extension):
+        if self.compiler.compiler_type == "unix":
+            extension.extra_compile_args = [*extension.extra_compile_args, *UNIX_FLAGS]
+        super().build_extension(extension)
 
 
 setup(

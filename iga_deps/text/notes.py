@@ -25,12 +25,17 @@ _NOTE: Final = (
 _HELP: Final = "write keep, ignore[RULE], reads r10-r17 or writes r20-r23"
 
 
-def _occurrences(kernel: Kernel, data: bytes, needle: bytes) -> Iterator[int]:
-    """From the first instruction on: a third of a dump comes before it."""
-    position = data.find(needle, kernel.instructions[0].start if kernel.instructions else len(data))
+def _occurrences(kernel: Kernel, data: bytes, word: bytes, rare: bytes) -> Iterator[int]:
+    """From the first instruction on: a third of a dump comes before it.
+
+    Looking for the word's `rare` byte is many times faster than looking for the word.
+    """
+    lead = word.index(rare)
+    position = data.find(rare, kernel.instructions[0].start if kernel.instructions else len(data))
     while position >= 0:
-        yield position
-        position = data.find(needle, position + len(needle))
+        if position >= lead and data[position - lead : position - lead + len(word)] == word:
+            yield position - lead
+        position = data.find(rare, position + 1)
 
 
 def _start(instruction: Instruction) -> int:
@@ -49,7 +54,7 @@ def _statements_before(kernel: Kernel, source: Source, position: i64) -> range:
 
 def read_notes(kernel: Kernel, source: Source) -> None:
     data = source.data
-    for position in _occurrences(kernel, data, PREFIX):
+    for position in _occurrences(kernel, data, PREFIX, b"-"):
         start = position + len(PREFIX)
         text = data[start : min(source.line_end(position), start + 1000)].decode("latin-1")
         for index in _noted_statements(kernel, source, position):
@@ -123,11 +128,7 @@ def find_anchors(kernel: Kernel, source: Source, prologs: list[int]) -> list[Anc
         anchors[kernel.labels[PROLOG], True] = Anchor(PROLOG, kernel.labels[PROLOG], True)
     for index in prologs:
         anchors[index, True] = Anchor(PROLOG, index, True)
-    # Looking for one rare byte is many times faster than looking for the word.
-    for rare in _occurrences(kernel, data, b"Y"):
-        position = rare - _RELOCATION.index(b"Y")
-        if not data.startswith(_RELOCATION, position):
-            continue
+    for position in _occurrences(kernel, data, _RELOCATION, b"Y"):
         for index in _statements_before(kernel, source, position)[-1:]:
             if position >= int(kernel.instructions[index].end):
                 symbol = re.split(rb"[;\r\n]", data[position : position + 100])[0]
