@@ -76,6 +76,7 @@ def strict_uses(subject: Subject, looks_near: bool = False) -> tuple[WaitUses, s
     uses = WaitUses(len(subject.instructions), looks_near)
     for level in _strict_levels(subject) + ([ERROR_LEVEL] if _has_doubted_wait(subject) else []):
         _search(Walker(subject, level, uses), subject.points)
+        uses.settle()
     return uses, forms.required
 
 

@@ -48,10 +48,10 @@ class Ledger:
         self._tokenless: Final[list[int]] = []
 
     def record(self, rule: i64, fact: Fact, index: i64, shared: DepSet) -> None:
-        if fact.shadow != NOBODY:
-            uses = self.pending.uses
-            assert uses is not None
-            uses.note(rule, fact, index, shared)
+        uses = self.pending.uses
+        if uses is not None:  # such a walk asks only what the waits are for
+            if fact.shadow != NOBODY:
+                uses.note(rule, fact, index, shared)
             return
         if rule == READ_AFTER_WRITE and fact.pipe < 0 and shared and not self._counts(fact, index):
             return

@@ -192,7 +192,9 @@ class Pending:
         for position in range(len(rests)):
             fact, rest = self.owners[position], rests[position]
             if uses is not None and rest is not fact:
-                owners.append(uses.shadow_of(_retired_part(fact, rest), wait, is_idle))
+                shadow = uses.shadow_of(_retired_part(fact, rest), wait, is_idle)
+                if shadow is not None:
+                    owners.append(shadow)
             if rest is not None:
                 owners.append(rest)
         self.owners = owners

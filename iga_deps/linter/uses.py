@@ -65,6 +65,7 @@ class Service:
         self.wait: Final = wait
         self.other: Final = other  # of the same instruction
         self.is_needed = False
+        self.is_settled = False  # an earlier walk has shown that
         self.uses: Final[list[Use]] = []  # one for each producer
         self.retires: i64 = NOBODY  # a producer
         self.covered_by: i64 = NOBODY  # the instruction whose wait makes it idle
@@ -95,11 +96,18 @@ class WaitUses:
             service = self._services[wait >> 6] = Service(wait, first)
         return service
 
+    def settle(self) -> None:
+        """A walk is over. The next need not ask about the waits that it found needed."""
+        for service in self._services:
+            while service is not None:
+                service.is_settled = service.is_needed
+                service = service.other
+
     def oldest_near(self, index: i64) -> i64:
         """Shadows of waits up to this one are not followed as far as instruction `index`."""
         return max(wait_id(index - _NEAR, 0), NOBODY) if self.looks_near else NOBODY
 
-    def shadow_of(self, fact: Fact, wait: i64, is_idle: bool) -> Fact:
+    def shadow_of(self, fact: Fact, wait: i64, is_idle: bool) -> Fact | None:
         """What becomes of a fact, or a shadow, that `wait` reaches."""
         if fact.shadow == wait:
             return fact
@@ -110,6 +118,8 @@ class WaitUses:
             self.of(wait).retires = fact.producer
         elif self.of(fact.shadow).covered_by == NOBODY:
             self.of(fact.shadow).covered_by = wait >> 6
+        if self.of(wait).is_settled:
+            return None
         self.has_news = True
         shadow = fact.copy()
         shadow.shadow = wait

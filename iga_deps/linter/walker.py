@@ -154,6 +154,8 @@ class Walker:
         return rest
 
     def _check_pair(self, fact: Fact, index: i64, op: Op, claimed: i64) -> None:
+        if fact.shadow == NOBODY and self.pending.uses is not None:
+            return
         hazards, ledger = self.hazards, self.ledger
         producer = fact.op
         is_undisputed = fact.rival == NO_PIPE and op.rival == NO_PIPE
