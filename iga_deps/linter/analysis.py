@@ -1,5 +1,6 @@
 """Runs the checks of each level, and keeps one finding for each rule at each instruction."""
 
+from functools import partial
 from typing import Final
 
 from iga_deps.deps.flow import LATCH
@@ -12,9 +13,9 @@ from iga_deps.linter.findings import (
     Finding,
 )
 from iga_deps.linter.forms import FormCheck
-from iga_deps.linter.ledger import Ledger
 from iga_deps.linter.needless import find_needless
 from iga_deps.linter.points import Point, find_points
+from iga_deps.linter.result_reads import ResultReads
 from iga_deps.linter.search import Search
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import WaitUses
@@ -47,21 +48,18 @@ def _search(walker: Walker, points: list[Point]) -> Walker:
 
 def _error_level(subject: Subject) -> list[Finding]:
     diverges = any([block.branch not in _UNIFORM for block in subject.graph.blocks if block.branch])
-    ledger = _errors(subject, subject.points, diverges, None)
-    if ledger.result_reads:
-        # C3: reading a result is an error only if one channel can take such a path too.
-        allowed = _errors(subject, find_points(subject.graph, True), True, None).result_reads
-        if not ledger.result_reads <= allowed:
-            ledger = _errors(subject, subject.points, False, allowed)
-    return list(ledger.findings.values())
-
-
-def _errors(
-    subject: Subject, points: list[Point], lists_reads: bool, allowed: set[int] | None
-) -> Ledger:
     walker = Walker(subject, ERROR_LEVEL)
-    walker.ledger.lists_reads, walker.ledger.allowed_reads = lists_reads, allowed
-    return _search(walker, points).ledger
+    if diverges:
+        walker.ledger.find_allowed = partial(_channel_reads, subject)
+    return list(_search(walker, subject.points).ledger.findings.values())
+
+
+def _channel_reads(subject: Subject) -> ResultReads:
+    """C3: reading a result is an error only if one channel can take such a path too."""
+    walker = Walker(subject, ERROR_LEVEL)
+    reads = walker.ledger.listed = ResultReads(len(subject.instructions))
+    _search(walker, find_points(subject.graph, True))
+    return reads
 
 
 def _strict_levels(subject: Subject) -> list[int]:

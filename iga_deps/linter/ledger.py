@@ -4,6 +4,7 @@ The facts that the cure of a finding would retire are marked as excused by it. T
 pending, so every consumer is still found, but one that meets only excused facts is an echo.
 """
 
+from collections.abc import Callable
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -24,13 +25,7 @@ from iga_deps.linter.findings import (
     finding_key,
 )
 from iga_deps.linter.pending import Pending
-
-_ANY: Final = 0xFFFFFF  # in place of a producer
-_VAGUE: Final = 0xFFFFFE
-
-
-def _pair_key(producer: i64, consumer: i64) -> i64:
-    return consumer << 24 | producer
+from iga_deps.linter.result_reads import ResultReads
 
 
 @final
@@ -40,10 +35,11 @@ class Ledger:
         self.pending: Final = pending
         self.findings: Final[dict[int, Finding]] = {}
         self._latest: Final[list[Finding | None]] = [None] * len(RULES)  # spares most look-ups
-        # Each read of a token's pending result, and the only ones that count, if any (C3).
-        self.lists_reads = False
-        self.result_reads: Final[set[int]] = set()
-        self.allowed_reads: set[int] | None = None
+        # C3. A walk with `listed` only notes the reads of pending results there. One with
+        # `find_allowed` calls it at the first such read, and lets only those count.
+        self.listed: ResultReads | None = None
+        self.find_allowed: Callable[[], ResultReads] | None = None
+        self._allowed: ResultReads | None = None
         self._cure: Need | None = None  # for the instruction at hand
         self._tokenless: Final[list[int]] = []
 
@@ -86,15 +82,13 @@ class Ledger:
         return finding
 
     def _counts(self, fact: Fact, index: i64) -> bool:
-        # Where one fact stands in for others, two searches may name different producers.
-        vague = fact.origin != 0 or self.pending.has_thinned
-        if self.lists_reads:
-            self.result_reads.add(_pair_key(fact.producer, index))
-            self.result_reads.add(_pair_key(_VAGUE if vague else _ANY, index))
-        allowed = self.allowed_reads
-        if allowed is None or _pair_key(fact.producer, index) in allowed:
-            return True
-        return _pair_key(_VAGUE, index) in allowed or (vague and _pair_key(_ANY, index) in allowed)
+        producer: i64 = NOBODY if fact.origin != 0 or self.pending.has_thinned else fact.producer
+        if self.listed is not None:
+            self.listed.add(producer, index)
+            return False
+        if self._allowed is None and self.find_allowed is not None:
+            self._allowed = self.find_allowed()
+        return self._allowed is None or self._allowed.has(producer, index)
 
     def _add_need(self, need: Need, fact: Fact, reads_only: bool, drains: bool) -> None:
         need.firm = self.level == FUSED_LEVEL

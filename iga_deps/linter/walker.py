@@ -163,6 +163,8 @@ class Walker:
         shared = hazards.read_after_write(producer, fact.writes, op, same_pipe)
         if shared or (producer.kind & SPECIAL and not fact.is_part):  # A3
             ledger.record(READ_AFTER_WRITE, fact, index, shared)
+        if ledger.listed is not None:
+            return
         combined = self._combined(fact, index)
         shared = hazards.write_after_write(producer, fact.writes, op, same_pipe, combined)
         if shared:
@@ -219,6 +221,8 @@ class Walker:
     # Becoming pending
 
     def _issue_in_order(self, index: i64, op: Op, is_producer: bool) -> None:
+        if self.ledger.listed is not None:
+            return
         pending = self.pending
         rival = op.rival
         counts = True
