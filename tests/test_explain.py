@@ -72,6 +72,15 @@ def test_a_missing_wait_is_not_sold_as_speed(cli):
     assert "see `iga-deps lint`" in cli("explain", write("k.asm", KERNEL.replace("{F@1}", ""))).out
 
 
+@pytest.mark.parametrize(
+    ("comment", "shown"),
+    [("\x1b[2J", "?[2J"), ("a\tb", "a b"), ("a\x7fb", "a?b"), ("\u202eab", "?ab"), ("µs", "µs")],
+)
+def test_a_comment_in_the_listing_cannot_act_on_the_terminal(cli, comment, shown):
+    out = cli("explain", write("k.asm", f"//.platform PVCXT\nnop // {comment}\n{END}")).out
+    assert f"nop // {shown}\n" in out
+
+
 def test_choosing_a_wait_on_the_page_shows_its_producers(cli):
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium: apt-get install chromium")

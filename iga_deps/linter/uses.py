@@ -65,7 +65,7 @@ class Service:
         self.wait: Final = wait
         self.other: Final = other  # of the same instruction
         self.is_needed = False
-        self.is_settled = False  # an earlier walk has shown that
+        self.is_settled = False  # an earlier walk found it needed
         self.uses: Final[list[Use]] = []  # one for each producer
         self.retires: i64 = NOBODY  # a producer
         self.covered_by: i64 = NOBODY  # the instruction whose wait makes it idle

@@ -2,17 +2,16 @@
 
 from typing import Final
 
-from librt.strings import StringWriter, read_i64_le
+from librt.strings import StringWriter
 from mypy_extensions import i64
 
 from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.kernel.source import EACH_BYTE, first_below
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
+from iga_deps.text.scanner import SPACE
 
 _MARGIN: Final = "\n" + " " * 28 + "| "
 _DETAIL: Final = _MARGIN + " " * 12
-_SPACE: Final = 32
 
 
 def verdict(explanation: Explanation) -> list[str]:
@@ -85,21 +84,9 @@ def statement_text(kernel: Kernel, index: int) -> str:
     if index + 1 < len(instructions) and instructions[index + 1].start < end:
         end = instruction.end
     data = source.data
-    while end > start and data[end - 1] <= _SPACE:
+    while end > start and data[end - 1] <= SPACE:
         end -= 1
-    text = data[start:end].decode("utf-8", "replace")
-    return text if _is_plain(data, start, end) else printable(text)
-
-
-def _is_plain(data: bytes, start: i64, end: i64) -> bool:
-    """True only for printable ASCII, which is much quicker to test than `str.isprintable`."""
-    if end - start < 8:
-        return False
-    for place in range(start, end, 8):
-        chunk = read_i64_le(data, min(place, end - 8))
-        if first_below(chunk, _SPACE) < 8 or (chunk | chunk + EACH_BYTE) >> 7 & EACH_BYTE:
-            return False
-    return True
+    return printable(data[start:end].decode("utf-8", "replace"))
 
 
 def labels_by_place(kernel: Kernel) -> dict[int, list[str]]:
@@ -145,7 +132,7 @@ def _write_column(out: StringWriter, separator: str, text: str, width: i64) -> N
     """Flush right. Compiled code calls `rjust` slowly."""
     out.write(separator)
     for _ in range(width - len(text)):
-        out.append(_SPACE)
+        out.append(SPACE)
     out.write(text)
 
 
