@@ -1,9 +1,11 @@
 """Finds the material and the tools that some tests need, and skips those tests without them."""
 
+import fcntl
 import os
 import shutil
 import subprocess
 import tarfile
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,14 +43,39 @@ def shared():
     return SHARED
 
 
+class Corpus:
+    """Stands for a folder with `dev`, `public`, `current` and `field`, each with PLATFORM/NAME.asm.
+
+    `corpus / "current/xe3"` is a path. Each archive is unpacked when it is first asked for.
+    """
+
+    NAMES = ("dev", "public", "current", "field")
+
+    def __init__(self, archives, folder):
+        self.archives, self.folder = archives, folder
+
+    def __truediv__(self, relative):
+        name = Path(relative).parts[0]
+        with (self.folder / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Another worker may be unpacking it.
+            if not (self.folder / name).exists():
+                with tarfile.open(self.archives / f"{name}.tar.xz") as archive:
+                    archive.extractall(self.folder / f"{name}.partial", filter="data")
+                (self.folder / f"{name}.partial").rename(self.folder / name)
+        return self.folder / relative
+
+    def glob(self, pattern, names=NAMES):
+        """The sorted paths that match a pattern, such as `xe2/*.asm`, in each named corpus."""
+        return sorted(path for name in names for path in (self / name).glob(pattern))
+
+
 @pytest.fixture(scope="session")
 def corpus(shared, tmp_path_factory):
-    """A folder with `dev` and `public`, each holding PLATFORM/NAME.asm."""
-    folder = tmp_path_factory.mktemp("corpus")
-    for name in ("dev", "public"):
-        with tarfile.open(shared / "corpus" / f"{name}.tar.xz") as archive:
-            archive.extractall(folder / name, filter="data")
-    return folder
+    base = tmp_path_factory.getbasetemp()
+    # Each worker of a parallel run has a folder of its own inside that of the run.
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "corpus"
+    folder.mkdir(exist_ok=True)
+    return Corpus(shared / "corpus", folder)
 
 
 class Outcome(NamedTuple):
@@ -76,17 +103,38 @@ def cli(tmp_path, monkeypatch, capfdbinary):
     return run
 
 
-class Iga:
-    """Runs Intel's assembler."""
+IGA_FLAGS = {
+    "xelp": ["-p=12p1"],
+    "xehp": ["-p=12p5"],
+    "xehpg": ["-p=12p71"],
+    "mtl": ["-p=12p71", "-Xswsb-mode=7"],
+    "xehpc-early": ["-p=12p72"],
+    "xehpc": ["-p=12p72"],
+    "xe2": ["-p=2"],
+    "xe3": ["-p=3"],
+    "xe3p": ["-p=3pxpc"],
+}
 
-    def __init__(self, program, flags, folder):
-        self.program, self.flags, self.folder = program, flags, folder
+
+@cache
+def _iga64_knows(platform):
+    command = ["iga64", *IGA_FLAGS[platform], "-Xlist-ops"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+class Iga:
+    """Runs Intel's assembler, and skips the test on a platform that it is too old for."""
+
+    def __init__(self, folder):
+        self.folder = folder
 
     def run(self, platform, data, *flags):
         """The output file's bytes, and the messages. Fails the test if iga64 does."""
+        if not _iga64_knows(platform):
+            pytest.skip(f"needs an iga64 that knows {platform}")
         source, output = self.folder / "input", self.folder / "output"
         source.write_bytes(data.encode() if isinstance(data, str) else data)
-        command = [self.program, *self.flags[platform], *flags, source, "-o", output]
+        command = ["iga64", *IGA_FLAGS[platform], *flags, source, "-o", output]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stderr[:2000]
         return output.read_bytes(), done.stderr
@@ -100,18 +148,40 @@ class Iga:
 
 @pytest.fixture
 def iga64(tmp_path):
-    """Debian's iga64, for Xe-LP to XeHPC."""
     if not shutil.which("iga64"):
-        pytest.skip("needs iga64: apt-get install libigc-tools")
-    names = {"xelp": "12p1", "xehp": "12p5", "xehpg": "12p71", "mtl": "12p71"}
-    names |= {"xehpc-early": "12p72", "xehpc": "12p72"}
-    return Iga("iga64", {platform: [f"-p={name}"] for platform, name in names.items()}, tmp_path)
+        pytest.skip("needs a current iga64 on PATH")
+    return Iga(tmp_path)
+
+
+class Ocloc:
+    """Runs Intel's offline compiler in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def run(self, *arguments, **environment):
+        """What it prints. Fails the test if ocloc does."""
+        done = subprocess.run(
+            ["ocloc", *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr)[:2000]
+        return done.stdout
+
+    def compile(self, source, device, *arguments, **environment):
+        """The path of the program that OpenCL C text compiles to, for a device such as `ptl`."""
+        (self.folder / "program.cl").write_text(source)
+        names = ["-file", "program.cl", "-output", device, "-output_no_suffix"]
+        self.run("compile", "-exclude_ir", "-device", device, *names, *arguments, **environment)
+        return self.folder / f"{device}.bin"
 
 
 @pytest.fixture
-def newer_iga64(tmp_path):
-    """An iga64 that also knows MTL's mode and Xe2."""
-    program = os.environ.get("IGA_DEPS_NEWER_IGA64")
-    if not program:
-        pytest.skip("needs an iga64 with Xe2: set IGA_DEPS_NEWER_IGA64")
-    return Iga(program, {"mtl": ["-p=12p71", "-Xswsb-mode=7"], "xe2": ["-p=2"]}, tmp_path)
+def ocloc(tmp_path_factory):
+    if not shutil.which("ocloc"):
+        pytest.skip("needs a current ocloc on PATH")
+    return Ocloc(tmp_path_factory.mktemp("ocloc"))

@@ -19,14 +19,6 @@ def target(platform):
     return iga_deps.parse("", platform).target
 
 
-@pytest.fixture
-def newer_library(newer_iga64, monkeypatch):
-    found = sorted((Path(newer_iga64.program).parent.parent / "lib").glob("libiga64.so*"))
-    if not found:
-        pytest.skip("needs the libiga64 of IGA_DEPS_NEWER_IGA64, in ../lib")
-    monkeypatch.setenv(VARIABLE, str(found[0]))
-
-
 @pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc-early", "xehpc"])
 def test_the_bytes_are_those_of_iga64(iga64, platform):
     text = b"L:\nmov (8) r1:f r2:f {Compacted,@1,$3.dst}\nmov (8) r4:df r2:f {@2,$1.dst}\njmpi L"
@@ -94,12 +86,11 @@ def test_an_old_library_says_what_to_install():
         assemble(MOV, target(future))
 
 
-@pytest.mark.usefixtures("newer_library")
 @pytest.mark.parametrize("platform", ["mtl", "xe2"])
-def test_the_newer_library_both_ways(newer_iga64, tmp_path, platform):
+def test_the_library_both_ways(iga64, tmp_path, platform):
     text = b"mov (16) r2:f r3:f {Compacted}\nmov (8) r4:df r2:f {@1,$3.dst}\nnop {$3.dst}"
     code = assemble(text, target(platform))
-    assert code == newer_iga64.assemble(platform, text)
+    assert code == iga64.assemble(platform, text)
     (tmp_path / "k.krn").write_bytes(code)
     (kernel,) = iga_deps.load(tmp_path / "k.krn", platform=platform)
     assert kernel.offsets() == [0, 8, 24, 40]
@@ -132,12 +123,6 @@ def check_dumps(iga, folder, tmp_path):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc"])
+@pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"])
 def test_dumps_assemble_and_load_back(corpus, iga64, tmp_path, platform):
     check_dumps(iga64, corpus / "dev" / platform, tmp_path)
-
-
-@pytest.mark.corpus
-@pytest.mark.usefixtures("newer_library")
-def test_xe2_dumps_assemble_and_load_back(corpus, newer_iga64, tmp_path):
-    check_dumps(newer_iga64, corpus / "dev/xe2", tmp_path)

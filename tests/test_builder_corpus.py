@@ -61,14 +61,13 @@ def test_written_annotations_can_be_replayed():
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"])
-def test_the_corpus(corpus, platform, request):
-    iga = request.getfixturevalue("newer_iga64" if platform in ("mtl", "xe2") else "iga64")
-    paths = sorted(corpus.glob(f"*/{platform}/*.asm"))
+def test_the_corpus(corpus, platform, iga64):
+    paths = corpus.glob(f"{platform}/*.asm", ("dev", "public"))
     assert paths
     checks = []
     with ThreadPoolExecutor(1) as pool:  # iga64 runs beside the next kernel's rebuild
         for path in paths:
             kernel = iga_deps.strip(iga_deps.load(path)[0]).kernel
-            checks.append(pool.submit(check_bits, iga, platform, *assigned_rebuild(kernel)))
+            checks.append(pool.submit(check_bits, iga64, platform, *assigned_rebuild(kernel)))
     for check in checks:
         check.result()

@@ -27,7 +27,8 @@ each_platform = pytest.mark.parametrize("platform", COMPILER)
 
 
 def dumps(corpus, pattern):
-    paths = sorted(corpus.glob(f"{pattern}/*.asm"))
+    name, platform = pattern.split("/")
+    paths = corpus.glob(f"{platform}/*.asm", ("dev", "public") if name == "*" else [name])
     assert paths
     return (iga_deps.load(path)[0] for path in paths)
 
@@ -59,8 +60,7 @@ def test_a_bundled_kernel(name):
 
 
 @each_platform
-def test_every_dump_is_assigned_as_dumped_and_stripped(corpus, platform, request):
-    iga = request.getfixturevalue("newer_iga64" if platform in ("mtl", "xe2") else "iga64")
+def test_every_dump_is_assigned_as_dumped_and_stripped(corpus, platform, iga64):
     checks = []
     with ThreadPoolExecutor(1) as pool:  # iga64 runs beside the next kernel
         for kernel in dumps(corpus, f"*/{platform}"):
@@ -69,13 +69,13 @@ def test_every_dump_is_assigned_as_dumped_and_stripped(corpus, platform, request
             assert as_dumped.moved == []
             assert iga_deps.strip(as_dumped.kernel).kernel.labels == stripped.kernel.labels
             outputs = {as_dumped.data, check_assignment(stripped.kernel).data}
-            checks.append(pool.submit(check_assembly, iga, platform, stripped.data, outputs))
+            checks.append(pool.submit(check_assembly, iga64, platform, stripped.data, outputs))
     for check in checks:
         check.result()
 
 
 def test_only_one_dump_has_errors(corpus):
-    found = {k.path.removeprefix(f"{corpus}/"): errors(k) for k in dumps(corpus, "*/*")}
+    found = {k.path.removeprefix(f"{corpus.folder}/"): errors(k) for k in dumps(corpus, "*/*")}
     assert len(found) == 569
     assert [path for path in found if found[path]] == ["public/xe2/mesa_bfs_pass2_initial.asm"]
     true_ones = found["public/xe2/mesa_bfs_pass2_initial.asm"]

@@ -188,10 +188,9 @@ def test_the_output_is_clean_at_the_strict_level(platform):
 
 
 @pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "xehpc", "xe2"])
-def test_the_output_assembles_without_warnings(platform, request):
-    iga = request.getfixturevalue("newer_iga64" if platform == "xe2" else "iga64")
+def test_the_output_assembles_without_warnings(platform, iga64):
     for kernel in kernels(platform):
-        assert iga.run(platform, iga_deps.assign(kernel).text, "-a", "-Wall")[1] == ""
+        assert iga64.run(platform, iga_deps.assign(kernel).text, "-a", "-Wall")[1] == ""
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,9 @@ def assert_assembles(assembler, platform):
         assert len(assembler.assemble(platform, text)) == 16 * len(iga_deps.parse(text))
 
 
-@pytest.mark.parametrize("platform", PLATFORMS[:6])
+@pytest.mark.parametrize("platform", PLATFORMS[:7])
 def test_iga64_assembles_the_kernels(iga64, platform):
     assert_assembles(iga64, platform)
-
-
-def test_a_newer_iga64_assembles_those_of_xe2(newer_iga64):
-    assert_assembles(newer_iga64, "xe2")
 
 
 @pytest.fixture(scope="module")
