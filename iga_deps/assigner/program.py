@@ -120,7 +120,7 @@ class Program:
             node.counts = not op.is_uncounted()
             if form is Form.NOP:
                 node.pipe = NO_PIPE
-            elif op.rival != NO_PIPE:
+            elif op.other_pipe != NO_PIPE:
                 node.pipe = DISPUTED
                 node.counts = False
         if op.message is not None:

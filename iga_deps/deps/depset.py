@@ -158,6 +158,7 @@ class DepSet:
 
 
 EMPTY: Final = DepSet(vec[i64]())
+A0: Final = DepSet(vec[i64]([(ADDRESS // 32 + row) << 32 | _MASK for row in range(2)]))
 _ROOM: Final = vec[i64]([0] * (NO_LIMIT // 16))  # slicing is the fastest way to make a vector
 
 

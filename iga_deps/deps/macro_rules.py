@@ -10,6 +10,7 @@ from iga_deps.hardware.systolic import (
     FULL_REPEAT,
     dpas_grfs,
     dpas_operand,
+    is_dummy_dpas,
     is_full_size,
 )
 from iga_deps.hardware.target import Target
@@ -82,6 +83,11 @@ def control_fault(first: Instruction, second: Instruction) -> str:
     if first.guard.no_mask != second.guard.no_mask:
         return "only one of the two has (W)"
     return "" if first.guard.predicate == second.guard.predicate else "it has another predicate"
+
+
+def leads_as_dummy(first: Instruction, second: Instruction, target: Target) -> bool:
+    """Whether the two have to be in one macro, whose conditions ignore the first (M4)."""
+    return target.dummy_dpas and is_dummy_dpas(first, second) and not control_fault(first, second)
 
 
 def type_fault(first: Member, second: Member, target: Target) -> str:
@@ -165,7 +171,36 @@ class Chain:
 
 def written_faults(macro: list[Member], target: Target, strict: bool) -> list[tuple[int, str]]:
     """The members that a macro as written cannot have, and why (M1, M2)."""
-    return _strict_faults(macro, target) if strict else _certain_faults(macro, target)
+    positions = [n for n in range(len(macro)) if not _is_dummy(macro, n, target)]
+    if len(positions) < 2:
+        return []
+    members = [macro[position] for position in positions]
+    faults = _strict_faults(members, target) if strict else _certain_faults(members, target)
+    return [(positions[member], fault) for member, fault in faults]
+
+
+def _is_dummy(macro: list[Member], position: int, target: Target) -> bool:
+    if position + 1 == len(macro):
+        return False
+    return leads_as_dummy(macro[position].instruction, macro[position + 1].instruction, target)
+
+
+def forward_fault(member: Member, following: Member | None, target: Target) -> str:
+    """Why a written {Fwd} cannot hand the result to the next member of its macro, or nothing."""
+    if not member.instruction.has(FORWARD):
+        return ""
+    if not target.forwarding:
+        return "only Crescent Island forwards results, and not in mode FiveCvtToIntNoFwd"
+    if following is None:
+        return "no member of its macro follows"
+    if not can_forward(member, following):
+        return "the next dpas has to accumulate onto the same 32-bit or :bf result, both as 8x8"
+    return (
+        member.fault
+        or following.fault
+        or control_fault(member.instruction, following.instruction)
+        or type_fault(member, following, target)
+    )
 
 
 def _strict_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]:
@@ -197,7 +232,7 @@ def _certain_faults(macro: list[Member], target: Target) -> list[tuple[int, str]
 
 def forwards(first: Member, second: Member, target: Target) -> bool:
     """Whether a written {Fwd} works."""
-    written = first.instruction.has(FORWARD) and target.platform.macros.forwarding
+    written = first.instruction.has(FORWARD) and target.forwarding
     return written and can_forward(first, second)
 
 
@@ -209,8 +244,10 @@ def unready_producer(macro: list[Member], position: int, target: Target, strict:
         reads = reader.factors
     repeats = 0
     for earlier in range(position - 1, -1, -1):
+        if _is_dummy(macro, earlier, target):
+            continue
         repeats += int(macro[earlier].instruction.operation.repeat)
-        if not strict and repeats > target.platform.latency.dpas[-1]:
+        if not strict and repeats > int(target.dpas_window):
             break  # vISA counts on the result being there by now
         if macro[earlier].dst & reads:
             return earlier
@@ -218,7 +255,9 @@ def unready_producer(macro: list[Member], position: int, target: Target, strict:
 
 
 def _may_change_src1(sharing: list[Member], target: Target) -> bool:
-    """vISA allows it on Xe3p once the members with one src1 have read enough."""
+    """vISA allows it on DG2 and MTL, and on CRI once the members with one src1 have read enough."""
+    if target.platform.macros.src1_may_change:
+        return True
     enough = target.platform.macros.src1_change_after
     src0 = sum([member.src0.bit_count() for member in sharing])
     src2 = sum([_grfs(member.instruction, 2, target.grf_bytes).bit_count() for member in sharing])

@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.macro_rules import Chain, Member, control_fault, type_fault
+from iga_deps.deps.macro_rules import Chain, Member, control_fault, leads_as_dummy, type_fault
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.isa.opcodes import Form
 from iga_deps.kernel.kernel import Kernel
@@ -35,6 +35,7 @@ class DpasMacroBuilder:
 
     `reuse` forms a macro where a src1 or src2 buffer gets a hit, `greedy` the longest legal
     run, and `auto` joins the blocks of `reuse` where that is legal and cuts none of them.
+    Under every rule, `none` too, a dummy `dpas` leads the longest legal macro (M4).
     """
 
     def __init__(self, kernel: Kernel, macros: str = "auto", forward: bool = False) -> None:
@@ -42,8 +43,9 @@ class DpasMacroBuilder:
             raise IgaDepsError(f"unknown macro rule `{macros}`; {suggestion(macros, RULES)}")
         self.kernel: Final = kernel
         self.rule: Final = macros
-        self.forward: Final = forward and kernel.platform.macros.forwarding
+        self.forward: Final = forward and kernel.target.forwarding
         self._buffers: Final = kernel.platform.macros
+        self._targets: set[int] = set()
         self._run: list[Member] = []
 
     def build(self) -> list[Macro]:
@@ -63,51 +65,77 @@ class DpasMacroBuilder:
                 continue
             if entered is None:
                 entered = self.kernel.entered_places()
-            if previous < 0 or _is_entered(entered, previous + 1, index + 1):
+                self._targets = {int(n) for jump in self.kernel.jumps for n in (jump.jip, jump.uip)}
+            if previous < 0 or self._are_parted(previous, index, entered):
                 runs.append([])
             runs[-1].append(index)
             previous = index
         return runs
 
+    def _are_parted(self, previous: int, index: int, entered: set[int]) -> bool:
+        """Any label parts two `dpas`, but only a branch target parts a dummy from its member."""
+        if self._leads(previous, index):
+            entered = self._targets
+        return _is_entered(entered, previous + 1, index + 1)
+
+    def _leads(self, first: int, second: int) -> bool:
+        instructions = self.kernel.instructions
+        return leads_as_dummy(instructions[first], instructions[second], self.kernel.target)
+
     def group(self, indices: list[int]) -> list[Macro]:
-        """Split one run."""
+        """Split one run. A dummy starts a new macro."""
+        macros: list[Macro] = []
+        dummies: list[int] = []
+        members: list[int] = []
+        for place, index in enumerate(indices):
+            if place + 1 == len(indices) or not self._leads(index, indices[place + 1]):
+                members.append(index)
+                continue
+            if members:
+                macros += self._split(dummies, members, "the next dpas is the dummy of a new macro")
+                dummies, members = [], []
+            dummies.append(index)
+        return macros + self._split(dummies, members, "no dpas follows directly")
+
+    def _split(self, dummies: list[int], indices: list[int], last_reason: str) -> list[Macro]:
         target = self.kernel.target
         self._run = [Member(self.kernel.instructions[n], target) for n in indices]
         macros: list[Macro] = []
         start = 0
         while start < len(indices):
-            end = start + self._length(start)
+            rule = "greedy" if dummies else self.rule
+            end = start + self._length(start, rule)
             chain = self._chain(start)
             forwarding: list[int] = []
             for place in range(start + 1, end):
                 if chain.forwards_to(self._run[place]):
                     forwarding.append(indices[place - 1])
                 chain.add(self._run[place])
-            macros.append(Macro(indices[start:end], forwarding, self._reason(chain, end)))
-            start = end
+            if rule == "none":
+                reason = "macros are switched off"
+            else:
+                reason = last_reason if end == len(indices) else self._reason(chain, end)
+            macros.append(Macro(dummies + indices[start:end], forwarding, reason))
+            start, dummies = end, []
         return macros
 
     def _chain(self, start: int) -> Chain:
         return Chain(self._run[start], self.kernel.target, self.forward)
 
     def _reason(self, chain: Chain, end: int) -> str:
-        if self.rule == "none":
-            return "macros are switched off"
-        if end == len(self._run):
-            return "no dpas follows directly"
         return chain.fault(self._run[end]) or (
             "the next dpas reuses no buffered src1 or src2"
             if self.rule == "reuse"
             else "joining the next dpas would cut short the block that it starts"
         )
 
-    def _length(self, start: int) -> int:
-        if self.rule == "none":
+    def _length(self, start: int, rule: str) -> int:
+        if rule == "none":
             return 1
-        if self.rule == "reuse":
+        if rule == "reuse":
             return self._reuse_length(start)
         chain = self._chain(start)
-        if self.rule == "greedy":
+        if rule == "greedy":
             return self._extend(chain, start + 1, len(self._run)) - start
         end = self._extend(chain, start + 1, start + self._reuse_length(start))
         while end < len(self._run):

@@ -4,16 +4,28 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.deps.depset import A0, EMPTY, DepSet
+from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.hardware.messages import DPAS_QUEUE, MATH_QUEUE, NO_QUEUE, Message, decode_message
+from iga_deps.deps.macro_rules import leads_as_dummy
+from iga_deps.deps.special import is_mode_access, special_register
+from iga_deps.hardware.messages import (
+    DPAS_QUEUE,
+    MATH_QUEUE,
+    NO_QUEUE,
+    UNKNOWN,
+    Message,
+    decode_message,
+    may_check_ray_query,
+    may_write_memory,
+)
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import EOT, Instruction
-from iga_deps.isa.opcodes import HALT, Form
-from iga_deps.isa.operands import File, Operand, Register
+from iga_deps.isa.opcodes import HALT, SEL, Form
+from iga_deps.isa.operands import File, Immediate, Indirect, Register
 from iga_deps.isa.swsb import NO_PIPE
-from iga_deps.isa.syncs import is_dummy_read
+from iga_deps.isa.syncs import is_dummy_read, is_null_mov
 from iga_deps.isa.types import DOUBLE, QUADWORD
 
 # What an op is, as bits of `Op.kind`.
@@ -29,6 +41,18 @@ SLM_LOAD: Final = 64
 BARRIER: Final = 128
 ENDS_THREAD: Final = 256
 DUMMY_READ: Final = 512  # E4
+MODE_ACCESS: Final = 1 << 11  # a special access that no send has to wait for (A3)
+MAY_WRITE_MEMORY: Final = 1 << 12  # O3
+DISCARDS_READ: Final = 1 << 13  # needs no wait for an in-order producer (D5)
+DISCARDS_RESULT: Final = 1 << 14  # nor for a token's result
+# These are set only where their workaround is on.
+RAY_QUERY_CHECK: Final = 1 << 15  # O4
+DUMMY_DPAS: Final = 1 << 16  # M4
+INDIRECT_SOURCE: Final = 1 << 17  # E5
+SKIPPABLE: Final = 1 << 18  # its token wait serves itself alone (F2)
+# What neither the text, a known value nor the author's notes show.
+UNKNOWN_ADDRESS: Final = 1 << 19  # of an indirect operand, or a register of a gather
+UNKNOWN_LENGTH: Final = 1 << 20  # of a payload or a result
 
 # Which channels an instruction runs in, as one number.
 _NO_MASK: Final = 1 << 12
@@ -50,12 +74,12 @@ class Op:
     ) -> None:
         self.instruction: Final = instruction
         self.pipe: Final = pipe
-        self.kind: Final = kind
+        self.kind = kind
         self.reads: Final = reads
         self.writes: Final = writes
         self.rewrites: Final = rewrites
         self.message: Final = message
-        self.rival: i64 = NO_PIPE  # at the strict level, another pipe that it may be in
+        self.other_pipe: i64 = NO_PIPE  # at the strict level, where its pipe is disputed
 
     def queue(self) -> i64:
         message = self.message
@@ -101,6 +125,8 @@ def may_overwrite(later: i64, earlier: i64) -> bool:
 
 @final
 class OpBuilder:
+    """Builds what one instruction shows by itself. `build_ops` adds what its context shows."""
+
     def __init__(self, target: Target, strict: bool) -> None:
         self.target: Final = target
         self.strict: Final = strict
@@ -118,16 +144,20 @@ class OpBuilder:
         writes = footprints.writes(instruction, message)
         kind: i64 = EXECUTES | (ACCESSES if reads.summary | writes.summary else 0)
         if message is not None:
-            kind |= _message_kind(instruction, message)
+            kind |= _message_kind(instruction, message, target)
         elif self._is_special(instruction):
-            kind |= SPECIAL
+            kind |= SPECIAL | (MODE_ACCESS if is_mode_access(instruction) else 0)
+        if message is not None or reads.overlaps(A0):
+            kind |= _unknown_kind(instruction, message)
+            if target.indirect_source_drain and pipe >= 0 and _has_indirect_source(instruction):
+                kind |= INDIRECT_SOURCE
         if target.strategy.single and instruction.traits() & (DOUBLE | QUADWORD):
             kind |= WIDE
-        if target.send_early_src and writes is EMPTY and is_dummy_read(instruction):
-            kind |= DUMMY_READ
+        if writes is EMPTY and is_null_mov(instruction):
+            kind |= _null_mov_kind(instruction, target)
         op = Op(instruction, pipe, kind, reads, writes, footprints.rewrites(instruction), message)
         if self.strict and pipe >= 0:
-            op.rival = target.disputes.rival(instruction, pipe)
+            op.other_pipe = target.disputes.other_pipe(instruction, pipe)
         return op
 
     def _is_special(self, instruction: Instruction) -> bool:
@@ -137,22 +167,7 @@ class OpBuilder:
         return special_register(instruction) is not None
 
 
-def special_register(instruction: Instruction) -> Operand | None:
-    if _is_special_register(instruction.dst):
-        return instruction.dst
-    for source in instruction.sources:
-        if _is_special_register(source):
-            return source
-    return None
-
-
-def _is_special_register(operand: Operand | None) -> bool:
-    if not isinstance(operand, Register):
-        return False
-    return operand.file is File.CONTROL or operand.file is File.SPECIAL
-
-
-def _message_kind(instruction: Instruction, message: Message) -> i64:
+def _message_kind(instruction: Instruction, message: Message, target: Target) -> i64:
     kind: i64 = CACHE_SEND if message.uses_cache else OTHER_SEND
     if message.is_fence:
         kind |= FENCE
@@ -160,9 +175,96 @@ def _message_kind(instruction: Instruction, message: Message) -> i64:
         kind |= SLM_LOAD
     if message.is_barrier:
         kind |= BARRIER
+    if may_write_memory(instruction, message):
+        kind |= MAY_WRITE_MEMORY
+    if target.ray_query_wait and may_check_ray_query(instruction, message):
+        kind |= RAY_QUERY_CHECK
     return kind | ENDS_THREAD if instruction.has(EOT) else kind
 
 
-def build_ops(instructions: list[Instruction], target: Target, strict: bool) -> list[Op]:
+def _null_mov_kind(instruction: Instruction, target: Target) -> i64:
+    source = instruction.sources[0]
+    kind: i64 = DUMMY_READ if target.send_early_src and is_dummy_read(instruction) else 0
+    if target.null_mov_discards and isinstance(source, Register) and source.file is File.GRF:
+        kind |= DISCARDS_READ
+    return kind
+
+
+def _has_indirect_source(instruction: Instruction) -> bool:
+    return any([isinstance(source, Indirect) for source in instruction.sources])
+
+
+def _unknown_kind(instruction: Instruction, message: Message | None) -> i64:
+    notes = instruction.notes
+    hides_writes = notes is None or notes.writes is None
+    hides_reads = notes is None or not notes.reads
+    kind: i64 = 0
+    if hides_writes and isinstance(instruction.dst, Indirect):
+        kind |= UNKNOWN_ADDRESS
+    if hides_reads and _has_indirect_source(instruction):
+        kind |= UNKNOWN_ADDRESS
+    if message is not None:
+        if hides_reads and UNKNOWN in (message.src0.length, message.src1.length):
+            kind |= UNKNOWN_LENGTH
+        if hides_writes and message.dst.length == UNKNOWN:
+            kind |= UNKNOWN_LENGTH
+    return kind
+
+
+def build_ops(graph: FlowGraph, target: Target, strict: bool) -> list[Op]:
+    """The op of each instruction of `graph`."""
     builder = OpBuilder(target, strict)
-    return [builder.build(instruction) for instruction in instructions]
+    ops = [builder.build(instruction) for instruction in graph.instructions]
+    if target.skipped_wait:
+        _mark_skippable(ops)
+    for block in graph.blocks:
+        if target.dummy_dpas:
+            _mark_dummy_dpas(ops, block.start, block.end, target)
+        if target.null_mov_discards:
+            _mark_discarded_results(ops, block.start, block.end)
+    return ops
+
+
+def _mark_skippable(ops: list[Op]) -> None:
+    width: i64 = 0
+    for op in ops:
+        instruction = op.instruction
+        if not instruction.guard.no_mask and instruction.operation.has_size:
+            width = max(width, instruction.offset + instruction.size)
+    for op in ops:
+        instruction = op.instruction
+        operation, guard = instruction.operation, instruction.guard
+        if op.pipe >= 0 and (operation.form is Form.ALU or operation.form is Form.MATH):
+            is_predicated = guard.flag is not None and operation.opcode is not SEL
+            if is_predicated or (not guard.no_mask and instruction.size < width):
+                op.kind |= SKIPPABLE
+
+
+def _mark_dummy_dpas(ops: list[Op], start: i64, end: i64, target: Target) -> None:
+    previous: i64 = -1  # a dpas with only syncs since
+    for index in range(start, end):
+        instruction = ops[index].instruction
+        form = instruction.operation.form
+        if form is Form.DPAS:
+            if previous >= 0 and leads_as_dummy(ops[previous].instruction, instruction, target):
+                ops[previous].kind |= DUMMY_DPAS
+            previous = index
+        elif previous >= 0 and not instruction.only_waits():
+            previous = -1
+
+
+def _mark_discarded_results(ops: list[Op], start: i64, end: i64) -> None:
+    """The dummies of E4 follow a `mov` of a constant to null. Syncs between them do not matter."""
+    after_constant = False
+    for index in range(start, end):
+        op = ops[index]
+        instruction = op.instruction
+        if op.kind & DISCARDS_READ:
+            if after_constant:
+                op.kind |= DISCARDS_RESULT
+        elif op.kind & ACCESSES:
+            after_constant = False
+        elif not instruction.operation.only_waits:
+            after_constant = is_null_mov(instruction) and isinstance(
+                instruction.sources[0], Immediate
+            )

@@ -45,22 +45,58 @@ def builtin_platforms() -> list[Platform]:
     return sorted(platforms, key=lambda p: (p.container.iga_platform, p.container.ip_versions))
 
 
-def answers_to(platform: Platform, name: str, in_dump: bool) -> bool:
-    names = platform.dump_names if in_dump else (platform.name, *platform.aliases)
-    return name.lower() in map(str.lower, names)
+@cache
+def variant_without_forwarding(platform: Platform) -> Platform:
+    """The platform as its `without_forwarding` devices have it, under the same name."""
+    devices = platform.without_forwarding
+    return platform._replace(
+        aliases=devices.aliases or platform.aliases,
+        dump_names=devices.dump_names or platform.dump_names,
+        macros=platform.macros._replace(forwarding=False, src1_change_after=0),
+    )
+
+
+def variant_for_device(
+    platform: Platform, product: int | None, ip_version: tuple[int, ...] | None
+) -> Platform:
+    """`platform`, or its variant, for a container that states these numbers."""
+    devices = platform.without_forwarding
+    if product in devices.products or in_ip_ranges(ip_version, devices.ip_versions):
+        return variant_without_forwarding(platform)
+    return platform
+
+
+def in_ip_ranges(version: tuple[int, ...] | None, ranges: tuple[tuple[str, str], ...]) -> bool:
+    return version is not None and any(
+        _numbers(lowest) <= version <= _numbers(highest) for lowest, highest in ranges
+    )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def named_variant(platform: Platform, name: str) -> Platform | None:
+    """`platform` or its variant, whichever goes by `name` in any way and in any case."""
+    devices = platform.without_forwarding
+    if name.lower() in map(str.lower, devices.aliases + devices.dump_names):
+        return variant_without_forwarding(platform)
+    names = (platform.name, *platform.aliases, *platform.dump_names)
+    return platform if name.lower() in map(str.lower, names) else None
 
 
 @cache
 def _search(name: str, in_dump: bool) -> Platform:
     quoted = f'"{name.lower()}"'
     candidates = [_builtin(n) for n, text in builtin_texts().items() if quoted in text.lower()]
-    # The order matters for `pvc`: the device is XeHPC, but in a dump it is the early part.
-    for dump_names in (in_dump, not in_dump):
-        for platform in candidates:
-            if answers_to(platform, name, dump_names):
-                return platform
-    known = [platform.name for platform in builtin_platforms()]
-    raise IgaDepsError(f"unknown platform `{name[:40]}`; {suggestion(name, known)}")
+    found = [each for platform in candidates if (each := named_variant(platform, name))]
+    if not found:
+        known = [platform.name for platform in builtin_platforms()]
+        raise IgaDepsError(f"unknown platform `{name[:40]}`; {suggestion(name, known)}")
+    # `pvc` is the Xe-HPC that was sold. Only the compiler's own `PVC`, in a dump, is the early one.
+    exact = [platform for platform in found if in_dump and name in platform.dump_names]
+    aliased = [platform for platform in found if name.lower() in platform.aliases]
+    return (exact or aliased or found)[0]
 
 
 def find_platform(name: "str | os.PathLike[str] | Platform") -> Platform:
@@ -70,13 +106,13 @@ def find_platform(name: "str | os.PathLike[str] | Platform") -> Platform:
     if name.lower().endswith(".toml"):
         from iga_deps.hardware.schema import read_platform
 
-        return read_platform(name)
+        return read_platform(name, builtin_platforms())
     return _search(name.lower(), False)
 
 
 def find_dump_platform(name: str) -> Platform:
     """The platform of a `//.platform` line."""
-    return _search(name.lower(), True)
+    return _search(name, True)
 
 
 def require_mode(name: str) -> Mode:

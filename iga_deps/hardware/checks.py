@@ -13,7 +13,16 @@ from iga_deps.hardware.systolic import DESTINATION, dpas_grfs, dpas_operand
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction, flag_bit
 from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MULLH, RET, Form, Spelling
-from iga_deps.isa.operands import OMITTED, Address, File, Immediate, Indirect, Operand, Register
+from iga_deps.isa.operands import (
+    OMITTED,
+    Address,
+    File,
+    Immediate,
+    Indirect,
+    Label,
+    Operand,
+    Register,
+)
 from iga_deps.isa.swsb import MAX_TOKENS
 from iga_deps.isa.types import DOUBLE, UNTYPED
 
@@ -75,6 +84,9 @@ def _check_operation(instruction: Instruction, target: Target) -> None:
     if operation.form is Form.MATH and operation.function in _RARE_FUNCTIONS:
         name = operation.text
     if name and name not in target.opcodes:
+        if operation.transfer is not None:
+            message = f"{target.name} has no `{name}` syntax; write this message as a send"
+            raise OperandError(message, operation)
         raise OperandError(f"{target.name} has no `{name}`; is this the right platform?", operation)
 
 
@@ -126,7 +138,7 @@ def _check_operand(operand: Operand, channels: i64, written: bool, target: Targe
             raise OperandError("an indirect operand is written like r[a0.2]<1>:f", operand)
         words = max(pointer.sub, 0) + operand.addresses(channels)
         _check_extent(pointer, 2 * words, target, operand)
-    elif written or not isinstance(operand, Immediate):
+    elif written or not isinstance(operand, (Immediate, Label)):
         raise OperandError(f"expected a register, not `{operand}`", operand)
     elif operand.type is UNTYPED:
         raise OperandError(f"`{operand}` needs a type, as in `{operand}:d`", operand)
@@ -243,7 +255,8 @@ def _check_sync(instruction: Instruction, target: Target) -> None:
         return
     if isinstance(operand, Immediate):
         tokens = int(operand.value)
-        if not 0 <= tokens < 1 << MAX_TOKENS or tokens >> int(target.mode.tokens):
+        every_token = (1 << MAX_TOKENS) - 1  # `sync.allwr -1`
+        if tokens != every_token and not 0 <= tokens < 1 << int(target.mode.tokens):
             highest = target.mode.tokens - 1
             raise OperandError(f"{target.name} has only the tokens $0 to ${highest}", operand)
     elif not isinstance(operand, Register) or operand.file is not File.NULL:

@@ -30,6 +30,10 @@ DC0: Final[i64] = SHARED_FUNCTIONS.index("dc0")
 DC1: Final[i64] = SHARED_FUNCTIONS.index("dc1")
 DC2: Final[i64] = SHARED_FUNCTIONS.index("dc2")
 DCRO: Final[i64] = SHARED_FUNCTIONS.index("dcro")
+RAY_TRACING: Final[i64] = SHARED_FUNCTIONS.index("rta")
+_READ_ONLY_UNITS: Final[i64] = sum(
+    [1 << SHARED_FUNCTIONS.index(name) for name in ("smpl", "dcro", "pixi", "gtwy", "ts")]
+)
 
 # Queues read their sources in order. Each shared function has a plain one and one for SLM.
 NO_QUEUE: Final = -1
@@ -66,11 +70,12 @@ class Message:
         operation = instruction.operation
         unit = operation.unit
         shown = descriptor >= 0
-        known = shown or operation.transfer is not None
+        known = shown or not DC0 <= unit <= DC2  # the descriptor says which of these go to SLM
         self.dst: Final = dst
         self.src0: Final = src0
         self.src1: Final = src1
         self.unit: Final = unit
+        self.descriptor: Final = descriptor  # its low 32 bits, or `UNKNOWN`
         self.uses_cache: Final = unit <= TGM
         self.is_slm: Final = unit == SLM or (shown and _addresses_slm(unit, descriptor))
         self.queue: Final[i64] = (
@@ -98,6 +103,31 @@ def _is_fence(unit: i64, descriptor: i64) -> bool:
     if unit == DC0:
         return _bits(descriptor, 18, 14) == 7
     return unit <= TGM and _bits(descriptor, 5, 0) == _FENCE_OPCODE
+
+
+def may_write_memory(instruction: Instruction, message: Message) -> bool:
+    """True unless the message is known to be a read. A fence counts as a write."""
+    unit, descriptor = message.unit, message.descriptor
+    if instruction.operation.spelling is Spelling.LOAD or _READ_ONLY_UNITS >> unit & 1:
+        return False
+    if descriptor == UNKNOWN:
+        return True
+    if unit <= TGM:
+        return _bits(descriptor, 5, 0) not in (0, 1, 2, 3, 0x1B, 0x1C, 0x1E, 0x31)
+    kind = _bits(descriptor, 18, 14)
+    if unit == DC0:
+        return not (kind <= 4 or 0x10 <= kind <= 0x17)
+    return unit != DC1 or kind not in (0x01, 0x04, 0x05, 0x10, 0x11, 0x14)
+
+
+def may_check_ray_query(instruction: Instruction, message: Message) -> bool:
+    """Whether it is a ray-query check, as far as the instruction itself shows (rule O4)."""
+    descriptor = message.descriptor
+    if message.unit != RAY_TRACING:
+        return False
+    if instruction.operation.spelling is Spelling.GENERALIZED:
+        return descriptor == 3
+    return message.dst.length == 0 and (descriptor == UNKNOWN or _bits(descriptor, 17, 14) == 0)
 
 
 def _constant(operand: Operand) -> i64:

@@ -124,7 +124,7 @@ class Disputes:
         self.narrow_float_to_int: Final = several and "narrow-float-to-int" in names
         self.scalar_write: Final = strategy.scalar_pipe and "scalar-write" in names
 
-    def rival(self, instruction: Instruction, pipe: i64) -> i64:
+    def other_pipe(self, instruction: Instruction, pipe: i64) -> i64:
         """The other pipe that an instruction of `pipe` may be in, or `NO_PIPE`."""
         if self.scalar_write and pipe != SCALAR and _is_scalar(instruction.dst):
             return SCALAR

@@ -20,6 +20,12 @@ WORKAROUNDS = {
     "slm-fence-wait": "SLM results arrive before an SLM fence (E2)",
     "null-fence-wait": "a fence without a destination is waited for at once (E3)",
     "send-early-src": ".src can come before the last two payload GRFs are read (E4)",
+    "indirect-source-drain": "the instruction after an indirect source waits for all pipes (E5)",
+    "fused-sends": "the send after a send with {Atomic} waits for nothing itself (E6)",
+    "leading-byte-block": "no write-combining block starts a kernel (E7)",
+    "skipped-wait": "an instruction with no channel on may be skipped with its token wait (F2)",
+    "dummy-dpas": "a dummy dpas stays in one macro and cache line with its member (M4)",
+    "ray-query-wait": "a ray-query check completes before the next message or branch (O4)",
 }
 
 
@@ -34,17 +40,20 @@ class Registers(NamedTuple):
     scalar_bytes: Literal[0, 32, 64]
     flag_overwrite_is_ordered: bool
     address_overwrite_is_ordered: bool
+    interlock_retires_pipe: bool
 
 
 class Windows(NamedTuple):
     error: tuple[int, int, int, int, int]
     strict: tuple[int, int, int, int, int]
+    dpas: int
 
 
 class Macros(NamedTuple):
     src1_entries: int
     src2_entries: int
     full_size_only: bool
+    src1_may_change: bool
     src1_change_after: int
     mixed_accumulators: bool
     forwarding: bool
@@ -72,10 +81,19 @@ class Container(NamedTuple):
     ip_versions: tuple[tuple[str, str], ...]
 
 
+class Devices(NamedTuple):
+    """Some of a platform's devices, by each way of naming them."""
+
+    aliases: tuple[str, ...] = ()
+    dump_names: tuple[str, ...] = ()
+    products: tuple[int, ...] = ()
+    ip_versions: tuple[tuple[str, str], ...] = ()
+
+
 class Platform(NamedTuple):
     """The facts about one GPU generation. Its `mode` chooses the pipe classification."""
 
-    format: Literal[1]
+    format: Literal[2]
     name: str
     title: str
     aliases: tuple[str, ...]
@@ -86,6 +104,8 @@ class Platform(NamedTuple):
     workarounds: tuple[str, ...]
     disputed_pipes: tuple[Literal["dword-multiply", "narrow-float-to-int", "scalar-write"], ...]
     bare_distance_works: bool
+    bare_distance_works_on_mov: bool
+    null_mov_discards: bool
     has_fp64: bool
     scratch_length_in_suffix: bool
     registers: Registers
@@ -93,6 +113,7 @@ class Platform(NamedTuple):
     macros: Macros
     latency: Latency
     container: Container
+    without_forwarding: Devices = Devices()
 
     @staticmethod
     def load(name: str) -> "Platform":

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.hardware.platform import WORKAROUNDS, Platform
+from iga_deps.hardware.upgrade import upgrade_format_1
 from iga_deps.isa.fields import MODES, find_mode
 from iga_deps.isa.opcodes import MATH_BINARY, MATH_UNARY, OPCODES
 
@@ -47,8 +48,12 @@ def _refuse_unknown_keys(model: Any, table: dict[str, Any], path: str, prefix: s
             _refuse_unknown_keys(inner, value, path, f"{prefix}{key}.")
 
 
-def read_platform(path: str) -> Platform:
-    platform = validate(Platform, read_toml(path), path)
+def read_platform(path: str, builtin: list[Platform]) -> Platform:
+    """A file of format 1 takes what it could not state from the `builtin` platforms."""
+    table = read_toml(path)
+    if table.get("format") == 1 and table["format"] is not True:
+        upgrade_format_1(table, builtin)
+    platform = validate(Platform, table, path)
     problems = list(_problems(platform))
     if problems:
         raise IgaDepsError("; ".join(problems), path)
@@ -73,6 +78,7 @@ def _problems(platform: Platform) -> Iterator[str]:
         ("registers.tokens", (registers.tokens,), 1, tokens),
         ("registers.large_grf_tokens", (registers.large_grf_tokens,), 1, tokens),
         ("windows", platform.windows.error + platform.windows.strict, 1, 30),
+        ("windows.dpas", (platform.windows.dpas,), 1, 100_000),
         ("macros", (platform.macros.src1_entries, platform.macros.src2_entries), 0, 64),
         ("latency", (*cycles, *latency.dpas), 1, 100_000),
     ):
@@ -80,8 +86,9 @@ def _problems(platform: Platform) -> Iterator[str]:
             yield f"`{key}`: values must be from {lowest} to {highest}"
     if registers.default_grfs not in registers.grf_counts:
         yield "`registers.default_grfs` must be one of `registers.grf_counts`"
-    if any(error > strict for error, strict in zip(*platform.windows, strict=True)):
+    if any(error > strict for error, strict in zip(*platform.windows[:2], strict=True)):
         yield "`windows.strict` must be at least `windows.error`"
-    versions = [version for pair in platform.container.ip_versions for version in pair]
+    ranges = platform.container.ip_versions + platform.without_forwarding.ip_versions
+    versions = [version for pair in ranges for version in pair]
     if not all(re.fullmatch(r"\d+\.\d+\.\d+", version) for version in versions):
-        yield "`container.ip_versions` must be written like 12.60.7"
+        yield "`ip_versions` must be written like 12.60.7"

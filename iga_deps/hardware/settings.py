@@ -3,7 +3,12 @@
 from typing import Any, Final, final
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.hardware.catalog import answers_to, find_dump_platform, find_platform
+from iga_deps.hardware.catalog import (
+    find_dump_platform,
+    find_platform,
+    named_variant,
+    variant_without_forwarding,
+)
 from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.target import Target, make_target
 
@@ -92,15 +97,10 @@ def _platform(layers: list[Layer], stated: list[Layer], origins: dict[str, str])
         return find_platform(asked)
     if own["platform"] == origins["platform"]:
         return _stated_platform(written)
-    platform = find_platform(asked)
-    if isinstance(written, str) and _goes_by(platform, written):
-        return platform
-    actual = _stated_platform(written)
-    if _goes_by(platform, actual.name) or any(_goes_by(platform, n) for n in actual.dump_names):
-        return platform
-    # An encoding's name does not contradict a platform that uses it, nor does the file's own word.
-    if isinstance(asked, str) and asked.lower() in (actual.encoding, str(written).lower()):
-        return actual
+    agreed = _agreed_platform(asked, written)
+    if agreed is not None:
+        return agreed
+    platform, actual = find_platform(asked), _stated_platform(written)
     shown = written if isinstance(written, str) else actual.name
     raise IgaDepsError(
         f"{origins['platform']} says {platform.name}, but {own['platform']} says {shown}"
@@ -108,9 +108,21 @@ def _platform(layers: list[Layer], stated: list[Layer], origins: dict[str, str])
     )
 
 
+def _agreed_platform(asked: Any, written: Any) -> Platform | None:
+    """What an option and the file itself both name. It forwards only if both do."""
+    platform = find_platform(asked)
+    if isinstance(written, str) and written.lower() == platform.name.lower():
+        return platform  # the name of a user's own platform is known nowhere else
+    if isinstance(written, str) and written in platform.dump_names:
+        return named_variant(platform, written)
+    actual = _stated_platform(written)
+    if platform.name == actual.name or set(platform.dump_names) & set(actual.dump_names):
+        if platform.macros.forwarding and not actual.macros.forwarding:
+            return variant_without_forwarding(platform)
+        return platform
+    # An encoding's name does not contradict a platform that uses it.
+    return actual if isinstance(asked, str) and asked.lower() == actual.encoding else None
+
+
 def _stated_platform(written: Any) -> Platform:
     return written if isinstance(written, Platform) else find_dump_platform(written)
-
-
-def _goes_by(platform: Platform, name: str) -> bool:
-    return name.lower() == platform.name.lower() or answers_to(platform, name, True)

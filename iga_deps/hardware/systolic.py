@@ -12,6 +12,7 @@ from iga_deps.isa.types import DOUBLE
 DESTINATION: Final = -1  # beside the positions of the sources
 FULL_DEPTH: Final = 8
 FULL_REPEAT: Final = 8
+_NO_GRF: Final = -1
 
 
 def dpas_operand(instruction: Instruction, position: i64) -> Operand | None:
@@ -55,6 +56,29 @@ def dpas_grfs(instruction: Instruction, position: i64, grf_bytes: i64) -> tuple[
         return 0, 0
     size = operand.first_bit // 8 + dpas_bytes(instruction, position, grf_bytes)
     return operand.number, operand.number + (size + grf_bytes - 1) // grf_bytes
+
+
+def is_dummy_dpas(dummy: Instruction, member: Instruction) -> bool:
+    """Whether `dummy` only displaces the src1 buffer for the `member` after it (rule M4)."""
+    if dummy.operation.opcode is not member.operation.opcode:
+        return False
+    if not _is_8x8(dummy) or not _is_8x8(member) or _grf(dummy.sources[0]) != _NO_GRF:
+        return False
+    dst, filler, src1 = _grf(dummy.dst), _grf(dummy.sources[1]), _grf(member.sources[1])
+    if dst != _grf(member.dst) or filler != _grf(dummy.sources[2]) or filler == src1:
+        return False
+    return filler == dst or src1 - 7 <= filler <= src1 + 7
+
+
+def _is_8x8(instruction: Instruction) -> bool:
+    operation = instruction.operation
+    return operation.depth == FULL_DEPTH and operation.repeat == FULL_REPEAT
+
+
+def _grf(operand: Operand | None) -> i64:
+    if isinstance(operand, Register) and operand.file is File.GRF:
+        return operand.number
+    return _NO_GRF
 
 
 def is_full_size(instruction: Instruction) -> bool:

@@ -12,7 +12,7 @@ from iga_deps.hardware.pipes import STRATEGIES, TOKEN, Disputes
 from iga_deps.hardware.platform import WORKAROUNDS, Platform
 from iga_deps.isa.fields import DPAS_CLASS, MATH_CLASS, OTHER_CLASS, SEND_CLASS, FieldFormat, Mode
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import Form
+from iga_deps.isa.opcodes import MOV, Form
 from iga_deps.isa.swsb import BARE, DST, NO_PIPE, SET, Swsb
 from iga_deps.isa.types import DOUBLE
 
@@ -44,6 +44,11 @@ class Target:
         self.error_windows: Final = vec[i64](list(platform.windows.error))
         self.strict_windows: Final = vec[i64](list(platform.windows.strict))
         self.bare_distance_works: Final = platform.bare_distance_works
+        self.bare_distance_works_on_mov: Final = platform.bare_distance_works_on_mov
+        self.dpas_window: Final[i64] = platform.windows.dpas  # in repeat counts (D6, M5)
+        self.null_mov_discards: Final = platform.null_mov_discards  # D5
+        self.interlock_retires_pipe: Final = registers.interlock_retires_pipe  # A1
+        self.forwarding: Final = platform.macros.forwarding and mode.name != "FiveCvtToIntNoFwd"
         self.scratch_length_in_suffix: Final = platform.scratch_length_in_suffix
         self.shared_source_grf: Final = "shared-source-grf" in workarounds
         self.math_whole_grf: Final = "math-whole-grf" in workarounds
@@ -58,6 +63,12 @@ class Target:
         self.slm_fence_wait: Final = "slm-fence-wait" in workarounds
         self.null_fence_wait: Final = "null-fence-wait" in workarounds
         self.send_early_src: Final = "send-early-src" in workarounds
+        self.indirect_source_drain: Final = "indirect-source-drain" in workarounds
+        self.fused_sends: Final = "fused-sends" in workarounds
+        self.leading_byte_block: Final = "leading-byte-block" in workarounds
+        self.skipped_wait: Final = "skipped-wait" in workarounds
+        self.dummy_dpas: Final = "dummy-dpas" in workarounds
+        self.ray_query_wait: Final = "ray-query-wait" in workarounds
 
     def field_class(self, instruction: Instruction) -> i64:
         form = instruction.operation.form
@@ -94,6 +105,8 @@ class Target:
         """The pipe in which a bare `@N` counts at the strict level, or `NO_PIPE` (D1)."""
         strategy = self.strategy
         if not self.bare_distance_works:
+            return NO_PIPE
+        if instruction.operation.opcode is MOV and not self.bare_distance_works_on_mov:
             return NO_PIPE
         if strategy.double_on_math and instruction.source_traits & DOUBLE:
             return NO_PIPE

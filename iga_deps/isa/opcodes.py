@@ -47,7 +47,7 @@ def _table() -> dict[str, Opcode]:
     # Form, number of sources, the opcodes of every platform, those of some.
     rows = [
         (Form.ALU, 1, "frc rndu rndd rnde rndz lzd fbh fbl cbit mov not bfrev", ""),
-        (Form.ALU, 2, "add mul avg mac mach addc subb sel movi cmp cmpn", "macl srnd mullh"),
+        (Form.ALU, 2, "add mul avg addc subb sel movi cmp cmpn", "mac mach macl srnd mullh"),
         (Form.ALU, 2, "and or xor shr shl asr ror rol bfi1", "lfsr shfl"),
         (Form.ALU, 3, "dp4a mad csel bfe bfi2", "add3 madm bfn dnscl"),
         (Form.MATH, 1, "math", ""),
@@ -71,6 +71,10 @@ def _table() -> dict[str, Opcode]:
 OPCODES: Final = _table()
 
 MOV: Final = OPCODES["mov"]
+ADD: Final = OPCODES["add"]
+AND: Final = OPCODES["and"]
+OR: Final = OPCODES["or"]
+XOR: Final = OPCODES["xor"]
 MOVI: Final = OPCODES["movi"]
 MUL: Final = OPCODES["mul"]
 MULLH: Final = OPCODES["mullh"]

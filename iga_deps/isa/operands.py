@@ -123,7 +123,7 @@ def per_row(width: i64, hstride: i64) -> Region:
     return Region(OMITTED, width, hstride, f"<{width},{hstride}>")
 
 
-SCALAR: Final = rectangular(0, 1, 0)
+BROADCAST: Final = rectangular(0, 1, 0)
 PACKED: Final = rectangular(1, 1, 0)
 
 
@@ -167,7 +167,7 @@ class Register(Operand):
             return PACKED
         if region is not None:
             return region
-        return PACKED if written or (self.sub == OMITTED and channels > 1) else SCALAR
+        return PACKED if written or (self.sub == OMITTED and channels > 1) else BROADCAST
 
     def replace(self, type: Type, region: Region | None, modifier: str) -> "Register":
         return Register(
@@ -235,8 +235,8 @@ class Immediate(Operand):
 @final
 @mypyc_attr(acyclic=True)
 class Label(Operand):
-    def __init__(self, name: str) -> None:
-        super().__init__(UNTYPED)
+    def __init__(self, name: str, type: Type = UNTYPED) -> None:
+        super().__init__(type)
         self.name: Final = name
 
     def __repr__(self) -> str:

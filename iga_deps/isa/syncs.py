@@ -68,27 +68,47 @@ def syncs_for(
 
 def dummy_read(register: i64, swsb: Swsb) -> Instruction:
     """The read that proves that a send has let go of `register` (rule E4)."""
-    source = Register(BANKS["r"], register, 0, UD, operands.SCALAR)
+    return _dummy(Register(BANKS["r"], register, 0, UD, operands.BROADCAST), swsb)
+
+
+def dummy_mov(swsb: Swsb) -> Instruction:
+    """What stands in front of a write-combining block that would start a kernel (rule E7)."""
+    return _dummy(Immediate(1, UD), swsb)
+
+
+def _dummy(source: Operand, swsb: Swsb) -> Instruction:
     dummy = Instruction(_MOV, NO_MASK, 1, 0, None, _NOWHERE, (source,), Options((), swsb))
     notes = dummy.notes = Notes()
     notes.dummy = True
     return dummy
 
 
-def is_dummy_read(instruction: Instruction) -> bool:
-    dst = instruction.dst
+def is_null_mov(instruction: Instruction) -> bool:
+    """An unpredicated `(W) mov (1) null ...` without a condition modifier."""
+    if instruction.operation.opcode is not MOV or instruction.size != 1:
+        return False
+    dst, guard = instruction.dst, instruction.guard
     if not isinstance(dst, Register) or dst.file is not File.NULL:
         return False
-    guard = instruction.guard
-    if instruction.operation.opcode is not MOV or not guard.no_mask or guard.flag is not None:
+    return guard.no_mask and guard.flag is None and instruction.condition is None
+
+
+def is_dummy_read(instruction: Instruction) -> bool:
+    if not is_null_mov(instruction):
         return False
-    source = instruction.sources[0]
+    dst, source = instruction.dst, instruction.sources[0]
     return (
-        instruction.size == 1
-        and instruction.condition is None
-        and isinstance(source, Register)
+        isinstance(source, Register)
         and source.file is File.GRF
         and source.first_bit == 0
         and source.type is UD
+        and dst is not None
         and dst.type is UD
     )
+
+
+def is_dummy(instruction: Instruction) -> bool:
+    """Whether it has the form of a `dummy_read` or a `dummy_mov`, and so may be marked as one."""
+    if is_dummy_read(instruction):
+        return True
+    return is_null_mov(instruction) and isinstance(instruction.sources[0], Immediate)

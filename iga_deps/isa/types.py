@@ -18,6 +18,14 @@ class Type:
         self.name: Final = name
         self.bits: Final = bits
         self.traits: Final = traits
+        self.is_signed: Final = traits & INTEGER != 0 and not name.startswith("u")
+        self.is_vector: Final = name in ("v", "uv", "vf")  # an immediate with one value a channel
+
+    def extend(self, value: int) -> int:
+        """The number that the low bits of `value` stand for in this integer type."""
+        size = 1 << int(self.bits)
+        value &= size - 1
+        return value - size if self.is_signed and 2 * value >= size else value
 
     def __repr__(self) -> str:
         return f":{self.name}" if self.name else ""
@@ -34,7 +42,7 @@ def _table() -> dict[str, Type]:
         ("e2m1", 4, FLOATING),
         ("bf8 hf8", 8, FLOATING | NARROW_FLOAT),
         ("hf bf", 16, FLOATING),
-        ("f vf", 32, FLOATING),
+        ("f nf vf", 32, FLOATING),
         ("tf32", 32, FLOATING | NARROW_FLOAT),
         ("df", 64, FLOATING | DOUBLE),
     ]

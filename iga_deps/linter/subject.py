@@ -45,7 +45,7 @@ class Subject:
     def ops(self, strict: bool) -> list[Op]:
         ops = self._ops[strict]
         if not ops:
-            ops += build_ops(self.instructions, self.target, strict)
+            ops += build_ops(self.graph, self.target, strict)
         return ops
 
     def swsb(self, index: i64) -> Swsb:

@@ -158,7 +158,7 @@ class Walker:
             return
         hazards, ledger = self.hazards, self.ledger
         producer = fact.op
-        is_undisputed = fact.rival == NO_PIPE and op.rival == NO_PIPE
+        is_undisputed = fact.rival == NO_PIPE and op.other_pipe == NO_PIPE
         same_pipe = fact.pipe >= 0 and fact.pipe == op.pipe and is_undisputed
         shared = hazards.read_after_write(producer, fact.writes, op, same_pipe)
         if shared or (producer.kind & SPECIAL and not fact.is_part):  # A3
@@ -224,7 +224,7 @@ class Walker:
         if self.ledger.listed is not None:
             return
         pending = self.pending
-        rival = op.rival
+        rival = op.other_pipe
         counts = True
         if self.strict:
             counts = rival == NO_PIPE and not op.is_uncounted() and not self._continues(index, op)
