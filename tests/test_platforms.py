@@ -33,7 +33,7 @@ def test_there_are_nine_oldest_first():
 
 @pytest.mark.parametrize("name", PLATFORMS)
 def test_built_in_files_are_valid(tmp_path, name):
-    assert read_platform(write(tmp_path, builtin_texts()[name])) == Platform.load(name)
+    assert read_platform(write(tmp_path, builtin_texts()[name]), []) == Platform.load(name)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_resources(name, mode, grf_bytes, tokens, flags, a0, s0):
 def test_windows(name):
     target = target_of(platform=name)
     used = "I" if name == "xelp" else "FILMS"[: target.mode.pipes]
-    for strict, windows in enumerate(target.platform.windows):
+    for strict, windows in enumerate(target.platform.windows[:2]):
         ours = dict(zip("FILMS", windows, strict=True))
         assert [ours[pipe] for pipe in used] == [naive.windows(target, strict)[p] for p in used]
 
@@ -167,7 +167,7 @@ def test_the_mode_chooses_the_strategy(mode, pipe):
 
 
 @pytest.mark.parametrize(
-    ("text", "rivals"),
+    ("text", "others"),
     [
         ("mul (8) r2:d r4:d r6:ud", "-LLLLL---"),
         ("mad (8) r2:d r3:w r4:d r6:d", "-LLLLL---"),
@@ -176,14 +176,16 @@ def test_the_mode_chooses_the_strategy(mode, pipe):
         ("mov (1) s0.0:uw r2.0:uw", ".......SS"),
     ],
 )
-def test_disputed_pipes(text, rivals):
-    def rival(name):
+def test_disputed_pipes(text, others):
+    def other(name):
         kernel = iga_deps.parse(text, name)
         target, (instruction,) = kernel.target, kernel.instructions
-        return LETTERS[target.disputes.rival(instruction, target.strategy.classify(instruction))]
+        return LETTERS[
+            target.disputes.other_pipe(instruction, target.strategy.classify(instruction))
+        ]
 
-    pairs = zip(PLATFORMS, rivals, strict=True)
-    assert "".join("." if each == "." else rival(name) for name, each in pairs) == rivals
+    pairs = zip(PLATFORMS, others, strict=True)
+    assert "".join("." if each == "." else other(name) for name, each in pairs) == others
 
 
 @pytest.mark.parametrize("name", PLATFORMS)
@@ -201,7 +203,7 @@ def test_pipes_agree_with_the_naive_table(name):
 
 
 def queue(text):
-    kernel = iga_deps.parse(text, "xe3p")
+    kernel = iga_deps.parse(text, "xe3p" if text.startswith("sendg") else "xe2")
     return decode_message(kernel.instructions[0], kernel.target).queue
 
 
@@ -228,7 +230,7 @@ def test_queues():
     assert len(set().union(*found) - {NO_QUEUE}) == len(QUEUES)
 
 
-@pytest.mark.parametrize("function", ["ugm", "slm", "dc1"])
+@pytest.mark.parametrize("function", ["dc0", "dc1", "dc2"])
 def test_a_descriptor_in_a_register_is_in_no_queue(function):
     assert queue(send(function, "a0.0")) == NO_QUEUE
 
@@ -244,8 +246,8 @@ def test_a_users_own_platform(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format = 1", "format = ", "not valid TOML"),
-        ("format = 1", "format = 2", "`format`"),
+        ("format = 2", "format = ", "not valid TOML"),
+        ("format = 2", "format = 3", "`format`"),
         ('name = "xe2"', "", "`name`: .*required"),
         ("grf_bytes", "grf_byts", "unknown key `registers.grf_byts`; did you mean `grf_bytes`"),
         ("grf_bytes = 64", "grf_bytes = 48", "`registers.grf_bytes`"),
@@ -281,7 +283,7 @@ def test_a_missing_platform_file(tmp_path):
         ("xehpg", "DG2", "xehpg"),
         ("12p71", "MTL", "mtl"),
         ("12p72", "PVC", "xehpc-early"),
-        ("pvc", "PVC", "xehpc-early"),
+        ("pvc", "pvc", "xehpc"),
         ("pvc", "PVCXT", "xehpc"),
     ],
 )

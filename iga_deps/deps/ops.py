@@ -23,9 +23,9 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import EOT, Instruction
 from iga_deps.isa.opcodes import HALT, SEL, Form
-from iga_deps.isa.operands import File, Immediate, Indirect, Register
+from iga_deps.isa.operands import File, Indirect, Register
 from iga_deps.isa.swsb import NO_PIPE
-from iga_deps.isa.syncs import is_dummy_read, is_null_mov
+from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read, is_null_mov
 from iga_deps.isa.types import DOUBLE, QUADWORD
 
 # What an op is, as bits of `Op.kind`.
@@ -265,6 +265,4 @@ def _mark_discarded_results(ops: list[Op], start: i64, end: i64) -> None:
         elif op.kind & ACCESSES:
             after_constant = False
         elif not instruction.operation.only_waits:
-            after_constant = is_null_mov(instruction) and isinstance(
-                instruction.sources[0], Immediate
-            )
+            after_constant = is_constant_null_mov(instruction)

@@ -109,6 +109,8 @@ def is_dummy_read(instruction: Instruction) -> bool:
 
 def is_dummy(instruction: Instruction) -> bool:
     """Whether it has the form of a `dummy_read` or a `dummy_mov`, and so may be marked as one."""
-    if is_dummy_read(instruction):
-        return True
+    return is_dummy_read(instruction) or is_constant_null_mov(instruction)
+
+
+def is_constant_null_mov(instruction: Instruction) -> bool:
     return is_null_mov(instruction) and isinstance(instruction.sources[0], Immediate)

@@ -3,7 +3,8 @@
 from mypy_extensions import i64
 
 from iga_deps.deps.names import describe
-from iga_deps.deps.ops import SPECIAL, special_register
+from iga_deps.deps.ops import SPECIAL
+from iga_deps.deps.special import special_register
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_PIPE, PIPE_NAMES
 from iga_deps.linter.cures import Cure, cure_for, respelled
