@@ -163,6 +163,11 @@ def test_shared_functions_and_special_registers():
         ("cmp (8) [(lt)f0.0] null:d r2:d 0:w", "cmp (8|M0) (lt)f0.0 null:d r2:d 0:w"),
         ("cmp (8) (l)f0 null:d r2:d 0:w", "cmp (8|M0) (l)f0 null:d r2:d 0:w"),
         ("mov (8) r1:f r[a0.4 - 16]<1;1,0>:f", "mov (8|M0) r1:f r[a0.4,-16]<1;1,0>:f"),
+        ("(W) sync.nop (1|M0) null {A@1}", "(W) sync.nop null {A@1}"),
+        ("sync.allwr (8|M8) ($1)", "sync.allwr ($1)"),
+        ("(W) nop (16)", "(W) nop"),
+        ("brc (1) r20.0 null", "brc (1|M0) r20.0"),
+        ("L:\n(W) mov (1) r10.0:d L {I@1}", "(W) mov (1|M0) r10.0:d L {I@1}"),
         ("L: (W) mov (8) r1:d r2:d", "(W) " + MOV),
         (".default_execution_size(8)\n.default_register_type :d\nmov r1 r2", MOV),
     ],
@@ -208,7 +213,8 @@ def test_constants(text, value):
 
 
 @pytest.mark.parametrize(
-    ("operand", "tokens"), [("($1,$2)", 6), ("0x6", 6), ("()", 0), ("null", 0xFFFFFFFF)]
+    ("operand", "tokens"),
+    [("($1,$2)", 6), ("2+4", 6), ("()", 0), ("null", 0xFFFFFFFF), ("-1", 0xFFFFFFFF)],
 )
 def test_token_lists(operand, tokens):
     assert parse(f"sync.allrd {operand}").instructions[0].listed_tokens() == tokens
@@ -224,6 +230,12 @@ def test_token_lists(operand, tokens):
         ("call (1) r2.0 L0", (0, 0)),
         ("jmpi 16", (2, 2)),
         ("jmpi -8", (0, 0)),
+        ("jmpi 16+16", (3, 3)),
+        ("jmpi 2*8:d", (2, 2)),
+        ("jmpi also:d", (2, 2)),
+        ("goto (16) 16 -8", (2, 0)),
+        ("goto (16) 32 -16 (-8)", (2, 0)),
+        ("brc (16) END null", (3, 1)),
         ("if (16) 16 32", (2, 3)),
         ("calla (1) r2.0 24", (2, 2)),
         ("brc (16) r3.0:d", (-1, -1)),
@@ -232,6 +244,10 @@ def test_token_lists(operand, tokens):
 def test_branch_targets(branch, targets):
     (jump,) = parse(f"L0:\n{MOV} {{Compacted}}\n{branch}\n_0_1:\nalso:\nnop\nEND:").jumps
     assert (jump.index, jump.jip, jump.uip) == (1, *targets)
+
+
+def test_the_name_of_a_kernel_is_utf8():
+    assert parse("//.kernel größe_à\nnop").name == "größe_à"
 
 
 def test_a_dump():
@@ -321,6 +337,10 @@ def test_a_text_without_instructions_needs_no_platform(text):
         ("xehpc", "ret (1) ^16", "in a register"),
         ("xehpc", "call (1) ^16 FIRST", "in a register"),
         ("xehpc", "if (16) ^-r3 FIRST", "a label or an offset"),
+        ("xehpc", "brc (1) r2.0 ^r3.0", "one register that holds both"),
+        ("xehpc", "jmpi ^f1", "does not read `f1` as a label"),
+        ("xehpc", "add (1) r1:d r2:d ^FIRST", "a register or a constant"),
+        ("xe3p", "sendg.ugm (1) r2 r4:1 null:0 ^0x0 0x0", "only the last"),
         ("xehpc", "ret (1) ^r127.15", "past the last register"),
         ("xehpg", "nop ^{$16.dst}", r"cannot hold token \$16"),
         ("xehpc", "nop {^$32}", r"token \$32"),
@@ -393,7 +413,7 @@ def test_a_message_shows_its_line():
     ("text", "cause"),
     [
         ("nop".encode("utf-16"), "UTF-16"),
-        ("//.platform GEN9\nnop", "unknown platform `gen9`"),
+        ("//.platform GEN9\nnop", "unknown platform `GEN9`"),
         ("//.platform DG2\n//.platform MTL\nnop", "a file holds one kernel"),
         ("//.platform DG2\n//.thread_config numGRF=many\nnop", "needs a number"),
         ("//.platform DG2\n//.thread_config numGRF=100\nnop", "no mode with 100 GRFs"),

@@ -1,4 +1,4 @@
-"""Which operands each instruction takes. The parser gets the same from its grammar.
+"""Turns what a builder is given into operands of the kinds that `text.grammar` asks for.
 
 What passes here prints as text that parses back to the same instruction.
 """
@@ -12,17 +12,7 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import check_label, integer, shown
 from iga_deps.frontend.operands import constant, shared_register
 from iga_deps.frontend.regions import DESTINATION, LAST_OF_THREE, SOURCE, TERNARY, fitted
-from iga_deps.isa.opcodes import (
-    BRC,
-    CALL,
-    CALLA,
-    INLINE,
-    MOVI,
-    RET,
-    Form,
-    Operation,
-    Spelling,
-)
+from iga_deps.isa.opcodes import INLINE, Form, Operation
 from iga_deps.isa.operands import (
     OMITTED,
     Address,
@@ -33,10 +23,24 @@ from iga_deps.isa.operands import (
     Operand,
     Register,
 )
-from iga_deps.isa.types import UNTYPED
+from iga_deps.isa.types import UD, UNTYPED
+from iga_deps.text.grammar import (
+    ADDRESS,
+    DESCRIPTOR,
+    INLINE_OPERATION,
+    NONE,
+    PAYLOAD,
+    SLOT,
+    TOKENS,
+    TYPED,
+    TYPED_OR_LABEL,
+    WORD,
+    Signature,
+    finished_sources,
+    signature_of,
+)
 from iga_deps.text.mnemonics import operation_named
 
-_INLINE: Final = Operation(INLINE, INLINE.name)
 _OPERATIONS: Final[dict[str, Operation]] = {}  # compiled code calls an lru_cache slowly
 _MOST_OPERATIONS: Final = 1024
 _SOURCE_MODIFIERS: Final = ("-", "~", "(abs)", "-(abs)")
@@ -53,7 +57,7 @@ def operation_for(mnemonic: str) -> Operation:
 
 def _parsed(mnemonic: str) -> Operation:
     if mnemonic == INLINE.name:
-        return _INLINE
+        return INLINE_OPERATION
     # The scanner would stop at a `;` and skip a comment; neither belongs in a mnemonic.
     if not re.fullmatch(r"[\w.()&|^~]{1,200}", mnemonic, re.ASCII):
         raise IgaDepsError(f"{shown(mnemonic)} is no mnemonic; write one like add or math.inv")
@@ -61,42 +65,49 @@ def _parsed(mnemonic: str) -> Operation:
 
 
 def is_arithmetic(operation: Operation) -> bool:
-    form = operation.form
-    return form is Form.ALU or form is Form.MATH or form is Form.DPAS
+    return signature_of(operation).destination == TYPED
 
 
 def destination_of(operation: Operation, given: tuple[object, ...], size: i64) -> Operand | None:
-    """The first of the operands, if the instruction has a destination."""
-    if is_arithmetic(operation):
-        sources = operation.sources
-        _check_count(operation, given, 2 if operation.opcode is MOVI else sources + 1, sources + 1)
+    """The first of the operands, if the instruction has a destination. Checks their number."""
+    signature = _signature(operation, given)
+    first: i64 = 0 if signature.destination == NONE else 1
+    _check_count(operation, given, first + signature.least, first + signature.most)
+    if signature.destination == TYPED:
         return _typed(operation, given[0], DESTINATION, size)
-    if operation.form is Form.SEND and operation.spelling is not Spelling.STORE:
-        _check_count(operation, given, 1, 99)
-        return _payload(given[0])
-    if operation.opcode is CALL or operation.opcode is CALLA:
-        _check_count(operation, given, 2, 2)
-        return _slot(given[0])
-    return None
+    return _untyped(signature.destination, given[0]) if first else None
 
 
 def sources_of(operation: Operation, given: tuple[object, ...], size: i64) -> tuple[Operand, ...]:
     """The operands after the destination. `destination_of` has seen them first."""
-    if is_arithmetic(operation):
-        return _typed_sources(operation, given, size)
-    form = operation.form
-    if form is Form.SEND:
-        if operation.transfer is None:
-            return _send_sources(operation, given)
-        return _transfer_sources(operation, given, operation.transfer.operands > 0)
-    if form is Form.BRANCH:
-        return _branch_sources(operation, given)
-    if form is Form.SYNC:
-        _check_count(operation, given, 1, 1)
-        return (_sync_operand(given[0]),)
-    words: i64 = 4 if operation.opcode is INLINE else 0
-    _check_count(operation, given, words, words)
-    return tuple([_word(word) for word in given])
+    signature = _signature(operation, given)
+    if signature.destination == TYPED:
+        return _typed_sources(operation, signature, given, size)
+    rest = given if signature.destination == NONE else given[1:]
+    sources = [_untyped(signature.sources[position], each) for position, each in enumerate(rest)]
+    return finished_sources(operation, tuple(sources))
+
+
+def _signature(operation: Operation, given: tuple[object, ...]) -> Signature:
+    signature = signature_of(operation)
+    first: i64 = 0 if signature.destination == NONE else 1
+    if signature.destination == TYPED or len(given) <= first:
+        return signature
+    return signature_of(operation, given[first])
+
+
+def _untyped(kind: i64, given: object) -> Operand:
+    if kind == PAYLOAD:
+        return _payload(given)
+    if kind == DESCRIPTOR:
+        return _descriptor(given)
+    if kind == ADDRESS:
+        return _address(given)
+    if kind == SLOT:
+        return _slot(given)
+    if kind == TOKENS:
+        return _sync_operand(given)
+    return _word(given) if kind == WORD else _target(given)
 
 
 def _check_count(operation: Operation, given: tuple[object, ...], least: i64, most: i64) -> None:
@@ -116,8 +127,10 @@ def _expected(what: str, given: object) -> IgaDepsError:
 
 
 def _typed_sources(
-    operation: Operation, given: tuple[object, ...], size: i64
+    operation: Operation, signature: Signature, given: tuple[object, ...], size: i64
 ) -> tuple[Operand, ...]:
+    if signature.sources[0] == TYPED_OR_LABEL and isinstance(given[1], Label):
+        return (Label(given[1].name, UD),)
     count: i64 = len(given) - 1
     position: i64 = SOURCE if count < 3 else TERNARY
     first = _typed(operation, given[1], position, size)
@@ -177,35 +190,10 @@ def _check_modifier(operand: Operand, modifier: str, position: i64) -> None:
 # Messages
 
 
-def _send_sources(operation: Operation, given: tuple[object, ...]) -> tuple[Operand, ...]:
-    gathers = len(given) > 1 and isinstance(given[1], Indirect)
-    payloads: i64 = 2 if gathers else 3  # with the destination
-    generalized = operation.spelling is Spelling.GENERALIZED
-    if generalized:
-        _check_count(operation, given, payloads + 1, payloads + 3)
-    else:
-        _check_count(operation, given, payloads + 2, payloads + 2)
-    sources: list[Operand] = []
-    for index in range(1, len(given)):
-        each = given[index]
-        if generalized and payloads <= index < len(given) - 1 and not isinstance(each, Register):
-            raise _expected("a descriptor in s0, since only the last is a constant", each)
-        sources.append(_payload(each) if index < payloads else _descriptor(each))
-    return tuple(sources)
-
-
-def _transfer_sources(
-    operation: Operation, given: tuple[object, ...], needs_data: bool
-) -> tuple[Operand, ...]:
-    first: i64 = 0 if operation.spelling is Spelling.STORE else 1
-    most: i64 = first + (1 if operation.spelling is Spelling.LOAD else 2)
-    _check_count(operation, given, first + (2 if needs_data else 1), most)
-    address = given[first]
-    if not isinstance(address, Address):
-        raise _expected("an address, such as address(payload(4, 2))", address)
-    if len(given) == first + 1:
-        return (address,)
-    return address, _payload(given[first + 1])
+def _address(given: object) -> Operand:
+    if not isinstance(given, Address):
+        raise _expected("an address, such as address(payload(4, 2))", given)
+    return given
 
 
 def _payload(given: object) -> Operand:
@@ -236,17 +224,6 @@ def _number(given: object, what: str) -> Operand:
 # Control
 
 
-def _branch_sources(operation: Operation, given: tuple[object, ...]) -> tuple[Operand, ...]:
-    opcode = operation.opcode
-    if opcode is CALL or opcode is CALLA:
-        return (_target(given[1]),)
-    in_register = opcode is BRC and len(given) > 0 and isinstance(given[0], (Register, Indirect))
-    _check_count(operation, given, 1 if in_register else operation.sources, operation.sources)
-    if opcode is RET:
-        return (_slot(given[0]),)
-    return tuple([_target(each) for each in given])
-
-
 def _target(given: object) -> Operand:
     if isinstance(given, str):
         check_label(given)
@@ -263,7 +240,8 @@ def _slot(given: object) -> Operand:
         return given
     if not isinstance(given, Register) or given.modifier or given.length != OMITTED:
         raise _expected("a register that holds an address", given)
-    if given.sub == OMITTED:  # without a subregister, `acc0` would be read as a label
+    if given.sub == OMITTED and given.file is not File.NULL:
+        # Without a subregister, `acc0` would look like a label.
         return Register(given.bank, given.number, 0, given.type, given.region)
     return given
 

@@ -27,14 +27,14 @@ _PRECEDENCE: Final = {
     for level, operators in enumerate(["|", "^", "&", "<< >>", "+ -", "* / %"])
     for operator in operators.split()
 }
-_FLOATS: Final[dict[str, int | float]] = {
+FLOAT_NAMES: Final[dict[str, int | float]] = {
     name: float("inf" if name == "inf" else "nan") for name in ("inf", "nan", "qnan", "snan")
 }
 
 
 @final
 class Evaluator:
-    def __init__(self, scanner: Scanner, names: dict[str, int | float] = _FLOATS) -> None:
+    def __init__(self, scanner: Scanner, names: dict[str, int | float] = FLOAT_NAMES) -> None:
         self.scanner: Final = scanner
         self.names: Final = names
         self.depth: i64 = 0

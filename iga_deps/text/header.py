@@ -8,7 +8,7 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import builtin_platforms
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.hardware.target import Target, make_target
-from iga_deps.kernel.source import Source
+from iga_deps.kernel.source import Source, decode
 
 _COUNTS: Final = {"numGRF": "grf", "numSWSB": "tokens"}
 
@@ -27,13 +27,13 @@ class Header:
 
     def read(self, start: i64, end: i64) -> bool:
         """Take in one `//.` line. True if it may change the target."""
-        words = self.source.data[start:end].decode("latin-1").replace(",", " ").split()
+        words = [decode(word) for word in self.source.data[start:end].replace(b",", b" ").split()]
         if len(words) < 2:
             return False
         if words[0] == "//.kernel":
             self.name = words[1]
-        elif words[0] == "//.instCount" and words[1].isdigit():
-            self.count_at = self.source.data.index(words[1].encode("latin-1"), start)
+        elif words[0] == "//.instCount" and words[1].isascii() and words[1].isdigit():
+            self.count_at = self.source.data.index(words[1].encode(), start)
         elif words[0] == "//.platform":
             self._state("//.platform", "platform", words[1], start)
             return True

@@ -8,7 +8,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
-from iga_deps.isa.syncs import is_dummy_read
+from iga_deps.isa.syncs import is_dummy
 from iga_deps.kernel.kernel import Anchor, Kernel
 from iga_deps.kernel.source import Source
 from iga_deps.text.scanner import is_blank
@@ -79,7 +79,7 @@ def _apply(kernel: Kernel, source: Source, instruction: Instruction, text: str, 
     while match is not None:
         word, rules, direction, registers = match.groups()
         notes.keep = notes.keep or word == "keep"
-        notes.dummy = notes.dummy or (word == "dummy" and is_dummy_read(instruction))
+        notes.dummy = notes.dummy or (word == "dummy" and is_dummy(instruction))
         if rules is not None:
             notes.ignore += rules.replace(",", " ").split()
         if direction == "reads":

@@ -24,8 +24,9 @@ from iga_deps.isa.operands import (
     ternary,
 )
 from iga_deps.isa.swsb import MAX_TOKENS
-from iga_deps.isa.types import FLOATING, TYPES, UNTYPED, Type
-from iga_deps.text.expressions import Evaluator
+from iga_deps.isa.types import FLOATING, TYPES, UD, UNTYPED, Type
+from iga_deps.text.expressions import FLOAT_NAMES, Evaluator
+from iga_deps.text.grammar import bank_named
 from iga_deps.text.scanner import (
     CLOSE,
     CLOSE_SQUARE,
@@ -55,13 +56,18 @@ _SPACES: Final = ("flat", "bti", "ss", "bss")
 _MME_NAMES: Final = [f"mme{number}" for number in range(8)]
 
 
-def parse_operand(scanner: Scanner) -> Operand:
+def parse_operand(scanner: Scanner, may_be_label: bool) -> Operand:
     """An operand of arithmetic: a register, or a constant expression with its type."""
     scanner.peek()
     start = scanner.position
     known = _OPERANDS.take(scanner)
     if known is not None:
         return cast(Operand, known)
+    if may_be_label and is_letter(scanner.current()):
+        name = scanner.name()
+        if bank_named(name) is None and name not in FLOAT_NAMES and scanner.at_operands_end():
+            return Label(name, UD)
+        scanner.position = start
     operand = _parse_register_operand(scanner)
     if operand is None:
         operand = _parse_immediate(scanner)
@@ -90,28 +96,47 @@ def parse_bare_operand(scanner: Scanner) -> Operand:
     return operand
 
 
-def parse_target(scanner: Scanner, may_be_register: bool) -> Operand:
-    if not is_letter(scanner.peek()):
-        if scanner.at_statement_end():
-            raise scanner.unexpected("a branch target")
-        return parse_bare_operand(scanner)
+def parse_target(scanner: Scanner, may_be_register: bool, may_be_last: bool) -> Operand:
+    if scanner.at_statement_end():
+        raise scanner.unexpected("a branch target")
     start = scanner.position
+    if not is_letter(scanner.current()):
+        return _parse_register_operand(scanner) or _parse_integer(scanner, may_be_last)
     name = scanner.name()
-    is_grf = name[0] == "r" and (name[1:].isdigit() or scanner.current() == OPEN_SQUARE)
-    if may_be_register and (is_grf or scanner.current() == DOT):
+    bank = bank_named(name)
+    is_plain = bank is not None and (bank.file is File.GRF or bank.file is File.NULL)
+    if may_be_register and (is_plain or scanner.current() in (DOT, OPEN_SQUARE)):
         scanner.position = start
         return parse_bare_operand(scanner)
+    # Most platforms have neither `s0` nor `sp`, so these names are free for labels.
+    if name in FLOAT_NAMES or (bank is not None and bank.name not in ("s", "sp")):
+        raise scanner.error(f"the assembler does not read `{name}` as a label; rename it", start)
+    if scanner.accept(COLON):
+        parse_type(scanner)
     return Label(name)
 
 
+def _parse_integer(scanner: Scanner, may_be_last: bool) -> Immediate:
+    """An offset or a mask. A type may follow it, and has no effect."""
+    start = scanner.position
+    value = Evaluator(scanner).integer()
+    if not may_be_last and scanner.at_operands_end():
+        # The disassembler prints two targets as `16 -32`, which is no subtraction.
+        scanner.position = start
+        value = Evaluator(scanner).integer(False)
+    if scanner.accept(COLON):
+        parse_type(scanner)
+    return Immediate(value, UNTYPED, scanner.text(start))
+
+
 def parse_sync_operand(scanner: Scanner) -> Operand:
-    if scanner.peek() != OPEN:
+    if is_letter(scanner.peek()):
         return parse_bare_operand(scanner)
     start = scanner.position
-    scanner.position += 1
-    if scanner.peek() != DOLLAR and scanner.peek() != CLOSE:
+    if not scanner.accept(OPEN) or (scanner.peek() != DOLLAR and scanner.peek() != CLOSE):
         scanner.position = start
-        return parse_bare_operand(scanner)
+        mask = _parse_integer(scanner, True)
+        return Immediate(int(mask.value) & (1 << MAX_TOKENS) - 1, UNTYPED, mask.text)
     tokens: i64 = 0
     while not scanner.accept(CLOSE):
         if tokens:

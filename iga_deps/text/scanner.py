@@ -91,6 +91,13 @@ class Scanner:
         byte = self.peek()
         return byte == NEWLINE or byte == SEMICOLON or self.at_comment()
 
+    def at_operands_end(self) -> bool:
+        """Whether only options can follow. The cursor stays."""
+        start = self.position
+        ends = self.at_statement_end() or self.current() == OPEN_BRACE
+        self.position = start
+        return ends
+
     def accept(self, byte: i64) -> bool:
         """Take `byte` if it comes next. Otherwise stay, so that a statement ends where it does."""
         start = self.position

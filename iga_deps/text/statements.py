@@ -5,26 +5,29 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.errors import OperandError
+from iga_deps.errors import IgaDepsError, OperandError
 from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.target import Target
-from iga_deps.isa.instruction import NO_OPTIONS, UNGUARDED, Condition, Instruction
-from iga_deps.isa.opcodes import (
-    BRC,
-    BRD,
-    CALL,
-    CALLA,
-    INLINE,
-    JMPI,
-    MOVI,
-    RET,
-    Form,
-    Operation,
-    Spelling,
-)
-from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Label, Operand, Register
+from iga_deps.isa.instruction import NO_OPTIONS, UNGUARDED, Instruction
+from iga_deps.isa.opcodes import JMPI, Operation
+from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Operand, Register
 from iga_deps.isa.types import UNTYPED
 from iga_deps.text.expressions import Evaluator
+from iga_deps.text.grammar import (
+    ADDRESS,
+    INLINE_OPERATION,
+    MOST_SOURCES,
+    NONE,
+    TARGET,
+    TARGET_OR_REGISTER,
+    TOKENS,
+    TYPED,
+    TYPED_OR_LABEL,
+    WORD,
+    Signature,
+    finished_sources,
+    signature_of,
+)
 from iga_deps.text.mnemonics import parse_operation
 from iga_deps.text.modifiers import parse_channels, parse_condition, parse_guard, parse_options
 from iga_deps.text.operands import (
@@ -38,8 +41,6 @@ from iga_deps.text.scanner import OPEN, OPEN_BRACE, Scanner
 from iga_deps.text.words import WordCache
 
 _OPERATIONS: Final = WordCache(11)
-_INLINE: Final = Operation(INLINE, INLINE.name)
-_MOST_OPERANDS: Final = 8
 
 
 def known_operation(scanner: Scanner) -> Operation | None:
@@ -55,7 +56,7 @@ class StatementParser:
         self.default_size: i64 = 0  # the legacy `.default_*` directives
         self.default_type = UNTYPED
         # Where each operand of the last statement starts, in the order of the text.
-        self.starts = vec[i64]([0] * _MOST_OPERANDS)
+        self.starts = vec[i64]([0] * (1 + MOST_SOURCES))
         self.count: i64 = 0
 
     def parse(self, start: i64, operation: Operation | None) -> Instruction:
@@ -67,24 +68,16 @@ class StatementParser:
                 guard = parse_guard(scanner)
             operation = self._operation()
         size, offset = self._channels(operation)
-        form = operation.form
+        signature = signature_of(operation)
         self.count = 0
-        condition: Condition | None = None
-        dst: Operand | None = None
-        sources: tuple[Operand, ...] = ()
-        if form is Form.ALU or form is Form.MATH or form is Form.DPAS:
-            condition = parse_condition(scanner)
-            dst = self._typed()
-            sources = self._typed_sources(operation)
-        elif form is Form.SEND:
-            dst = None if operation.spelling is Spelling.STORE else self._bare()
-            sources = self._send_sources(operation)
-        elif form is Form.BRANCH:
-            dst = self._bare() if operation.opcode is CALL or operation.opcode is CALLA else None
-            sources = self._branch_sources(operation)
-        elif form is Form.SYNC:
-            self._mark()
-            sources = (parse_sync_operand(scanner),)
+        condition = parse_condition(scanner) if signature.destination == TYPED else None
+        dst = None if signature.destination == NONE else self._operand(signature.destination, True)
+        sources = self._sources(operation, signature)
+        if signature.destination != TYPED:
+            try:
+                sources = finished_sources(operation, sources)
+            except OperandError as error:
+                raise self._blame(error, dst, sources, start) from None
         body_end = end = scanner.position
         options = NO_OPTIONS
         if scanner.peek() == OPEN_BRACE:
@@ -96,8 +89,9 @@ class StatementParser:
     def parse_inline(self, start: i64) -> Instruction:
         """The four words of an `.inline_inst`."""
         scanner = self.scanner
-        words = tuple([Immediate(Evaluator(scanner).integer(False)) for _ in range(4)])
-        instruction = Instruction(_INLINE, UNGUARDED, 1, 0, None, None, words, NO_OPTIONS)
+        self.count = 0
+        words = self._sources(INLINE_OPERATION, signature_of(INLINE_OPERATION))
+        instruction = Instruction(INLINE_OPERATION, UNGUARDED, 1, 0, None, None, words, NO_OPTIONS)
         return self._finished(instruction, start, scanner.position, scanner.position)
 
     def check(self, instruction: Instruction, target: Target) -> None:
@@ -106,12 +100,17 @@ class StatementParser:
             check_instruction(instruction, target)
         except OperandError as error:
             position = instruction.start
-            written = [each for each in (instruction.dst, *instruction.sources) if each is not None]
             if error.operand is instruction.options:
                 position = self.scanner.data.find(b"{", instruction.body_end)
-            elif error.operand in written:
-                position = self.starts[written.index(error.operand)]
-            raise self.scanner.error(error.message, position) from None
+            raise self._blame(error, instruction.dst, instruction.sources, position) from None
+
+    def _blame(
+        self, error: OperandError, dst: Operand | None, sources: tuple[Operand, ...], otherwise: i64
+    ) -> IgaDepsError:
+        written = [each for each in (dst, *sources) if each is not None]
+        if error.operand in written:
+            return self.scanner.error(error.message, self.starts[written.index(error.operand)])
+        return self.scanner.error(error.message, otherwise)
 
     def _finished(
         self, instruction: Instruction, start: i64, body_end: i64, end: i64
@@ -135,34 +134,62 @@ class StatementParser:
 
     def _channels(self, operation: Operation) -> tuple[i64, i64]:
         scanner = self.scanner
-        if not operation.has_size and operation.opcode is not JMPI:
-            return 1, 0
         size, offset = parse_channels(scanner)
-        if size != OMITTED:
-            return size, offset
-        if operation.opcode is JMPI:
+        if operation.has_size or operation.opcode is JMPI:
+            if size != OMITTED:
+                return size, offset
+        if not operation.has_size:  # on `sync` and `nop` a size has no effect
             return 1, 0
         if not self.default_size:
             raise scanner.unexpected("an execution size, such as (16|M0)")
         return self.default_size, 0
 
-    def _mark(self) -> None:
-        self.scanner.peek()
-        self.starts[self.count] = self.scanner.position
-        self.count += 1
+    def _sources(self, operation: Operation, signature: Signature) -> tuple[Operand, ...]:
+        """The usual counts are spelled out, so that they need no list."""
+        if signature.most == 0:
+            return ()
+        first = self._operand(signature.sources[0], signature.least == 1)
+        if signature.destination != TYPED:
+            signature = signature_of(operation, first)
+        if self._ends(signature, 1):
+            return (first,)
+        second = self._operand(signature.sources[1], True)
+        if self._ends(signature, 2):
+            return first, second
+        third = self._operand(signature.sources[2], True)
+        if self._ends(signature, 3):
+            return first, second, third
+        sources = [first, second, third]
+        while not self._ends(signature, len(sources)):
+            sources.append(self._operand(signature.sources[len(sources)], True))
+        return tuple(sources)
 
-    def _has_more(self) -> bool:
+    def _ends(self, signature: Signature, count: i64) -> bool:
+        if count == signature.most or count < signature.least:
+            return count == signature.most
+        return self.scanner.at_operands_end()
+
+    def _operand(self, kind: i64, may_be_last: bool) -> Operand:
         scanner = self.scanner
-        start = scanner.position
-        more = not scanner.at_statement_end() and scanner.current() != OPEN_BRACE
-        scanner.position = start
-        return more
+        scanner.peek()
+        self.starts[self.count] = scanner.position
+        self.count += 1
+        if kind == TYPED or kind == TYPED_OR_LABEL:
+            operand = parse_operand(scanner, kind == TYPED_OR_LABEL)
+            return operand if self.default_type is UNTYPED else self._with_default_type(operand)
+        if kind == ADDRESS:
+            return parse_address(scanner)
+        if kind == TARGET or kind == TARGET_OR_REGISTER:
+            return parse_target(scanner, kind == TARGET_OR_REGISTER, may_be_last)
+        if kind == TOKENS:
+            return parse_sync_operand(scanner)
+        if kind == WORD:
+            return Immediate(Evaluator(scanner).integer(False))
+        return parse_bare_operand(scanner)
 
-    def _typed(self) -> Operand:
-        self._mark()
-        operand = parse_operand(self.scanner)
+    def _with_default_type(self, operand: Operand) -> Operand:
         type = self.default_type
-        if operand.type is not UNTYPED or type is UNTYPED:
+        if operand.type is not UNTYPED:
             return operand
         if isinstance(operand, Register):
             return operand.replace(type, operand.region, operand.modifier)
@@ -170,55 +197,3 @@ class StatementParser:
             return Indirect(operand.pointer, operand.offset, type, operand.region, operand.modifier)
         assert isinstance(operand, Immediate)
         return Immediate(operand.value, type, operand.text)
-
-    def _typed_sources(self, operation: Operation) -> tuple[Operand, ...]:
-        count = operation.sources
-        first = self._typed()
-        if count == 1 or (operation.opcode is MOVI and not self._has_more()):
-            return (first,)
-        second = self._typed()
-        if count == 2:
-            return first, second
-        third = self._typed()
-        if count == 3:
-            return first, second, third
-        return first, second, third, self._typed(), self._typed()
-
-    def _bare(self) -> Operand:
-        self._mark()
-        return parse_bare_operand(self.scanner)
-
-    def _send_sources(self, operation: Operation) -> tuple[Operand, ...]:
-        if operation.transfer is not None:
-            self._mark()
-            address = parse_address(self.scanner)
-            if operation.spelling is Spelling.LOAD:
-                return (address,)
-            return (
-                (address, self._bare())
-                if operation.transfer.operands or self._has_more()
-                else (address,)
-            )
-        sources = [self._bare()]
-        if not isinstance(sources[0], Indirect):  # a gather has no src1
-            sources.append(self._bare())
-        sources.append(self._bare())
-        if operation.spelling is Spelling.DESCRIPTORS:
-            sources.append(self._bare())
-        else:
-            while isinstance(sources[-1], Register) and len(sources) < 5:
-                sources.append(self._bare())
-        return tuple(sources)
-
-    def _branch_sources(self, operation: Operation) -> tuple[Operand, ...]:
-        opcode = operation.opcode
-        if opcode is RET:
-            return (self._bare(),)
-        self._mark()
-        may_be_register = opcode in (JMPI, BRD, BRC, CALL, CALLA)
-        first = parse_target(self.scanner, may_be_register)
-        named = isinstance(first, (Label, Immediate))
-        if operation.sources == 1 or not (named or self._has_more()):
-            return (first,)
-        self._mark()
-        return first, parse_target(self.scanner, may_be_register)
