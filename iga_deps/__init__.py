@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from iga_deps.api.loading import load as load
     from iga_deps.api.loading import parse as parse
     from iga_deps.api.reporting import cost as cost
+    from iga_deps.api.reporting import dependencies as dependencies
     from iga_deps.api.reporting import explain as explain
     from iga_deps.api.usage import usage as usage
     from iga_deps.binary.fields import FieldArrays as FieldArrays
@@ -40,6 +41,7 @@ _MODULES = {
     "load": "api.loading",
     "parse": "api.loading",
     "cost": "api.reporting",
+    "dependencies": "api.reporting",
     "explain": "api.reporting",
     "usage": "api.usage",
     "FieldArrays": "binary.fields",

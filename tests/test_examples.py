@@ -11,6 +11,7 @@ import pytest
 import gemm
 import iga_deps
 import reorder
+import schedule
 from iga_deps import IgaDepsError
 from iga_deps.isa.operands import Immediate
 
@@ -72,6 +73,8 @@ class Thread:
         return decoded(self.file[self.addresses(operand, channels)], operand.type.name)
 
     def write(self, operand, values):
+        if operand.bank.name == "acc":
+            return
         if operand.modifier == "(sat)":
             limits = np.iinfo(NUMPY[operand.type.name])
             values = values.clip(limits.min, limits.max)
@@ -165,6 +168,16 @@ def test_gemm_multiplies(platform, dtype, depth, steps):
     result = np.zeros(2 * expected.size, "u1")
     Thread(kernel, [*surfaces, result]).run()
     assert result[expected.size :].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("platform", ["xehpg", "xehpc", "xe2"])
+def test_a_scheduled_reorder_gives_the_same_result_sooner(platform):
+    original = reorder.build(platform, "f16", "s8", "ab", "ba", 16, 16, True, True)
+    scheduled = schedule.schedule(original)
+    source = encoded(np.arange(256) % 60, "f16")
+    assert run_reorder(scheduled, source, 256) == run_reorder(original, source, 256)
+    before, after = (iga_deps.cost(iga_deps.assign(k).kernel).cycles for k in (original, scheduled))
+    assert after < 0.85 * before
 
 
 def kernels(platform):

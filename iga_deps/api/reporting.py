@@ -1,10 +1,11 @@
-"""`cost` and `explain`."""
+"""`cost`, `explain` and `dependencies`."""
 
 from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.subject import Subject
+from iga_deps.reports.dependencies import Dependencies
 from iga_deps.reports.explanation import Explanation
 from iga_deps.reports.timing import Cost, measure
 
@@ -17,3 +18,8 @@ def cost(kernel: Kernel, *, memory_factor: int = 1, **options: Unpack[TargetOpti
 def explain(kernel: Kernel, **options: Unpack[TargetOptions]) -> Explanation:
     """What each wait is for and what it costs, instruction by instruction."""
     return Explanation(Subject(retargeted(kernel, options)))
+
+
+def dependencies(kernel: Kernel, **options: Unpack[TargetOptions]) -> Dependencies:
+    """Which instructions have to follow which, on any path. Annotations play no part."""
+    return Dependencies(retargeted(kernel, options))

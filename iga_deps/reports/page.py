@@ -6,12 +6,11 @@ from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation, Row, Wait
 from iga_deps.reports.listing import (
     footprint_text,
-    labels_by_place,
     stall_text,
-    statement_text,
     verdict,
     wait_text,
 )
+from iga_deps.reports.statements import labels_by_place, statement_text
 
 
 def html_page(

@@ -1,0 +1,156 @@
+"""The dependencies of a kernel, as a scheduler wants them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64, mypyc_attr
+
+from iga_deps.deps.depset import ACCUMULATORS, EMPTY, DepSet
+from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, find_edges
+from iga_deps.deps.effects import find_effects
+from iga_deps.deps.flow import FlowGraph
+from iga_deps.deps.latency import FLAG_CYCLES, Latencies
+from iga_deps.deps.names import describe
+from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
+from iga_deps.deps.paths import Paths
+from iga_deps.hardware.messages import NO_QUEUE
+from iga_deps.hardware.pipes import TOKEN
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.linter.hazards import INTERLOCKED
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+KINDS: Final = ["read-after-write", "write-after-write", "write-after-read", "order"]
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Edge:
+    """`consumer` may issue `latency` modelled cycles after `producer`. Both are instructions.
+
+    `bytes` names the positions in `shared`. An edge is `carried` if it needs a backward branch.
+    """
+
+    def __init__(
+        self,
+        producer: int,
+        consumer: int,
+        kind: str,
+        bytes: str,
+        shared: DepSet,
+        carried: bool,
+        latency: int,
+    ) -> None:
+        self.producer: Final = producer
+        self.consumer: Final = consumer
+        self.kind: Final = kind
+        self.bytes: Final = bytes
+        self.shared: Final = shared
+        self.carried: Final = carried
+        self.latency: Final = latency
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        what = self.kind, self.bytes, self.shared
+        return Edge, (self.producer, self.consumer, *what, self.carried, self.latency)
+
+    def __repr__(self) -> str:
+        what = f"{self.kind} on {self.bytes}" if self.bytes else self.kind
+        return f"<Edge {self.producer} -> {self.consumer}: {what}{', carried' * self.carried}>"
+
+
+@final
+class Dependencies:
+    """The edges, sorted by consumer and then by producer."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        graph = FlowGraph(kernel.instructions, kernel.jumps)
+        ops = build_ops(graph, kernel.target, False)
+        columns = find_edges(Paths(graph), find_effects(graph, kernel.target, ops))
+        table = Latencies(kernel.platform.latency)
+        latencies = columns.kinds[:]
+        for edge in range(len(latencies)):
+            producer, consumer = ops[columns.producers[edge]], ops[columns.consumers[edge]]
+            kind, shared = columns.kinds[edge], columns.shared[edge]
+            latencies[edge] = latency_of(table, producer, consumer, kind, shared)
+        self.kernel: Final = kernel
+        self.graph: Final = graph
+        self.columns: Final = columns
+        self.latencies: Final[vec[i64]] = latencies
+        self._names: Final[dict[DepSet, str]] = {EMPTY: ""}
+        self._edges: Final[list[Edge]] = []
+
+    @property
+    def edges(self) -> list[Edge]:
+        columns = self.columns
+        for edge in range(len(self._edges), len(columns.kinds)):
+            self._edges.append(
+                Edge(
+                    columns.producers[edge],
+                    columns.consumers[edge],
+                    KINDS[columns.kinds[edge]],
+                    self.bytes_of(edge),
+                    columns.shared[edge],
+                    columns.carried[edge] != 0,
+                    self.latencies[edge],
+                )
+            )
+        return self._edges
+
+    @property
+    def array(self) -> "NDArray[Any]":
+        """The edges as a numpy structured array, without their bytes."""
+        import numpy as np
+
+        columns = self.columns
+        fields = [("producer", "i4"), ("consumer", "i4"), ("kind", "U17")]
+        array = np.empty(len(self), [*fields, ("carried", "?"), ("latency", "i4")])
+        array["producer"], array["consumer"] = list(columns.producers), list(columns.consumers)
+        array["kind"] = np.array(KINDS)[list(columns.kinds)]
+        array["carried"], array["latency"] = list(columns.carried), list(self.latencies)
+        return array
+
+    @property
+    def blocks(self) -> list[range]:
+        """The instructions of each basic block."""
+        return [range(block.start, block.end) for block in self.graph.blocks[:-1]]
+
+    def bytes_of(self, edge: i64) -> str:
+        shared = self.columns.shared[edge]
+        name = self._names.get(shared)
+        if name is None:
+            name = self._names[shared] = describe(shared, self.kernel.target.grf_bytes)
+        return name
+
+    def __iter__(self) -> Iterator[Edge]:
+        return iter(self.edges)
+
+    def __len__(self) -> int:
+        return len(self.latencies)
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Dependencies, (self.kernel,)
+
+    def __repr__(self) -> str:
+        return f"<Dependencies of {self.kernel.name}: {len(self)} edges>"
+
+
+def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64, shared: DepSet) -> i64:
+    """The cycles from the issue of the one until the other may issue."""
+    if kind == ORDER:
+        return table.until_dst(producer) if producer.kind & (FENCE | SPECIAL) else 1
+    if producer.pipe == TOKEN:
+        if kind != WRITE_AFTER_READ:
+            return table.until_dst(producer)
+        is_queued = producer.queue() != NO_QUEUE and producer.queue() == consumer.queue()
+        return 1 if is_queued else table.until_src(producer)
+    if kind != READ_AFTER_WRITE:
+        return 1 if producer.pipe == consumer.pipe else table.until_dst(producer)
+    if not INTERLOCKED.covers(shared):
+        return max(
+            table.until_dst(producer),
+            FLAG_CYCLES * i64(shared.overlaps(INTERLOCKED, 0, ACCUMULATORS)),
+        )
+    is_accumulator = not shared.overlaps(INTERLOCKED, 0, ACCUMULATORS)
+    return table.until_accumulator(producer) if is_accumulator else FLAG_CYCLES

@@ -1,0 +1,105 @@
+"""Dependencies as text, as JSON and for Graphviz. There are several edges to an instruction, so
+each format writes them straight from the columns.
+"""
+
+import json
+from typing import Final
+
+from librt.strings import StringWriter
+
+from iga_deps.deps.edges import ORDER
+from iga_deps.errors import counted, printable
+from iga_deps.reports.dependencies import KINDS, Dependencies
+from iga_deps.reports.statements import statement_text
+
+_DOT_STYLES: Final = ["", ', color="#c0392b"', ', color="#2471a3"', ', color="#808080"']
+_NUMBERS: Final = [str(number) for number in range(256)]
+
+
+def _number(value: int) -> str:
+    return _NUMBERS[value] if value < len(_NUMBERS) else str(value)
+
+
+def as_text(found: Dependencies) -> str:
+    """Each instruction, and below it what it depends on."""
+    kernel, columns = found.kernel, found.columns
+    places = [kernel.place(index) for index in range(len(kernel))]
+    out = StringWriter()
+    out.write(f"{printable(kernel.name)} ({kernel.target.name}): {counted(len(found), 'edge')}")
+    edge = 0
+    for index, instruction in enumerate(kernel.instructions):
+        if not instruction.only_waits():
+            out.write(f"\n{places[index]}: {statement_text(kernel, index).lstrip()}")
+        while edge < len(columns.kinds) and columns.consumers[edge] == index:
+            out.write("\n    after ")
+            out.write(places[columns.producers[edge]])
+            out.write(": ")
+            out.write(KINDS[columns.kinds[edge]])
+            if columns.kinds[edge] != ORDER:
+                out.write(" on ")
+                out.write(found.bytes_of(edge))
+            out.write(", carried, latency " if columns.carried[edge] else ", latency ")
+            out.write(_number(found.latencies[edge]))
+            edge += 1
+    return out.getvalue()
+
+
+def as_json_text(found: Dependencies) -> str:
+    """The kernel's entry of the document. No name of registers needs escaping."""
+    kernel, columns = found.kernel, found.columns
+    offsets = kernel.offsets()
+    places = [
+        f'{{"line": {kernel.line(index) or "null"}, "pc": {offsets[index]}}}'
+        for index in range(len(kernel))
+    ]
+    heading = {"path": kernel.path, "name": kernel.name, "platform": kernel.target.name}
+    out = StringWriter()
+    out.write(json.dumps(heading).removesuffix("}") + ', "edges": [')
+    for edge in range(len(columns.kinds)):
+        out.write(', {"producer": ' if edge else '{"producer": ')
+        out.write(places[columns.producers[edge]])
+        out.write(', "consumer": ')
+        out.write(places[columns.consumers[edge]])
+        out.write(', "kind": "')
+        out.write(KINDS[columns.kinds[edge]])
+        if columns.kinds[edge] == ORDER:
+            out.write('", "bytes": null')
+        else:
+            out.write('", "bytes": "')
+            out.write(found.bytes_of(edge))
+            out.write('"')
+        out.write(', "carried": true' if columns.carried[edge] else ', "carried": false')
+        out.write(', "latency": ')
+        out.write(_number(found.latencies[edge]))
+        out.write("}")
+    out.write("]}")
+    return out.getvalue()
+
+
+def as_dot(found: Dependencies) -> str:
+    """A cluster for each block. Carried edges are dashed, and do not rank their nodes."""
+    kernel, columns = found.kernel, found.columns
+    nodes = [f"n{index}" for index in range(len(kernel))]
+    out = StringWriter()
+    out.write(f"digraph {_quoted(kernel.name)} {{\n  node [shape=box, fontname=monospace];\n")
+    for block in found.blocks:
+        out.write(f"  subgraph cluster_{block.start} {{\n")
+        for index in block:
+            if not kernel.instructions[index].only_waits():
+                words = statement_text(kernel, index).partition("//")[0].split()
+                label = _quoted(f"{kernel.place(index)}: {' '.join(words)}")
+                out.write(f"    {nodes[index]} [label={label}];\n")
+        out.write("  }\n")
+    for edge in range(len(columns.kinds)):
+        producer, consumer = nodes[columns.producers[edge]], nodes[columns.consumers[edge]]
+        out.write(f'  {producer} -> {consumer} [label="{found.bytes_of(edge) or "order"}"')
+        out.write(_DOT_STYLES[columns.kinds[edge]])
+        out.write(", style=dashed, constraint=false];\n" if columns.carried[edge] else "];\n")
+    out.write("}")
+    return out.getvalue()
+
+
+def _quoted(text: str) -> str:
+    """Graphviz reads HTML's entities in plain strings too."""
+    escaped = printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return f'"{escaped}"'

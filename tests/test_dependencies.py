@@ -1,0 +1,217 @@
+"""`dependencies` and `deps`: known edges, and agreement with an enumeration byte by byte."""
+
+import json
+from collections import defaultdict
+
+import pytest
+from hypothesis import given
+
+import iga_deps
+from iga_deps.deps.effects import find_effects
+from iga_deps.deps.ops import build_ops
+from naive.paths import Paths
+from strategies import kernels
+from support import END, load, parse, store, write
+
+SHORT = {"read-after-write": "raw", "write-after-write": "waw", "write-after-read": "war"}
+
+
+def edges(text, platform="xehpc"):
+    """Such as `0>2 raw r1`, with a `*` if it is carried."""
+    return [
+        f"{e.producer}>{e.consumer}{'*' * e.carried} {SHORT.get(e.kind, e.kind)} {e.bytes}".strip()
+        for e in iga_deps.dependencies(parse(text.replace("; ", "\n"), platform))
+    ]
+
+
+SET, USE = "mov (16) r1:d 0:w", "mov (16) null:d r1:d"
+CALL, RETURN = "(W) call (1) r9.0 f", "(W) ret (1) r9.0"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"{SET}; {USE}; {SET}", "0>1 raw r1|0>2 waw r1|1>2 war r1"),
+        (f"{SET}; {SET}; {USE}", "0>1 waw r1|1>2 raw r1"),
+        (f"{SET}; (f0.0) {SET}; {USE}", "0>1 waw r1|0>2 raw r1|1>2 raw r1"),
+        (f"{SET}; mov (8) r1:d 0:w; {USE}", "0>1 waw r1[0-31]|0>2 raw r1[32-63]|1>2 raw r1[0-31]"),
+        ("mov (8) r1.0<2>:d 0:w; mov (8) r2:d r1.1<2;1,0>:d", ""),
+        ("mov (1) r1.0:ub 0:w; mov (1) r1.1:ub 0:w", "0>1 waw r1[0]"),  # it rewrites the word
+        (f"{SET}; sync.nop null {{I@1}}; {USE} {{F@3}}", "0>2 raw r1"),
+        ("t:; add (16) r1:d r1:d 1:w; (f0.0) jmpi t", "0>0* raw r1|0>0* waw r1|0>0* war r1"),
+        (f"{SET}; (f0.0) if (16) e e; {SET}; e:; endif (16) z; z:; {USE}",
+         "0>2 waw r1|0>4 raw r1|2>4 raw r1"),
+        (f"cmp (16) (lt)f0.0 null:d r2:d 0:w; (f0.0) {store(5)[4:].replace('(1|', '(16|')}",
+         "0>1 raw f0[0-15]"),
+        (f"{load(20)}; {load(21)}; {store(5)}; {load(22)}", "0>2 order|1>2 order|2>3 order"),
+        (f"{load(20)}; {store(20)}", "0>1 raw r20"),
+        (f"{store(5)}; sync.bar 0x0; {SET}; {load(20)}", "0>1 order|1>3 order"),
+        (f"{SET}; (W) mov (1) r2.0:ud tm0.0:ud; mov (1) r3:d 0:w", "0>1 order|1>2 order"),
+        (f"{SET}; mov (8) r2:d r[a0.0]<1;1,0>:d", "0>1 raw r1"),
+    ],
+)  # fmt: skip
+def test_known_edges(text, expected):
+    assert "|".join(edges(text)) == expected
+
+
+def test_a_subroutine_returns_only_to_its_own_call():
+    found = edges(f"{USE}; {CALL}; {USE}; {SET}; {CALL}; {USE}; {END}f:; {RETURN}")
+    assert [each for each in found if each.endswith("raw r1")] == ["3>5 raw r1"]
+
+
+def test_a_subroutine_can_overwrite():
+    found = edges(f"{SET}; {CALL}; {USE}; {END}f:; (W) {SET}; {RETURN}")
+    assert [each for each in found if each.endswith("raw r1")] == ["5>2 raw r1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "latency"),
+    [
+        (f"{load(1)}\n{USE}", 200),
+        (f"{load(20, 1)}\n{SET}", 9),
+        (f"{SET}\n{USE}", 11),
+        (f"{USE}\n{SET}", 1),
+        (f"{USE}\nmov (16) r1:f 0.0:f", 11),
+        ("cmp (8) (lt)f0.0 null:f r1:f r2:f\n(f0.0) mov (8) r3:d 0:w", 16),
+    ],
+)
+def test_latencies(text, latency):
+    assert iga_deps.dependencies(parse(text)).array["latency"].tolist() == [latency]
+
+
+def positions(depset):
+    return frozenset(position for run in depset.ranges() for position in run)
+
+
+def enumerated(kernel, graph):
+    """Follows the bytes of each access along each path, with real call stacks."""
+    effects = find_effects(graph, kernel.target, build_ops(graph, kernel.target, False))
+    reads, writes, kills, words = (
+        [positions(getattr(each, name)) for each in effects] + [frozenset()]
+        for name in ("reads", "writes", "kills", "rewrites")
+    )
+    rewrites = [one | other for one, other in zip(writes, words, strict=True)]
+    paths, found, direct = Paths(kernel), defaultdict(set), set()
+
+    def after(place, carried):
+        is_call = paths.names[place.index : place.index + 1] in (["call"], ["calla"], ["ret"])
+        places = paths.after(place)
+        if paths.calls_unseen(place.index):
+            places.append(place._replace(index=place.index + 1, idle=False))
+        return [(to, carried or (to.index <= place.index and not is_call)) for to in places]
+
+    for index in range(len(kernel)):
+        for kind, mine, theirs in zip(
+            SHORT, (writes, writes, reads), (reads, rewrites, writes), strict=True
+        ):
+            work = [(to, mine[index]) for p in paths.places[index] for to in after(p, False)]
+            seen = defaultdict(frozenset)
+            while work:
+                state, alive = work.pop()
+                if alive := alive - seen[state]:
+                    seen[state] |= alive
+                    here = state[0].index
+                    if shared := alive & theirs[here]:
+                        found[index, here, kind] |= shared
+                        direct |= set() if state[1] else {(index, here, kind)}
+                    work += [(to, alive - kills[here]) for to in after(*state)]
+    return found, direct
+
+
+def followers(found, carried=True):
+    """For each instruction, all that a chain of edges leads to."""
+    after = defaultdict(set)
+    for edge in found:
+        if carried or not edge.carried:
+            after[edge.producer].add(edge.consumer)
+    for middle in list(after):
+        for reached in after.values():
+            if middle in reached:
+                reached |= after[middle]
+    return after
+
+
+@given(text=kernels())
+def test_edges_agree_with_an_enumeration(text):
+    kernel = iga_deps.parse(text)
+    found = iga_deps.dependencies(kernel)
+    expected, direct = enumerated(kernel, found.graph)
+    given = {(e.producer, e.consumer, e.kind): e for e in found if e.kind != "order"}
+    for key, edge in given.items():
+        assert positions(edge.shared) <= expected[key], edge
+        assert edge.carried or key in direct, edge
+    chains, plain_chains = followers(found), followers(found, False)
+    for key in expected:
+        assert key[1] in (plain_chains if key in direct else chains)[key[0]], key
+    if len(kernel) <= 8:
+        assert {key: positions(edge.shared) for key, edge in given.items()} == expected
+
+
+SKIPPED = "(f0.0) jmpi s{n}\n(f1.0) jmpi w{n}\nnop\nw{n}:\nmov (16) r1:d 0:w\ns{n}:\n"
+
+
+@pytest.mark.parametrize("step", [f"(f0.0) {SET}\n", SKIPPED, f"{store(1)}\n{load(1)}\n"])
+def test_implied_edges_are_left_out_where_the_graph_would_be_quadratic(step):
+    def count(steps):
+        text = "".join(f"{step.format(n=n)}{USE}\n" for n in range(steps))
+        return len(iga_deps.dependencies(parse(f"top:\n{text}(f0.0) jmpi top")))
+
+    assert count(160) < 2.3 * count(80)
+
+
+def test_what_is_left_out_follows_from_the_rest():
+    kernel = parse("".join(f"{SKIPPED.format(n=n)}{USE}\n" for n in range(40)))
+    found = iga_deps.dependencies(kernel)
+    expected, _ = enumerated(kernel, found.graph)
+    chains = followers(found)
+    assert len(found) < len(expected)
+    assert all(consumer in chains[producer] for producer, consumer, _ in expected)
+
+
+def reaches(after, start, goal):
+    seen, work = set(), [start]
+    while work and goal not in seen:
+        new = after[work.pop(0)] - seen
+        seen |= new
+        work += new
+    return goal in seen
+
+
+@pytest.mark.corpus
+def test_every_hazard_in_a_stripped_kernel_follows_from_the_edges(corpus):
+    hazards = 0
+    for path in corpus.glob("*/*.asm", ["current"])[::7]:
+        kernel = iga_deps.strip(iga_deps.load(path)[0]).kernel
+        after = defaultdict(set)
+        for edge in iga_deps.dependencies(kernel):
+            after[kernel.line(edge.producer)].add(kernel.line(edge.consumer))
+        for finding in iga_deps.lint(kernel):
+            if finding.rule in SHORT:
+                hazards += 1
+                assert reaches(after, finding.producer.line, finding.line), (path, finding)
+    assert hazards
+
+
+KERNEL = f'//.platform PVCXT\n{load(20)} // "a" \\ \x1b\nadd (16) r21:f r20:f 1.0:f\n{store(5)}\n'
+
+
+def test_json(cli):
+    document = json.loads(cli("deps", write("k.asm", KERNEL), "--format=json").out)
+    (kernel,) = document["kernels"]
+    assert (document["version"], kernel["path"], kernel["name"]) == (1, "k.asm", "k")
+    assert [edge["bytes"] for edge in kernel["edges"]] == ["r20", None]
+    assert kernel["edges"][0] == {
+        "producer": {"line": 2, "pc": 0},
+        "consumer": {"line": 3, "pc": 16},
+        "kind": "read-after-write",
+        "bytes": "r20",
+        "carried": False,
+        "latency": 200,
+    }
+
+
+def test_text_and_dot(cli):
+    text = cli("deps", write("k.asm", KERNEL)).out
+    assert "    after line 2: read-after-write on r20, latency 200\n" in text and "\x1b" not in text
+    dot = cli("deps", write('k".asm', KERNEL), "--format=dot").out
+    assert dot.startswith('digraph "k\\"" {') and '  n0 -> n1 [label="r20"];\n' in dot
