@@ -1,6 +1,8 @@
 """What the example generators share: a builder of the right size, block messages, and EOT."""
 
 from iga_deps import IgaDepsError, KernelBuilder, Platform, RegBuffer
+from iga_deps.frontend.lengths import has_lsc
+from iga_deps.frontend.messages import end_thread
 from iga_deps.frontend.operands import imm, null
 from iga_deps.isa.operands import Register
 
@@ -27,7 +29,7 @@ class BlockIo:
 
     def __init__(self, builder: KernelBuilder) -> None:
         self.builder = builder
-        self.has_cache = "load" in builder.target.opcodes  # otherwise the older data port
+        self.has_cache = has_lsc(builder.target)  # otherwise the older data port
         self.unit = 1 if self.has_cache else 16  # the bytes that an address counts in
         self.grf_bytes = builder.target.grf_bytes
         self.r0 = builder.claim("thread", 1, at=0)
@@ -55,10 +57,7 @@ class BlockIo:
         self._transfer(buffer, surface, cursor, True)
 
     def end_thread(self) -> None:
-        emit = self.builder.emit
-        emit("mov", 8, self.end.reg(), self.r0.reg(), no_mask=True)
-        send = "send.gtwy" if self.has_cache else "send.ts"
-        emit(send, 1, null(), self.end.payload(), null(), 0, 0x2000010, no_mask=True, options="EOT")
+        end_thread(self.builder, self.end.reg())
 
     def _transfer(self, buffer: RegBuffer, surface: int, cursor: Register, stores: bool) -> None:
         offset = 0

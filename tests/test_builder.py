@@ -92,6 +92,13 @@ FORMS = {
     "nop": call("nop"),
 }
 # No assembler here takes these.
+XE2_FORMS = {
+    "load.ugm.d32.a32 (16|M0) r10:1 [r4:1-0x40]": call(
+        LOAD, 16, payload(10, 1), address(payload(4, 1), offset=-64)),
+    "load_block2d.ugm.d16.a64 (1|M0) r10:8 flat[r2:1+(8,16)]": call(
+        "load_block2d.ugm.d16.a64", 1, payload(10, 8),
+        address(payload(2, 1), "flat", None, (8, 16))),
+}
 NEWEST_FORMS = {
     "send.ugm (16|M0) r2 r[s0.0] 0 0x4100580": call(
         "send.ugm", 16, grf(2), gather(0), 0, 0x4100580),
@@ -99,11 +106,6 @@ NEWEST_FORMS = {
         "send.ugm", 16, grf(2), grf(4), null(), a0(2, 0x100), 0x42100500),
     "sendg.ugm (16|M0) r2 r4:1 null:0 s0.8 0x1000": call(
         "sendg.ugm", 16, grf(2), payload(4, 1), payload(None, 0), s0(8), 0x1000),
-    "load.ugm.d32.a32 (16|M0) r10:1 [r4:1-0x40]": call(
-        LOAD, 16, payload(10, 1), address(payload(4, 1), offset=-64)),
-    "load_block2d.ugm.d16.a64 (1|M0) r10:8 flat[r2:1+(8,16)]": call(
-        "load_block2d.ugm.d16.a64", 1, payload(10, 8),
-        address(payload(2, 1), "flat", None, (8, 16))),
     "bdpas.8x8 (16|M0) r10:f r10:f r20:e2m1 r30:e2m1 r50:ub r52:ub": call(
         "bdpas.8x8", 16, X, X, grf(20, "e2m1"), grf(30, "e2m1"), grf(50, "ub"), grf(52, "ub")),
     ".inline_inst 0x10 0x20 0x30 0x40": call(".inline_inst", 1, 16, 32, 48, 64),
@@ -163,7 +165,9 @@ def built_from(forms, platform):
     return builder.build()
 
 
-@pytest.mark.parametrize(("forms", "platform"), [(FORMS, "xehpc"), (NEWEST_FORMS, "xe3p")])
+@pytest.mark.parametrize(
+    ("forms", "platform"), [(FORMS, "xehpc"), (XE2_FORMS, "xe2"), (NEWEST_FORMS, "xe3p")]
+)
 def test_every_form_prints_as_text_that_parses_back(forms, platform):
     assert [str(each) for each in built_from(forms, platform).instructions] == list(forms)
     parsed = iga_deps.parse("\n".join([*forms, "end:"]), platform)

@@ -16,6 +16,11 @@ from iga_deps.isa.operands import NULL, OMITTED, File, Indirect, Operand, Regist
 _NO_PAYLOAD: Final = Register(NULL.bank, 0, length=0)
 
 
+def has_lsc(target: Target) -> bool:
+    """Whether memory is reached through the load/store cache, and not the older data port."""
+    return target.platform.encoding not in ("12p1", "12p5")
+
+
 def with_legal_lengths(send: Instruction, target: Target) -> Instruction:
     dst, sources = send.dst, send.sources
     assert dst is not None
@@ -44,7 +49,7 @@ def with_legal_lengths(send: Instruction, target: Target) -> Instruction:
 def _spelled_src1(send: Instruction, target: Target) -> Operand:
     src1 = send.sources[1]
     # This length got a field of its own, and so a suffix, together with the load/store cache.
-    if "load" not in target.opcodes and not send.has(EX_BSO):
+    if not has_lsc(target) and not send.has(EX_BSO):
         return _plain(src1)
     if isinstance(src1, Register) and src1.file is File.NULL and src1.length == OMITTED:
         return _NO_PAYLOAD

@@ -1,0 +1,68 @@
+"""The named messages of the frontend: `iga64` has to read each as what it is called."""
+
+import re
+
+import pytest
+
+import iga_deps
+from iga_deps import IgaDepsError, KernelBuilder
+from iga_deps.frontend.messages import barrier, end_thread, fence
+from iga_deps.frontend.operands import flag, grf
+from strategies import PLATFORMS
+
+PORT = ["synchronized SLM fence", "global fence flushing", "global fence flushing L1"]
+CACHE = ["fence.slm.none.group", "fence.ugm.none.gpu", "fence.ugm.invalidate.tile"]
+# On DG2 the compiler writes a code for "no flush" that the disassembler has no name for.
+DG2 = [CACHE[0], "fence invalid flush type scoped to gpu", CACHE[2]]
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_iga64_reads_each_message_as_what_it_is(platform, iga64):
+    builder = KernelBuilder(platform)
+    fence(builder, grf(2), "slm")
+    fence(builder, grf(3))
+    fence(builder, grf(4), scope="tile", flush="invalidate")
+    barrier(builder, grf(5))
+    end_thread(builder)
+    result = iga_deps.assign(builder.build())
+    assert iga_deps.lint(result.kernel, strict=True) == []
+    code, warnings = iga64.run(platform, result.text, "-a", "-Wall")
+    text = iga64.disassemble(platform, code)
+    fences = {"xelp": PORT, "xehp": PORT, "xehpg": DG2}.get(platform, CACHE)
+    meanings = re.findall(r"send.*//.*; (.*)", text)
+    for meaning, name in zip(meanings, [*fences, "signal barrier", "end of thread"], strict=True):
+        assert meaning.strip().lower().endswith(name.lower())
+    assert "sync.bar" in text and warnings == ""
+
+
+@pytest.mark.parametrize(
+    ("platform", "header"),
+    [
+        ("xelp", ["(W) and (8|M0) r5:ud r9.2:ud 0x7f000000:ud"]),
+        ("mtl", ["(W) mov (1|M0) r5.2:ud 0:ud", "(W) mov (2|M0) r5.10<1>:ub r9.11:ub"]),
+        ("xe2", ["(W) mov (1|M0) r5.2:ud 0x100:ud", "(W) mov (2|M0) r5.10<1>:ub r9.11:ub"]),
+        ("xe3p", []),
+    ],
+)
+def test_the_header_of_a_barrier_is_the_compilers(platform, header):
+    builder = KernelBuilder(platform)
+    barrier(builder, grf(5), thread=grf(9))
+    assert [str(each) for each in builder.build().instructions[:-2]] == header
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("did you mean `gpu`", lambda b: fence(b, grf(2), scope="gpv")),
+        ("give no scope", lambda b: fence(b, grf(2), "slm", scope="gpu")),
+        ("cannot be its scratch", lambda b: barrier(b, grf(0))),
+        ("a whole register", lambda b: barrier(b, flag(0))),
+        ("a whole register", lambda b: barrier(b, grf(2), thread=grf(200))),
+        ("r112-r127", lambda b: end_thread(b, grf(111))),
+    ],
+)
+def test_a_refused_call_emits_nothing(message, call):
+    builder = KernelBuilder("xe2")
+    with pytest.raises(IgaDepsError, match=message):
+        call(builder)
+    assert len(builder) == 0
