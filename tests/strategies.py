@@ -6,6 +6,7 @@ from a small pool, which makes conflicts dense.
 """
 
 import re
+from itertools import count
 from random import Random
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ from hypothesis import strategies as st
 from iga_deps import Platform
 
 PLATFORMS = "xelp xehp xehpg mtl xehpc-early xehpc xe2 xe3 xe3p".split()
+_DEVICES = dict(zip(PLATFORMS, "TGLLP XeHP_SDV DG2 ARL PVC PVCXT XE2 XE3".split(), strict=False))
 MAX_SEEDS = 50
 _SEEDS = st.integers(0, 2**32 - 1)
 
 _BYTES = {"ub": 1, "b": 1, "uw": 2, "w": 2, "hf": 2, "ud": 4, "d": 4, "f": 4, "q": 8, "df": 8}
+# The GRFs of the result, the address and the data of a message.
+_LENGTHS = [(1, 1, 0), (1, 2, 0), (2, 2, 0), (0, 1, 1), (0, 2, 2), (1, 1, 1)]
 # The weight of each kind of statement. A style switches some of them off.
 _WEIGHTS = {
     "arithmetic": 16,
@@ -28,17 +32,25 @@ _WEIGHTS = {
     "flag": 4,
     "accumulator": 2,
     "address": 2,
+    "known_address": 2,
+    "descriptor": 1,
     "scalar": 2,
+    "block_message": 2,
+    "ray_query": 1,
+    "fused_sends": 1,
     "byte": 2,
     "block": 1,
     "special": 1,
+    "mode": 1,
     "filler": 1,
     "dummy": 1,
     "dpas": 3,
+    "accumulation": 1,
     "structure": 7,
     "jump": 3,
     "call": 3,
     "unseen": 0.5,
+    "computed_branch": 1,
 }
 
 
@@ -55,8 +67,8 @@ def annotated_kernels(platform=None):
 @st.composite
 def _texts(draw, platform, annotated):
     platform = platform or draw(st.sampled_from(PLATFORMS))
-    style, count = draw(_SEEDS), draw(st.integers(1, MAX_SEEDS))
-    seeds = draw(st.lists(_SEEDS, min_size=count, max_size=count))
+    style, size = draw(_SEEDS), draw(st.integers(1, MAX_SEEDS))
+    seeds = draw(st.lists(_SEEDS, min_size=size, max_size=size))
     return _Writer(platform, style, annotated).text(seeds)
 
 
@@ -66,6 +78,21 @@ def seeded_kernel(seed, platform=None, annotated=False):
     platform = platform or random.choice(PLATFORMS)
     seeds = [random.getrandbits(32) for _ in range(random.randint(1, MAX_SEEDS))]
     return _Writer(platform, random.getrandbits(32), annotated).text(seeds)
+
+
+def _with_distances(lines):
+    """Puts the distance in bytes for each `[A..B]`. A label that starts with `_` is only a mark."""
+    offsets, offset = {}, 0
+    for line in lines:
+        if line.endswith(":"):
+            offsets[line[:-1]] = offset
+        else:
+            offset += 16
+    return [
+        re.sub(r"\[(\w+)\.\.(\w+)\]", lambda m: str(offsets[m[2]] - offsets[m[1]]), line)
+        for line in lines
+        if not line.startswith("_")
+    ]
 
 
 class _Open(NamedTuple):
@@ -100,7 +127,10 @@ class _Writer:
         self.recursive, self.ends_thread = self.chance(0.1), self.chance(0.75)
         self.routines = [_Routine(n) for n in range(4 if "call" in self.weights else 1)]
         self.routine = self.routines[0]
-        self.structures = 0
+        self.names = count()
+        self.device = self.pick(
+            *(("XE3P_CRI", "NVL") if self.since("xe3p") else [_DEVICES[platform]])
+        )
 
     def since(self, platform):
         return self.age >= PLATFORMS.index(platform)
@@ -126,7 +156,7 @@ class _Writer:
             lines = ["(W) jmpi MAIN", *callees, "MAIN:", *main]
         else:
             lines = main + callees
-        return "\n".join([f"//.platform {self.platform.dump_names[0]}", *lines, ""])
+        return "\n".join([f"//.platform {self.device}", *_with_distances(lines), ""])
 
     def finish(self, routine):
         self.routine = routine
@@ -147,14 +177,20 @@ class _Writer:
     def label(self, name):
         self.routine.lines.append(f"{name}:")
 
-    def emit(self, text, kind="other", *options, bare=False):
-        """With `bare`, it continues an `{Atomic}` chain and seldom gets a wait."""
+    def emit(self, text, kind="other", *options, bare=False, mark=None, adjacent=False):
+        """With `bare`, it continues an `{Atomic}` chain and seldom gets a wait.
+
+        `mark` names its place for `_with_distances`. With `adjacent`, no sync comes before it.
+        """
         if self.annotated:
             rate = 0.05 if bare else self.wait_rate
-            if self.chance(rate / 3):
+            if self.chance(rate / 3) and not adjacent:
                 self.add_sync()
-            sets = "Atomic" not in options and self.chance(0.5 if "EOT" in options else 0.95)
-            options += self.annotation(kind, sets and self.is_token(kind), self.chance(rate))
+            sets = self.chance(0.5 if "EOT" in options else 0.85 if kind == "dpas" else 0.95)
+            sets = sets and self.is_token(kind) and ("Atomic" not in options or kind == "send")
+            options += self.annotation(kind, sets, self.chance(rate))
+        if mark:
+            self.label(mark)
         self.routine.lines.append(f"{text} {{{','.join(options)}}}" if options else text)
 
     def is_token(self, kind):
@@ -258,7 +294,9 @@ class _Writer:
             sources = [self.source(name, size) for name in types[:-1]]
             last = self.last_source if mnemonic[:4] != "math" else self.source
             sources.append(last(types[-1], size))
-        # The src1 of Xe3p has the destination's pitch.
+        if len(types) > 1 and self.since("xe3p") and types[1] != result:
+            # There, src1 is scalar or has the destination's pitch.
+            sources[1] = f"{self.element(types[1], 1)}<0;1,0>:{types[1]}"
         dst = self.dst(result, size, stride or (1 if len(types) > 1 else None))
         if len(types) == 3 and not self.since("xehp"):  # its subregister field is coarser there
             dst = re.sub(r"\.\d+", ".0", dst)
@@ -284,7 +322,8 @@ class _Writer:
             dst, *sources = (
                 f"{self.register()}.{self.pick('nomme', 'mme0', 'mme1')}:f" for _ in "abc"
             )
-            text = f"math.invm (8) (eo){self.flag()} {dst} {' '.join(sources)}"
+            flag = self.pick("", f"(eo){self.flag()} ")
+            text = f"math.invm (8) {flag}{dst} {' '.join(sources)}"
             self.emit(self.guard(0) + text, "math")
         else:
             self.compute(f"math.{self.pick('inv', 'exp', 'sqt')}", "f", "f", kind="math")
@@ -306,10 +345,13 @@ class _Writer:
         type, size = self.pick("f", "f", "d"), self.lanes
         acc = f"acc{self.pick(0, 0, 1, 2 * self.since('xehp'))}.0"
         dst, source = self.dst(type, size, 1), self.source(type, size, packed=True)
-        shape = self.pick("write", "read", "both", "mac", "mach", "addc", "option")
+        implicit = ["addc"] if self.since("xe3p") else ["mac", "mach", "addc", "option"]
+        shape = self.pick("write", "read", "both", "math", *implicit)
         if shape == "write":
             self.emit(f"{self.guard()}mov ({size}) {acc}<1>:{type} {source}")
-        elif shape in ("read", "both"):
+        elif shape == "math" and self.wide:
+            self.emit(f"{self.guard()}math.exp ({size}) {acc}<1>:f {acc}<1;1,0>:f", "math")
+        elif shape in ("read", "both", "math"):
             dst = dst if shape == "read" else f"{acc}<1>:{type}"
             self.emit(f"{self.guard()}add ({size}) {dst} {acc}<1;1,0>:{type} {source}")
         elif shape == "option" and not self.wide:
@@ -319,36 +361,104 @@ class _Writer:
                 *("mac f f f" if shape in ("mac", "option") else f"{shape} ud ud ud").split()
             )
 
+    def define(self, mnemonic, dst, *sources, size=1):
+        """Its result is known if its sources are, unless it happens to be masked."""
+        guard = self.guard(0.05, no_mask=self.chance(0.9))
+        self.emit(f"{guard}{mnemonic} ({size}) {dst} {' '.join(sources)}")
+
+    def maybe_other_work(self):
+        if self.chance(0.3):
+            self.pick(self.add_arithmetic, self.add_send)()
+
     def add_address(self):
-        type, size, word = self.pick("f", "d"), self.lanes, self.pick(0, 1, 4)
-        shape = self.pick("word", "descriptor", "read", "source", "rows", "dst")
-        dst, source = self.dst(type, size, 1), self.source(type, size)
+        word = self.pick(0, 1, 4)
+        shape = self.pick("word", "descriptor", "read", "use", "use", "use")
         if shape == "word":
-            self.emit(f"(W) mov (1) a0.{word}<1>:uw {self.last_source('uw', 1)}")
+            self.emit(f"(W) mov (1) a0.{word}<1>:uw {self.source('uw', 1)}")
         elif shape == "descriptor":
             self.emit(
                 f"(W) mov (1) a0.{self.pick(0, 2)}<1>:ud {self.source(self.pick('ud', 'f'), 1)}"
             )
         elif shape == "read":
             self.emit(f"(W) mov (1) {self.dst('uw', 1)} a0.{word}<0;1,0>:uw")
-        elif shape == "dst":
-            self.emit(f"{self.guard()}mov ({size}) r[a0.{word}]<1>:{type} {source}")
         else:
-            indirect = f"r[a0.{word},32]<1;1,0>" if shape == "source" else "r[a0.0]<1,0>"
-            self.emit(f"{self.guard()}mov ({size}) {dst} {indirect}:{type}")
+            self.use_address(word, self.pick("source", "rows", "dst"))
+
+    def use_address(self, word, shape):
+        type, size = self.pick("f", "d"), 8 if shape == "rows" else self.lanes
+        dst, source = self.dst(type, size, 1), self.source(type, size)
+        if shape == "dst":
+            dst = f"r[a0.{word}]<1>:{type}"
+        elif shape == "rows":
+            source = f"r[a0.0]{self.pick('<1,0>', '<4,1>')}:{type}"
+        else:
+            source = f"r[a0.{word},{self.pick(0, self.grf, -self.grf)}]<1;1,0>:{type}"
+        self.emit(f"{self.guard()}mov ({size}) {dst} {source}")
+
+    def add_known_address(self):
+        """An address that is constant or bounded, and most often a use of it."""
+        word, start = self.pick(0, 1, 4), self.pick(*self.pool) * self.grf
+        pointer, scratch = f"a0.{word}<1>:uw", f"r{self.pick(98, 98, *self.pool)}.0"
+        temporary, value = f"{scratch}<1>:uw", f"{scratch}<0;1,0>:uw"
+        shape = self.pick("constant", "sum", "step", "bounded", "rows", "bounded rows")
+        if shape == "constant":
+            self.define("mov", pointer, f"{start}:uw")
+        elif shape == "sum":
+            self.define("mov", temporary, f"{start - 64}:uw")
+            self.maybe_other_work()
+            self.define("add", pointer, value, "64:uw")
+        elif shape == "step":
+            self.define("add", pointer, f"a0.{word}<0;1,0>:uw", f"{self.grf}:uw")
+        else:
+            size = 8 if "rows" in shape else 1
+            value = value if size == 1 else f"{scratch}<1;1,0>:uw"
+            if shape == "rows":
+                self.define("mov", temporary, self.pick("0x11001100:uv", "0x21212121:v"), size=8)
+            else:
+                self.define(
+                    "and", temporary, self.source("uw", size), self.pick("1:uw", "3:uw"), size=size
+                )
+            scale = self.pick(("mul", f"{self.grf}:uw"), ("shl", f"{self.grf.bit_length() - 1}:uw"))
+            self.define(scale[0], temporary, value, scale[1], size=size)
+            self.define(
+                "add", pointer if size == 1 else "a0.0<1>:uw", value, f"{start}:uw", size=size
+            )
+        self.maybe_other_work()
+        if self.chance(0.8):
+            self.use_address(word, "rows" if "rows" in shape else self.pick("source", "dst"))
+
+    def add_descriptor(self):
+        """A message whose descriptor is a constant in a0."""
+        result, address, data = self.pick(*_LENGTHS)
+        unit, bits = self.message(result, data)
+        self.define("mov", "a0.0<1>:ud", f"{address << 25 | result << 20 | bits:#x}:ud")
+        self.maybe_other_work()
+        src1, extended = self.second_payload(data)
+        if data and not self.since("xehpg") and self.chance(0.5):
+            self.define("mov", "a0.2<1>:ud", f"{extended}:ud")
+            extended = "a0.2"
+        operands = f"{self.register() if result else 'null'} {self.register()} {src1} {extended}"
+        self.emit(f"{self.guard()}send.{unit} ({self.lanes}) {operands} a0.0", "send")
 
     def add_scalar(self):
         if not self.since("xe3"):
             return self.add_arithmetic()
-        scalar = f"s0.{self.pick(0, 0, 4)}"
-        if self.chance(0.25):
-            text = f"send.ugm (16) {self.register()} r[s0.{self.pick(0, 8)}] 0x0 0x04100580"
-            return self.emit(self.guard() + text, "send")
-        if self.chance(0.25):
+        scalar, start = f"s0.{self.pick(0, 0, 4)}", self.pick(0, 8)
+        shape = self.pick("list", "list", "gather", "read", "write", "write")
+        if shape == "read":
             return self.emit(f"(W) mov (1) {self.dst('uw', 1)} {scalar}<0;1,0>:uw")
-        return self.emit(
-            f"(W) mov (1) {scalar}<1>:uw {self.pick('0xD0C:uw', self.source('uw', 1))}"
-        )
+        if shape == "write":
+            source = self.pick("0xD0C:uw", self.source("uw", 1))
+            return self.emit(f"(W) mov (1) {scalar}<1>:uw {source}")
+        if shape == "list":
+            listed = bytes(self.pick(*self.pool) for _ in range(self.pick(2, 3))).hex()
+            self.emit(f"(W) mov (1) s0.{start // 8}<1>:uq 0x{listed}:uq")
+            self.maybe_other_work()
+        dst, gather = self.register(), f"r[s0.{start}]"
+        texts = [f"send.ugm (16) {dst} {gather} 0x0 0x04100580"]
+        texts += [f"send.ugm (16) null {gather} 0x0 0x06000584"]
+        texts += [f"sendg.ugm (16) {dst} {gather}:2 0x9000"] * 2 * self.since("xe3p")
+        return self.emit(self.guard() + self.pick(*texts), "send")
 
     def add_byte(self):
         if self.chance(0.5):
@@ -360,24 +470,49 @@ class _Writer:
         """A write-combining block, whose members do not depend on each other."""
         if not self.wide:
             return self.add_byte()
-        dst, guard, count = self.register(), self.guard(0), self.pick(2, 2, 3, 4)
+        dst, guard, length = self.register(), self.guard(0), self.pick(2, 2, 3, 4)
         others = [f"r{number}" for number in self.pool if f"r{number}" != dst]
-        for byte in range(count):
+        for byte in range(length):
             text = f"{guard}mov (16) {dst}.{byte}<4>:ub {self.pick(*others)}.0<1;1,0>:uw"
-            self.emit(text, "other", *["Atomic"] * (byte < count - 1), bare=byte > 0)
+            self.emit(text, "other", *["Atomic"] * (byte < length - 1), bare=byte > 0)
         return None
 
-    def add_special(self):
-        if self.chance(0.5):
-            text = "(W) or (1) cr0.0<1>:ud cr0.0<0;1,0>:ud 0x30:uw"
-        else:
-            text = f"(W) mov (1) {self.dst('ud', 1)} {self.pick('sr0.1', 'tm0.0')}<0;1,0>:ud"
+    def special(self, text, *options):
         if self.annotated and self.chance(0.6):
-            self.routine.lines.append(f"{text} {{{'A' * self.since('xehp')}@1}}")
+            options += (f"{'A' * self.since('xehp')}@1",)
+            self.routine.lines.append(f"{text} {{{','.join(options)}}}")
         else:
-            self.emit(text)
+            self.emit(text, "other", *options)
+
+    def add_special(self):
+        shape = self.pick("read", "read", "write", "chain")
+        if shape == "read":
+            register = self.pick("sr0.1", "tm0.0", "cr0.0", "cr0.1")
+            self.special(f"(W) mov (1) {self.dst('ud', 1)} {register}<0;1,0>:ud")
+        elif shape == "write":
+            register = self.pick("sr0.1", "cr0.0", "cr0.1")
+            chained = ["Atomic"] if self.annotated and self.chance(0.05) else []
+            self.special(f"(W) mov (1) {register}<1>:ud {self.source('ud', 1)}", *chained)
+        else:
+            dsts = self.pick(("fc0.0", "fc0.4"), ("r97.0", "fc0.4"), ("fc0.0", "r97.0"))
+            first, last = (f"(W) mov (4) {dst}<1>:ud {self.register()}.0<1;1,0>:ud" for dst in dsts)
+            self.special(first, "Atomic")
+            self.emit(last, bare=True)
         if self.chance(0.1):
             self.routine.lines.append("illegal")
+
+    def add_mode(self):
+        """A change of the float modes in cr0.0, which may or may not leave bit 31 alone."""
+        saved = f"r{self.pick(98, 98, *self.pool)}.7" if self.chance(0.3) else None
+        if saved:
+            self.special(f"(W) mov (1) {saved}<1>:ud cr0.0<0;1,0>:ud")
+        changes = "or 0x30:uw,xor 0x10:ud,and -49:w,and 0xFFFFFFCF:ud,and 0xFFCF:uw,or -1:w"
+        name, constant = self.pick(*changes.split(",")).split()
+        type = "uw" if self.chance(0.15) and constant.endswith("w") else "ud"
+        self.special(f"(W) {name} (1) cr0.0<1>:{type} cr0.0<0;1,0>:{type} {constant}")
+        if saved:
+            self.pick(self.add_arithmetic, self.add_send)()
+            self.special(f"(W) mov (1) cr0.0<1>:ud {saved}<0;1,0>:ud")
 
     def add_filler(self):
         """Instructions that only add to distances: sometimes about a window of them."""
@@ -388,13 +523,15 @@ class _Writer:
 
     def add_dummy(self):
         first = self.pick(*self.pool)
+        if self.chance(0.4):
+            self.emit("(W) mov (1) null<1>:ud 0x0:ud")
         for number in range(first, first + self.pick(1, 2)):
             self.emit(f"(W) mov (1) null<1>:ud r{number}.0<0;1,0>:ud")
 
     # Sends and dpas
 
     def add_send(self):
-        lengths = self.pick((1, 1, 0), (1, 2, 0), (2, 2, 0), (0, 1, 1), (0, 2, 2), (1, 1, 1))
+        lengths = self.pick(*_LENGTHS)
         head = self.guard(0.25), f"({self.pick(*[self.lanes] * 4, 1)}|M{self.pick(0, 0, 0, 0, 16)})"
         spellings = [self.plain_send]
         spellings += [self.transfer] if self.since("xehpg") and not self.since("xe3") else []
@@ -404,18 +541,26 @@ class _Writer:
     def payload(self, length):
         return f"{self.register() if length else 'null'}:{length}"
 
+    def second_payload(self, length):
+        """src1, and an extended descriptor that goes with it."""
+        src1 = self.payload(length)
+        return (src1, "0x0") if self.since("xehpg") else (src1.split(":")[0], hex(length << 6))
+
+    def message(self, result, data):
+        """A shared function, and the low bits of a descriptor."""
+        if not self.since("xehpg"):
+            kind = 0x26E00 if data else 0x6E00
+            return self.pick(("dc1", kind | 1), ("dc1", kind | 0xFE), ("dc0", 0x42FD), ("smpl", 1))
+        opcode = 0x4 if not result else 0xC if data else 0x0
+        return self.pick(*[(unit, 0x500 | opcode) for unit in ("ugm", "ugm", "slm")], ("smpl", 1))
+
     def plain_send(self, guard, channels, result, address, data):
-        messages = [("dc1", 0x6E01), ("dc1", 0x6EFE), ("dc0", 0x42FD), ("smpl", 0x1)]
-        if self.since("xehpg"):
-            opcode = 0x4 if not result else 0xC if data else 0x0
-            messages = [(unit, 0x500 | opcode) for unit in ("ugm", "ugm", "slm")] + [("smpl", 0x1)]
-        unit, bits = self.pick(*messages)
+        unit, bits = self.message(result, data)
         desc = "a0.0" if self.chance(0.07) else f"{address << 25 | result << 20 | bits:#010x}"
-        src1, extended, options = self.payload(data), "0x0", ()
+        (src1, extended), options = self.second_payload(data), ()
         if self.since("xehp") and self.chance(0.1):
-            extended, options = "a0.2", () if unit == "ugm" and self.since("xe2") else ("ExBSO",)
-        elif not self.since("xehpg"):
-            src1, extended = src1.split(":")[0], hex(data << 6)
+            src1, extended = self.payload(data), "a0.2"
+            options = () if unit == "ugm" and self.since("xe2") else ("ExBSO",)
         operands = f"{self.register() if result else 'null'} {self.register()} {src1}"
         self.emit(f"{guard}send.{unit} {channels} {operands} {extended} {desc}", "send", *options)
 
@@ -442,6 +587,56 @@ class _Writer:
         text = f"sendg.{self.pick('ugm', 'slm')} {channels} {' '.join(operands)} {desc:#x}"
         self.emit(guard + text, "send")
 
+    def add_block_message(self):
+        """A message that uses a part of its address, or whose result's length takes working out."""
+        dst, address = self.register(), self.register()
+        src1, extended = self.second_payload(1)
+        texts = []
+        if not self.since("xehpc-early"):
+            texts += [f"send.dc0 (8) {dst} {address} {self.null()} 0x0 0x021802FE"]
+            texts += [f"send.dc0 (8) null {address} {src1} {extended} 0x020A02FE"]
+        if self.since("xehpg"):
+            desc = self.pick("0x0210C500", "0x0210C580")
+            texts += [f"send.{self.pick('ugm', 'slm')} (1) {dst} {address} null:0 0x0 {desc}"]
+        if self.since("xehpg") and not self.since("xe3"):
+            texts += [f"load.ugm.d32x8t.{self.pick('a32', 'a64')} (1) {dst}:1 [{address}:1]"]
+        if self.since("xe3p"):
+            block = self.pick(0x8803, 0x8A03, 0x9003, 0x9403)
+            texts += [f"sendg.ugm (1) {dst} {address}:1 null:0 {block:#x}"] * 3
+            texts += [f"sendg.ugm (1) {dst} {address}:1 null:0 {self.pick('0x9600', '0x1680')}"]
+            texels = self.pick("0x198", "0x8798", "0x88", "0x100098")
+            texts += [f"sendg.smpl (16) {dst} {address}:1 null:0 s0.8 s0.16 {texels}"]
+            shape = self.pick("0x10F:ud", "0x1010F:f", "0x30B:ud", "0x207:ud")
+            if self.chance(0.7):
+                self.define("mov", f"{address}.7<1>:{shape.partition(':')[2]}", shape)
+                self.maybe_other_work()
+        self.emit(self.guard(no_mask=True) + self.pick(*texts), "send")
+
+    def add_ray_query(self):
+        """A check of a ray query, or another message that looks much like one."""
+        if not self.since("xehpg"):
+            return self.add_send()
+        header, ray = self.register(), self.payload(1)
+        if self.since("xe3p") and self.chance(0.6):
+            text = f"sendg.rta (16) null {header}:1 {ray} {self.pick(3, 3, 0):#x}"
+        else:
+            if self.chance(0.8):
+                self.define("mov", f"{header}.4<1>:ud", f"{self.pick(3, 3, 1)}:ud")
+            dst, desc = self.pick(*[("null", 0x2000100)] * 3, (self.register(), 0x2100100))
+            text = f"send.rta ({self.lanes}) {dst} {header} {ray} 0x0 {desc:#x}"
+        return self.emit(self.guard() + text, "send")
+
+    def add_fused_sends(self):
+        if self.since("xehp"):
+            return self.add_send()
+        guard = self.guard(0)
+        first, second = (
+            f"{guard}send.urb (8) null {self.register()} {self.register()} 0x40 0x02080007"
+            for _ in range(2)
+        )
+        self.emit(first, "send", "Atomic")
+        return self.emit(second, "send", bare=True)
+
     def add_ordering(self):
         """A fence or a barrier."""
         tail = f"{self.register()} {self.null()} 0x0"
@@ -460,9 +655,9 @@ class _Writer:
         """A run whose members mostly match, so that macros form and end for every reason."""
         if "dpas" not in self.platform.opcodes:
             return self.add_math()
-        count, chained = self.pick(1, 2, 2, 3, 4, 6), self.annotated and self.chance(0.7)
+        length, chained = self.pick(1, 2, 2, 3, 4, 6), self.annotated and self.chance(0.7)
         results = self.pick((16, 24), (16, 24, 64, 72, 80, 88))
-        for member in range(count):
+        for member in range(length):
             if member == 0 or self.chance(0.12):
                 name = "dpasw" if "dpasw" in self.platform.opcodes and self.chance(0.1) else "dpas"
                 head = f"{self.guard()}{name}.8x{self.pick(8, 8, 8, 8, 4, 1)} ({self.lanes})"
@@ -472,10 +667,30 @@ class _Writer:
             dst = f"r{results[member % len(results)] if self.chance(0.8) else self.pick(*results)}"
             src0 = self.pick(dst, dst, dst, "null", f"r{self.pick(*results)}")
             src2 = self.pick(48, 48, 52, 56, 12)
-            options = ["Atomic"] if chained and member < count - 1 else []
+            options = ["Atomic"] if chained and member < length - 1 else []
             options += ["Fwd"] if options and self.since("xe3p") and self.chance(0.3) else []
             text = f"{head} {dst}:{wide} {src0}:{wide} r{src1}:{one} r{src2}.0:{two}"
-            self.emit(text, "dpas", *options, bare=chained and member > 0)
+            is_led = member == 0 and ".8x8" in head and self.chance(0.05 if self.wide else 0.4)
+            if is_led:
+                near = self.pick(dst, f"r{src1 + 1}")
+                dummy = f"{head} {dst}:f null:f {near}:bf {near}.0:bf"
+                self.emit(dummy, "dpas", *["Atomic"] * (self.annotated and self.chance(0.9)))
+            self.emit(text, "dpas", *options, bare=is_led or (chained and member > 0))
+        return None
+
+    def add_accumulation(self):
+        """A sound run of `dpas` that comes back to its accumulators: at once, or much later."""
+        if "dpas" not in self.platform.opcodes:
+            return self.add_math()
+        results = (16, 24, 64, 72, 80, 88)[: self.pick(1, 3, 4, 5, 6)]
+        guard, length, macro = self.guard(0), len(results) + self.pick(0, 1, 2), self.pick(1, 2, 8)
+        for member in range(length):
+            dst = f"r{results[member % len(results)]}:f"
+            goes_on = self.annotated and member < length - 1 and (member + 1) % macro
+            options = ["Atomic"] if goes_on else []
+            options += ["Fwd"] if goes_on and self.since("xe3p") and len(results) == 1 else []
+            text = f"{guard}dpas.8x8 ({self.lanes}) {dst} {dst} r32:bf r48.0:bf"
+            self.emit(text, "dpas", *options, bare=member > 0)
         return None
 
     # Control flow
@@ -497,8 +712,7 @@ class _Writer:
             )
 
     def begin(self, kind):
-        self.structures += 1
-        name = f"S{self.structures}"
+        name = f"S{next(self.names)}"
         end = f"{name}_end"
         if kind in ("while", "goto-loop"):
             self.label(f"{name}_top")
@@ -559,7 +773,30 @@ class _Writer:
             self.emit(f"{self.guard(1)}ret ({self.lanes}) r{59 + number}.0")
 
     def add_unseen(self):
-        if self.chance(0.6):
+        if self.chance(0.85):
             self.emit(f"{self.guard()}call (1) r63.0 {self.register()}.0")
         else:
             self.emit(f"{self.guard(0.7, no_mask=True)}jmpi {self.register()}.0")
+
+    def add_computed_branch(self):
+        """Code that depends on its own offsets."""
+        routine, mark = self.routine, f"_{next(self.names)}"
+        targets = [f"J{routine.number}_{self.pick(0, 1, 2)}" for _ in range(self.pick(2, 3))]
+        shape = self.pick("jump", "table", "call")
+        if shape == "jump":
+            routine.wanted.add(targets[0])
+            text = f"add (1) ip<1>:d ip<0;1,0>:d [{mark}..{targets[0]}]:d"
+            self.emit(self.guard(0.85, no_mask=True) + text, mark=mark)
+        elif shape == "table":
+            routine.wanted.update(targets)
+            self.emit(f"(W) and (1) r96.0<1>:d {self.source('d', 1)} 1:w")
+            self.emit("(W) add (1) r96.0<1>:d r96.0<0;1,0>:d 1:w")
+            self.emit("(W) mul (1) r96.0<1>:d r96.0<0;1,0>:d 16:w")
+            self.emit("(W) jmpi r96.0:d")
+            for target in targets:
+                self.emit(f"(W) jmpi {target}", adjacent=True)
+        else:
+            self.emit(f"(W) add (1) r96.1<1>:d -ip<0;1,0>:d {self.source('d', 1)}", mark=mark)
+            self.emit(f"(W) add (1) r96.2<1>:d r96.1<0;1,0>:d [{mark}_call..{mark}]:d")
+            self.maybe_other_work()
+            self.emit(f"call ({self.lanes}) r63.0 r96.2", mark=f"{mark}_call")

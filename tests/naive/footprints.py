@@ -3,40 +3,43 @@
 import re
 from collections import Counter
 
-from bitarray import bitarray, frozenbitarray
-
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS
-from iga_deps.isa.operands import Indirect, Register
+from iga_deps.isa.operands import Address, Indirect, Register
 from naive.pipes import is_token, types_of
-from naive.sends import Send, is_bank
-
-BITS = {"q uq df": 64, "d ud f tf32": 32, "w uw hf bf": 16, "b ub bf8 hf8": 8, "u4 s4 e2m1": 4}
-BITS = {name: bits for names, bits in BITS.items() for name in names.split()}
-BITS |= {"u2": 2, "s2": 2, "": 32}
-INTEGERS = {"q", "uq", "d", "ud", "w", "uw", "b", "ub"}
-
-
-def bits_of(positions):
-    bits = bitarray(POSITIONS)
-    if isinstance(positions, range):
-        bits[positions.start : positions.stop] = 1
-    else:
-        bits[[position for position in positions if position < POSITIONS]] = 1
-    return frozenbitarray(bits)
+from naive.positions import (
+    ACCUMULATORS,
+    ADDRESS,
+    BITS,
+    FLAGS,
+    INTEGERS,
+    MME,
+    SCALAR,
+    is_bank,
+    number_at,
+    rounded,
+)
+from naive.sends import Send
 
 
-def rounded(positions, unit):
-    """Whole aligned units."""
-    return {start * unit + k for start in {p // unit for p in positions} for k in range(unit)}
+def needs_values(instruction):
+    """Whether what it accesses, or the kind of message, hangs on the contents of a register."""
+    operands = [instruction.dst, *instruction.sources]
+    if any(isinstance(each, Indirect) for each in operands):
+        return True
+    operation = instruction.operation
+    if operation.form.name != "SEND":
+        return False
+    is_block = operation.opcode.name.startswith("sendg") and operands[-1].value % 64 == 3
+    descriptors = [each.surface if isinstance(each, Address) else each for each in operands]
+    return is_block or operation.function == "rta" or any(is_bank(d, "a") for d in descriptors)
 
 
-def elements(operand, channels, written, whole_row):
+def elements(operand, channels, written, whole_row=False):
     """The element that each channel touches. Reading: IGA's whole row is a widening."""
-    if operand.mme != -1:
+    if isinstance(operand, Register) and operand.mme != -1:
         return range(channels)
     if operand.region is None:
-        packed = written or (operand.sub < 0 and channels > 1)
+        packed = written or (getattr(operand, "sub", -1) < 0 and channels > 1)
         return range(channels if packed else 1)
     numbers = [int(number) for number in re.findall(r"\d+", operand.region.text)]
     if len(numbers) == 1:
@@ -47,10 +50,29 @@ def elements(operand, channels, written, whole_row):
     return [i // width * vertical + i % width * horizontal for i in range(channels)]
 
 
+def element_starts(operand, base, channels, written):
+    """Where each channel's element starts, if the register that `operand` names is at `base`."""
+    size = BITS[operand.type.name] // 8
+    return [base + (max(operand.sub, 0) + e) * size for e in elements(operand, channels, written)]
+
+
+def rows_of(operand, channels, written=False, whole_row=False):
+    """For each address of an indirect operand: its position, and its elements' offsets from it."""
+    if not isinstance(operand, Indirect) or not is_bank(operand.pointer, "a"):
+        return []
+    pointer, size = ADDRESS + 2 * max(operand.pointer.sub, 0), BITS[operand.type.name] // 8
+    if per_row := re.fullmatch(r"<(\d+),(\d+)>", str(operand.region)):
+        width, stride = int(per_row[1]), int(per_row[2])
+        count, row = max(channels // width, 1), [k * stride for k in range(min(width, channels))]
+    else:
+        count, row = 1, elements(operand, channels, written, whole_row)
+    return [(pointer + 2 * n, [operand.offset + e * size for e in row]) for n in range(count)]
+
+
 def dpas_grfs(instruction, grf_bytes, repeat=None, depth=None):
     """The GRFs of dst, src0, src1, ... at their true sizes, or with another shape."""
     operands = [instruction.dst, *instruction.sources]
-    halved = repeat is None and instruction.operation.opcode.name == "dpasw"
+    halved = instruction.operation.opcode.name == "dpasw"
     repeat = repeat or instruction.operation.repeat
     rows = (repeat + 1) // 2 if halved else repeat
     depth = depth or instruction.operation.depth
@@ -68,10 +90,11 @@ def dpas_grfs(instruction, grf_bytes, repeat=None, depth=None):
 
 
 class Footprint:
-    """`reads` and `writes` of one instruction; `widened` is the strict level (H2)."""
+    """The positions `read` and `written` by one instruction; `widened` is the strict level (H2)."""
 
-    def __init__(self, instruction, target, widened):
+    def __init__(self, instruction, target, widened, known=None):
         self.instruction, self.target, self.widened = instruction, target, widened
+        self.known, self.guesses_writes = known or {}, False
         self.grf = target.grf_bytes
         self.name = instruction.operation.opcode.name
         self.read, self.written = set(), set()
@@ -81,7 +104,6 @@ class Footprint:
         if form in kinds:
             self._flags()
             kinds[form]()
-        self.reads, self.writes = bits_of(self.read), bits_of(self.written)
 
     def _has(self, workaround):
         return self.widened and workaround in self.target.workarounds
@@ -96,6 +118,7 @@ class Footprint:
         return None if runs is None else {position for run in runs for position in run}
 
     def _any_grf(self, written):
+        self.guesses_writes |= written
         noted = self._noted(written)
         if noted is not None:
             return noted
@@ -113,9 +136,12 @@ class Footprint:
             self.read |= bits
         if instruction.condition and self.name not in ("sel", "csel"):
             self.written |= self._flag_bits(instruction.condition.flag)
+        elif instruction.operation.text in ("math.invm", "math.rsqtm"):
+            self.written |= self._flag_bits(None)  # The assembler adds `(eo)f0.0`.
 
     def _flag_bits(self, flag):
-        start = FLAGS + 32 * flag.number + 16 * max(flag.sub, 0) + self.instruction.offset
+        start = FLAGS + self.instruction.offset
+        start += 32 * flag.number + 16 * max(flag.sub, 0) if flag else 0
         return rounded(range(start, start + self.instruction.size), 8 if self.widened else 1)
 
     def _bytes(self, operand, indices):
@@ -144,21 +170,28 @@ class Footprint:
         return {ACCUMULATORS + n * self.grf + k for n in numbers if n < 16 for k in range(self.grf)}
 
     def _mme(self, number):
-        return self._accumulators([8 + number, number, number ^ 1] if self.widened else [])
+        return {MME + number} if self.widened else set()
 
     def _operand(self, operand, written):
         channels = self.instruction.size
         if isinstance(operand, Indirect):
-            per_row = re.fullmatch(r"<(\d+),\d+>", str(operand.region))
-            words = max(channels // int(per_row[1]), 1) if per_row else 1
-            start = ADDRESS + 2 * max(operand.pointer.sub, 0)
-            self.read.update(range(start, start + 2 * words))
-            return self._any_grf(written)
+            return self._indirect(operand, written)
         if not isinstance(operand, Register):
             return set()
         indices = elements(operand, channels, written, self.widened)
         positions = self._placed(operand, self._bytes(operand, indices))
         return positions | (self._mme(operand.mme) if operand.mme >= 0 else set())
+
+    def _indirect(self, operand, written):
+        positions, size = set(), BITS[operand.type.name] // 8
+        for pointer, offsets in rows_of(operand, self.instruction.size, written, self.widened):
+            self.read.update([pointer, pointer + 1])
+            address = number_at(self.known, pointer, 2)
+            if address is None:
+                positions |= self._any_grf(written)
+            else:
+                positions |= {address + offset + k for offset in offsets for k in range(size)}
+        return {each for each in positions if 0 <= each < self.target.grfs * self.grf}
 
     def _grfs_of(self, positions):
         return {position // self.grf for position in positions if position < ADDRESS}
@@ -166,27 +199,25 @@ class Footprint:
     def _arithmetic(self):
         sources = [self._operand(source, False) for source in self.instruction.sources]
         self.read.update(*sources)
-        direct = [
-            self._grfs_of(positions) if is_bank(source, "r") else set()
-            for source, positions in zip(self.instruction.sources, sources, strict=True)
-        ]
+        grfs_read = [self._grfs_of(positions) for positions in sources]
         if self._has("shared-source-grf"):
-            uses = Counter(grf for grfs in direct for grf in grfs)
+            uses = Counter(grf for grfs in grfs_read for grf in grfs)
             self.read |= self._whole(grf for grf in uses if uses[grf] > 1)
-        if self._has("src1-two-grfs") and len(direct) > 1 and len(direct[1]) > 1:
-            self.read |= self._whole(direct[1])
+        if self._has("src1-two-grfs") and len(sources) > 1 and len(grfs_read[1]) > 1:
+            self.read |= self._whole(grfs_read[1])
         self.written |= self._destination()
         self._implicit_accumulator()
 
     def _destination(self):
         instruction, dst = self.instruction, self.instruction.dst
         positions = self._operand(dst, True)
-        if not is_bank(dst, "r"):
+        if not positions or min(positions) >= ADDRESS:
             return positions
+        first = min(positions) // self.grf
         if instruction.operation.text == "math.idiv":
-            positions = self._whole([dst.number, dst.number + 1])
+            positions |= self._whole([first, first + 1])
         elif self.name == "mullh" and instruction.size == 32:
-            positions = self._whole(range(dst.number, dst.number + 4))
+            positions |= self._whole(range(first, first + 4))
         elif self.name == "mullh":
             positions |= {position + self.grf for position in positions}
         token_math = self.name == "math" and is_token(instruction, self.target)
@@ -214,14 +245,20 @@ class Footprint:
         if isinstance(payload.operand, Indirect):
             start = SCALAR + max(payload.operand.pointer.sub, 0)
             length = payload.length if payload.known or not self.widened else 32
-            self.read.update(range(start, min(start + length, SCALAR + self.target.scalar_bytes)))
-            return self._any_grf(written)
+            length = min(length, SCALAR + self.target.scalar_bytes - start)
+            self.read.update(range(start, start + length))
+            grfs = set(send.gathered(payload.operand, length))
+            return self._whole(grfs - {None}) | (self._any_grf(written) if None in grfs else set())
+        self.guesses_writes |= written and not payload.known
         if not payload.known and self._noted(written) is not None:
             return self._noted(written)
-        return self._whole(send.grfs(payload, self.widened))
+        positions = self._whole(send.grfs(payload, self.widened))
+        if payload is send.src0 and not self.widened:
+            return {each for each in positions if each % self.grf in send.address_bytes()}
+        return positions
 
     def _send(self):
-        send = Send(self.instruction, self.target)
+        send = Send(self.instruction, self.target, self.known)
         self.written |= self._payload(send, send.dst, True)
         narrow = send.is_slm and send.dst.length == 1 and self.instruction.size <= 8
         if narrow and self._has("slm-load-two-grfs"):
@@ -238,8 +275,6 @@ class Footprint:
     def _dpas(self):
         instruction = self.instruction
         dst, *sources = dpas_grfs(instruction, self.grf)
-        if self.widened:  # all the rows of a dpasw
-            sources[2] = dpas_grfs(instruction, self.grf, instruction.operation.repeat)[3]
         if self._has("dpas-src1-full"):
             sources[1].update(range(min(sources[1]), min(sources[1]) + 8))
         if self._has("dpas-src2-full"):
@@ -253,11 +288,12 @@ class Footprint:
             self.written |= self._run(self.instruction.dst, slot)
         for source in self.instruction.sources:
             if isinstance(source, Register):
-                size = {"ret": slot, "brc": 8}.get(self.name, BITS[source.type.name] // 8)
+                size = {"ret": slot, "brc": 8}.get(self.name, 4)
                 self.read |= self._run(source, size)
             else:
                 self.read.update(self._operand(source, False))
 
     def _run(self, operand, size):
-        start = min(self._bytes(operand, [0]))
+        """The assembler counts the subregister in dwords, whatever the type."""
+        start = 4 * max(operand.sub, 0)
         return self._placed(operand, range(start, start + size))

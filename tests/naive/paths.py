@@ -1,8 +1,10 @@
 """Where a thread or a channel can go, with real call stacks (C1, C2, C5)."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 from iga_deps.isa.operands import Immediate, Label
+from naive.positions import is_bank
 
 RECURSION = 2  # how many calls on a stack may enter a routine that is already running
 
@@ -13,10 +15,17 @@ class Place(NamedTuple):
     stack: tuple = ()
 
 
+def _code_bytes(instruction):
+    return 8 if "Compacted" in instruction.options.names else 16
+
+
 class Paths:
     def __init__(self, kernel):
         self.kernel, self.code = kernel, kernel.instructions
-        self.names = [each.operation.opcode.name for each in self.code]
+        self.offsets = list(accumulate(map(_code_bytes, self.code), initial=0))
+        self.names = [
+            "jmpi" if is_bank(each.dst, "ip") else each.operation.opcode.name for each in self.code
+        ]
         self.targets = [self._targets(index) for index in range(len(self.code))]
         conts = [index for index, name in enumerate(self.names) if name == "cont"]
         self.continued = {self._past_syncs(self.targets[index][-1]) for index in conts}
@@ -27,21 +36,28 @@ class Paths:
                 self.entries.append(index)
                 self._explore(Place(index))
         self.divergent = set(self._divergent())
+        self.jumped_to = {to for targets in self.targets for to in targets} - {None}
+        self.block_starts = {*self.entries, *self.jumped_to}
+        self.block_starts |= {index + 1 for index, targets in enumerate(self.targets) if targets}
 
     def _targets(self, index):
         """An index for each target; None for one in a register."""
-        if self.code[index].operation.form.name != "BRANCH":
+        instruction = self.code[index]
+        if is_bank(instruction.dst, "ip"):  # O6
+            adds = instruction.operation.opcode.name == "add"
+            is_relative = adds and is_bank(instruction.sources[0], "ip")
+            return [self._resolve(index, instruction.sources[1]) if is_relative else None]
+        if instruction.operation.form.name != "BRANCH":
             return []
-        return [self._resolve(index, source) for source in self.code[index].sources]
+        return [self._resolve(index, source) for source in instruction.sources]
 
     def _resolve(self, index, operand):
         if isinstance(operand, Label):
             return self.kernel.labels[operand.name]
         if not isinstance(operand, Immediate):
             return None
-        offsets = self.kernel.offsets()
-        origin = 0 if self.names[index] == "calla" else offsets[index]
-        return offsets.index(origin + operand.value)
+        origin = 0 if self.names[index] == "calla" else self.offsets[index]
+        return self.offsets.index(origin + (operand.value + 2**31) % 2**32 - 2**31)
 
     def _past_syncs(self, index):
         """Reading: a `while` is still "at" a target with waits inserted in front of it."""
@@ -79,6 +95,9 @@ class Paths:
         if self.names[place.index] == "ret":
             return not place.stack
         return None in self.targets[place.index]
+
+    def successors(self, index):
+        return {to.index for place in self.places[index] for to in self.after(place)}
 
     def after(self, place, by_channel=False):
         """The places into which what is pending can pass."""

@@ -1,14 +1,18 @@
 """The table of pipes, their windows, and which annotations can be encoded."""
 
 from iga_deps.isa.operands import Immediate
-from naive.sends import is_bank
+from naive.positions import is_bank
 
-FLOATS = {"f", "hf", "bf", "tf32", "bf8", "hf8", "df", "vf", "e2m1"}
+FLOATS = {"f", "nf", "hf", "bf", "tf32", "bf8", "hf8", "df", "vf", "e2m1"}
 TOKEN = "token"
 
 
 def types_of(*operands):
     return {operand.type.name for operand in operands if operand is not None} - {""}
+
+
+def is_xe3p(target):
+    return "sendg" in target.platform.opcodes
 
 
 def pipe_of(instruction, target):
@@ -76,6 +80,8 @@ def bare_pipe(instruction, target, strict):
     if form in ("SYNC", "SEND", "NOP", "ILLEGAL"):
         return ""
     if strict and mode == "ThreeDPMath" and "df" in sources:
+        return ""
+    if strict and is_xe3p(target) and instruction.operation.opcode.name == "mov":
         return ""
     if form == "BRANCH":
         return "I"

@@ -1,16 +1,19 @@
 """The facts about each instruction of a kernel, at one level."""
 
 import re
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from bitarray import frozenbitarray
 
-from iga_deps.deps.depset import ADDRESS
-from iga_deps.isa.operands import Indirect
-from naive.footprints import BITS, Footprint, bits_of, rounded
+from iga_deps.isa.operands import Immediate, Indirect
+from naive.footprints import Footprint, dpas_grfs, element_starts, needs_values
 from naive.paths import Paths
 from naive.pipes import TOKEN, bare_pipe, pipe_of, rival_pipes, types_of, windows
-from naive.sends import Send, is_bank
+from naive.positions import ADDRESS, BITS, INTEGERS, bits_of, is_bank, rounded
+from naive.sends import Send
+from naive.values import Constants, Executions, extended
 
 CONTROL = ("cr", "sr", "ce")
 SPECIAL = (*CONTROL, "fc", "sp", "ip", "tm", "dbg")
@@ -31,8 +34,14 @@ class Channels(NamedTuple):
         return not strict and same and (self.no_mask or not earlier.no_mask)
 
 
+def depends_on_values(kernel):
+    return any(needs_values(each) or is_bank(each.dst, "cr") for each in kernel.instructions)
+
+
 class Op:
-    def __init__(self, index, instruction, target, strict):
+    """`samples` are the states of the registers in which it may be issued."""
+
+    def __init__(self, index, instruction, target, strict, samples):
         self.index, self.instruction = index, instruction
         self.name, self.form = instruction.operation.opcode.name, instruction.operation.form.name
         self.options = instruction.options.names
@@ -41,16 +50,26 @@ class Op:
         self.channels = Channels(
             self.no_mask, guard.predicate, instruction.size, instruction.offset
         )
-        self.send = Send(instruction, target) if self.form == "SEND" else None
+        self.repeat = instruction.operation.repeat if self.form == "DPAS" else 0
+        self.known = dict(set.intersection(*[set(each.items()) for each in samples or [{}]]))
+        self.send = Send(instruction, target, self.known) if self.form == "SEND" else None
         operands = [instruction.dst, *instruction.sources]
         self.is_long = bool(types_of(*operands) & {"q", "uq", "df"})
         self.is_passive = self.form in ("SYNC", "NOP", "ILLEGAL")
         self.names_special = not self.is_passive and any(is_bank(o, *SPECIAL) for o in operands)
-        self.controls = self.names_special if strict else is_bank(instruction.dst, *CONTROL)  # A3
+        self.controls = is_bank(instruction.dst, *CONTROL)  # Everything later reads it (A3).
         self._place(target, strict)
         self._read_annotation(target, strict)
-        self._measure(target, strict)
+        self._measure(target, strict, samples if strict else [self.known])
+        # What follows depends on its neighbours, and is filled in by `Program`.
         self.block = None  # the first index of its write-combining block
+        self.members = [self]  # of the macro that it ends
+        self.lender = None  # the `dpas` whose token it borrows (T5)
+        self.is_dummy = False  # M4
+        self.drains = None  # "dpas" or "all": the tokens that must be retired before it (A3)
+        self.discards_read = self.discards_result = False  # D5
+        self.is_skippable = False  # F2
+        self.is_ray_query_check = False  # O4
 
     def _place(self, target, strict):
         """`pipes` may hold it. `pipe` surely does, and there it `counts`."""
@@ -94,36 +113,80 @@ class Op:
             self.listed = [] if mask is None else [t for t in range(32) if mask >> t & 1]
             for each in range(32) if mask is None else self.listed:
                 self.waits[each] = "dst" if self.waits.get(each) == "dst" else kind
+        self.written_waits = dict(self.waits)
         if self.form == "SYNC" and self.use == "set":
             self.waits[self.token] = "dst"  # T2. Reading: a `sync` surely runs.
 
-    def _measure(self, target, strict):
-        footprint = Footprint(self.instruction, target, strict)
-        self.reads, self.writes = footprint.reads, footprint.writes
-        self.held_reads, self.held_writes = self.reads, self.writes  # what becomes pending
+    def _measure(self, target, strict, samples):
+        footprints = [Footprint(self.instruction, target, strict, each) for each in samples]
+        written = set().union(*[each.written for each in footprints])
+        self.reads = bits_of(set().union(*[each.read for each in footprints]))
+        self.writes = bits_of(written)
         dst = self.instruction.dst
         in_grf = is_bank(dst, "r") or isinstance(dst, Indirect)
         self.writes_bytes = self.form in ("ALU", "MATH") and in_grf and BITS[dst.type.name] <= 8
         self.words = NOTHING
         if self.writes_bytes and "byte-write-word" in target.workarounds:  # D4
-            self.words = bits_of(rounded([p for p in footprint.written if p < ADDRESS], 2))
+            self.words = bits_of(rounded([p for p in written if p < ADDRESS], 2))
+
+    @property
+    def held_reads(self):
+        """What becomes pending with it."""
+        return union(each.reads for each in self.members)
+
+    @property
+    def held_writes(self):
+        return union(each.writes for each in self.members)
+
+
+def union(bitsets):
+    found = NOTHING
+    for each in bitsets:
+        found = found | each
+    return frozenbitarray(found)
+
+
+@lru_cache(maxsize=8)
+def _analysed(kernel, knowledge):
+    paths = Paths(kernel)
+    return paths, knowledge(kernel, paths) if depends_on_values(kernel) else None
 
 
 class Program:
-    def __init__(self, kernel, strict):
+    def __init__(self, kernel, strict, knowledge=Constants):
         self.target, self.strict = kernel.target, strict
-        self.workarounds = kernel.target.workarounds
         self.windows = windows(kernel.target, strict)
-        self.paths = Paths(kernel)
-        self.ops = [Op(n, each, self.target, strict) for n, each in enumerate(kernel.instructions)]
+        self.dpas_latency = kernel.target.platform.latency.dpas[7]
+        self.paths, self.values = _analysed(kernel, knowledge)
+        self.labelled = set(kernel.labels.values()) | self.paths.jumped_to
+        self.ops = [
+            Op(n, each, self.target, strict, self.values.samples(n) if needs_values(each) else [{}])
+            for n, each in enumerate(kernel.instructions)
+        ]
+        # The basic blocks, without their syncs.
+        self.basic_blocks = [
+            [op for op in self.ops[start:end] if op.form != "SYNC"]
+            for start, end in pairwise(sorted(self.paths.block_starts | {len(self.ops)}))
+        ]
         self.macros = list(self._macros())
-        for *members, last in self.macros:  # M1
-            for member in members:
-                last.held_reads = frozenbitarray(last.held_reads | member.reads)
-                last.held_writes = frozenbitarray(last.held_writes | member.writes)
+        for macro in self.macros:  # M1
+            macro[-1].members = macro
         self.inner_members = {op.index for macro in self.macros for op in macro[:-1]}
         if self.target.grf_bytes == 64:
             self._find_blocks()
+        for block in self.basic_blocks:
+            self._find_dummy_dpas(block)
+            self._find_discarding_movs(block)
+            if not strict:
+                self._find_loans(block)
+                self._find_long_dpas_runs(block)
+        if strict:
+            self.special_chains = list(self._special_chains())
+            self._find_skippable()
+            self._find_ray_query_checks(kernel)
+
+    def has(self, workaround):
+        return self.strict and workaround in self.target.workarounds
 
     def _macros(self):
         """Reading: a macro goes on across a `sync`, and ends before anything else."""
@@ -150,3 +213,120 @@ class Program:
                 op.block = block[0].index
             if op.form != "SYNC" and not (op.writes_bytes and "Atomic" in op.options):
                 block = []
+
+    def _find_dummy_dpas(self, block):
+        """M4."""
+        for op, led in pairwise(block if "dummy-dpas" in self.target.workarounds else []):
+            if op.repeat == led.repeat == 8 and op.name == led.name:
+                dst, (src0, src1, src2) = op.instruction.dst, op.instruction.sources
+                apart = abs(src1.number - led.instruction.sources[1].number)
+                op.is_dummy = (
+                    op.instruction.operation.depth == led.instruction.operation.depth == 8
+                    and is_bank(dst, "r")
+                    and dst.number == led.instruction.dst.number
+                    and is_bank(src0, "null")
+                    and src1.number == src2.number
+                    and apart > 0
+                    and (src1.number == dst.number or apart <= 7)
+                )
+
+    def reads_the_dummy(self, dummy, led):
+        size = self.target.grf_bytes
+        _, *sources = dpas_grfs(led.instruction, size)
+        return any(grfs & dpas_grfs(dummy.instruction, size)[0] for grfs in sources)
+
+    def _find_discarding_movs(self, block):
+        """D5. Reading: a `sync` does not separate one from the next."""
+        follows_dummy = False
+        for op in block if self.target.name in ("xehpc-early", "xehpc") else []:
+            instruction = op.instruction
+            is_plain = op.name == "mov" and op.channels[:3] == (True, 0, 1)
+            is_plain = is_plain and is_bank(instruction.dst, "null") and not instruction.condition
+            op.discards_read = is_plain and is_bank(instruction.sources[0], "r")
+            op.discards_result = op.discards_read and follows_dummy
+            is_constant = is_plain and isinstance(instruction.sources[0], Immediate)
+            follows_dummy = is_constant or op.discards_result
+
+    def _find_loans(self, block):
+        """T5."""
+        lender = None
+        for op in reversed([op for op in block if op.form == "DPAS"]):
+            if op.owns is not None:
+                lender = op
+            elif lender and "Atomic" not in op.options:
+                op.lender = lender if lender.channels.surely_runs_with(op.channels, False) else None
+
+    def _find_long_dpas_runs(self, block):
+        """D6."""
+        repeats = 0
+        for op in block:
+            if op.repeat and repeats >= self.dpas_latency:
+                op.waited_pipes, op.distance = "FILMS", 1
+            repeats = repeats + op.repeat if op.repeat else 0
+
+    def _special_chains(self):
+        """A3: the chains of in-order instructions, most of length 1, that name one."""
+        chains = []
+        for op in self.ops:
+            last = chains[-1][-1] if chains else None
+            if last and "Atomic" in last.options and last.pipes and op.pipes:
+                chains[-1].append(op)
+            elif op.form != "SYNC":
+                chains.append([op])
+        for chain in chains:
+            if special := [op for op in chain if op.names_special]:
+                chain[0].drains = "dpas" if all(map(self._is_mode_access, special)) else "all"
+                chain[-1].controls = True
+                yield chain
+
+    def _is_mode_access(self, op):
+        instruction, dst = op.instruction, op.instruction.dst
+
+        def bytes_of(operand, written):
+            starts = element_starts(operand, 0, instruction.size, written)
+            return {start + k for start in starts for k in range(BITS[operand.type.name] // 8)}
+
+        def is_modes(operand, written=False):
+            return is_bank(operand, "cr") and max(bytes_of(operand, written)) < 4
+
+        read = [each for each in instruction.sources if is_bank(each, *SPECIAL)]
+        if not all(is_modes(each) or (is_bank(each, "sr") and each.number == 0) for each in read):
+            return False
+        if not is_bank(dst, *SPECIAL):
+            return True
+        if not is_modes(dst, written=True):
+            return False
+        if isinstance(self.values, Executions):
+            return op.index not in self.values.changes_exception_state
+        return max(bytes_of(dst, True)) < 2 or _keeps_bit_31(op)
+
+    def _find_skippable(self):
+        """F2."""
+        ends = [op.channels.offset + op.channels.size for op in self.ops if not op.no_mask]
+        for op in self.ops if self.has("skipped-wait") else []:
+            is_narrow = not op.no_mask and op.channels.size < max(ends)
+            is_predicated = op.channels.predicate and op.name != "sel"
+            op.is_skippable = op.pipes and op.form != "BRANCH" and (is_narrow or is_predicated)
+
+    def _find_ray_query_checks(self, kernel):
+        """O4. Reading: a tool may take a message for a check unless it knows that it is none."""
+        for op in self.ops if self.has("ray-query-wait") else []:
+            if op.send and op.send.unit == "rta":
+                _, constants = _analysed(kernel, Constants)
+                known = constants.samples(op.index)[0] if constants else {}
+                verdict = Send(op.instruction, self.target, known).is_ray_query_check()
+                op.is_ray_query_check = (
+                    isinstance(self.values, Executions) if verdict is None else verdict
+                )
+
+
+def _keeps_bit_31(op):
+    """Whether it combines all of cr0.0 with an immediate that leaves the top bit alone."""
+    if op.name not in ("and", "or", "xor"):
+        return False
+    dst, (modes, constant) = op.instruction.dst, op.instruction.sources
+    if not is_bank(modes, "cr") or modes.modifier or not isinstance(constant, Immediate):
+        return False
+    if not types_of(dst, modes) <= {"d", "ud"} or constant.type.name not in INTEGERS:
+        return False
+    return extended(constant.value, constant.type.name) >> 31 & 1 == (op.name == "and")

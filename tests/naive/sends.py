@@ -3,9 +3,14 @@
 import re
 from typing import NamedTuple
 
-from iga_deps.isa.operands import Address, Immediate, Indirect, Register
+from iga_deps.isa.operands import Address, Indirect
+from naive.positions import ADDRESS, SCALAR, is_bank, number_at
 
 CACHE = ("ugm", "ugml", "slm", "tgm")
+_LOADS = {0, 1, 2, 3, 0x1B, 0x1C, 0x1E, 0x31}
+_DATA_PORT_READS = {"dc0": {*range(5), *range(0x10, 0x18)}, "dc1": {1, 4, 5, 0x10, 0x11, 0x14}}
+_ATOMICS = {*range(0x08, 0x1B), *range(0x21, 0x26), *range(0x28, 0x2B)}
+_GATHER4 = {0x08, *range(0x0D, 0x11), 0x15, 0x17, 0x28, *range(0x2D, 0x31), 0x35, 0x37}
 
 
 class Payload(NamedTuple):
@@ -18,8 +23,8 @@ def field(value, high, low):
     return value % (2 << high) >> low
 
 
-def is_bank(operand, *names):
-    return isinstance(operand, Register) and operand.bank.name in names
+def _ceil(dividend, divisor):
+    return -(-dividend // divisor)
 
 
 def _written(operand, length):
@@ -36,26 +41,84 @@ def _result(operand, length):
 
 
 class Send:
-    def __init__(self, instruction, target):
-        self.instruction, self.target = instruction, target
+    def __init__(self, instruction, target, known):
+        self.instruction, self.target, self.known = instruction, target, known
         self.unit = instruction.operation.function
         sources = instruction.sources
-        spelled_out = isinstance(sources[0], Address)
-        self.desc = None if spelled_out else getattr(sources[-1], "value", None)
-        self.descriptors = [sources[0].surface] if spelled_out else sources
-        if spelled_out:
+        self.is_spelled_out = isinstance(sources[0], Address)
+        self.is_generalized = instruction.operation.opcode.name.startswith("sendg")
+        self.desc = None if self.is_spelled_out else self._value(sources[-1])
+        self.descriptors = [sources[0].surface] if self.is_spelled_out else sources
+        if self.is_spelled_out:
             self.dst, self.src0, self.src1 = self._transfer()
-        elif instruction.operation.opcode.name.startswith("sendg"):
+        elif self.is_generalized:
             self.dst, self.src0, self.src1 = self._generalized()
         else:
             self.dst, self.src0, self.src1 = self._plain()
         self.is_slm = self.unit == "slm" or self._has_slm_surface()
-        self.queue = (self.unit, self.is_slm) if spelled_out or self.desc is not None else None
+        has_no_class = self.desc is None and self.unit in ("dc0", "dc1", "dc2")
+        self.queue = None if has_no_class else (self.unit, self.is_slm)
         self.is_fence = (self.unit in CACHE and self._desc(5, 0) == 0x1F) or (
             self.unit == "dc0" and self._desc(18, 14) == 7
         )
         ends = "EOT" in instruction.options.names
         self.is_barrier = self.unit == "gtwy" and not ends and self._desc(2, 0) in (4, 5)
+        self.may_write_memory = not self._only_reads()
+
+    def _value(self, descriptor):
+        if is_bank(descriptor, "a"):
+            return number_at(self.known, ADDRESS + 4 * max(descriptor.sub, 0), 4)
+        return descriptor.value
+
+    def _payload_dword(self, number):
+        """A dword of the first GRF of src0, or None."""
+        src0 = self.instruction.sources[0]
+        grf = self.gathered(src0, 1)[0] if isinstance(src0, Indirect) else src0.number
+        if grf is None or is_bank(src0, "null"):
+            return None
+        return number_at(self.known, grf * self.target.grf_bytes + 4 * number, 4)
+
+    def gathered(self, operand, length):
+        """The GRFs that `s0` lists, with None for each that is not known."""
+        start = SCALAR + max(operand.pointer.sub, 0)
+        return [self.known.get(position) for position in range(start, start + length)]
+
+    def _only_reads(self):
+        if self.is_spelled_out:
+            return self.instruction.operation.text.startswith("load")
+        if self.unit in CACHE:
+            return self._desc(5, 0) in _LOADS
+        if self.unit in _DATA_PORT_READS:
+            return self._desc(18, 14) in _DATA_PORT_READS[self.unit]
+        return self.unit in ("smpl", "dcro", "pixi", "gtwy", "ts")
+
+    def is_ray_query_check(self):
+        """Of a message to `.rta`. None if that hangs on a value that is not known."""
+        if self.is_generalized:
+            return self.desc == 3
+        kind, request = self._desc(17, 14), self._payload_dword(4)
+        if self.dst.operand or kind not in (0, None) or request not in (3, None):
+            return False
+        return None if None in (kind, request) else True
+
+    def address_bytes(self):
+        """The bytes that it uses of each GRF of src0."""
+        whole = range(self.target.grf_bytes)
+        if self.src0.length != 1 or not self.src0.known:
+            return whole
+        if self.unit == "dc0":
+            is_block = self._desc(7, 0) == 0xFE and self._desc(18, 14) in (0, 1, 8)
+            return range(8, 12) if is_block else whole
+        if self.is_spelled_out:
+            name, _, shape, *rest = self.instruction.operation.text.split(".")
+            is_block, is_long = name in ("load", "store") and shape.endswith("t"), "a64" in rest
+        elif self.is_generalized:
+            is_block = self._desc(5, 0) in (0, 4) and self._desc(10, 10)
+            is_long = self._desc(15, 14) == 2
+        else:
+            is_block = self._desc(5, 0) in (0, 4) and self._desc(15, 15)
+            is_long = self._desc(8, 7) == 3
+        return range(8 if is_long else 4) if is_block and self.unit in CACHE[:3] else whole
 
     def _desc(self, high, low):
         return None if self.desc is None else field(self.desc, high, low)
@@ -76,8 +139,8 @@ class Send:
         src0, *_, extended, _ = self.instruction.sources
         src1 = None if isinstance(src0, Indirect) else self.instruction.sources[1]
         suffix = src1.length if src1 and src1.length >= 0 else None
-        if isinstance(extended, Immediate):
-            length = field(extended.value, 10, 6) if suffix is None else suffix
+        if (value := self._value(extended)) is not None:
+            length = field(value, 10, 6) if suffix is None else suffix
         else:
             length = suffix if self._suffix_holds() else None
         dst = _result(self.instruction.dst, self._desc(24, 20))
@@ -89,17 +152,49 @@ class Send:
         dst = _written(self.instruction.dst, self._generalized_result())
         return dst, _written(src0, src0.length), second
 
+    def _row(self, element):
+        return _ceil(max(self.instruction.size, 16) * element, 64)
+
     def _generalized_result(self):
-        if self.unit not in CACHE:
+        operation, channels = self._desc(5, 0), self._desc(10, 7).bit_count()
+        texel = 2 if self._desc(15, 15) else 4
+        if self.unit in ("gtwy", "rta"):
+            return 1
+        if self.unit == "smpl":
+            status = self._desc(20, 20) * (2 if self.instruction.size == 32 else 1)
+            return (4 if operation in _GATHER4 else channels) * self._row(texel) + status
+        element = dict(enumerate([1, 2, 4, 8, 4, 4])).get(self._desc(13, 11))
+        if self.unit not in ("ugm", "slm", "tgm", "urb"):
             return None
-        size = [1, 2, 4, 8, 4, 4, 4, 4][self._desc(13, 11)]
-        each = (2 if self.instruction.size == 32 else 1) * (2 if size == 8 else 1)
-        vector = [1, 2, 3, 4, 8, 16, 32, 64][self._desc(9, 7)]
-        transposed = -(-vector * size // self.target.grf_bytes)
-        lengths = {0: transposed if self._desc(10, 10) else each * vector, 0x1F: 1}
-        lengths[2] = each * self._desc(10, 7).bit_count()
-        lengths |= dict.fromkeys(range(4, 8), 0) | dict.fromkeys(range(8, 0x1B), each)
-        return lengths.get(self._desc(5, 0))
+        if operation in (0x1B, 0x1C, 0x1E, 0x1F, 0x2D):
+            return 2 if operation < 0x1E else 1
+        if operation in (0x02, 0x31) and self.unit == "tgm":
+            return channels * self._row(texel)
+        if element is None:
+            return None
+        if operation == 0:
+            vector = [1, 2, 3, 4, 8, 16, 32, 64][self._desc(9, 7)]
+            return (
+                _ceil(vector * element, 64) if self._desc(10, 10) else vector * self._row(element)
+            )
+        if operation in (0x02, 0x31):
+            return channels * self._row(max(element, 4))
+        if operation == 0x03 and self.unit == "ugm":
+            return self._block_result(element)
+        return self._row(element) if operation in _ATOMICS else None
+
+    def _block_result(self, element):
+        shape = self._payload_dword(7)
+        if shape is None:
+            return None
+        width, height, blocks = (field(shape, low + 7, low) + 1 for low in (0, 8, 16))
+        if self._desc(10, 10):
+            width, height = height, width
+        if self._desc(9, 9):
+            packed = max(4 // element, 1)
+            height = _ceil(height, packed) * packed
+        width = 1 << (width - 1).bit_length()
+        return min(_ceil(width * height * element, 64) * blocks, 32)
 
     def _transfer(self):
         instruction, grf = self.instruction, self.target.grf_bytes
@@ -120,7 +215,8 @@ class Send:
             return operand.length if operand and operand.length >= 0 else otherwise
 
         data_length = length(data, derived and derived * (2 if name.endswith("cas") else 1))
-        if is_bank(address.surface, "a") and not self._suffix_holds():
+        in_a0 = is_bank(address.surface, "a") and not self._suffix_holds()
+        if in_a0 and self._value(address.surface) is None:
             data_length = None
         return (
             _result(instruction.dst, length(instruction.dst, derived)),

@@ -5,29 +5,48 @@ Each finding is (producer, consumer, rule).
 
 from itertools import combinations, pairwise
 
-from bitarray.util import any_and
-
-from naive.footprints import BITS, Footprint, dpas_grfs
+from iga_deps.isa.operands import Indirect
+from naive.footprints import Footprint, dpas_grfs
 from naive.pipes import encodable
+from naive.positions import BITS, is_bank
+from naive.program import CONTROL
 
 
 def static_findings(program):
     for op in program.ops:
         if not _is_legal(op, program):
             yield op.index, op.index, "illegal-annotation"
-        exempt = "EOT" in op.options or op.index in program.inner_members
+        exempt = "EOT" in op.options or op.index in program.inner_members or op.lender
         if op.is_token and op.owns is None and not exempt:  # T5
             yield op.index, op.index, "missing-token"
+        if "Atomic" in op.options and is_bank(op.instruction.dst, *CONTROL):  # A3
+            yield op.index, op.index, "broken-macro"
+        if op.is_dummy and not _leads_its_member(op, program):  # M4
+            yield op.index, op.index, "broken-macro"
     for macro in program.macros:
         if len(macro) > 1:
             yield from _broken_conditions(macro, program)
-            yield from _inner_reads(macro, program.target, program.strict)
+            yield from _inner_reads(macro, program)
+        yield from _misplaced_forwarding(macro, program.target)
     if program.strict:
         yield from _special_registers(program)
         for op, following in pairwise(program.ops):  # M3
             waits = following.form == "SYNC" or following.distance or following.waits
             if "Atomic" in op.options and waits:
                 yield op.index, following.index, "broken-macro"
+    if program.has("indirect-source-drain"):
+        yield from _indirect_sources(program)
+    first = next((op for op in program.ops if op.form != "SYNC"), None)
+    if program.has("leading-byte-block") and first and first.block is not None:  # E7
+        yield first.index, first.index, "broken-macro"
+
+
+def _leads_its_member(dummy, program):
+    led = program.ops[dummy.index + 1]
+    if "Atomic" not in dummy.options or dummy.owns is not None or led.form != "DPAS":
+        return False
+    is_aligned = program.paths.offsets[dummy.index] % 64 <= 32
+    return is_aligned or not (program.strict and program.reads_the_dummy(dummy, led))
 
 
 def _is_legal(op, program):
@@ -41,25 +60,33 @@ def _is_legal(op, program):
 def _special_registers(program):
     """A3. Reading: "directly before" and "very next" are neighbours on every path."""
     ops, paths = program.ops, program.paths
-
-    def following(index):
-        indices = {to.index for place in paths.places[index] for to in paths.after(place)}
-        return indices - {len(ops)}
-
-    for op in ops:
-        if not op.names_special:
-            continue
-        if not op.drains_pipes:
-            before = [each for each in ops if op.index in following(each.index)]
+    for chain in program.special_chains:
+        first, last = chain[0], chain[-1]
+        if not first.drains_pipes:
+            before = [each for each in ops if first.index in paths.successors(each.index)]
             covered = all(each.form == "SYNC" and each.drains_pipes for each in before)
-            if op.index in paths.entries or not covered:
-                yield op.index, op.index, "missing-drain"
-        work = list(following(op.index))
-        for index in work:
-            if ops[index].form == "ILLEGAL":
-                work += following(index)
-            elif not ops[index].drains_pipes:
-                yield op.index, index, "missing-drain"
+            if first.index in paths.entries or not covered:
+                yield first.index, first.index, "missing-drain"
+        yield from _undrained_after(last, program, passing=("ILLEGAL",))
+
+
+def _indirect_sources(program):
+    """E5."""
+    for op in program.ops:
+        if op.pipes and any(isinstance(each, Indirect) for each in op.instruction.sources):
+            yield from _undrained_after(op, program, passing=("ILLEGAL", "SYNC"))
+
+
+def _undrained_after(op, program, passing):
+    """The instructions after `op` that lack `A@1`. Those of the `passing` forms hand that on."""
+    work = list(program.paths.successors(op.index))
+    for index in work:
+        if index == len(program.ops) or program.ops[index].drains_pipes:
+            continue
+        if program.ops[index].form in passing:
+            work += program.paths.successors(index)
+        else:
+            yield op.index, index, "missing-drain"
 
 
 def _place(operand):
@@ -79,28 +106,35 @@ def _broken_conditions(macro, program):
     """M1. Reading: a fault between neighbours is reported at the later one."""
     target = program.target
     for count, (earlier, op) in enumerate(pairwise(macro), 1):
+        members = [each for each in macro[: count + 1] if not each.is_dummy]  # M4
+        has_operands = len(members) > 1 and not op.is_dummy
         fits = earlier.name == op.name and earlier.channels == op.channels
-        if not _is_full(earlier) and _src1(earlier) != _src1(op):
-            fits = fits and _may_change_src1(macro[:count], target)
+        if has_operands and not _is_full(members[-2]) and _src1(members[-2]) != _src1(op):
+            fits = fits and not program.strict and _may_change_src1(members[:-1], target)
         if program.strict:
-            jumped_to = {to for targets in program.paths.targets for to in targets}
-            fits = fits and jumped_to.isdisjoint(range(earlier.index + 1, op.index + 1))
-            fits = fits and _same_types(earlier, op, target)
-            fits = fits and _sizes_are_safe(macro[: count + 1], target)
+            fits = fits and program.paths.jumped_to.isdisjoint(
+                range(earlier.index + 1, op.index + 1)
+            )
+        if program.strict and has_operands:
+            fits = (
+                fits and _same_types(members[-2], op, target) and _sizes_are_safe(members, target)
+            )
         if not fits:
             yield earlier.index, op.index, "broken-macro"
     for op in macro if program.strict else []:
-        if not _is_sound_member(op, target):
+        if not op.is_dummy and not _is_sound_member(op, target):
             yield op.index, op.index, "broken-macro"
 
 
 def _may_change_src1(members, target):
-    enough = target.platform.macros.src1_change_after
+    """The exceptions to condition 7. Of Xe3p, the device that forwards is the one that has one."""
+    if target.name in ("xehpg", "mtl"):
+        return True
     run = []
     while len(run) < len(members) and _src1(members[-1 - len(run)]) == _src1(members[-1]):
         run.append(dpas_grfs(members[-1 - len(run)].instruction, target.grf_bytes))
     most = max(sum(len(grfs[position]) for grfs in run) for position in (1, 3))
-    return 0 < enough <= most and len(run) > 1
+    return target.forwarding and most >= 8 and len(run) > 1
 
 
 def _sizes_are_safe(members, target):
@@ -127,25 +161,42 @@ def _is_sound_member(op, target):
     return instruction.operation.depth == 8 and apart
 
 
-def _inner_reads(macro, target, strict):
-    """M2, on the true sizes at both levels."""
-    exact = [Footprint(op.instruction, target, widened=False) for op in macro]
+def _reads_result(op, earlier, target):
+    """On the true sizes, at both levels."""
+    written = Footprint(earlier.instruction, target, widened=False).written
+    return not written.isdisjoint(Footprint(op.instruction, target, widened=False).read)
+
+
+def _inner_reads(macro, program):
+    """M2. Reading: a misplaced `{Fwd}` is reported, and then acts as written."""
     for first, second in combinations(range(len(macro)), 2):
-        if not any_and(exact[first].writes, exact[second].reads):
+        producer, consumer, between = macro[first], macro[second], macro[first:second]
+        if producer.is_dummy or consumer.is_dummy:
             continue
-        cycles = sum(op.instruction.operation.repeat for op in macro[first:second])
-        far_enough = not strict and cycles > target.platform.latency.dpas[7]
-        forwarded = all(_forwards(*pair, target) for pair in pairwise(macro[first : second + 1]))
-        if not far_enough and not forwarded:
-            yield macro[first].index, macro[second].index, "read-after-write"
+        far_enough = not program.strict and sum(op.repeat for op in between) > program.dpas_latency
+        forwarded = all("Fwd" in op.options for op in between)
+        if not far_enough and not forwarded and _reads_result(consumer, producer, program.target):
+            yield producer.index, consumer.index, "read-after-write"
+
+
+def _misplaced_forwarding(macro, target):
+    start = 0  # of the forwarding run
+    for count, op in enumerate(macro):
+        if "Fwd" not in op.options:
+            start = count + 1
+            continue
+        pair = macro[count : count + 2]
+        reads_outside = any(_reads_result(a, b, target) for a in pair for b in macro[:start])
+        if len(pair) < 2 or reads_outside or not _forwards(*pair, target):
+            yield op.index, op.index, "broken-macro"
 
 
 def _forwards(op, following, target):
     dst, after = op.instruction.dst, following.instruction
     kinds = {dst.type.name, after.dst.type.name}
     return (
-        "Fwd" in op.options
-        and target.platform.macros.forwarding
+        target.forwarding
+        and (op.name, op.channels) == (following.name, following.channels)
         and all(each.instruction.operation.repeat == 8 for each in (op, following))
         and all(_is_sound_member(each, target) for each in (op, following))
         and _same_types(op, following, target)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from bitarray import frozenbitarray
 from bitarray.util import any_and
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR
-from naive.footprints import bits_of
-from naive.program import NOTHING
-from naive.sends import CACHE, is_bank
+from naive.pipes import is_xe3p
+from naive.positions import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR, bits_of, is_bank
+from naive.program import NOTHING, union
+from naive.sends import CACHE
 
 A0 = bits_of(range(ADDRESS, SCALAR))
 FLAG_FILE = bits_of(range(FLAGS, ACCUMULATORS))
@@ -32,7 +32,11 @@ class Pending(NamedTuple):
     writes: frozenbitarray
     distances: tuple = ()  # (pipe, distance), for each pipe that may still hold it
     followers: frozenset = frozenset()  # whose `.src` is its own too (T3)
+    fences: frozenset = frozenset()  # whose `.dst` retires its reads (T3)
     tail: Tail | None = None
+    token: int | None = None  # its own, or one that it has borrowed (T5)
+    repeats: int = 0  # of the `dpas` issued since, as far as that matters (M5)
+    younger_writes: frozenbitarray = NOTHING  # of flags and accumulators, in its pipe (A1)
     in_block: bool = False  # its write-combining block is still being issued
     is_fresh: bool = True  # nothing has been issued since
 
@@ -45,14 +49,12 @@ class Walk:
         self.by_channel, self.dropped = by_channel, dropped
         self.strict, self.target = program.strict, program.target
         self.interlocked = FLAGS_AND_ACC if self.strict else FLAGS_ACC_AND_A0  # A1, A4
+        self.retires_by_reading = not self.strict and is_xe3p(self.target) and producer.pipes
         self.last_two = frozenset()
-        if producer.send and self._has("send-early-src"):
+        if producer.send and self.program.has("send-early-src"):
             self.last_two = producer.send.last_two()
         size = self.target.grf_bytes
         self.tail_bytes = bits_of(n * size + k for n in self.last_two for k in range(size))
-
-    def _has(self, workaround):
-        return self.strict and workaround in self.program.workarounds
 
     def hazards(self):
         """Pairs of a consumer's index and a rule."""
@@ -71,9 +73,18 @@ class Walk:
                 continue
             op = ops[place.index]
             rules, state = self._issue(op, state, paths.leaves(place))
+            if state and self._owns_the_token_after(op, state):
+                found.add((op.index + 1, "broken-macro"))
             found.update((op.index, rule) for rule in rules)
             work += self._steps(place, state) if state else []
         return found
+
+    def _owns_the_token_after(self, op, state):
+        """E6: whether it still owns the token of a send that is fused with `op`."""
+        following = self.program.ops[op.index + 1 : op.index + 2]
+        is_fused = op.send and "Atomic" in op.options and following and following[0].send
+        shares_token = is_fused and state.token is not None and state.token == following[0].owns
+        return shares_token and self.program.has("fused-sends") and op.index not in self.dropped
 
     def _start(self):
         op = self.producer
@@ -84,6 +95,7 @@ class Walk:
             op.held_writes,
             distances=tuple((pipe, 1) for pipe in sorted(op.pipes)),
             tail=Tail(self.last_two) if self.last_two else None,
+            token=op.owns,
             in_block=op.block is not None and "Atomic" in op.options,
         )
 
@@ -95,12 +107,17 @@ class Walk:
     def _issue(self, op, state, leaves):
         """W1: wait, be checked, become pending. Gives the broken rules and the next state."""
         rules = []
+        if self.producer.is_ray_query_check and op.index in self.program.labelled:
+            rules.append("unwaited-ray-query")  # O4. A wait behind the label comes too late.
         if op.index not in self.dropped:
-            state = self._wait(op, state)
-            own_view = state
+            own_view = self._wait(op, state)
+            if not (op.is_skippable and self.producer.is_token):  # F2
+                state = own_view
             if op.is_token and op.use == "set":  # T2
                 own_view = self._wait_for(op.token, "dst", state)
                 state = self._wait_for(op.token, "dst", state, op.channels)
+            if state and self.retires_by_reading:
+                own_view = state = self._after_interlock(op, state)
             if own_view:
                 rules += [*self._conflicts(op, own_view), *self._orders(op, own_view)]
             if state and state.is_fresh and self._is_null_fence():
@@ -128,6 +145,13 @@ class Walk:
         )
         return state._replace(distances=left) if left else None
 
+    def _after_interlock(self, op, state):
+        """A1 on Xe3p: a read that is held back by it, or by a younger one of its pipe."""
+        if not any_and(op.reads & self.interlocked, state.writes | state.younger_writes):
+            return state
+        reads, writes = (frozenbitarray(each & ~self.interlocked) for each in state[:2])
+        return state._replace(reads=reads, writes=writes, younger_writes=NOTHING)
+
     def _wait_for(self, token, use, state, setter=None):
         """With `setter`, only towards the owners with which that surely runs (T2, strict)."""
 
@@ -140,24 +164,29 @@ class Walk:
 
         if state is None:
             return None
-        own = reaches([(self.producer.owns, self.producer.channels)])
+        own = reaches([(state.token, self.producer.channels)])
         if own and use == "dst":
             return None
-        if own or reaches(state.followers):
-            state = state._replace(reads=NOTHING, followers=frozenset())
+        if own or reaches(state.followers) or (use == "dst" and reaches(state.fences)):
+            state = state._replace(reads=NOTHING, followers=frozenset(), fences=frozenset())
         if state.tail and reaches(state.tail.witnesses):
             state = state._replace(tail=None)
         return state
 
     def _conflicts(self, op, state):
         producer, registers = self.producer, self.target.platform.registers
+        if op is producer and op.use == "inc" and not self.strict:  # T6
+            return
+        if op.repeat and producer.repeat and not self.strict:
+            state = state._replace(writes=self._recent_results(state))
         if producer.controls and not op.is_passive:  # A3
             yield "read-after-write"
         same_pipe = producer.pipe is not None and producer.pipe == op.pipe
         # On Xe-LP, A1 and A2 never ask for a distance.
         exempt = not producer.is_token and self.target.mode.name == "Single"
         trusted = exempt or (not producer.is_token and (same_pipe or not self.strict))  # A1
-        if _meet(state.writes, op.reads, self.interlocked if trusted else NOTHING):
+        discards = op.discards_result if producer.is_token else op.discards_read  # D5
+        if not discards and _meet(state.writes, op.reads, self.interlocked if trusted else NOTHING):
             yield "read-after-write"
         spared = self.interlocked if exempt else NOTHING
         if any_and(state.writes, op.writes):
@@ -170,10 +199,19 @@ class Walk:
         if any_and(state.reads, op.writes) and not same_pipe and not self._is_queued_behind(op):
             if not self.strict:  # A2, A4. Reading: a token reader holds no flag, `acc` or `a0`.
                 spared = self.interlocked if producer.is_token else spared
-                spared = spared | (FLAG_FILE if registers.flag_overwrite_is_ordered else NOTHING)
+                is_decided = registers.flag_overwrite_is_ordered or producer.form == "BRANCH"
+                spared = spared | (FLAG_FILE if is_decided else NOTHING)
                 spared = spared | (A0 if registers.address_overwrite_is_ordered else NOTHING)
             if _meet(state.reads, op.writes, spared):
                 yield "write-after-read"
+
+    def _recent_results(self, state):
+        """M5: those of its members for which a later `dpas` has to wait."""
+        repeats, recent = state.repeats, []
+        for member in reversed(self.producer.members):
+            repeats += member.repeat
+            recent += [member.writes] if repeats < self.program.dpas_latency else []
+        return union(recent)
 
     def _shares_queue(self, op):
         return self.producer.queue is not None and self.producer.queue == op.queue
@@ -195,17 +233,22 @@ class Walk:
         """E3. Reading: it is reported at the instruction after the fence."""
         send = self.producer.send
         is_null_fence = send and send.is_fence and not send.dst.operand
-        return self._has("null-fence-wait") and is_null_fence and self.producer.owns is not None
+        return (
+            self.program.has("null-fence-wait") and is_null_fence and self.producer.owns is not None
+        )
 
     def _orders(self, op, state):
         """The strict rules that need no shared byte."""
         if not self.strict:
             return
         producer, sent = self.producer, self.producer.send
-        if op.names_special and self._holds_access(state):  # A3
+        is_exempt = op.drains == "dpas" and producer.is_token and not producer.repeat
+        if op.drains and not is_exempt and self._holds_access(state):  # A3
             yield "missing-drain"
+        if producer.is_ray_query_check and (op.is_token or op.form == "BRANCH"):  # O4
+            yield "unwaited-ray-query"
         # E1. Reading: an instruction that accesses nothing, such as a `join`, counts too.
-        if "EOT" in op.options and producer.pipes and self._has("eot-drain"):
+        if "EOT" in op.options and producer.pipes and self.program.has("eot-drain"):
             yield "pending-at-eot"
         # T6. Reading: an owner is pending until its `.dst`, even if it writes nothing.
         if op.use == "inc" and op.owns is not None and op.owns == producer.owns:
@@ -220,7 +263,7 @@ class Walk:
             yield "unwaited-fence"
         if state.writes.any():
             both_slm = sent.unit == op.send.unit == "slm"
-            if both_slm and op.send.is_fence and self._has("slm-fence-wait"):  # E2
+            if both_slm and op.send.is_fence and self.program.has("slm-fence-wait"):  # E2
                 yield "pending-at-fence"
             if sent.is_slm and not sent.is_fence and op.send.is_barrier:  # O2
                 yield "pending-at-barrier"
@@ -234,6 +277,9 @@ class Walk:
     def _note(self, op, state):
         """What an instruction that is issued changes for the producer."""
         if not self.producer.is_token:
+            if self.retires_by_reading and op.pipe == self.producer.pipe:
+                younger = state.younger_writes | (op.writes & self.interlocked)
+                state = state._replace(younger_writes=frozenbitarray(younger))
             if self.strict or not any_and(state.writes, op.reads):
                 return state
             served = op.reads & self.interlocked  # A1
@@ -242,6 +288,15 @@ class Walk:
         later = {(op.owns, op.channels)} if op.owns is not None else set()
         if surely and self._shares_queue(op) and state.reads.any():
             state = state._replace(followers=state.followers | later)
+        is_slm_fence = op.send and op.send.unit == "slm" and op.send.is_fence
+        sent = self.producer.send
+        if surely and is_slm_fence and sent and sent.is_slm and not self.strict:
+            state = state._replace(fences=state.fences | later)
+        if op is self.producer.lender:
+            state = state._replace(token=op.owns)
+        if op.repeat and self.producer.repeat and not self.strict:
+            repeats = min(state.repeats + op.repeat, self.program.dpas_latency)
+            state = state._replace(repeats=repeats)
         tail = state.tail
         if tail and surely and self._shares_class(op):
             # Reading: only sends that surely run give GRFs, the witness itself included.
