@@ -1,10 +1,15 @@
 """The exceptions that input can cause."""
 
 EXCERPT_WIDTH = 160
+MOST_ERRORS = 100  # for one file; what has more is hardly assembly
 
 
 class IgaDepsError(Exception):
-    """Input that cannot be handled. `line` and `column` count from 1, where there is text."""
+    """Input that cannot be handled. `line` and `column` count from 1, where there is text.
+
+    `text` is that line or a part of it, and `caret` the index in it of the fault. Where one run
+    finds several faults, the first is raised and has the rest in `others`.
+    """
 
     def __init__(
         self,
@@ -13,6 +18,7 @@ class IgaDepsError(Exception):
         line: int | None = None,
         column: int | None = None,
         text: str = "",
+        caret: int | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -20,6 +26,8 @@ class IgaDepsError(Exception):
         self.line = line
         self.column = column
         self.text = text
+        self.caret = (column or 1) - 1 if caret is None else caret
+        self.others: list[IgaDepsError] = []
 
     @property
     def place(self) -> str:
@@ -29,13 +37,13 @@ class IgaDepsError(Exception):
         return f"{self.place}: {self.message}" if self.place else self.message
 
     def render(self) -> str:
-        """The message as the command prints it, with the line shown."""
-        heading = f"{self.place or 'iga-deps'}: error: {printable(self.message)}"
-        if not self.text or self.column is None:
-            return heading
-        skipped = max(0, self.column - EXCERPT_WIDTH + 20)
-        shown = printable(self.text[skipped : skipped + EXCERPT_WIDTH])
-        return f"{heading}\n  {shown}\n  {' ' * (self.column - 1 - skipped)}^"
+        """The messages as the command prints them, each with its line shown."""
+        lines = [printable(f"{self.place or 'iga-deps'}: error: {self.message}")]
+        if self.text and self.column is not None:
+            skipped = max(0, self.caret - EXCERPT_WIDTH + 21)
+            lines.append(f"  {printable(self.text[skipped : skipped + EXCERPT_WIDTH])}")
+            lines.append(f"  {' ' * (self.caret - skipped)}^")
+        return "\n".join([*lines, *(other.render() for other in self.others)])
 
 
 class OperandError(IgaDepsError):
@@ -44,6 +52,12 @@ class OperandError(IgaDepsError):
     def __init__(self, message: str, operand: object = None) -> None:
         super().__init__(message)
         self.operand = operand
+
+
+def gathered(errors: list[IgaDepsError]) -> IgaDepsError:
+    """The one error to raise for all of these."""
+    errors[0].others = errors[1:]
+    return errors[0]
 
 
 def printable(text: str) -> str:

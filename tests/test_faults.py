@@ -1,7 +1,9 @@
 """Whatever goes wrong around the command, every file stays whole and the status says so."""
 
+import copy
 import inspect
 import os
+import pickle
 import resource
 import signal
 import subprocess
@@ -53,6 +55,56 @@ def test_an_interrupt(stalled, tmp_path, jobs):
     writer.close()
     assert "interrupted" in process.communicate(timeout=60)[1] and process.returncode == 130
     assert sorted(os.listdir(tmp_path)) == ["a.asm", "b.asm"]
+
+
+@pytest.mark.parametrize("delay", [0.005, 0.1])
+def test_a_second_interrupt(stalled, delay):
+    process, writer = stalled("-j", "2")
+    for _ in range(2):
+        process.send_signal(signal.SIGINT)
+        time.sleep(delay)
+    assert process.communicate(timeout=60)[1].count("\n") == 1 and process.returncode == 130
+    writer.close()
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_during_a_write_leaves_no_temporary_file(tmp_path, name):
+    path = write(tmp_path / "k.asm", BAD)
+    program = f"""if 1:
+        import os, signal
+        from iga_deps.cli.main import run
+        signal.signal(signal.{name}, signal.SIG_DFL)
+        os.fsync = lambda _: signal.raise_signal(signal.{name})
+        run()"""
+    done = subprocess.run([*COMMAND[:2], "-c", program, "assign", "--in-place", path])
+    assert done.returncode == -signal.Signals[name]
+    assert os.listdir(tmp_path) == ["k.asm"] and path.read_text() == ASSIGNED
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "link"])
+def test_output_to_an_open_file_is_appended(tmp_path, name):
+    os.symlink("/dev/stdout", tmp_path / "link")
+    log = write(tmp_path / "log", "earlier\n")
+    with open(log, "ab") as file:
+        run("assign", write(tmp_path / "k.asm", BAD), "-o", name, stdout=file, cwd=tmp_path)
+    assert log.read_text() == "earlier\n" + ASSIGNED
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["lint", "lint --format github", "lint -p x", "explain", "encode 1"],
+)
+def test_an_escape_in_a_name_is_shown_as_text(cli, command):
+    text = f"//.kernel k\x1b[2J\n{BAD}".replace("PVCXT", "DG2").replace("1.0:f", "r4:df")
+    _, out, err = cli(*command.split(), write("k\x1b[2J.asm", text))
+    assert "[2J" in out + err and "\x1b" not in out + err
+
+
+def test_an_error_can_be_pickled():
+    with pytest.raises(iga_deps.IgaDepsError) as caught:
+        iga_deps.parse("mov (1) r1:d\nmov (1) r200:d 0:d", "xehpc", path="k.asm")
+    for twin in (pickle.loads(pickle.dumps(caught.value)), copy.deepcopy(caught.value)):
+        assert twin.render() == caught.value.render() and twin.column == 13
 
 
 def test_a_killed_worker(stalled, tmp_path):
@@ -109,11 +161,12 @@ def test_a_limit_refuses_under_a_cap(tmp_path, content, limit):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_shape_needs_recursion(shape):
     kernel = iga_deps.parse(shape_text(shape, 500, "xehpg"))
+    assign, lint = iga_deps.assign, iga_deps.lint  # importing them takes a deep stack
     usual = sys.getrecursionlimit()
     depth = len(inspect.stack(0))
     sys.setrecursionlimit(depth + 60)
     try:
-        assert iga_deps.lint(iga_deps.assign(kernel).kernel, strict=True) == []
+        assert lint(assign(kernel).kernel, strict=True) == []
     finally:
         sys.setrecursionlimit(usual)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TextIO
 
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import IgaDepsError, printable
 
 FINE = 0
 FOUND = 1  # errors were found, or --fix edited
@@ -14,16 +14,19 @@ JSON_VERSION = 1
 
 def emit(result: str | bytes) -> None:
     """Write to standard output, as UTF-8 whatever the locale."""
-    data = memoryview(
-        result.encode("utf-8", "surrogateescape") if isinstance(result, str) else result
-    )
+    data = result.encode("utf-8", "surrogateescape") if isinstance(result, str) else result
     try:
-        while data:
-            data = data[os.write(1, data) :]
+        write_all(1, data)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise IgaDepsError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
 
 
 def emit_json(**content: object) -> None:
@@ -33,7 +36,8 @@ def emit_json(**content: object) -> None:
 
 
 def report(message: str) -> None:
-    print(message, file=sys.stderr)
+    """Write to standard error. A message may quote any name, so it is made printable here."""
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
 
 
 def is_terminal(stream: TextIO | None) -> bool:

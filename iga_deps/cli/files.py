@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from iga_deps.api.loading import (
     CONTAINER_MAGIC,
@@ -14,10 +14,12 @@ from iga_deps.api.loading import (
     read_file,
     read_stream,
 )
+from iga_deps.cli.console import write_all
 from iga_deps.errors import IgaDepsError
 
 STDIN = "-"
 _SURE_CONTAINERS = (".zebin", ".elf", ".progbin")
+_MOST_LINKS = 40
 Exclusions = Callable[[str], list[tuple[str, str]]]
 
 
@@ -106,13 +108,49 @@ def write_file(path: str, data: bytes) -> None:
     """Keeps the file's mode and the links to it. On any failure it stays as it was."""
     try:
         old = os.stat(path) if os.path.exists(path) else None
-        if old is None or stat.S_ISREG(old.st_mode):
-            _replace(os.path.realpath(path) if os.path.islink(path) else path, data, old)
+        if (descriptor := _descriptor_named(path)) is not None:
+            write_all(descriptor, data)
+        elif old is None or stat.S_ISREG(old.st_mode):
+            with _signals_deferred():
+                _replace(os.path.realpath(path) if os.path.islink(path) else path, data, old)
         else:  # a device or a pipe
             with open(path, "wb") as file:
                 file.write(data)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise IgaDepsError(f"cannot write it: {error.strerror}", path) from None
+
+
+def _descriptor_named(path: str) -> int | None:
+    """`/dev/stdout` and the like stand for an open file, which may be open for appending."""
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """A request to stop takes effect after the block, so that it leaves no temporary file."""
+    import signal
+
+    received: list[int] = []
+    usual = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        for each in received:
+            signal.raise_signal(each)
 
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:

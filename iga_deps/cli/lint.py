@@ -87,7 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _show(text: str, yields: bool) -> None:
     if yields:
-        report(text)
+        print(text, file=sys.stderr)
     else:
         emit(text + "\n")
 

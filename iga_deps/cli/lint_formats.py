@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from iga_deps import __version__
 from iga_deps.cli.console import emit, emit_json
+from iga_deps.errors import printable
 from iga_deps.linter.findings import RULE_NAMES, RULES
 
 Json = dict[str, Any]
@@ -101,7 +102,7 @@ def _github(kernels: list[Json], failures: list[Json]) -> list[str]:
 
 
 def _escaped(text: str, special: str) -> str:
-    return "".join(f"%{ord(c):02X}" if c in special else c for c in text)
+    return printable("".join(f"%{ord(c):02X}" if c in special else c for c in text))
 
 
 def _command(level: str, path: str, place: Json, title: str, message: str) -> str:

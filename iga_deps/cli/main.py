@@ -3,12 +3,13 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
 
 from iga_deps.cli.console import BAD_INPUT, report
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import IgaDepsError, printable
 
 # Each has a module of its name with `add_arguments` and `run`, imported only when chosen.
 COMMANDS = {
@@ -29,6 +30,11 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 class _Help(argparse.HelpFormatter):
     def __init__(self, prog: str) -> None:
         # With a width given, argparse does not import shutil for every command.
@@ -46,7 +52,7 @@ def version() -> str:
 
 def _choose_command(arguments: list[str]) -> NoReturn:
     """No command comes first, so there is only help, the version or an error to give."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="iga-deps",
         description="Assigns and checks the scoreboard (SWSB) annotations of Intel Xe GPU kernels.",
         formatter_class=_Help,
@@ -64,7 +70,7 @@ def main(arguments: list[str]) -> int:
         _choose_command(arguments)
     name = arguments[0]
     command = import_module(f"iga_deps.cli.{name}")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=f"iga-deps {name}",
         usage=f"%(prog)s {command.USAGE}",
         description=COMMANDS[name],
@@ -79,8 +85,15 @@ def main(arguments: list[str]) -> int:
     return status
 
 
+def _interrupt(number: int, _: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C would break off the tidying up
+    raise KeyboardInterrupt
+
+
 def run() -> NoReturn:
     gc.disable()  # kernels hold no cycles, and tracing them costs a tenth of the run
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:
@@ -90,7 +103,7 @@ def run() -> NoReturn:
         report("iga-deps: error: out of memory")
         status = BAD_INPUT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = CLOSED_PIPE
-    gc.freeze()  # or the interpreter would trace every cache on its way out
-    sys.exit(status)
+    # Nothing is left in a buffer. The usual exit would free every object one by one, and could
+    # wait for ever for the threads of an interrupted pool.
+    os._exit(status)

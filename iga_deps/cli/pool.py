@@ -30,14 +30,25 @@ def run_in_pool(job: Callable[[str], Result], paths: list[str], count: int) -> I
         )
         raise IgaDepsError(message) from None
     finally:
-        pool.shutdown(cancel_futures=True)
+        if done < len(paths):
+            _stop_workers()
+        pool.shutdown(wait=done == len(paths), cancel_futures=True)
+
+
+def _stop_workers() -> None:
+    """A worker that is replacing a file finishes that first."""
+    workers = multiprocessing.active_children()
+    for worker in workers:
+        worker.terminate()
+    for worker in workers:
+        worker.join()
 
 
 def _start_worker(job: Callable[[str], Any]) -> None:
     global _job
     _job = job
     gc.disable()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # finish the file; the parent hands out no more
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     threading.Thread(target=_leave_with_parent, daemon=True).start()
 
 
@@ -45,7 +56,7 @@ def _leave_with_parent() -> None:
     parent = multiprocessing.parent_process()
     if parent is not None:
         parent.join()
-        os._exit(1)
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _run(path: str) -> Any:

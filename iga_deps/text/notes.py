@@ -3,26 +3,29 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Final
+from typing import Final, TypeVar
 
 from mypy_extensions import i64
 
+from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
 from iga_deps.isa.syncs import is_dummy
 from iga_deps.kernel.kernel import Anchor, Kernel
-from iga_deps.kernel.source import Source
-from iga_deps.text.scanner import is_blank
+from iga_deps.kernel.source import Source, decode
+from iga_deps.text.scanner import COMMENT, SLASH, is_blank
 
 PREFIX: Final = b"iga-deps:"
 DUMMY_NOTE: Final = "iga-deps: dummy"
 PROLOG: Final = "cross_thread_prolog"
 _RELOCATION: Final = b"R_SYM_"
+_LONGEST_SYMBOL: Final = 4096  # the mangled names of C++ are long
 _GRFS: Final = r"r\d{1,4}(?:\s*-\s*r?\d{1,4})?"
 _NOTE: Final = (
     rf"[\s,;]*(?:(keep|dummy)\b|ignore\[([^\]]*)\]"
     rf"|(reads|writes)\s+(none\b|{_GRFS}(?:\s*,\s*{_GRFS})*))"
 )
 _HELP: Final = "write keep, ignore[RULE], reads r10-r17 or writes r20-r23"
+_Item = TypeVar("_Item")
 
 
 def _occurrences(kernel: Kernel, data: bytes, word: bytes, rare: bytes) -> Iterator[int]:
@@ -53,25 +56,55 @@ def _statements_before(kernel: Kernel, source: Source, position: i64) -> range:
 
 
 def read_notes(kernel: Kernel, source: Source) -> None:
-    data = source.data
-    for position in _occurrences(kernel, data, PREFIX, b"-"):
-        start = position + len(PREFIX)
-        text = data[start : min(source.line_end(position), start + 1000)].decode("latin-1")
-        for index in _noted_statements(kernel, source, position):
-            _apply(kernel, source, kernel.instructions[index], text, position)
-
-
-def _noted_statements(kernel: Kernel, source: Source, position: i64) -> range:
     """A `//` note is about its whole line, a `/* */` note about the statement before it."""
-    if not source.data.endswith(b"/* ", 0, position):
-        return _statements_before(kernel, source, position)
-    index = bisect_left(kernel.instructions, position, key=_start)
-    adjacent = index > 0 and b"\n" not in source.data[kernel.instructions[index - 1].end : position]
-    return range(index - 1 if adjacent else index, index)
+    instructions, data = kernel.instructions, source.data
+    errors: list[IgaDepsError] = []
+    for start, end in _comments_with_notes(kernel, data):
+        if data[start + 1] == SLASH:
+            noted = _statements_before(kernel, source, start)
+        else:
+            after = bisect_left(instructions, start, key=_start)
+            adjacent = data.find(b"\n", instructions[after - 1].end, start) < 0
+            noted = range(after - 1 if adjacent else after, after)
+        try:
+            notes = _parse_comment(kernel, source, start, end) if noted else Notes()
+        except IgaDepsError as error:
+            errors.append(error)
+            continue
+        for index in noted:
+            _add_notes(instructions[index], notes)
+    if errors:
+        raise gathered(errors[:MOST_ERRORS])
 
 
-def _apply(kernel: Kernel, source: Source, instruction: Instruction, text: str, at: i64) -> None:
-    notes = instruction.notes or Notes()
+def _comments_with_notes(kernel: Kernel, data: bytes) -> list[tuple[int, int]]:
+    """The start and the end of each."""
+    spans: list[tuple[int, int]] = []
+    comment: re.Match[bytes] | None = None
+    for position in _occurrences(kernel, data, PREFIX, b"-"):
+        # No statement starts inside a comment, so the search can skip to the last one.
+        statement = kernel.instructions[bisect_left(kernel.instructions, position, key=_start) - 1]
+        while comment is None or comment.end() <= position:
+            resumed = max(int(statement.start), 0 if comment is None else comment.end())
+            comment = re.compile(COMMENT).search(data, resumed)
+            if comment is None:
+                return spans
+        if comment.start() < position and comment.span() not in spans[-1:]:
+            spans.append(comment.span())
+    return spans
+
+
+def _parse_comment(kernel: Kernel, source: Source, start: i64, end: i64) -> Notes:
+    notes = Notes()
+    before, *texts = source.data[start:end].split(PREFIX)
+    at = start + len(before)
+    for text in texts:
+        _parse_note(kernel, source, text.decode("latin-1"), at, notes)
+        at += len(PREFIX) + len(text)
+    return notes
+
+
+def _parse_note(kernel: Kernel, source: Source, text: str, at: i64, notes: Notes) -> None:
     pattern = re.compile(_NOTE)
     match = pattern.match(text)
     if match is None:
@@ -79,20 +112,33 @@ def _apply(kernel: Kernel, source: Source, instruction: Instruction, text: str, 
     while match is not None:
         word, rules, direction, registers = match.groups()
         notes.keep = notes.keep or word == "keep"
-        notes.dummy = notes.dummy or (word == "dummy" and is_dummy(instruction))
+        notes.dummy = notes.dummy or word == "dummy"
         if rules is not None:
-            notes.ignore += rules.replace(",", " ").split()
+            notes.ignore = _union(notes.ignore, rules.replace(",", " ").split())
         if direction == "reads":
-            notes.reads.setdefault(UNKNOWN_OPERANDS, []).extend(
-                _extents(kernel, source, registers, at)
-            )
+            read = _extents(kernel, source, registers, at)
+            notes.reads[UNKNOWN_OPERANDS] = _union(notes.reads.get(UNKNOWN_OPERANDS, []), read)
         elif direction == "writes":
-            notes.writes = (notes.writes or []) + _extents(kernel, source, registers, at)
-        rest = text[match.end() :]
-        match = pattern.match(text, match.end())
-    if re.match(r"[\s,;]*(reads|writes|ignore)\b|\s*[-.:]\s*r?\d", rest):
+            notes.writes = _union(notes.writes or [], _extents(kernel, source, registers, at))
+        understood = match.end()
+        match = pattern.match(text, understood)
+    if re.match(r"[\s,;]*(reads|writes|ignore)\b|\s*[-.:]\s*r?\d", text[understood:]):
         raise source.error(at, f"the end of this note is not understood; {_HELP}")
-    instruction.notes = notes
+
+
+def _add_notes(instruction: Instruction, added: Notes) -> None:
+    notes = instruction.notes = instruction.notes or Notes()
+    notes.keep = notes.keep or added.keep
+    notes.dummy = notes.dummy or (added.dummy and is_dummy(instruction))
+    notes.ignore = _union(notes.ignore, added.ignore)
+    for key, extents in added.reads.items():
+        notes.reads[key] = _union(notes.reads.get(key, []), extents)
+    if added.writes is not None:
+        notes.writes = _union(notes.writes or [], added.writes)
+
+
+def _union(first: list[_Item], second: list[_Item]) -> list[_Item]:
+    return list(dict.fromkeys(first + second))
 
 
 def _extents(kernel: Kernel, source: Source, text: str, at: i64) -> list[range]:
@@ -129,8 +175,13 @@ def find_anchors(kernel: Kernel, source: Source, prologs: list[int]) -> list[Anc
     for index in prologs:
         anchors[index, True] = Anchor(PROLOG, index, True)
     for position in _occurrences(kernel, data, _RELOCATION, b"Y"):
-        for index in _statements_before(kernel, source, position)[-1:]:
-            if position >= int(kernel.instructions[index].end):
-                symbol = re.split(rb"[;\r\n]", data[position : position + 100])[0]
-                anchors[index, False] = Anchor(symbol.decode("latin-1").strip(), index, False)
+        index = bisect_left(kernel.instructions, position, key=_start) - 1
+        if source.line_start(position) < kernel.instructions[index].end <= position:
+            anchors[index, False] = Anchor(_relocation_at(source, position), index, False)
     return [anchors[key] for key in sorted(anchors, key=lambda key: (key[0], not key[1]))]
+
+
+def _relocation_at(source: Source, position: i64) -> str:
+    """The type and the symbol, as in `R_SYM_ADDR_32: table`. Other remarks follow a `;`."""
+    text = source.data[position : min(source.line_end(position), position + _LONGEST_SYMBOL)]
+    return decode(text.partition(b";")[0].partition(b"*/")[0].strip())
