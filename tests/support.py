@@ -1,5 +1,6 @@
 """What the tests of whole kernels share."""
 
+import os
 import re
 import subprocess
 import sys
@@ -38,13 +39,28 @@ def parse(text, platform="xehpc", **settings):
 
 
 def assign(kernel, **options):
-    """Assign, and hold the result against both checkers and against a second run."""
+    """Assign, and hold the result against both checkers, the input's orders and a second run."""
     result = iga_deps.assign(kernel, **options)
     fragment = options.get("fragment", False)
     assert iga_deps.lint(result.kernel, strict=True, fragment=fragment) == [], result.text
     assert naive.check(result.kernel, True) == set(), result.text
+    assert options.get("fresh") or naive.lost_orders(kernel, result.kernel) == set(), result.text
     assert iga_deps.assign(result.kernel, **options).text == result.text
     return result
+
+
+def is_fair_refusal(text, error):
+    """Whether a drawn kernel has what the error blames: a place where no sync can go."""
+    chained = "{Atomic}" in error.message and "Atomic" in text
+    return chained or bool(re.search(r"jmpi r\d", text) and "jmpi" in error.message)
+
+
+def sampled(paths, count):
+    """Some of the smaller half, evenly spread. All of them, if IGA_DEPS_WHOLE_CORPORA is set."""
+    if os.environ.get("IGA_DEPS_WHOLE_CORPORA"):
+        return paths
+    smaller = sorted(sorted(paths, key=lambda path: path.stat().st_size)[: (len(paths) + 1) // 2])
+    return smaller[:: max(len(smaller) // count, 1)][:count]
 
 
 def waits(step):

@@ -8,14 +8,16 @@ import pytest
 
 import iga_deps
 import naive
-from iga_deps import Swsb
-from support import assign, syncs, waits
+from assembled import assemble, assert_same_program
+from iga_deps import IgaDepsError, Swsb
+from support import assign, syncs, waits, write
 
 CASES = Path(__file__).parent / "cases"
 
 
-def each_in(folder):
-    return pytest.mark.parametrize("name", sorted(p.stem for p in (CASES / folder).glob("*.asm")))
+def each_in(*folders):
+    names = [path.stem for folder in folders for path in sorted((CASES / folder).glob("*.asm"))]
+    return pytest.mark.parametrize("name", names)
 
 
 class Case:
@@ -44,6 +46,19 @@ class Case:
             )
             for each in iga_deps.lint(self.kernel, **options)
         ]
+
+    def line_of(self, fragment):
+        """The last line of code that holds some text."""
+        lines = [line.partition("//")[0] for line in self.text.splitlines()]
+        return max(number for number, line in enumerate(lines, 1) if fragment in line)
+
+    def flagged(self, severity):
+        """The lines at which the strict level has something of that severity."""
+        return {d.line for d in iga_deps.lint(self.kernel, strict=True) if d.severity == severity}
+
+    def step_of(self, fragment):
+        line = self.line_of(fragment)
+        return next(step for step in self.result.steps if self.kernel.line(step.index) == line)
 
     def assign(self, **options):
         self.result = assign(self.kernel, **options)
@@ -99,7 +114,7 @@ def test_particular_annotations_in_the_cases():
     assert str(steps["H"].before[0].swsb) == result_of(steps["G"])
 
 
-@each_in("lint")
+@each_in("lint", "current")
 def test_the_marked_hazards_are_the_errors(name):
     case = Case(name)
     marked = {n for n, line in enumerate(case.text.splitlines(), 1) if line.endswith("// hazard")}
@@ -254,3 +269,235 @@ def test_statements_share_line():
     assert found == [("read-after-write", "r8", 6, 43), ("read-after-write", "r8", 6, 95)]
     line = assign(case.kernel).text.splitlines()[5]
     assert re.fullmatch(r".*0x5eed0000 \+ 1:ud ;.*\(8 - 4\):ud \{I@1\} ; ;.*\{I@1,\$\d+\}", line)
+
+
+@pytest.mark.parametrize(
+    ("name", "warned"),
+    [
+        ("address_differs_by_path.ok", "r[a0.0]"),
+        ("after_indirect_source.ok", "add (8"),
+        ("mode_write_passes_load.ok", "0xFFCF"),
+        ("short_macro_two_groups.ok", "r60:b"),
+        ("discarded_read.ok", None),
+        ("dummy_dpas.ok", None),
+        ("dummy_mov_read", None),
+        ("exec_size_on_sync", None),
+        ("flag_after_branch", "cmp"),
+        ("sampler_queue_a0", "r10 r14"),
+        ("wait_on_predicated", "r22:ud"),
+        ("wc_first", "r10.0<4>"),
+        ("xe3p_bare_distance_on_mov", "mov (16)"),
+    ],
+)
+def test_the_one_warning(name, warned):
+    case = Case(name)
+    assert case.flagged("error") == set()
+    assert case.flagged("warning") == ({case.line_of(warned)} if warned else set())
+
+
+@pytest.mark.parametrize(
+    ("name", "warned"),
+    [
+        ("dpas_far_back", ["r128:f"]),
+        ("dpas_later_token", ["r40:f r40:f", "r60:f"]),
+        ("dpas_run_outlasts_pipes", ["r72:f r72:f"]),
+        ("scalar_address_rest_of_grf", ["r4.5"]),
+        ("slm_block_write", ["r4.5", "r20.0"]),
+    ],
+)
+def test_what_only_some_generators_rely_on_is_a_warning(name, warned):
+    case = Case(name)
+    assert case.flagged("warning") >= set(map(case.line_of, warned))
+
+
+@each_in("field")
+def test_what_other_generators_ship_is_read_and_assigned(name):
+    case = Case(name)
+    errors = {case.line_of("Fwd")} if name == "nvl_forwarding" else set()
+    assert case.flagged("error") == errors
+    assert {case.kernel.line(each.index) for each in naive.check(case.kernel, False)} == errors
+    case.assign()
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "errors"),
+    [
+        ("dpas_run_outlasts_pipes", "(W) dpasw.8x8 (8) r56", "// ", 2),
+        ("flag_after_branch", "(W&f0.0) jmpi DONE", "(f0.0) goto (16) DONE DONE", 0),
+        ("flag_after_branch", "(W&f0.0) jmpi DONE", "(f0.0) if (16) DONE DONE", 0),
+        ("slm_block_write", "(W) mov (1) r4.5", "// ", 0),
+    ],
+)
+def test_a_variant_of_a_case(name, old, new, errors):
+    kernel = iga_deps.parse(Case(name).text.replace(old, new))
+    assert len(naive.check(kernel, False)) == errors
+    assert sum(each.severity == "error" for each in iga_deps.lint(kernel)) == errors
+
+
+def test_known_and_unknown_footprints_in_assign():
+    case = Case("address_differs_by_path.ok")
+    case.assign()
+    assert result_of(case.step_of("r20 r8")) in case.result.text
+    case = Case("block_shape_in_loop.bad")
+    case.assign()
+    assert not any("dst" in wait for wait in waits(case.step_of("r18.0")))
+
+
+def test_drains_in_the_cases():
+    assert "A@1" in waits(Case("after_indirect_source.ok").assign()["B"])
+    case = Case("mode_write_passes_load.ok")
+    steps = case.assign()
+    assert waits(steps["A"]) == {"A@1"}
+    assert waits(steps["B"]) == {"A@1", result_of(case.step_of("r20 r8"))}
+    case = Case("atomic_fc_restore")
+    case.assign()
+    assert [waits(step) for step in case.result.steps] == [{"A@1"}, set(), {"A@1"}]
+
+
+@pytest.mark.parametrize("macros", ["auto", "none"])
+@pytest.mark.parametrize("name", ["dummy_dpas.ok", "dummy_dpas_split.bad"])
+def test_a_dummy_dpas_leads_its_macro(name, macros):
+    case = Case(name)
+    case.assign(macros=macros)
+    code = case.result.kernel.instructions
+    (index,) = (n for n, each in enumerate(code) if "null:f" in str(each))
+    assert "Atomic" in code[index].options.names and "r40:f r40:f" in str(code[index + 1])
+    assert case.result.kernel.offsets()[index] % 64 <= 32
+
+
+def test_macros_that_may_not_form():
+    case = Case("short_macro_two_groups.ok")
+    case.assign()
+    assert not any(step.atomic for step in case.result.steps)
+    for name in ("forward_on_nvl.bad", "nvl_forwarding"):
+        case = Case(name)
+        case.assign(forward=True)
+        assert not any(step.forward for step in case.result.steps)
+
+
+def test_a_leading_byte_block_gets_a_dummy_that_strip_removes():
+    case = Case("wc_first")
+    case.assign()
+    assert "null" in str(case.result.kernel.instructions[0].dst)
+    assert iga_deps.strip(case.result.kernel).text == case.text
+
+
+def test_a_wait_serves_each_half_of_the_channels():
+    text = Case("wait_on_predicated").text.replace("(f0.0) mov (16)", "mov (16|M0)")
+    kernel = iga_deps.parse(text.replace("mov (16) r22", "mov (16|M16) r22"))
+    assert [each.severity for each in iga_deps.lint(kernel, strict=True)] == ["warning"]
+    assign(kernel)
+
+
+def test_a_mov_of_xe3p_names_its_pipe():
+    case = Case("xe3p_bare_distance_on_mov")
+    case.assign()
+    assert waits(case.step_of("mov (16)")) & {"F@1", "A@1"}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("store_order", "", ""),
+        ("ray_wait_dropped", "", ""),
+        ("ray_wait_dropped", "r30 r10 r12:1 0x0 0x02100100", "null r10 r12:1 0x0 0x02000100"),
+    ],
+)
+def test_the_wait_between_two_messages_stays(name, old, new):
+    kernel = iga_deps.parse(Case(name).text.replace(old, new))
+    assert kernel.line(1) not in [d.line for d in iga_deps.lint(kernel, select="needless-wait")]
+    assert (0, 1) in naive.lost_orders(kernel, iga_deps.strip(kernel).kernel)
+    assign(kernel)
+
+
+def test_a_compacted_nop_may_pad_the_code(iga64, cli):
+    code = iga64.assemble("xe2", Case("trailing_compact_nop").text)
+    write("k.bin", code + b"\x60\0\0\x20\0\0\0\0")
+    assert cli("lint", "-p", "xe2", "k.bin").status == 0
+
+
+def test_the_type_nf_in_machine_code(iga64, cli):
+    write("k.krn12p1", iga64.assemble("xelp", Case("type_nf").text))
+    assert cli("lint", "k.krn12p1").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "producer", "consumer"),
+    [
+        ("branch_register_type", "mov (2)", "ret"),
+        ("implicit_flag", "mov (1) f0.0", "math"),
+        ("implicit_flag", "math", "(f0.0) mov"),
+    ],
+)
+def test_what_the_assembler_reads_into_the_text(name, producer, consumer):
+    case = Case(name)
+    pair = case.line_of(producer), case.line_of(consumer)
+    assert pair in [(d.producer and d.producer.line, d.line) for d in iga_deps.lint(case.kernel)]
+    case.assign()
+
+
+@pytest.mark.parametrize("name", ["dpas_type_pair", "flat_region"])
+def test_what_the_hardware_cannot_do_is_refused(name):
+    with pytest.raises(IgaDepsError) as caught:
+        Case(name)
+    assert caught.value.place
+
+
+@pytest.mark.parametrize(
+    ("name", "consumers"),
+    [("contradictory_length", ["r12:f", "r22:f", "r5:f"]), ("transposed_narrow_load", ["r11:d"])],
+)
+def test_a_message_that_contradicts_itself_is_refused_or_at_its_longest(name, consumers):
+    try:
+        case = Case(name)
+    except IgaDepsError as error:
+        assert error.place
+    else:
+        assert case.flagged("error") | case.flagged("warning") >= set(map(case.line_of, consumers))
+
+
+@pytest.mark.parametrize("name", ["ip_jump", "ip_loop", "ip_relative_call"])
+def test_arithmetic_on_ip_still_leads_to_the_same_instruction(name, iga64):
+    case = Case(name)
+    platform = case.kernel.platform.name
+    given = assemble(iga64, platform, case.text)
+    for result in (assign(case.kernel), iga_deps.strip(case.kernel), iga_deps.fix(case.kernel)):
+        assert_same_program(given, assemble(iga64, platform, result.data))
+
+
+def test_a_loop_through_ip_is_followed():
+    case = Case("ip_loop")
+    assert case.flagged("error") == {case.line_of("r22:f")}
+
+
+def test_a_jump_to_cases_of_a_fixed_size_is_refused():
+    case = Case("jump_table")
+    with pytest.raises(IgaDepsError, match="jmpi"):
+        iga_deps.assign(case.kernel)
+
+
+def test_a_label_as_an_operand(iga64):
+    case = Case("label_as_operand")
+    for line in ["brc (1) r20.0 null", "(W) jmpi 16+16", "sync.allwr -1"]:
+        assert len(iga_deps.parse(f"{line}\nnop\nnop", "xehpc")) == 3
+    assert len(iga64.assemble("xehpc", case.text)) == 16 * len(case.kernel)
+
+
+@pytest.mark.parametrize("name", ["keep_leaves_hazard", "keep_leaves_open_macro"])
+def test_keep_is_strict_or_refuses(name):
+    try:
+        assign(Case(name).kernel, keep=True)
+    except IgaDepsError as error:
+        assert "{Atomic}" in error.message
+
+
+def test_keep_twice():
+    kept = assign(Case("keep_twice").kernel, keep=True)
+    assert iga_deps.assign(kept.kernel, keep=True).text == kept.text
+
+
+def test_pvc_means_one_platform(cli):
+    case = Case("platform_line_pvc")
+    assert case.kernel.platform.name == "xehpc"
+    outcome = cli("assign", "-p", "pvc", write("k.asm", case.text))
+    assert outcome.status == 0 and "{I@1}" in outcome.out

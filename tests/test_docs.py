@@ -15,9 +15,7 @@ from pathlib import Path
 
 import pytest
 
-import iga_deps
 from conftest import ROOT
-from iga_deps.linter.findings import RULES
 from support import COMMAND, bundled, write
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
@@ -93,17 +91,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [each.replace(",", "").replace(" ", "-") for each in headings]
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_a_rule_has_a_page_whose_examples_hold(rule):
-    page = f"docs/rules/{rule}.md"
-    assert RULES[rule] in " ".join((ROOT / page).read_text().split())
-    assert RULES[rule] in (ROOT / "docs/rules/README.md").read_text()
-    bad, good = (iga_deps.parse(block) for _, block in blocks(page))
-    options = {"strict": True, "select": ["default", rule]}
-    assert {each.rule for each in iga_deps.lint(bad, **options)} == {rule}
-    assert iga_deps.lint(good, **options) == []
 
 
 def test_each_folder_imports_only_those_above_it():

@@ -29,7 +29,7 @@ def assert_assembles(assembler, platform):
         assert len(assembler.assemble(platform, text)) == 16 * len(iga_deps.parse(text))
 
 
-@pytest.mark.parametrize("platform", PLATFORMS[:7])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_iga64_assembles_the_kernels(iga64, platform):
     assert_assembles(iga64, platform)
 
@@ -67,7 +67,22 @@ def sample():
         r"dpas.*\{Atomic,Fwd\}",
         r"\$\d\.inc",
         r"acc1",
-        r"cr0",
+        r"or \(1\) cr0",
+        r"mov \(1\) cr0\.0<1>:ud r98",
+        r"fc0\.0.*Atomic",
+        r"send\.urb.*Atomic",
+        r"sendg?\.rta",
+        r"sendg\.ugm .* 0x8803",
+        r"sendg\.smpl",
+        r"sendg\.ugm .* r\[s0",
+        r"s0\.\d<1>:uq",
+        r"a0\.\d<1>:uw \d+:uw",
+        r"null:f (r\d+):bf \1\.0:bf",
+        r"null<1>:ud 0x0",
+        r"platform NVL",
+        r"ip<1>:d ip<0;1,0>:d -\d",
+        r"-ip<",
+        r"jmpi r96.*\n.*jmpi J",
         r"\nnop",
         r"EOT",
     ],

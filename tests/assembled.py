@@ -1,0 +1,96 @@
+"""What a program does once Intel's assembler has laid it out, read without the product's help.
+
+Two programs are the same if they have the same instructions in order, waits aside, and whatever
+holds an offset leads to the same instruction in both.
+"""
+
+import re
+from bisect import bisect_left
+from itertools import takewhile
+from typing import NamedTuple
+
+_LINE = re.compile(r"^/\* \[(\w+)\] +\*/ *([^{/\n]*)(?:\{(.*?)\})?", re.M)
+_WAIT = re.compile(r"sync\.(nop|allrd|allwr)")
+_DUMMY = re.compile(r"\(W\) mov \(1\|M0\) null<1>:ud (r\d+\.0<0;1,0>|0x1):ud")
+_BRANCHES = "jmpi|brd|brc|if|else|endif|while|break|cont|halt|goto|join|call|calla"
+_BRANCH = re.compile(rf"(?:\(\S+\) )?({_BRANCHES})\b.*")
+_NUMBER = r"-?(?:0x[0-9A-F]+|\d+)"
+_ADD = re.compile(rf"(.*\badd \S+ (\S+)<1>:\w+ (\S+)<0;1,0>:\w+) ({_NUMBER}):\w+")
+_SUBTRACTS_IP = re.compile(r".*\badd \S+ (\S+)<1>:\w+ -ip\b.*")
+
+
+class _Line(NamedTuple):
+    offset: int
+    text: str  # without its options
+    options: list
+
+
+class Assembled:
+    def __init__(self, iga64, platform, code):
+        listing = iga64.disassemble(platform, code, "-n", "-Xprint-pc")
+        lines = [
+            _Line(int(offset, 16), " ".join(text.split()), options.split(","))
+            for offset, text, options in _LINE.findall(listing)
+        ]
+        self.starts = {line.offset for line in lines} | {len(code)}
+        lines = [line for line in lines if not _WAIT.search(line.text)]
+        self.dummies = [line.text for line in lines if _DUMMY.fullmatch(line.text)]
+        self.lines = [line for line in lines if not _DUMMY.fullmatch(line.text)]
+        self.offsets = [line.offset for line in self.lines]
+        self.instructions = [
+            (self._symbolic(index), _lasting_options(line)) for index, line in enumerate(self.lines)
+        ]
+
+    def reached(self, offset):
+        """The number of the first instruction, waits aside, that runs after a jump to `offset`."""
+        return bisect_left(self.offsets, offset) if offset in self.starts else f"byte {offset}"
+
+    def containing(self, offset):
+        """The number of the instruction that holds a byte, and the byte's place in it."""
+        index = bisect_left(self.offsets, offset + 1) - 1
+        return index, offset - self.offsets[index]
+
+    def _symbolic(self, index):
+        offset, text, _ = self.lines[index]
+        if branch := _BRANCH.fullmatch(text):
+            origin = 0 if branch[1] == "calla" else offset
+            if branch[1] == "jmpi" and re.search(r" r\d", text):
+                return text, self._cases(index)
+            return re.sub(
+                rf"(?<= ){_NUMBER}\b", lambda m: f"@{self.reached(origin + int(m[0], 0))}", text
+            )
+        if add := _ADD.fullmatch(text):
+            head, dst, source, constant = add.groups()
+            constant = (int(constant, 0) + 2**31) % 2**32 - 2**31
+            if dst == source == "ip":
+                return head, self.reached(offset + constant)
+            before = self.lines[index - 1]
+            read = _SUBTRACTS_IP.fullmatch(before.text)
+            if read and read[1] == source:  # The call counts from its own first byte.
+                return head, self.containing(before.offset - constant)
+        return text
+
+    def _cases(self, index):
+        """Where a jump through a register may land: in a table of jumps, or else anywhere."""
+        origin = self.offsets[index]
+        table = list(takewhile(lambda line: "jmpi" in line.text, self.lines[index + 1 :]))
+        if table:
+            return [self.reached(origin + 16 * row) for row in range(1, len(table) + 2)]
+        return [offset - origin for offset in self.offsets]
+
+
+def _lasting_options(line):
+    """Those that are not the assigner's to change."""
+    changing = r"@|\$|NoAccSBSet|Compact|^$" + ("|Atomic|Fwd" if "dpas" in line.text else "")
+    return [option for option in line.options if not re.search(changing, option)]
+
+
+def assemble(iga64, platform, text):
+    return Assembled(iga64, platform, iga64.assemble(platform, text))
+
+
+def assert_same_program(given, output):
+    for number, pair in enumerate(zip(given.instructions, output.instructions, strict=True)):
+        assert pair[0] == pair[1], f"instruction {number}: {pair[0]} has become {pair[1]}"
+    remaining = iter(output.dummies)
+    assert all(dummy in remaining for dummy in given.dummies), "an author's dummy is gone"

@@ -1,0 +1,89 @@
+"""No rewriting changes what a program does, as Intel's assembler and disassembler show it.
+
+The corpora are sampled, unless IGA_DEPS_WHOLE_CORPORA is set.
+"""
+
+import re
+
+import pytest
+
+import iga_deps
+from assembled import assemble, assert_same_program
+from conftest import Corpus
+from iga_deps import IgaDepsError
+from strategies import PLATFORMS, seeded_kernel
+from support import is_fair_refusal, sampled
+
+REWRITES = {
+    "assign": iga_deps.assign,
+    "assign --keep": lambda kernel: iga_deps.assign(kernel, keep=True),
+    "strip": iga_deps.strip,
+    "lint --fix": iga_deps.fix,
+    "lint --fix --strict": lambda kernel: iga_deps.fix(kernel, strict=True),
+}
+COMPUTES_A_TARGET = re.compile(rb"-ip<|jmpi +r\d")
+
+
+def second_entry(iga64, platform, text):
+    """The offset at which threads start if the hardware makes their local ids, or None."""
+    prologue, found, _ = text.partition(b"cross_thread_prolog:")
+    return len(iga64.assemble(platform, prologue.rpartition(b"\n")[0])) if found else None
+
+
+def check_text(iga64, platform, text, may_refuse):
+    given, kernel = assemble(iga64, platform, text), iga_deps.parse(text)
+    entry, checked = second_entry(iga64, platform, text), {text}
+    for name, rewrite in REWRITES.items():
+        try:
+            data = rewrite(kernel).data
+        except IgaDepsError as error:
+            assert may_refuse(error), f"{name}: {error}"
+            continue
+        if data not in checked:
+            checked.add(data)
+            output = assemble(iga64, platform, data)
+            assert_same_program(given, output)
+            if entry is not None:
+                # Stripped text does not run. All other output goes back into the old container.
+                place = second_entry(iga64, platform, data) if name == "strip" else entry
+                assert output.reached(place) == given.reached(entry), name
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("name", Corpus.NAMES)
+def test_the_texts_of_the_corpora(corpus, iga64, name):
+    paths = corpus.glob("*/*.asm", [name])
+    computing = [path for path in paths if COMPUTES_A_TARGET.search(path.read_bytes())]
+    failures = {}
+    for path in sorted({*sampled(paths, 6), *sampled(computing, 3)}):
+        try:
+            check_text(iga64, path.parent.name, path.read_bytes(), lambda error: False)
+        except AssertionError as failure:
+            failures[f"{path.parent.name}/{path.name}"] = str(failure)[:300]
+    assert paths and failures == {}
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_drawn_kernels_that_compute_their_targets(iga64, platform):
+    texts = (seeded_kernel(seed, platform) for seed in range(100))
+    computing = [text for text in texts if re.search(r"ip<|jmpi r96", text)]
+    assert computing
+    for text in computing[:2]:
+        check_text(iga64, platform, text.encode(), lambda error: is_fair_refusal(text, error))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(W) jmpi 32\nnop\nmov (8) r1:d 1:d",
+        "(W) add (1) ip:d ip:d 32:d\nnop\nmov (8) r1:d 1:d",
+        "(W) add (1) r6.0:d -ip:d r3.0:d\n(W) add (1) r6.0:d r6.0:d -48:d\nnop\ncall (8) r9.0 r6.0",
+        "(W) jmpi r3.0\n(W) jmpi A\n(W) jmpi A\nA:",
+    ],
+)
+def test_the_check_sees_a_branch_that_is_sent_astray(iga64, text):
+    given = assemble(iga64, "xelp", text)
+    assert_same_program(given, assemble(iga64, "xelp", f"sync.nop null\n{text}"))
+    first, _, rest = text.partition("\n")
+    with pytest.raises(AssertionError, match="has become"):
+        assert_same_program(given, assemble(iga64, "xelp", f"{first}\nsync.nop null\n{rest}"))
