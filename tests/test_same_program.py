@@ -4,6 +4,7 @@ The corpora are sampled, unless IGA_DEPS_WHOLE_CORPORA is set.
 """
 
 import re
+from functools import partial
 
 import pytest
 
@@ -69,7 +70,7 @@ def test_drawn_kernels_that_compute_their_targets(iga64, platform):
     computing = [text for text in texts if re.search(r"ip<|jmpi r96", text)]
     assert computing
     for text in computing[:2]:
-        check_text(iga64, platform, text.encode(), lambda error: is_fair_refusal(text, error))
+        check_text(iga64, platform, text.encode(), partial(is_fair_refusal, text))
 
 
 @pytest.mark.parametrize(
