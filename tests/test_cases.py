@@ -107,7 +107,8 @@ def test_particular_annotations_in_the_cases():
     steps = Case("fc_write").assign()
     assert waits(steps["A"]) == waits(steps["B"]) == {"A@1"}
     assert waits(Case("illegal_after_special").assign()["C"]) == {"A@1"}
-    assert waits(Case("token_after_drain").assign()["F"]) == set()
+    assert waits(Case("token_after_drain").assign()["C"]) == {"A@1"}
+    assert waits(Case("special_then_predicated_send").assign()["B"]) == {"A@1"}
     assert waits(Case("write_combine_block_end").assign()["B"]) == set()
     assert waits(Case("write_combine_shift").assign()["C"]) == set()
     steps = Case("xe3p_sendg").assign()

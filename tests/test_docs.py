@@ -3,34 +3,45 @@
 An `asm` or `toml` block is saved under the name that its first line gives. A `python` block is
 run, and each command of a `console` block has to print what follows it, where `...` is anything.
 The README's two `sh` blocks install the package, so `.ci/run` runs those.
+
+`release-0.1.0.tar.xz` has the pages, platform files and baseline of that release, the kernels that
+its pages name, and the status of each of their commands. All of that has to go on working.
 """
 
 import ast
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+import tarfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
+import baseline
+import iga_deps
 from conftest import ROOT
+from strategies import PLATFORMS
 from support import COMMAND, bundled, write
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+_RELEASED = "benchmarks binaries commands configuration frontends platforms python scoreboard usage"
+RELEASED_PAGES = ["README.md", *(f"docs/{name}.md" for name in _RELEASED.split())]
 SHELL = f"""
 iga-deps() {{ {shlex.join(COMMAND)} "$@"; }}
 python() {{ {shlex.quote(sys.executable)} "$@"; }}
 """
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+def blocks(page, root=ROOT):
+    return re.findall(r"^```(\w+)\n(.*?)^```", (root / page).read_text(), re.M | re.S)
 
 
-def prepare_folder():
-    for name, text in bundled().items():
+def prepare_folder(kernels=None):
+    for name, text in (kernels or bundled()).items():
         write(f"kernels/{name}", text)
     for name in ("benchmarks", "examples"):
         os.symlink(ROOT / name, name)
@@ -43,29 +54,80 @@ def save(block):
         write(block.split()[1], block)
 
 
-def output_of(command):
+def shell(command):
     done = subprocess.run(["bash", "-c", SHELL + command], capture_output=True, text=True)
-    assert done.returncode < 2 and "Traceback" not in done.stderr, done.stderr
-    return done.stdout
+    assert done.returncode < 2 and "Traceback" not in done.stderr, f"$ {command}\n{done.stderr}"
+    return done
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    prepare_folder()
+def output_of(command):
+    return shell(command).stdout
+
+
+def run_page(page, root):
+    """Yields each command of the `console` blocks, what the page shows of it, and its outcome."""
     names = {}
-    for language, block in blocks(page):
+    for language, block in blocks(page, root):
         if language in ("asm", "toml"):
             save(block)
         elif language == "python":
             exec(block, names)
         elif language == "console":
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
-                printed = output_of(command)
-                pattern = ".*".join(map(re.escape, shown.split("...")))
-                assert re.fullmatch(pattern, printed, re.S), f"$ {command}\n{printed}"
-    for command in re.findall(r"`(python examples/\w+\.py [^`]*)`", (ROOT / page).read_text()):
+                yield command, shown, shell(command)
+    for command in re.findall(r"`(python examples/\w+\.py [^`]*)`", (root / page).read_text()):
         assert "{" in output_of(command.replace("FILE.asm", "kernels/xelp/features-branches.asm"))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prepare_folder()
+    for command, shown, done in run_page(page, ROOT):
+        pattern = ".*".join(map(re.escape, shown.split("...")))
+        assert re.fullmatch(pattern, done.stdout, re.S), f"$ {command}\n{done.stdout}"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(ROOT / "tests/release-0.1.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("page", RELEASED_PAGES)
+def test_a_released_page_still_runs(page, released, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kernels = released.glob("kernels/*/*.asm")
+    prepare_folder({f"{path.parent.name}/{path.name}": path.read_bytes() for path in kernels})
+    statuses = json.loads((released / "statuses.json").read_text()).get(page, [])
+    assert [done.returncode for *_, done in run_page(page, released)] == statuses
+
+
+def test_the_released_examples_of_each_rule_still_hold(released):
+    pages = sorted(released.glob("docs/rules/*.md"))
+    assert len(pages) == 12
+    for page in pages:
+        bad, good = (iga_deps.parse(block) for _, block in blocks(page, released))
+        options = {"strict": True, "select": ["default", page.stem]}
+        assert page.stem in {each.rule for each in iga_deps.lint(bad, **options)}
+        assert iga_deps.lint(good, **options) == [], page.stem
+
+
+@pytest.mark.parametrize("name", PLATFORMS)
+def test_a_released_platform_file_opens_with_safe_settings(name, released):
+    old = iga_deps.Platform.load(str(released / f"platforms/{name}.toml"))
+    assert (
+        set(iga_deps.parse("", old).target.workarounds)
+        >= iga_deps.parse("", name).target.workarounds
+    )
+
+
+def test_the_released_baseline_opens(released):
+    found = baseline.regressions([], str(released / "benchmarks/baseline.json"))
+    assert found and all("not measured" in each for each in found)
 
 
 @pytest.mark.corpus
@@ -93,14 +155,40 @@ def test_links_lead_somewhere(page):
             assert anchor in [each.replace(",", "").replace(" ", "-") for each in headings]
 
 
-def test_each_folder_imports_only_those_above_it():
+@pytest.fixture(scope="module")
+def imports():
+    """For each module of the package, those of the package that it imports anywhere."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("iga_deps/**/*.py")
+    }
+    found = {module: set() for module in paths}
+    for module, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                found[module] |= {each.name for each in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{module} has a relative import"
+                names = [f"{node.module}.{each.name}" for each in node.names]
+                found[module] |= {name if name in paths else node.module for name in names}
+    return {module: names & paths.keys() for module, names in found.items()}
+
+
+def test_there_is_no_import_circle(imports):
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
+
+
+def test_each_folder_imports_only_those_above_it(imports):
     table = (ROOT / "docs/architecture.md").read_text().partition("| Folder |")[2]
     order = re.findall(r"`(\w+)`(?=[^|\n]* \| )", table.partition("\n\n")[0])
-    assert len(order) == 12
-    for path in ROOT.glob("iga_deps/*/*.py"):
-        folder = path.parent.name
-        allowed = set(order[: order.index(folder) + 1]) - {"assigner" if folder == "linter" else ""}
-        for node in ast.parse(path.read_text()).body:
-            if isinstance(node, ast.ImportFrom) and node.module.count(".") > 1:
-                package, imported, _ = node.module.split(".")
-                assert package != "iga_deps" or imported in allowed, path
+    assert set(order) == {path.parent.name for path in ROOT.glob("iga_deps/*/__init__.py")}
+    ranks = {folder: rank for rank, folder in enumerate(["errors", *order])}
+    upwards = []
+    for module, names in imports.items():
+        folder = f"{module}.".split(".")[1]
+        for name in names if folder in ranks else []:
+            # The package's own names are those of `api`.
+            imported = f"{name}.api".split(".")[1]
+            if ranks[imported] > ranks[folder] or (folder, imported) == ("linter", "assigner"):
+                upwards.append((module, name))
+    assert upwards == []

@@ -1,6 +1,6 @@
 //.platform XE3
 // Must hold: A -> D (RAW r10), B -> D (RAW r20), C -> D (RAW s0), D -> E (WAR r20), D -> F (RAW r30). The bytes of s0
-//   name the payload registers, here r10 and r20; an assigner that does not follow them takes any GRF.
+//   name the payload registers, here r10 and r20, which are known values.
 // IGA 1.0.12504 does not support this platform.
 (W) send.ugm (16|M0) r10 r2 null:0 0x0 0x04100580                    // A
 (W) add (16|M0) r20.0<1>:d r4.0<1;1,0>:d 4:w                         // B
