@@ -53,7 +53,8 @@ def builds(flags):
 def reason_to_interpret():
     if os.environ.get("IGA_DEPS_INTERPRETED", "0") not in ("", "0"):
         return "IGA_DEPS_INTERPRETED is set"
-    if os.environ.get("PRE_COMMIT"):
+    # pre-commit installs a hook into an environment with such a name.
+    if Path(os.environ.get("VIRTUAL_ENV", "")).name.startswith("py_env-"):
         return "a pre-commit hook should not wait for a compiler"
     return "" if builds([]) else "there is no C compiler with Python's headers"
 

@@ -22,7 +22,7 @@ from iga_deps.binary.fields import FieldArrays
 from iga_deps.binary.library import VARIABLE, assemble
 from iga_deps.hardware.catalog import builtin_texts
 from iga_deps.hardware.settings import Layer, Request
-from iga_deps.kernel.kernel import UNSEEN
+from iga_deps.kernel.offsets import UNSEEN
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get(VARIABLE) or ctypes.util.find_library("iga64")),

@@ -5,14 +5,13 @@ from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, names, retargeted
 from iga_deps.errors import IgaDepsError
+from iga_deps.kernel.edits import Edits, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import decode
-from iga_deps.kernel.steps import Plan
-from iga_deps.kernel.stripping import moved_anchors, unchanged_plan
 from iga_deps.linter.diagnostic import Diagnostic, chosen_rules, diagnose
-from iga_deps.linter.repair import is_about_form, repair_plan
+from iga_deps.linter.repair import is_about_form, repair_edits
 from iga_deps.linter.subject import Subject
-from iga_deps.text.output import plan_bytes, plan_kernel
+from iga_deps.text.output import edited_kernel, edited_text
 
 _MOST_ROUNDS = 8
 
@@ -63,7 +62,9 @@ def fix(
     fixer = _Fixer(kernel, strict, chosen_rules(names(select), names(ignore)), fragment, fresh)
     fixer.run()
     source = fixer.kernel.source
-    data = plan_bytes(unchanged_plan(kernel)) if source is None else source.original()
+    data = (
+        edited_text(Edits(kernel, unchanged_steps(kernel))) if source is None else source.original()
+    )
     return Repair(fixer.subject, data, fixer.kernel is not kernel, fixer.diagnostics)
 
 
@@ -101,26 +102,26 @@ class _Fixer:
         self.subject = Subject(kernel, self.fragment)
         self.diagnostics = diagnose(self.subject, self.strict, self.rules)
 
-    def _adopt(self, plan: Plan) -> None:
-        self._look_at(plan_kernel(plan, plan_bytes(plan)))
+    def _adopt(self, edits: Edits) -> None:
+        self._look_at(edited_kernel(edits))
 
     def _edit(self, faults: list[Diagnostic]) -> bool:
         """False if small edits get no further."""
         anchors = self.kernel.anchors if self.keeps_offsets else []
-        plan = repair_plan(self.subject, faults, anchors[-1].index if anchors else -1)
-        if not plan.changes_anything() or (anchors and moved_anchors(plan)):
+        edits = repair_edits(self.subject, faults, anchors[-1].index if anchors else -1)
+        if not edits.changes_anything() or (anchors and edits.moved_anchors()):
             return False
-        self._adopt(plan)
+        self._adopt(edits)
         return True
 
     def _reassign(self, keep: bool) -> None:
         from iga_deps.assigner.constraints import Constraints
-        from iga_deps.assigner.passes import assign_plan
+        from iga_deps.assigner.passes import assignment_edits
 
         constraints = Constraints(self.kernel, keep=keep, fragment=self.fragment)
         constraints.keeps_offsets = self.keeps_offsets
         try:
-            self._adopt(assign_plan(self.kernel, constraints))
+            self._adopt(assignment_edits(self.kernel, constraints))
         except IgaDepsError:
             if not keep:  # otherwise replacing what is written may still work
                 raise

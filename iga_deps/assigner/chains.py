@@ -7,7 +7,6 @@ from iga_deps.assigner.nodes import DISPUTED, Node
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
 from iga_deps.deps.flow import Block
 from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.latency import LONE_DPAS
 from iga_deps.deps.macro_rules import Member, written_faults
 from iga_deps.deps.macros import DpasMacroBuilder
 from iga_deps.deps.names import first_register
@@ -17,6 +16,7 @@ from iga_deps.isa.instruction import ATOMIC, FORWARD
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_PIPE, NO_SWSB, SET
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.timing.latency import LONE_DPAS
 
 
 def form_macros(

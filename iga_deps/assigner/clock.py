@@ -6,8 +6,8 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.nodes import FLAG_REGISTERS, Node
-from iga_deps.deps.latency import FLAG_CYCLES, UNITS
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES, SRC
+from iga_deps.timing.latency import FLAG_CYCLES, UNITS
 
 CYCLE: Final = 16  # the cost of one cycle on the critical path; one off it costs 1
 _RING: Final = 128

@@ -33,7 +33,7 @@ class Constraints:
         self.forward: Final = forward
         # Orders before barriers (O3) and recorded offsets come only from annotated input.
         self.keeps_orders: Final = not fresh and kernel.is_annotated()
-        self.keeps_offsets = self.keeps_orders
+        self.keeps_offsets = self.keeps_orders and not kernel.movable
         self.named: Final = self._named_tokens(kernel)
         self.free_tokens: Final = _free_tokens(kernel, reserved, self.named)
 

@@ -11,11 +11,20 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.kept import kept_pipe
-from iga_deps.assigner.nodes import ANY_KIND, DISPUTED, EVERYTHING, Access, Node, covers, merged
+from iga_deps.assigner.nodes import (
+    ANY_KIND,
+    DISPUTED,
+    EVERYTHING,
+    MOST_VISITS,
+    Access,
+    Node,
+    covers,
+    merged,
+)
 from iga_deps.assigner.program import Program
-from iga_deps.assigner.regions import MOST_VISITS, Region
 from iga_deps.deps.depset import EMPTY, FLAGS, NO_LIMIT
 from iga_deps.deps.ops import DUMMY_READ, EXECUTES, WIDE
+from iga_deps.deps.regions import Region
 from iga_deps.deps.worklist import Worklist
 from iga_deps.isa.swsb import ALL, INT, PIPES
 

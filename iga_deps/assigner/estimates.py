@@ -13,9 +13,9 @@ from mypy_extensions import i64
 from iga_deps.assigner.loops import Loop
 from iga_deps.assigner.nodes import EVERYTHING, FLAG_REGISTERS, Node, need_of
 from iga_deps.deps.depset import ACCUMULATORS, FLAGS, POSITIONS, DepSet
-from iga_deps.deps.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import PIPES
+from iga_deps.timing.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
 
 _RING: Final = 32
 _NEVER: Final = -1_000_000

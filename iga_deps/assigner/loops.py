@@ -8,7 +8,7 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.isa import opcodes
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import MAX_TOKENS
-from iga_deps.kernel.kernel import UNSEEN, Jump
+from iga_deps.kernel.offsets import UNSEEN, Jump
 
 _LOOP_BRANCHES: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
 _UNNAMED: Final = vec[i64]([-1] * MAX_TOKENS)
@@ -35,7 +35,7 @@ def find_loops(instructions: list[Instruction], jumps: list[Jump]) -> list[Loop 
     for jump in jumps:
         start = min(jump.jip, jump.uip)
         if UNSEEN < start <= jump.index:
-            if instructions[jump.index].operation.opcode in _LOOP_BRANCHES:
+            if jump.opcode in _LOOP_BRANCHES:
                 ends[start] = jump.index + 1
     around: list[Loop | None] = [None] * (len(instructions) + 1)
     starts = sorted(ends, reverse=True)

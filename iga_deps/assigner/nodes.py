@@ -134,3 +134,6 @@ class Node(Access):
 
 def need_of(needs: i64, pipe: i64) -> i64:
     return needs >> 8 * pipe & 0xFF
+
+
+MOST_VISITS: Final = 12

@@ -2,7 +2,8 @@
 
 from iga_deps.isa.swsb import NO_SWSB, UNUSED, Swsb
 from iga_deps.isa.syncs import sync_nop
-from iga_deps.kernel.kernel import Anchor, Kernel
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import Anchor
 from iga_deps.kernel.steps import Step, code_bytes
 
 

@@ -15,26 +15,27 @@ from iga_deps.assigner.program import Program
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import ALL, NO_SWSB, UNUSED, Swsb, swsb_of
 from iga_deps.isa.syncs import syncs_for
+from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.kernel.steps import Plan, Step
+from iga_deps.kernel.steps import Step
 
 
-def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
+def assignment_edits(kernel: Kernel, constraints: Constraints) -> Edits:
     program = Program(kernel, constraints)
     find_distances(program)
     estimate(program.nodes, program.loops, kernel.platform.latency.branch)
     carriers = Carriers(kernel.target)
     plan = _place(program, carriers, 0)
     if not constraints.keeps_offsets or not kernel.anchors:
-        return plan
+        return Edits(kernel, *plan)
     drain = swsb_of(carriers.sync_pipe(ALL), 1, UNUSED, 0)
-    if pad_to_anchors(kernel, plan.steps, drain) is None:
-        return plan
+    if pad_to_anchors(kernel, plan[0], drain) is None:
+        return Edits(kernel, *plan)
     last = kernel.anchors[-1]  # what is inserted at an entry comes after it
     plan = _place(program, carriers, program.node_at[last.index] + i64(not last.is_entry))
-    anchor = pad_to_anchors(kernel, plan.steps, drain)
+    anchor = pad_to_anchors(kernel, plan[0], drain)
     if anchor is None:
-        return plan
+        return Edits(kernel, *plan)
     raise kernel.error(
         min(anchor.index, len(kernel.instructions) - 1),
         f"the container records the offset of `{anchor.name}`, and the waits before it do not fit"
@@ -42,13 +43,15 @@ def assign_plan(kernel: Kernel, constraints: Constraints) -> Plan:
     )
 
 
-def _place(program: Program, carriers: Carriers, frugal_until: int) -> Plan:
+def _place(
+    program: Program, carriers: Carriers, frugal_until: int
+) -> tuple[list[Step], tuple[Instruction, ...]]:
     Placement(program, Placer(program, carriers, frugal_until)).run()
     if program.constraints.keeps_orders:
         keep_orders(program)
     steps = [_step(node, carriers) for node in program.nodes]
     end = steps.pop()
-    return Plan(program.kernel, steps, end.before)
+    return steps, end.before
 
 
 def _step(node: Node, carriers: Carriers) -> Step:

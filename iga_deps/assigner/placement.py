@@ -12,9 +12,10 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.board import Board
 from iga_deps.assigner.clock import blend
+from iga_deps.assigner.nodes import MOST_VISITS
 from iga_deps.assigner.placer import Placer
 from iga_deps.assigner.program import Program
-from iga_deps.assigner.regions import MOST_VISITS, Exit, Region
+from iga_deps.deps.regions import Exit, Region
 from iga_deps.deps.worklist import Worklist
 
 
@@ -105,9 +106,7 @@ class Placement:
     def _repeat(self, number: i64, end: i64) -> None:
         """Place a loop's waits once more, now that the times of its last trip are known."""
         regions = self.program.regions
-        while (
-            number < len(regions) and regions[number].start < end and not regions[number].is_hub()
-        ):
+        while number < len(regions) and regions[number].start < end and regions[number].end > 0:
             if self.work.visits[number] != 1 or self.repeated[number]:
                 return
             self.repeated[number] = 1

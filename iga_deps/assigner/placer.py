@@ -15,11 +15,11 @@ from iga_deps.assigner.marks import Marks
 from iga_deps.assigner.nodes import PLAIN_OWNER, Node, need_of
 from iga_deps.assigner.packing import PRICELESS, Change, Packer
 from iga_deps.assigner.program import Program
-from iga_deps.assigner.regions import Region
 from iga_deps.assigner.tokens import TokenChooser
 from iga_deps.deps.depset import EMPTY, Collector
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
 from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
+from iga_deps.deps.regions import Region
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import (

@@ -18,10 +18,8 @@ from iga_deps.assigner.nodes import (
     ORDERS,
     Node,
 )
-from iga_deps.assigner.regions import find_regions
 from iga_deps.deps.depset import EMPTY, depset_of
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT, FlowGraph
-from iga_deps.deps.latency import Latencies
 from iga_deps.deps.ops import (
     BARRIER,
     ENDS_THREAD,
@@ -33,12 +31,15 @@ from iga_deps.deps.ops import (
     Op,
     OpBuilder,
 )
+from iga_deps.deps.regions import find_regions
 from iga_deps.hardware.messages import Message
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, NO_OPTIONS, UNGUARDED, Instruction, Notes
 from iga_deps.isa.opcodes import INLINE, OPCODES, Form, Operation
 from iga_deps.isa.swsb import NO_ACC, NO_PIPE, NO_SWSB
-from iga_deps.kernel.kernel import UNSEEN, Jump, Kernel
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import UNSEEN, Jump
+from iga_deps.timing.latency import Latencies
 
 # Stands for the end of the text. Like `illegal`, it can carry no annotation.
 _END: Final = Instruction(
@@ -70,6 +71,7 @@ class Program:
         self.jumps: Final = [self._renumbered(jump) for jump in kernel.jumps]
         self.graph: Final = FlowGraph(self.instructions, self.jumps)
         self.regions: Final = find_regions(self.graph)
+        [each for each in self.regions if each.end or not each.in_callee][-1].end += 1
         self.loops: Final = find_loops(self.instructions, self.jumps)
         self.fused: Final = self.target.fused_eu and self._mark_divergence()
         self._mark_exits()
@@ -105,7 +107,7 @@ class Program:
         node_at = self.node_at
         jip: i64 = UNSEEN if jump.jip == UNSEEN else node_at[jump.jip]
         uip: i64 = UNSEEN if jump.uip == UNSEEN else node_at[jump.uip]
-        return Jump(node_at[jump.index], jip, uip)
+        return Jump(node_at[jump.index], jump.opcode, jip, uip)
 
     def _describe(self, node: Node, instruction: Instruction) -> None:
         op = node.op

@@ -13,7 +13,7 @@ from iga_deps.hardware.catalog import require_mode
 from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.isa.fields import OTHER_CLASS, FieldFormat
-from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, UNSEEN, Jump, Kernel
+from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.text.parser import parse_kernel
 
 # libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
@@ -45,7 +45,7 @@ class Listing:
         label = [f"{_UNKNOWN_TARGET}:".encode()] if self._relocated_branches else []
         text = b"\n".join([*self.lines, *label, b""])
         try:
-            kernel = parse_kernel(text, path, request, stated, name=self.code.name)
+            kernel = parse_kernel(text, path, request, stated, self.code.name, is_binary=True)
         except IgaDepsError as error:
             if error.line is None or not self.lines:
                 raise
@@ -53,11 +53,6 @@ class Listing:
             index = min(error.line, len(self.lines)) - 1
             raise self._error(self.offsets[index], f"`{shown}`: {error.message}") from None
         self._check_offsets(kernel.offsets())
-        kernel.is_binary = True
-        kernel.jumps = [
-            Jump(jump.index, UNSEEN, UNSEEN) if jump.index in self._relocated_branches else jump
-            for jump in kernel.jumps
-        ]
         return kernel
 
     def _error(self, offset: int, message: str) -> IgaDepsError:
@@ -136,6 +131,7 @@ class Listing:
             )
             if is_branch:
                 self._relocated_branches.add(index)
+                line += b" /* iga-deps: external */"
             if kind in _RELOCATION_NAMES:
                 # The parser acts on some comments, so a symbol must not be able to spell one.
                 name = re.sub(r"[^\w.]", "_", symbol[:80], flags=re.ASCII)

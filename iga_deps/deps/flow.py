@@ -13,7 +13,7 @@ from mypy_extensions import i64, mypyc_attr, u8
 from iga_deps.isa import opcodes
 from iga_deps.isa.instruction import EOT, Instruction
 from iga_deps.isa.opcodes import Opcode
-from iga_deps.kernel.kernel import UNSEEN, Jump
+from iga_deps.kernel.offsets import UNSEEN, Jump
 
 NO_CALL: Final = -2
 
@@ -131,7 +131,7 @@ class FlowGraph:
         possibly = vec[i64]([0] * (count + 2))
         latches: list[int] = []
         for jump in self.jumps:
-            branch = self.instructions[jump.index].operation.opcode
+            branch = jump.opcode
             first, last = min(jump.jip, jump.uip), max(jump.jip, jump.uip)
             if first == UNSEEN or branch not in _DIVERGING:
                 continue
@@ -284,7 +284,7 @@ def _split(instructions: list[Instruction], jumps: list[Jump]) -> list[Block]:
 
 def _connect(blocks: list[Block], branch: Instruction, jump: Jump, numbers: vec[i64]) -> None:
     block = blocks[numbers[jump.index]]
-    opcode = branch.operation.opcode
+    opcode = jump.opcode
     block.branch = opcode
     block.predicated = branch.guard.flag is not None
     block.returns = opcode is opcodes.RET

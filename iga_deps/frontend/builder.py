@@ -188,13 +188,16 @@ class KernelBuilder:
     def build(self) -> Kernel:
         """Resolve the labels and finish. Nothing can be added afterwards."""
         if self._built is None:
-            kernel = Kernel(self.name, self.target, self._instructions, self._labels)
-            kernel.link()
+            kernel = Kernel(
+                self.name,
+                self.target,
+                self._instructions,
+                self._labels,
+                origins=self._origins,
+                buffers=[*self._allocator.buffers],
+            )
             self._wait_at_end()
-            kernel = label_numeric_targets(kernel)
-            kernel.origins = self._origins
-            kernel.buffers.extend(self._allocator.buffers)
-            self._built = kernel
+            self._built = label_numeric_targets(kernel)
         return self._built
 
     def _checked(

@@ -110,6 +110,7 @@ class Notes:
         self.keep = False
         self.pinned = False  # the token that it sets stays, and waits are still added
         self.dummy = False  # inserted by the assigner, and removed like a waiting sync
+        self.external = False  # a branch whose target lies outside this code, or is set later
         self.ignore: list[str] = []
         self.reads: dict[int, list[range]] = {}
         self.writes: list[range] | None = None
@@ -124,6 +125,7 @@ class Notes:
         notes.keep, notes.dummy, notes.ignore = self.keep, self.dummy, self.ignore
         notes.reads, notes.writes, notes.overrides_dst = self.reads, self.writes, self.overrides_dst
         notes.tag, notes.after_bytes, notes.pinned = self.tag, self.after_bytes, self.pinned
+        notes.external = self.external
         notes.after = [places[place] for place in self.after if place in places]
         return notes
 
@@ -204,6 +206,12 @@ class Instruction:
         return int(tokens.value) if isinstance(tokens, Immediate) else 0xFFFFFFFF
 
     def with_options(self, options: Options) -> "Instruction":
+        return self._copy(self.sources, options)
+
+    def with_sources(self, sources: tuple[Operand, ...]) -> "Instruction":
+        return self._copy(sources, self.options)
+
+    def _copy(self, sources: tuple[Operand, ...], options: Options) -> "Instruction":
         copy = Instruction(
             self.operation,
             self.guard,
@@ -211,7 +219,7 @@ class Instruction:
             self.offset,
             self.condition,
             self.dst,
-            self.sources,
+            sources,
             options,
         )
         copy.notes = self.notes

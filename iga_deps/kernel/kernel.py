@@ -1,32 +1,24 @@
-"""A kernel: instructions, where its branches lead, and the target that it runs on."""
+"""A kernel: instructions, what refers to their offsets, and the target that it runs on."""
 
 from bisect import bisect_left
-from typing import Final, final
+from typing import Any, Final, final
 
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import CALLA, Form
-from iga_deps.isa.operands import Immediate, Label, Operand
+from iga_deps.kernel.linking import Linker, LinkError, code_offsets, place_at
+from iga_deps.kernel.offsets import Anchor, Jump, References
 from iga_deps.kernel.source import Source
 
 MAX_INSTRUCTIONS: Final = 2_000_000
-UNSEEN: Final = -1  # the target of a branch through a register, and of `ret`
-
-
-@final
-@mypyc_attr(acyclic=True)
-class Jump:
-    """The instructions that a branch names. With one target, `uip` equals `jip`."""
-
-    def __init__(self, index: i64, jip: i64, uip: i64) -> None:
-        self.index: Final = index
-        self.jip: Final = jip
-        self.uip: Final = uip
+# The arguments of `Kernel`, each of which is also an attribute.
+_PARTS: Final = (
+    "name target instructions labels source anchors is_binary origins buffers count_at movable"
+).split()
 
 
 def _index_of(jump: Jump) -> int:
@@ -34,20 +26,10 @@ def _index_of(jump: Jump) -> int:
 
 
 @final
-class Anchor:
-    """A place whose offset a container records: an instruction, or the entry just before one."""
-
-    def __init__(self, name: str, index: i64, is_entry: bool) -> None:
-        self.name: Final = name
-        self.index: Final = index
-        self.is_entry: Final = is_entry
-
-
-@final
 class Kernel:
-    """Made by `parse`, `load` or a `KernelBuilder`. Nothing changes it afterwards.
+    """Immutable. Made by `parse`, `load` or a `KernelBuilder`, or by applying `Edits`.
 
-    Places are indices into `instructions`; its length stands for the end of the kernel.
+    An instruction is known by its index, and `kernel/offsets.py` explains what refers to one.
     """
 
     def __init__(
@@ -57,19 +39,41 @@ class Kernel:
         instructions: list[Instruction],
         labels: dict[str, int],
         source: Source | None = None,
+        anchors: list[Anchor] | None = None,
+        is_binary: bool = False,
+        origins: dict[str, str] | None = None,
+        buffers: list[object] | None = None,
+        count_at: i64 = -1,
+        movable: bool = False,
     ) -> None:
         self.name: Final = name
         self.target: Final = target
         self.instructions: Final = instructions
         self.labels: Final = labels
         self.source: Final = source
-        self.jumps: list[Jump] = []
-        self.anchors: list[Anchor] = []
-        self.is_binary = False  # its text is a disassembly, so lines mean nothing to the user
-        self.origins: dict[str, str] = {}  # where each setting came from
-        self.buffers: list[object] = []
-        self.count_at: i64 = -1  # where the number of `//.instCount` starts in the text
+        self.anchors: Final[list[Anchor]] = anchors or []
+        self.is_binary: Final = is_binary  # its text is a disassembly, whose lines no user sees
+        self.origins: Final[dict[str, str]] = origins or {}  # where each setting came from
+        self.buffers: Final[list[object]] = buffers or []
+        self.count_at: Final = count_at  # where the number of `//.instCount` starts in the text
+        # It goes back into a container whose writer moves the anchors, so none has to stay.
+        self.movable: Final = movable
         self._offsets: list[int] = []
+        self.references: Final = self._linked()
+        self.jumps: Final = self.references.jumps
+
+    def _linked(self) -> References:
+        try:
+            return Linker(self.instructions, self.labels, self.target.grf_bytes).link()
+        except LinkError as error:
+            raise self.error(error.args[0], error.args[1]) from None
+
+    def replace(self, **changes: Any) -> "Kernel":
+        """A kernel like this one, but for the arguments that are given."""
+        return Kernel(**({part: getattr(self, part) for part in _PARTS} | changes))
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Kernel, tuple([getattr(self, part) for part in _PARTS])
 
     @property
     def platform(self) -> Platform:
@@ -82,19 +86,12 @@ class Kernel:
     def offsets(self) -> list[int]:
         """The byte offset of each instruction, and of the end."""
         if not self._offsets:
-            offsets = [0]
-            offset: i64 = 0
-            for instruction in self.instructions:
-                offset += instruction.code_bytes()
-                offsets.append(offset)
-            self._offsets = offsets
+            self._offsets = code_offsets(self.instructions)
         return self._offsets
 
     def index_at(self, offset: int) -> int:
         """The instruction that starts at a byte offset, or -1."""
-        offsets = self.offsets()
-        index = bisect_left(offsets, offset)
-        return index if index < len(offsets) and offsets[index] == offset else -1
+        return place_at(self.offsets(), offset)
 
     def jump_at(self, index: int) -> Jump:
         return self.jumps[bisect_left(self.jumps, index, key=_index_of)]
@@ -118,32 +115,6 @@ class Kernel:
             f"{self.name}, {self.place(index)}: `{instruction}`: {message}", self.path
         )
 
-    def link(self) -> None:
-        """Resolve the targets of branches."""
-        for index, instruction in enumerate(self.instructions):
-            if instruction.operation.form is Form.BRANCH:
-                sources = instruction.sources
-                jip = self._resolve(index, sources[0])
-                uip = self._resolve(index, sources[1]) if len(sources) > 1 else jip
-                self.jumps.append(Jump(index, jip, uip))
-
-    def _resolve(self, index: int, operand: Operand) -> i64:
-        if isinstance(operand, Label):
-            found = self.labels.get(operand.name)
-            if found is None:
-                raise self.error(index, f"the label `{operand.name}` is not defined")
-            return found
-        if not isinstance(operand, Immediate):
-            return UNSEEN
-        absolute = self.instructions[index].operation.opcode is CALLA
-        offset = int(operand.value) + (0 if absolute else self.offsets()[index])
-        reached = self.index_at(offset)
-        if reached < 0:
-            raise self.error(
-                index, f"this branch leads to byte {offset}, where no instruction starts"
-            )
-        return reached
-
     def entered_places(self) -> set[int]:
         """The places that have a label, that a branch names, or whose offset is recorded."""
         places = set(self.labels.values())
@@ -152,6 +123,11 @@ class Kernel:
             places.add(jump.uip)
         places.update([anchor.index for anchor in self.anchors if anchor.is_entry])
         return places
+
+    def fixed_places(self) -> set[int]:
+        """The instructions that may be neither removed nor resized."""
+        fixed = self.references.fixed
+        return {place for each in fixed for place in range(int(each.start), int(each.end))}
 
     def retargeted(self, target: Target) -> "Kernel":
         """The same kernel under other settings, checked against them."""
@@ -165,18 +141,7 @@ class Kernel:
                     check_instruction(instruction, target)
                 except IgaDepsError as error:
                     raise self.error(index, error.message) from None
-        copy = Kernel(self.name, target, self.instructions, self.labels, self.source)
-        copy.jumps = self.jumps
-        copy.anchors = self.anchors
-        copy.count_at = self.count_at
-        copy.inherit(self)
-        return copy
-
-    def inherit(self, other: "Kernel") -> None:
-        """Take over what no text says."""
-        self.is_binary = other.is_binary
-        self.origins = other.origins
-        self.buffers = other.buffers
+        return self.replace(target=target)
 
     def is_annotated(self) -> bool:
         for instruction in self.instructions:

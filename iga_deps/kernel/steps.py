@@ -1,14 +1,12 @@
-"""A change to a kernel's annotations, as a value."""
+"""What becomes of one instruction in a change to its kernel."""
 
 from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.hardware.target import Target
-from iga_deps.isa.instruction import ATOMIC, COMPACTED, FORWARD, Instruction, Options
-from iga_deps.isa.operands import Immediate
+from iga_deps.isa.instruction import ATOMIC, COMPACTED, FORWARD, NO_OPTIONS, Instruction, Options
 from iga_deps.isa.swsb import Swsb
-from iga_deps.kernel.kernel import Jump, Kernel
 
 NOTHING: Final[tuple[Instruction, ...]] = ()
 
@@ -16,12 +14,12 @@ NOTHING: Final[tuple[Instruction, ...]] = ()
 @final
 @mypyc_attr(acyclic=True)
 class Step:
-    """What to emit for one instruction of the input."""
+    """What to emit for instruction `index` of the input: `before`, and then `instruction`."""
 
     def __init__(self, target: Target, index: i64, instruction: Instruction, swsb: Swsb) -> None:
         self.target: Final = target
         self.index: Final = index
-        self.instruction: Final = instruction
+        self.instruction = instruction
         self.swsb = swsb
         self.before = NOTHING
         self.atomic = instruction.has(ATOMIC)
@@ -49,6 +47,12 @@ class Step:
             return False
         return self.forward == instruction.has(FORWARD)
 
+    def code_bytes(self) -> i64:
+        return 8 if self.compacted else 16
+
+    def reannotates(self) -> bool:
+        return self.swsb is not self.instruction.options.swsb or self.regroups()
+
     def regroups(self) -> bool:
         instruction = self.instruction
         return self.atomic != instruction.has(ATOMIC) or self.forward != instruction.has(FORWARD)
@@ -56,12 +60,19 @@ class Step:
     def options(self) -> Options:
         """The instruction's options after the change."""
         old = self.instruction.options
+        if not self.reannotates():
+            return old
         if not self.regroups():
-            return old if old.swsb is self.swsb else Options(old.names, self.swsb)
+            return Options(old.names, self.swsb) if old.names or self.swsb else NO_OPTIONS
         wanted = {"Atomic": self.atomic, "Fwd": self.forward, "Compacted": self.compacted}
         names = [name for name in old.names if wanted.get(name, True)]
         names += [name for name, on in wanted.items() if on and name not in names]
         return Options(tuple(names), self.swsb)
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...], dict[str, object]]:
+        rest: dict[str, object] = {"before": self.before, "atomic": self.atomic}
+        rest["forward"] = self.forward
+        return Step, (self.target, self.index, self.instruction, self.swsb), rest
 
     def __repr__(self) -> str:
         emitted = [*self.before, self.instruction.with_options(self.options())]
@@ -77,51 +88,3 @@ def code_bytes(instructions: tuple[Instruction, ...]) -> i64:
     for instruction in instructions:
         size += instruction.code_bytes()
     return size
-
-
-def _has_constant(branch: Instruction) -> bool:
-    sources = branch.sources
-    return isinstance(sources[0], Immediate) or isinstance(sources[len(sources) - 1], Immediate)
-
-
-@final
-class Plan:
-    """Steps in the kernel's order. An instruction without a step is removed."""
-
-    def __init__(self, kernel: Kernel, steps: list[Step], after: tuple[Instruction, ...]) -> None:
-        self.kernel: Final = kernel
-        self.steps: Final = steps
-        self.after: Final = after
-
-    def offsets(self) -> list[int]:
-        """For each place of the input, where a branch to it lands: ahead of what is inserted."""
-        offsets: list[int] = []
-        offset: i64 = 0
-        for step in self.steps:
-            while len(offsets) <= step.index:
-                offsets.append(offset)
-            offset += code_bytes(step.before) + (8 if step.compacted else 16)
-        while len(offsets) <= len(self.kernel.instructions):
-            offsets.append(offset)
-        return offsets
-
-    def numeric_jumps(self) -> dict[int, Jump]:
-        """The branches whose targets are byte offsets, which insertions invalidate."""
-        instructions = self.kernel.instructions
-        return {
-            jump.index: jump
-            for jump in self.kernel.jumps
-            if _has_constant(instructions[jump.index])
-        }
-
-    def changes_anything(self) -> bool:
-        for step in self.steps:
-            if step.before or step.swsb is not step.instruction.swsb or step.regroups():
-                return True
-        return len(self.after) > 0 or len(self.steps) < len(self.kernel.instructions)
-
-    def instruction_count(self) -> int:
-        count = len(self.steps) + len(self.after)
-        for step in self.steps:
-            count += len(step.before)
-        return count

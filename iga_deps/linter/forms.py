@@ -21,7 +21,7 @@ from iga_deps.isa.swsb import (
     UNUSED,
     Swsb,
 )
-from iga_deps.kernel.kernel import UNSEEN
+from iga_deps.kernel.offsets import UNSEEN
 from iga_deps.linter.findings import (
     BROKEN_MACRO,
     ERROR_LEVEL,

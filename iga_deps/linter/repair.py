@@ -7,8 +7,8 @@ from mypy_extensions import i64
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, SRC, UNUSED
-from iga_deps.kernel.steps import NOTHING, Plan
-from iga_deps.kernel.stripping import unchanged_plan
+from iga_deps.kernel.edits import Edits, unchanged_steps
+from iga_deps.kernel.steps import NOTHING
 from iga_deps.linter.cures import Cure, cure_for, moved_up, respelled, with_waits
 from iga_deps.linter.diagnostic import Diagnostic
 from iga_deps.linter.findings import (
@@ -25,7 +25,7 @@ from iga_deps.linter.subject import Subject
 _REACH: Final = 16
 
 
-def repair_plan(subject: Subject, diagnostics: list[Diagnostic], frugal_until: i64) -> Plan:
+def repair_edits(subject: Subject, diagnostics: list[Diagnostic], frugal_until: i64) -> Edits:
     """Up to instruction `frugal_until`, offsets are fixed, so an insertion is the last resort."""
     repair = _Repair(subject, frugal_until)
     # A wait can be worked out only once blocks, tokens and spellings are right.
@@ -38,7 +38,7 @@ def repair_plan(subject: Subject, diagnostics: list[Diagnostic], frugal_until: i
         for diagnostic in diagnostics:
             if diagnostic.cause is None:
                 repair.add_waits(diagnostic.finding.index, diagnostic.need)
-    return Plan(subject.kernel, repair.steps, repair.after)
+    return Edits(subject.kernel, repair.steps, repair.after)
 
 
 def is_about_form(finding: Finding) -> bool:
@@ -50,7 +50,7 @@ class _Repair:
     def __init__(self, subject: Subject, frugal_until: i64) -> None:
         self.subject: Final = subject
         self.frugal_until: Final = frugal_until
-        self.steps: Final = unchanged_plan(subject.kernel).steps
+        self.steps: Final = unchanged_steps(subject.kernel)
         self.after: tuple[Instruction, ...] = NOTHING
         self.spare: Final = SpareTokens(subject)
         self.touched: Final[set[int]] = set()

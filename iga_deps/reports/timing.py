@@ -9,24 +9,19 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, EMPTY, NO_LIMIT, DepSet
-from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
 from iga_deps.deps.ops import EXECUTES, SPECIAL, Op
+from iga_deps.deps.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.bits import bit_numbers
-from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, DST, INC, MAX_TOKENS, NO_SWSB, PIPES, SET, SRC
+from iga_deps.isa.swsb import DST, NO_PIPE, PIPES, SRC
 from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.hazards import FLAG_FILE, INTERLOCKED, Hazards
+from iga_deps.linter.hazards import Hazards
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
-from iga_deps.linter.walker import distance_pipe
 from iga_deps.reports.traces import Leg, find_traces
-
-_RING: Final = 8
-_DPAS_UNIT: Final = PIPES + DPAS_QUEUE
+from iga_deps.timing.latency import Latencies
+from iga_deps.timing.machine import Machine
 
 
 @final
@@ -80,33 +75,28 @@ class _Flight:
         self.stamp: i64 = 0
 
 
-class _Machine:
-    """What does not depend on annotations: units, interlocks and latencies."""
+class _Run:
+    """Steps the machine along traces. A subclass says what each instruction waits for."""
 
     def __init__(self, subject: Subject, latencies: Latencies) -> None:
         self.subject: Final = subject
         self.ops: Final = subject.ops(False)
         self.latencies: Final = latencies
-        self.widened: Final = DepSetBuilder(subject.target)  # knows a send's predicate
-        self.now: i64 = 0
-        self.unit_free: Final = vec[i64]([0] * UNITS)
-        self.unit_src: Final = vec[i64]([0] * UNITS)
-        self.unit_dst: Final = vec[i64]([0] * UNITS)
-        self.counts: Final = vec[i64]([0] * PIPES)
-        self.interlocks: list[tuple[DepSet, int]] = []  # flags, acc and a0 being written
+        self.machine: Final = Machine(latencies.branch)
         self.previous: i64 = NOBODY  # the last instruction other than a waiting sync
 
     def time(self, trace: list[Leg]) -> int:
-        self.now += 1 << 32  # everything earlier has long finished
+        machine = self.machine
+        machine.idle()
         self.previous = NOBODY
-        start = self.now
+        start = machine.now
         for leg in trace:
             for index in range(leg.block.start, leg.block.end):
                 self.step(index, self.ops[index])
             if leg.taken:
-                self.now += self.latencies.branch - 1
+                machine.take_branch()
                 self.branched()
-        return self.now - start
+        return machine.now - start
 
     def step(self, index: i64, op: Op) -> None:
         raise NotImplementedError
@@ -114,112 +104,57 @@ class _Machine:
     def branched(self) -> None:
         self.previous = NOBODY
 
-    def unhindered(self, op: Op) -> i64:
-        unit = unit_of(op)
-        issue = self.now if unit < 0 else max(self.now, self.unit_free[unit])
-        if self.interlocks:
-            reads = op.reads
-            if op.pipe == TOKEN and op.instruction.guard.flag is not None:
-                reads = reads.union(self.widened.reads(op.instruction).intersection(FLAG_FILE))
-            for written, ready in self.interlocks:
-                if ready > issue and written.overlaps(reads):
-                    issue = ready
-        return issue
-
-    def issue(self, index: i64, op: Op, issue: i64, continues: bool) -> _Flight:
-        self.now = issue + 1
-        unit = unit_of(op)
-        if unit < 0:
-            return _Flight(index, op, issue, issue)
-        latencies = self.latencies
-        start = issue + (LONE_DPAS if unit == _DPAS_UNIT and not continues else 0)
-        self.unit_free[unit] = start + latencies.busy(op)
-        src = dst = start + latencies.until_dst(op)
-        if op.pipe == TOKEN:
-            src = start + latencies.until_src(op)
-            if unit < UNITS - 1:
-                src = self.unit_src[unit] = max(src, self.unit_src[unit])
-            dst = max(dst, src)
-        if op.pipe >= 0 or unit == _DPAS_UNIT:
-            dst = self.unit_dst[unit] = max(dst, self.unit_dst[unit])
-        flight = _Flight(index, op, src if op.pipe == TOKEN else dst, dst)
-        if op.pipe >= 0:
-            self.counts[op.pipe] += 1
-            flight.stamp = self.counts[op.pipe]
-        if op.writes.overlaps(INTERLOCKED):
-            self._note_interlocks(op, issue)
-        return flight
-
-    def _note_interlocks(self, op: Op, issue: i64) -> None:
-        self.interlocks = [(written, ready) for written, ready in self.interlocks if ready > issue]
-        accumulators = op.writes.within(ACCUMULATORS, NO_LIMIT)
-        others = op.writes.within(ADDRESS, ACCUMULATORS).intersection(INTERLOCKED)
-        if accumulators is not EMPTY:
-            self.interlocks.append((accumulators, issue + self.latencies.until_accumulator(op)))
-        if others is not EMPTY:
-            self.interlocks.append((others, issue + FLAG_CYCLES))
-
 
 @final
-class _Written(_Machine):
+class _Written(_Run):
     def __init__(self, subject: Subject, latencies: Latencies) -> None:
         super().__init__(subject, latencies)
-        self.recent: Final[list[_Flight | None]] = [None] * (PIPES * _RING)
-        self.owners: Final[list[_Flight | None]] = [None] * MAX_TOKENS
         self.stalls: Final[dict[int, Stall]] = {}
-        self.blocker: i64 = NOBODY
-        self.ready: i64 = 0  # of the instruction at hand, and the part of it that decides that
+        # When the instruction at hand can issue, the part of it that decides that, and for whom.
+        self.ready: i64 = 0
         self.part: i64 = NOBODY
+        self.blocker: i64 = NOBODY
 
     def step(self, index: i64, op: Op) -> None:
-        earliest = self.ready = self.unhindered(op)
-        swsb = self.subject.swsb(index)
-        if swsb.distance:
-            self._await_distance(distance_pipe(self.subject, index, swsb, False), swsb.distance)
-        if op.instruction.operation.only_waits:
-            self._await_list(op)
-        is_sync = op.instruction.operation.form is Form.SYNC
-        sets = swsb.use == SET and (op.pipe == TOKEN or is_sync)
-        if swsb is not NO_SWSB and (sets or swsb.use == SRC or swsb.use == DST):
-            self._await(self.owners[swsb.token], swsb.use != SRC, TOKEN_PART)
+        continues = op.pipe == TOKEN and self.previous in self.subject.inner_members
+        timing = self.latencies.timing(op, continues)
+        earliest = self.ready = self.machine.earliest(timing)
+        waits = written_waits(op.instruction, self.subject.target, False)
+        if waits is not NO_WAITS:
+            self._await_all(waits)
         if self.ready > earliest:
             stall = self.stalls.setdefault(wait_id(index, self.part), Stall(self.blocker))
             stall.cycles += self.ready - earliest
-        continues = self.previous != NOBODY and self.previous in self.subject.inner_members
-        flight = self.issue(index, op, self.ready, op.pipe == TOKEN and continues)
+        self.machine.issue(index, timing, self.ready, waits.token if op.pipe == TOKEN else -1)
         if not op.instruction.operation.only_waits:
             self.previous = index
-        if op.pipe >= 0:
-            self.recent[op.pipe * _RING + flight.stamp % _RING] = flight
-        elif op.pipe == TOKEN and (sets or swsb.use == INC):
-            self.owners[swsb.token] = flight
 
-    def _await(self, flight: _Flight | None, result: bool, part: i64) -> None:
-        if flight is not None and (flight.dst if result else flight.src) > self.ready:
-            self.ready = flight.dst if result else flight.src
-            self.part, self.blocker = part, flight.index
+    def _await_all(self, waits: Waits) -> None:
+        machine, swsb = self.machine, waits.swsb
+        if waits.pipe != NO_PIPE:
+            slot = machine.awaited_slot(waits.pipe, waits.distance, machine.counts)
+            self._await(machine.finish[slot], machine.finisher[slot], DISTANCE_PART)
+        for token in bit_numbers(waits.listed) if waits.listed else []:
+            part = ALL_TOKENS_PART if waits.listed == EVERY_TOKEN else token
+            self._await_token(DST if waits.lists_dst else SRC, token, part)
+        if waits.claimed or swsb.use == SRC or swsb.use == DST:
+            self._await_token(swsb.use, swsb.token, TOKEN_PART)
 
-    def _await_distance(self, pipe: i64, distance: i64) -> None:
-        for each in range(PIPES):
-            if pipe == each or pipe == ALL:
-                stamp = self.counts[each] - distance + 1
-                self._await(self.recent[each * _RING + stamp % _RING], True, DISTANCE_PART)
+    def _await_token(self, use: i64, token: i64, part: i64) -> None:
+        self._await(self.machine.token_ready(use, token), self.machine.owner[token], part)
 
-    def _await_list(self, op: Op) -> None:
-        results = op.instruction.operation.function == "allwr"
-        listed = op.instruction.listed_tokens()
-        for token in bit_numbers(listed):
-            self._await(
-                self.owners[token], results, ALL_TOKENS_PART if listed == 0xFFFFFFFF else token
-            )
+    def _await(self, cycle: i64, blocker: i64, part: i64) -> None:
+        if cycle > self.ready:
+            self.ready, self.part, self.blocker = cycle, part, blocker
 
 
 @final
-class _Ideal(_Machine):
+class _Ideal(_Run):
     def __init__(self, subject: Subject, latencies: Latencies) -> None:
         super().__init__(subject, latencies)
         self.hazards: Final = Hazards(subject.target, False)
         self.flights: list[_Flight] = []
+        self.counts: Final = vec[i64]([0] * PIPES)
 
     def branched(self) -> None:
         self.previous = NOBODY
@@ -228,12 +163,15 @@ class _Ideal(_Machine):
     def step(self, index: i64, op: Op) -> None:
         if op.instruction.only_waits():
             return
-        issue = self.unhindered(op)
+        machine = self.machine
+        continues = self.previous != NOBODY and self.ops[self.previous].queue() == DPAS_QUEUE
+        timing = self.latencies.timing(op, continues)
+        issue = machine.earliest(timing)
         flights = self.flights
         touched = op.reads.summary | op.writes.summary | op.rewrites.summary
         kept: i64 = 0
         for flight in flights:
-            if flight.dst > self.now:
+            if flight.dst > machine.now:
                 flights[kept] = flight
                 kept += 1
                 producer = flight.op
@@ -242,8 +180,12 @@ class _Ideal(_Machine):
                     issue = max(issue, self._ready(flight, index, op))
         while len(flights) > kept:
             flights.pop()
-        continues = self.previous != NOBODY and self.ops[self.previous].queue() == DPAS_QUEUE
-        flights.append(self.issue(index, op, issue, continues))
+        machine.issue(index, timing, issue, -1)
+        issued = _Flight(index, op, machine.last_src, machine.last_dst)
+        if op.pipe >= 0:
+            self.counts[op.pipe] += 1
+            issued.stamp = self.counts[op.pipe]
+        flights.append(issued)
         self.previous = index
 
     def _ready(self, flight: _Flight, index: i64, op: Op) -> i64:

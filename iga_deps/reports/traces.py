@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from iga_deps.deps.flow import Block, FlowGraph
 from iga_deps.isa import opcodes
-from iga_deps.kernel.kernel import UNSEEN
+from iga_deps.kernel.offsets import UNSEEN
 
 LOOP_TRIPS: Final = 3  # how often a backward branch is taken
 CALLS: Final = 16  # and how often a call is followed

@@ -5,7 +5,7 @@ sites, which can only raise a peak, and keeps the number of edges linear.
 """
 
 from iga_deps.deps.flow import FlowGraph
-from iga_deps.kernel.kernel import UNSEEN
+from iga_deps.kernel.offsets import UNSEEN
 
 
 def successors(graph: FlowGraph, of_thread: bool) -> list[list[int]]:

@@ -8,9 +8,10 @@ from typing import Final, TypeVar
 from mypy_extensions import i64
 
 from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
+from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
 from iga_deps.isa.syncs import is_dummy
-from iga_deps.kernel.kernel import Anchor, Kernel
+from iga_deps.kernel.offsets import Anchor
 from iga_deps.kernel.source import Source, decode
 from iga_deps.text.scanner import COMMENT, SLASH, is_blank
 
@@ -21,20 +22,22 @@ _RELOCATION: Final = b"R_SYM_"
 _LONGEST_SYMBOL: Final = 4096  # the mangled names of C++ are long
 _GRFS: Final = r"r\d{1,4}(?:\s*-\s*r?\d{1,4})?"
 _NOTE: Final = (
-    rf"[\s,;]*(?:(keep|dummy)\b|ignore\[([^\]]*)\]"
+    rf"[\s,;]*(?:(keep|dummy|external)\b|ignore\[([^\]]*)\]"
     rf"|(reads|writes)\s+(none\b|{_GRFS}(?:\s*,\s*{_GRFS})*))"
 )
-_HELP: Final = "write keep, ignore[RULE], reads r10-r17 or writes r20-r23"
+_HELP: Final = "write keep, external, ignore[RULE], reads r10-r17 or writes r20-r23"
 _Item = TypeVar("_Item")
 
 
-def _occurrences(kernel: Kernel, data: bytes, word: bytes, rare: bytes) -> Iterator[int]:
+def _occurrences(
+    instructions: list[Instruction], data: bytes, word: bytes, rare: bytes
+) -> Iterator[int]:
     """From the first instruction on: a third of a dump comes before it.
 
     Looking for the word's `rare` byte is many times faster than looking for the word.
     """
     lead = word.index(rare)
-    position = data.find(rare, kernel.instructions[0].start if kernel.instructions else len(data))
+    position = data.find(rare, instructions[0].start if instructions else len(data))
     while position >= 0:
         if position >= lead and data[position - lead : position - lead + len(word)] == word:
             yield position - lead
@@ -45,9 +48,8 @@ def _start(instruction: Instruction) -> int:
     return instruction.start
 
 
-def _statements_before(kernel: Kernel, source: Source, position: i64) -> range:
+def _statements_before(instructions: list[Instruction], source: Source, position: i64) -> range:
     """The instructions that end on the line of `position`, before it."""
-    instructions = kernel.instructions
     line_start = source.line_start(position)
     first = end = bisect_left(instructions, position, key=_start)
     while first > 0 and instructions[first - 1].end > line_start:
@@ -55,19 +57,19 @@ def _statements_before(kernel: Kernel, source: Source, position: i64) -> range:
     return range(first, end)
 
 
-def read_notes(kernel: Kernel, source: Source) -> None:
+def read_notes(instructions: list[Instruction], target: Target, source: Source) -> None:
     """A `//` note is about its whole line, a `/* */` note about the statement before it."""
-    instructions, data = kernel.instructions, source.data
+    data = source.data
     errors: list[IgaDepsError] = []
-    for start, end in _comments_with_notes(kernel, data):
+    for start, end in _comments_with_notes(instructions, data):
         if data[start + 1] == SLASH:
-            noted = _statements_before(kernel, source, start)
+            noted = _statements_before(instructions, source, start)
         else:
             after = bisect_left(instructions, start, key=_start)
             adjacent = data.find(b"\n", instructions[after - 1].end, start) < 0
             noted = range(after - 1 if adjacent else after, after)
         try:
-            notes = _parse_comment(kernel, source, start, end) if noted else Notes()
+            notes = _parse_comment(target, source, start, end) if noted else Notes()
         except IgaDepsError as error:
             errors.append(error)
             continue
@@ -77,13 +79,13 @@ def read_notes(kernel: Kernel, source: Source) -> None:
         raise gathered(errors[:MOST_ERRORS])
 
 
-def _comments_with_notes(kernel: Kernel, data: bytes) -> list[tuple[int, int]]:
+def _comments_with_notes(instructions: list[Instruction], data: bytes) -> list[tuple[int, int]]:
     """The start and the end of each."""
     spans: list[tuple[int, int]] = []
     comment: re.Match[bytes] | None = None
-    for position in _occurrences(kernel, data, PREFIX, b"-"):
+    for position in _occurrences(instructions, data, PREFIX, b"-"):
         # No statement starts inside a comment, so the search can skip to the last one.
-        statement = kernel.instructions[bisect_left(kernel.instructions, position, key=_start) - 1]
+        statement = instructions[bisect_left(instructions, position, key=_start) - 1]
         while comment is None or comment.end() <= position:
             resumed = max(int(statement.start), 0 if comment is None else comment.end())
             comment = re.compile(COMMENT).search(data, resumed)
@@ -94,17 +96,17 @@ def _comments_with_notes(kernel: Kernel, data: bytes) -> list[tuple[int, int]]:
     return spans
 
 
-def _parse_comment(kernel: Kernel, source: Source, start: i64, end: i64) -> Notes:
+def _parse_comment(target: Target, source: Source, start: i64, end: i64) -> Notes:
     notes = Notes()
     before, *texts = source.data[start:end].split(PREFIX)
     at = start + len(before)
     for text in texts:
-        _parse_note(kernel, source, text.decode("latin-1"), at, notes)
+        _parse_note(target, source, text.decode("latin-1"), at, notes)
         at += len(PREFIX) + len(text)
     return notes
 
 
-def _parse_note(kernel: Kernel, source: Source, text: str, at: i64, notes: Notes) -> None:
+def _parse_note(target: Target, source: Source, text: str, at: i64, notes: Notes) -> None:
     pattern = re.compile(_NOTE)
     match = pattern.match(text)
     if match is None:
@@ -112,14 +114,15 @@ def _parse_note(kernel: Kernel, source: Source, text: str, at: i64, notes: Notes
     while match is not None:
         word, rules, direction, registers = match.groups()
         notes.keep = notes.keep or word == "keep"
+        notes.external = notes.external or word == "external"
         notes.dummy = notes.dummy or word == "dummy"
         if rules is not None:
             notes.ignore = _union(notes.ignore, rules.replace(",", " ").split())
         if direction == "reads":
-            read = _extents(kernel, source, registers, at)
+            read = _extents(target, source, registers, at)
             notes.reads[UNKNOWN_OPERANDS] = _union(notes.reads.get(UNKNOWN_OPERANDS, []), read)
         elif direction == "writes":
-            notes.writes = _union(notes.writes or [], _extents(kernel, source, registers, at))
+            notes.writes = _union(notes.writes or [], _extents(target, source, registers, at))
         understood = match.end()
         match = pattern.match(text, understood)
     if re.match(r"[\s,;]*(reads|writes|ignore)\b|\s*[-.:]\s*r?\d", text[understood:]):
@@ -129,6 +132,7 @@ def _parse_note(kernel: Kernel, source: Source, text: str, at: i64, notes: Notes
 def _add_notes(instruction: Instruction, added: Notes) -> None:
     notes = instruction.notes = instruction.notes or Notes()
     notes.keep = notes.keep or added.keep
+    notes.external = notes.external or added.external
     notes.dummy = notes.dummy or (added.dummy and is_dummy(instruction))
     notes.ignore = _union(notes.ignore, added.ignore)
     for key, extents in added.reads.items():
@@ -141,8 +145,7 @@ def _union(first: list[_Item], second: list[_Item]) -> list[_Item]:
     return list(dict.fromkeys(first + second))
 
 
-def _extents(kernel: Kernel, source: Source, text: str, at: i64) -> list[range]:
-    target = kernel.target
+def _extents(target: Target, source: Source, text: str, at: i64) -> list[range]:
     extents = []
     for item in re.findall(_GRFS, text):
         numbers = [int(number) for number in re.findall(r"\d+", item)]
@@ -167,16 +170,18 @@ def is_prolog_comment(source: Source, start: i64, end: i64) -> bool:
     )
 
 
-def find_anchors(kernel: Kernel, source: Source, prologs: list[int]) -> list[Anchor]:
+def find_anchors(
+    instructions: list[Instruction], labels: dict[str, int], source: Source, prologs: list[int]
+) -> list[Anchor]:
     data = source.data
     anchors: dict[tuple[int, bool], Anchor] = {}
-    if PROLOG in kernel.labels:
-        anchors[kernel.labels[PROLOG], True] = Anchor(PROLOG, kernel.labels[PROLOG], True)
+    if PROLOG in labels:
+        anchors[labels[PROLOG], True] = Anchor(PROLOG, labels[PROLOG], True)
     for index in prologs:
         anchors[index, True] = Anchor(PROLOG, index, True)
-    for position in _occurrences(kernel, data, _RELOCATION, b"Y"):
-        index = bisect_left(kernel.instructions, position, key=_start) - 1
-        if source.line_start(position) < kernel.instructions[index].end <= position:
+    for position in _occurrences(instructions, data, _RELOCATION, b"Y"):
+        index = bisect_left(instructions, position, key=_start) - 1
+        if source.line_start(position) < instructions[index].end <= position:
             anchors[index, False] = Anchor(_relocation_at(source, position), index, False)
     return [anchors[key] for key in sorted(anchors, key=lambda key: (key[0], not key[1]))]
 

@@ -1,56 +1,51 @@
-"""Carries out a plan: as text, and as a new kernel."""
-
-from mypy_extensions import i64
+"""Carries out edits: as text, and as a new kernel with that text. Nothing is parsed again."""
 
 from iga_deps.isa.instruction import Instruction
+from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.kernel.source import encode
-from iga_deps.kernel.steps import Plan
-from iga_deps.text.parser import parse_for_target
-from iga_deps.text.rewriter import inserted_comment, rewrite
+from iga_deps.kernel.offsets import landing, own
+from iga_deps.kernel.source import Source, encode
+from iga_deps.text.rewriter import Rewriter, inserted_comment, set_span
 
 
-def plan_bytes(plan: Plan) -> bytes:
-    source = plan.kernel.source
-    return encode(_printed(plan)) if source is None else rewrite(plan, source)
+def edited_text(edits: Edits) -> bytes:
+    source = edits.kernel.source
+    return (
+        _printed(edits, edits.instructions()) if source is None else Rewriter(edits, source).run()
+    )
 
 
-def plan_kernel(plan: Plan, data: bytes) -> Kernel:
-    """The kernel in `data`, which is the text of `plan`, with what the text does not say."""
-    old = plan.kernel
-    kernel = parse_for_target(data, old.path, old.name, old.target)
-    kernel.inherit(old)
-    places: dict[int, int] = {}
-    place: i64 = -1
-    for step in plan.steps:
-        place += len(step.before) + 1
-        notes = step.instruction.notes
-        if notes is not None:
-            places[step.index] = place
-            kernel.instructions[place].notes = notes.moved(places)
-    return kernel
+def edited_kernel(edits: Edits) -> Kernel:
+    kernel, instructions = edits.kernel, edits.instructions()
+    if kernel.source is None:
+        return edits.applied(instructions, Source(_printed(edits, instructions), kernel.path))
+    rewriter = Rewriter(edits, kernel.source, instructions)
+    source = Source(rewriter.run(), kernel.path)
+    return edits.applied(instructions, source, rewriter.new_count_at)
 
 
-def _printed(plan: Plan) -> str:
-    """For a kernel that never had text."""
-    kernel = plan.kernel
+def _printed(edits: Edits, instructions: list[Instruction]) -> bytes:
+    """For a kernel that never had text. Each of the edited `instructions` learns its span."""
+    kernel, places = edits.kernel, edits.layout.places
     target = kernel.target
     platform = target.platform
-    lines = [
-        f"//.kernel {kernel.name}",
-        f"//.platform {platform.dump_names[0] if platform.dump_names else platform.name}",
-        f"//.thread_config numGRF={target.grfs}, numSWSB={target.tokens}",
-    ]
-    labels = sorted(kernel.labels.items(), key=lambda item: item[1])[::-1]
-    for step in plan.steps:
-        while labels and labels[-1][1] <= int(step.index):
-            lines.append(f"{labels.pop()[0]}:")
-        lines += _inserted(step.before)
-        lines.append(f"{step.instruction.with_options(step.options())} //")
-    lines += [f"{name}:" for name, _ in reversed(labels)]
-    lines += _inserted(plan.after)
-    return "\n".join(lines) + "\n"
-
-
-def _inserted(instructions: tuple[Instruction, ...]) -> list[str]:
-    return [f"{each} // {inserted_comment(each)}" for each in instructions]
+    out = bytearray(
+        encode(
+            f"//.kernel {kernel.name}\n"
+            f"//.platform {platform.dump_names[0] if platform.dump_names else platform.name}\n"
+            f"//.thread_config numGRF={target.grfs}, numSWSB={target.tokens}\n"
+        )
+    )
+    labels: dict[int, str] = {}
+    for name, place in kernel.labels.items():
+        new: int = places[landing(place)]
+        labels[new] = f"{labels.get(new, '')}{name}:\n"
+    given = {int(places[own(step.index)]) for step in edits.steps}
+    for index, instruction in enumerate(instructions):
+        out += encode(labels.get(index, ""))
+        text = str(instruction)
+        set_span(instruction, len(out), text)
+        out += encode(
+            f"{text} //\n" if index in given else f"{text} // {inserted_comment(instruction)}\n"
+        )
+    return bytes(out + encode(labels.get(len(instructions), "")))

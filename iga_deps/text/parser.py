@@ -6,7 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.hardware.settings import Layer, Request, settled
+from iga_deps.hardware.settings import Layer, Request
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
@@ -34,7 +34,12 @@ _DECLARE: Final = 100  # the `d` of `//.declare`, which is most of a dump
 
 
 def parse_kernel(
-    data: bytes, path: str, request: Request, stated: list[Layer], name: str = ""
+    data: bytes,
+    path: str,
+    request: Request,
+    stated: list[Layer],
+    name: str = "",
+    is_binary: bool = False,
 ) -> Kernel:
     """`stated` is what a container says about the text."""
     refuse_large(len(data), path)
@@ -42,16 +47,21 @@ def parse_kernel(
     _refuse_non_text(source)
     header = Header(source, name or os.path.splitext(os.path.basename(path))[0], request, stated)
     parser = _Parser(source, header)
-    kernel = parser.run()
-    kernel.link()
-    read_notes(kernel, source)
-    kernel.anchors = find_anchors(kernel, source, parser.prologs)
-    return kernel
-
-
-def parse_for_target(data: bytes, path: str, name: str, target: Target) -> Kernel:
-    """Parse with settings that are already settled."""
-    return parse_kernel(data, path, Request([settled(target)], []), [], name)
+    target = parser.run()
+    instructions, labels = parser.instructions, parser.labels
+    read_notes(instructions, target, source)
+    anchors = find_anchors(instructions, labels, source, parser.prologs)
+    return Kernel(
+        header.name,
+        target,
+        instructions,
+        labels,
+        source,
+        anchors,
+        is_binary,
+        header.origins,
+        count_at=header.count_at,
+    )
 
 
 def refuse_large(size: int, path: str) -> None:
@@ -93,7 +103,7 @@ class _Parser:
         self.prologs: Final[list[int]] = []
         self.target: Target | None = None
 
-    def run(self) -> Kernel:
+    def run(self) -> Target:
         scanner = self.scanner
         size: i64 = len(scanner.data)
         while scanner.position < size:
@@ -108,12 +118,7 @@ class _Parser:
                 self._directive()
             else:
                 self._statement()
-        header = self.header
-        target = self.target or header.target_without_code()
-        kernel = Kernel(header.name, target, self.instructions, self.labels, self.source)
-        kernel.origins = header.origins
-        kernel.count_at = header.count_at
-        return kernel
+        return self.target or self.header.target_without_code()
 
     def _comment(self) -> None:
         scanner = self.scanner

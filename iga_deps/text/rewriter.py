@@ -1,16 +1,15 @@
-"""Applies a plan to the text of a kernel, and leaves every other byte alone."""
+"""Applies edits to the text of a kernel, and leaves every other byte alone."""
 
 from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.isa.instruction import NO_OPTIONS, Instruction, Options
-from iga_deps.isa.opcodes import CALLA
-from iga_deps.isa.operands import Immediate, Operand
+from iga_deps.isa.instruction import Instruction, Options
+from iga_deps.isa.operands import Immediate
 from iga_deps.isa.swsb import Swsb
-from iga_deps.kernel.kernel import Jump
+from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.source import Source
-from iga_deps.kernel.steps import Plan, Step
+from iga_deps.kernel.steps import Step
 from iga_deps.text.modifiers import option_items
 from iga_deps.text.notes import DUMMY_NOTE
 from iga_deps.text.scanner import (
@@ -30,26 +29,16 @@ _BRACES: Final[list[bytes | None]] = [None] * (1 << 14)
 _WORTH_A_VIEW: Final = 448  # bytes; a longer copy would not reuse the memory of small objects
 
 
-def rewrite(plan: Plan, source: Source) -> bytes:
-    return _Rewriter(plan, source).run()
-
-
 def inserted_comment(instruction: Instruction) -> str:
     """Profilers find an offset by counting the lines that end in a comment."""
     return DUMMY_NOTE if instruction.notes is not None else "wait"
 
 
-def moved_targets(
-    instruction: Instruction, jump: Jump, offsets: list[int], at: int
-) -> list[Operand]:
-    """The sources of the branch at byte `at`, with numeric targets brought up to date."""
-    base = 0 if instruction.operation.opcode is CALLA else at
-    sources = list(instruction.sources)
-    for position, source in enumerate(sources):
-        offset = offsets[jump.uip if position else jump.jip] - base
-        if isinstance(source, Immediate) and source.value != offset:
-            sources[position] = Immediate(offset, text=str(offset))
-    return sources
+def set_span(instruction: Instruction, start: i64, text: str) -> None:
+    """Note where an instruction stands that has been printed as `text`."""
+    braces: i64 = len(str(instruction.options))
+    instruction.start, instruction.end = start, start + len(text)
+    instruction.body_end = instruction.end - (braces + 1 if braces else 0)
 
 
 def _new_braces(swsb: Swsb) -> bytes:
@@ -60,39 +49,67 @@ def _new_braces(swsb: Swsb) -> bytes:
 
 
 @final
-class _Rewriter:
-    def __init__(self, plan: Plan, source: Source) -> None:
-        self.plan: Final = plan
+class Rewriter:
+    """Given the `edited` instructions, it also tells each where it stands in the new text."""
+
+    def __init__(
+        self, edits: Edits, source: Source, edited: list[Instruction] | None = None
+    ) -> None:
+        self.edits: Final = edits
         self.source: Final = source
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
         self.out: Final[list[bytes | memoryview]] = []
         self.copied: i64 = 0
-        self.count_at = plan.kernel.count_at
+        self.shift: i64 = 0  # how far the text after `copied` has moved
+        self.edited: Final = edited
+        self.placed: i64 = 0  # how many of those have their span
+        self.count_at = edits.kernel.count_at
+        self.new_count_at: i64 = -1
         self.previous_end = source.first  # of the statement before the one at hand
         # Braces that are spelled alike share their `Options`.
         self.edited_braces: Final[dict[Options, dict[int, bytes]]] = {}
 
     def run(self) -> bytes:
-        instructions = self.plan.kernel.instructions
-        numeric = self.plan.numeric_jumps()
-        offsets = self.plan.offsets() if numeric else []
+        instructions = self.edits.kernel.instructions
         index: i64 = 0
-        for step in self.plan.steps:
+        for step in self.edits.steps:
             while index < step.index:
                 self._remove(instructions[index])
                 index += 1
-            if len(step.before):
-                self._insert(step.before, step.instruction.start)
-            if numeric and index in numeric:
-                self._move_targets(step, numeric[index], offsets)
-            self._annotate(step)
-            self.previous_end = step.instruction.end
+            self._rewrite(step, instructions[index])
             index += 1
         for removed in instructions[index:]:
             self._remove(removed)
         self._finish()
         return b"".join(self.out)
+
+    def _rewrite(self, step: Step, old: Instruction) -> None:
+        if 0 <= self.count_at < old.start:
+            self._update_count()
+        if len(step.before):
+            self._insert(step.before, old.start)
+        start = old.start + self.shift
+        self.previous_end = old.end
+        if step.instruction is not old and not self._replace_constants(step.instruction, old):
+            self._print(step.instruction.with_options(step.options()), old.start, old.end, b"")
+            return
+        body_end = old.body_end + self.shift
+        has_braces = self._annotate(step, old)
+        if self.edited is not None:
+            new = self.edited[self.placed]
+            self.placed += 1
+            new.start, new.body_end = start, body_end
+            new.end = old.end + self.shift if has_braces else body_end
+
+    def _print(self, instruction: Instruction, start: i64, end: i64, trailer: bytes) -> None:
+        if 0 <= self.count_at < start:
+            self._update_count()
+        text = str(instruction)
+        if self.edited is not None:
+            set_span(self.edited[self.placed], start + self.shift, text)
+            self.placed += 1
+        self._replace(start, end, text.encode() + trailer)
 
     def _replace(self, start: i64, end: i64, text: bytes) -> None:
         if 0 <= self.count_at < start:
@@ -103,6 +120,7 @@ class _Rewriter:
             self.out.append(memoryview(self.data)[self.copied : start])
         self.out.append(text)
         self.copied = end
+        self.shift += len(text) - (end - start)
 
     def _update_count(self) -> None:
         start = end = self.count_at
@@ -110,7 +128,8 @@ class _Rewriter:
         while is_digit(self.data[end]):
             end += 1
         if start >= self.copied:
-            self._replace(start, end, str(self.plan.instruction_count()).encode())
+            self.new_count_at = start + self.shift
+            self._replace(start, end, str(self.edits.instruction_count()).encode())
 
     def _own_line_start(self, start: i64) -> i64:
         """The start of the line, if only blanks and whole comments lie before `start`; or -1."""
@@ -144,18 +163,18 @@ class _Rewriter:
             end = self.source.line_end(0)
         return b"\r\n" if end > 1 and self.data[end - 2] == RETURN else b"\n"
 
-    def _lines(self, instructions: tuple[Instruction, ...], ending: bytes) -> bytes:
-        lines = [f"{each} // {inserted_comment(each)}".encode() for each in instructions]
-        return ending.join(lines) + ending
+    def _insert_lines(self, instructions: tuple[Instruction, ...], at: i64, ending: bytes) -> None:
+        for each in instructions:
+            self._print(each, at, at, f" // {inserted_comment(each)}".encode() + ending)
 
     def _insert(self, instructions: tuple[Instruction, ...], start: i64) -> None:
         line = self._own_line_start(start)
         if line >= 0:
-            self._replace(line, line, self._lines(instructions, self._line_ending(start)))
+            self._insert_lines(instructions, line, self._line_ending(start))
             return
         for each in instructions:
             note = "" if each.notes is None else f" /* {DUMMY_NOTE} */"
-            self._replace(start, start, f"{each}{note}; ".encode())
+            self._print(each, start, start, f"{note}; ".encode())
 
     def _remove(self, instruction: Instruction) -> None:
         """Alone on its line, a statement takes the line with it, and its comment."""
@@ -185,48 +204,57 @@ class _Rewriter:
                 end += len(trailer)
         return end
 
-    def _move_targets(self, step: Step, jump: Jump, offsets: list[int]) -> None:
-        instruction = step.instruction
-        at = offsets[step.index + 1] - instruction.code_bytes()
+    def _replace_constants(self, new: Instruction, old: Instruction) -> bool:
+        """False, with nothing done, if more than constants differs."""
+        if new.operation is not old.operation or new.dst is not old.dst:
+            return False
+        if new.guard is not old.guard or new.options is not old.options or new.size != old.size:
+            return False
+        changed = [n for n, source in enumerate(new.sources) if source is not old.sources[n]]
+        for position in changed:
+            was, value = old.sources[position], new.sources[position]
+            if not (isinstance(was, Immediate) and isinstance(value, Immediate)):
+                return False
         parser = StatementParser(self.scanner)
-        parser.default_size = instruction.size
-        self.scanner.position = instruction.start
-        parser.parse(instruction.start, None)
-        first = 0 if instruction.dst is None else 1
-        for position, moved in enumerate(moved_targets(instruction, jump, offsets, at)):
-            old = instruction.sources[position]
-            if moved is not old and isinstance(old, Immediate):
-                start = parser.starts[first + position]
-                self._replace(start, start + len(old.text), str(moved).encode())
+        parser.default_size = old.size
+        self.scanner.position = old.start
+        parser.parse(old.start, None)
+        for position in changed:
+            was, value = old.sources[position], new.sources[position]
+            assert isinstance(was, Immediate) and isinstance(value, Immediate)
+            start = parser.starts[position + (old.dst is not None)]
+            self._replace(start, start + len(was.text), (value.text or str(value.value)).encode())
+        return True
 
-    def _annotate(self, step: Step) -> None:
-        instruction = step.instruction
-        old = instruction.options
-        if old.swsb is step.swsb and not step.regroups():
-            return
-        start = instruction.end
-        if old is not NO_OPTIONS:
-            self.scanner.position = instruction.body_end
+    def _annotate(self, step: Step, old: Instruction) -> bool:
+        """True if the statement has braces afterwards."""
+        had_braces = old.body_end != old.end
+        if not step.reannotates():
+            return had_braces
+        start = old.end
+        if had_braces:
+            self.scanner.position = old.body_end
             self.scanner.peek()
             start = self.scanner.position
-        braces = self._braces(step, start)
+        braces = self._braces(step, start, old.end)
         if not braces and self.data[start - 1] == SPACE:
             start -= 1
-        self._replace(start, instruction.end, braces)
+        self._replace(start, old.end, braces)
+        return braces.endswith(b"}")
 
-    def _braces(self, step: Step, start: i64) -> bytes:
+    def _braces(self, step: Step, start: i64, end: i64) -> bytes:
         old = step.instruction.options
-        if old is NO_OPTIONS and not step.regroups():
+        if start == end and not step.regroups():
             return _new_braces(step.swsb)
         edits = self.edited_braces.get(old)
         if edits is None:
             edits = self.edited_braces[old] = {}
         change: int = step.swsb.key() << 2 | i64(step.forward) << 1 | i64(step.atomic)
         braces = edits.get(change)
-        if braces is None and old is NO_OPTIONS:
+        if braces is None and start == end:
             braces = edits[change] = f" {step.options()}".encode()
         elif braces is None:
-            braces = edits[change] = self._edited(start, step.instruction.end, step.options())
+            braces = edits[change] = self._edited(start, end, step.options())
         return braces
 
     def _edited(self, start: i64, end: i64, options: Options) -> bytes:
@@ -251,6 +279,7 @@ class _Rewriter:
             self._update_count()
         ends_open = self.copied <= size and size > 0 and self.data[size - 1] != NEWLINE
         self._replace(size, size, b"")
-        if len(self.plan.after):
+        if len(self.edits.after):
             ending = self._line_ending(size - 1)
-            self.out.append((ending if ends_open else b"") + self._lines(self.plan.after, ending))
+            self._replace(size, size, ending if ends_open else b"")
+            self._insert_lines(self.edits.after, size, ending)

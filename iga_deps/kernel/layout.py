@@ -1,0 +1,90 @@
+"""Lays out edited code. This is the one place that works out new byte offsets."""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from iga_deps.isa.instruction import COMPACTED, Instruction
+from iga_deps.isa.operands import Immediate
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import Anchor, Displacement, FixedStretch, landing, own
+from iga_deps.kernel.steps import Step, code_bytes
+
+_COMPACTED_BITS: Final = 12  # of an immediate in the 8-byte form
+
+
+@final
+class Layout:
+    """For each point of the input, its new byte offset and its new place.
+
+    Both points of an instruction that is removed are the landing of what follows.
+    """
+
+    def __init__(self, kernel: Kernel, steps: list[Step]) -> None:
+        points: i64 = 2 * len(kernel.instructions) + 2
+        self.kernel: Final = kernel
+        self.offsets: Final = vec[i64]([0] * points)
+        self.places: Final = vec[i64]([0] * points)
+        point: i64 = 0
+        offset: i64 = 0
+        place: i64 = 0
+        for step in steps:
+            point = self._fill(point, own(step.index), offset, place)
+            offset += code_bytes(step.before)
+            place += len(step.before)
+            point = self._fill(point, point + 1, offset, place)
+            offset += step.code_bytes()
+            place += 1
+        self._fill(point, points, offset, place)
+
+    def _fill(self, start: i64, end: i64, offset: i64, place: i64) -> i64:
+        for point in range(start, end):
+            self.offsets[point] = offset
+            self.places[point] = place
+        return end
+
+    def landing_offset(self, place: i64) -> int:
+        """Where a branch to a place of the input arrives: ahead of what is inserted there."""
+        return self.offsets[landing(place)]
+
+    def own_offset(self, place: i64) -> int:
+        return self.offsets[own(place)]
+
+    def is_removed(self, place: i64) -> bool:
+        return self.places[own(place)] == self.places[landing(place + 1)]
+
+    def moved_anchors(self) -> list[Anchor]:
+        old = self.kernel.offsets()
+        anchors = self.kernel.anchors
+        return [each for each in anchors if old[each.index] != int(self.offsets[each.point()])]
+
+    def first_moved(self, stretch: FixedStretch) -> i64:
+        """The first place that has not kept its distance within `stretch`, or -1."""
+        old = self.kernel.offsets()
+        shift = self.own_offset(stretch.start) - old[stretch.start]
+        for place in range(stretch.start + 1, stretch.end + 1):
+            new = self.landing_offset(place) if place == stretch.end else self.own_offset(place)
+            if new != old[place] + shift:
+                return place
+        return -1
+
+    def with_constant(self, instruction: Instruction, displacement: Displacement) -> Instruction:
+        """`instruction` with one of its distances brought up to date."""
+        old = self.kernel.offsets()
+        distance: int = self.offsets[displacement.target] - self.offsets[displacement.origin]
+        if distance == old[displacement.target >> 1] - old[displacement.origin >> 1]:
+            return instruction
+        sources = list(instruction.sources)
+        type = sources[displacement.position].type
+        bits = _COMPACTED_BITS if instruction.has(COMPACTED) else int(type.bits)
+        if abs(distance) >= 1 << bits - 1:
+            raise self.kernel.error(
+                displacement.index,
+                f"this distance in bytes becomes {distance}, which its constant cannot hold;"
+                " give it the type :d, without {Compacted}",
+            )
+        if distance < 0 and type.name.startswith("u"):
+            distance += 1 << int(type.bits)
+        sources[displacement.position] = Immediate(distance, type, str(distance))
+        return instruction.with_sources(tuple(sources))

@@ -1,0 +1,89 @@
+"""What depends on byte offsets, held as references to instructions.
+
+A *place* is an index into a kernel's instructions, and their count stands for the end. Once
+code is inserted before an instruction, its place has two offsets: the *landing*, ahead of the
+inserted code, where a branch to it arrives; and the instruction's own. A *point* names one.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from iga_deps.isa.opcodes import Opcode
+
+UNSEEN: Final = -1  # the target of a branch through a register, and of `ret`
+
+
+def landing(place: i64) -> i64:
+    return 2 * place
+
+
+def own(place: i64) -> i64:
+    return 2 * place + 1
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Jump:
+    """A branch, with the places that it names. With one target, `uip` equals `jip`.
+
+    `opcode` says how it behaves, so an instruction that writes `ip` has that of `jmpi`.
+    """
+
+    def __init__(self, index: i64, opcode: Opcode, jip: i64, uip: i64) -> None:
+        self.index: Final = index
+        self.opcode: Final = opcode
+        self.jip: Final = jip
+        self.uip: Final = uip
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Displacement:
+    """Source `position` of instruction `index` is the distance in bytes between two points."""
+
+    def __init__(self, index: i64, position: i64, origin: i64, target: i64) -> None:
+        self.index: Final = index
+        self.position: Final = position
+        self.origin: Final = origin
+        self.target: Final = target
+
+
+@final
+class FixedStretch:
+    """The instructions from `start` up to `end` have to keep their distances from each other.
+
+    Instruction `index` relies on that, and `reason` says how.
+    """
+
+    def __init__(self, index: i64, start: i64, end: i64, reason: str) -> None:
+        self.index: Final = index
+        self.start: Final = start
+        self.end: Final = end
+        self.reason: Final = reason
+
+
+@final
+class Anchor:
+    """A place whose offset a container records: an instruction, or the entry just before one."""
+
+    def __init__(self, name: str, index: i64, is_entry: bool) -> None:
+        self.name: Final = name
+        self.index: Final = index
+        self.is_entry: Final = is_entry
+
+    def point(self) -> i64:
+        return landing(self.index) if self.is_entry else own(self.index)
+
+    def __reduce__(self) -> tuple[object, tuple[str, int, bool]]:
+        return Anchor, (self.name, self.index, self.is_entry)
+
+
+@final
+class References:
+    """Everything in the code itself that depends on its offsets. Jumps are in text order."""
+
+    def __init__(self) -> None:
+        self.jumps: Final[list[Jump]] = []
+        self.displacements: Final[list[Displacement]] = []
+        self.fixed: Final[list[FixedStretch]] = []

@@ -1,0 +1,118 @@
+"""One thread of the static timing model, stepped one instruction at a time.
+
+The machine knows when each unit is free, and when each recent instruction finishes. It knows
+nothing of annotations: a caller asks when a wait would pass, and says when the instruction issues.
+"""
+
+from typing import Final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES, SRC
+from iga_deps.timing.latency import DPAS_UNIT, FLAG_CYCLES, UNITS, Timing
+
+HISTORY: Final = 128  # instructions of each pipe, so that a count fits in a byte
+LONG_AGO: Final = 1 << 30
+_HALF: Final = 0xFFFFFFFF
+
+
+class Machine:
+    """`counts` has a byte for each pipe: how many instructions it has issued, modulo `HISTORY`."""
+
+    def __init__(self, branch_cycles: i64) -> None:
+        self.branch_cycles: Final = branch_cycles
+        self.now: i64 = 0  # the earliest issue of the next instruction
+        self.counts: i64 = 0
+        self.unit_free: Final = vec[i64]([0] * UNITS)
+        self.unit_src: Final = vec[i64]([0] * UNITS)
+        self.last_dpas: i64 = 0  # when it finishes
+        self.interlock_ready: Final = vec[i64]([0] * 64)  # by bit of `Timing.interlocks_written`
+        # By `slot`: when an in-order instruction finishes, and its index.
+        self.finish: Final = vec[i64]([0] * (PIPES * HISTORY))
+        self.finisher: Final = vec[i64]([-1] * (PIPES * HISTORY))
+        # By token: the times of its last owner, and the index of that.
+        self.src_at: Final = vec[i64]([0] * MAX_TOKENS)
+        self.dst_at: Final = vec[i64]([0] * MAX_TOKENS)
+        self.owner: Final = vec[i64]([-1] * MAX_TOKENS)
+        # When the instruction that issued last has read its sources, and when it has finished.
+        self.last_src: i64 = 0
+        self.last_dst: i64 = 0
+
+    def idle(self) -> None:
+        """Let everything finish."""
+        self.now += LONG_AGO
+
+    def take_branch(self) -> None:
+        self.now += self.branch_cycles - 1
+
+    def earliest(self, timing: Timing) -> i64:
+        """When an instruction could issue next, were it to wait for nothing."""
+        issue = self.now
+        if timing.unit >= 0:
+            issue = max(issue, self.unit_free[timing.unit])
+        rest = timing.interlocks_read
+        while rest:
+            issue = max(issue, self.interlock_ready[_lowest(rest)])
+            rest &= rest - 1
+        return issue
+
+    def awaited_slot(self, pipe: i64, distance: i64, counts: i64) -> i64:
+        """The slot that a distance waits for last, at a moment with these counts."""
+        if pipe != ALL:
+            return slot(pipe, counts, distance)
+        latest = slot(0, counts, distance)
+        for each in range(1, PIPES):
+            if self.finish[slot(each, counts, distance)] > self.finish[latest]:
+                latest = slot(each, counts, distance)
+        return latest
+
+    def token_ready(self, use: i64, token: i64) -> i64:
+        return self.src_at[token] if use == SRC else self.dst_at[token]
+
+    def issue(self, index: i64, timing: Timing, cycle: i64, token: i64) -> None:
+        """Issue instruction `index`, which sets `token` unless that is negative."""
+        self.now = cycle + 1
+        counts = self.counts
+        if 0 <= timing.unit < PIPES:
+            self.counts = counts + (1 << 8 * timing.unit) & 0x7F7F7F7F7F
+            self.finisher[slot(timing.unit, counts, 0)] = index
+        elif token >= 0:
+            self.owner[token] = index
+        self.occupy(timing, cycle, counts, token)
+
+    def occupy(self, timing: Timing, cycle: i64, counts: i64, token: i64) -> None:
+        """Work out the times of an instruction, again if it turns out to issue later."""
+        unit = timing.unit
+        src = dst = cycle + timing.until_dst
+        if unit >= 0:
+            self.unit_free[unit] = max(self.unit_free[unit], cycle + timing.busy)
+        if 0 <= unit < PIPES:  # a pipe finishes in order
+            src = dst = max(dst, self.finish[slot(unit, counts, 1)])
+            self.finish[slot(unit, counts, 0)] = dst
+        elif unit >= 0:
+            src = cycle + timing.until_src
+            if unit < UNITS - 1:  # a queue reads in order
+                src = self.unit_src[unit] = max(src, self.unit_src[unit])
+            dst = max(dst, src)
+            if unit == DPAS_UNIT:
+                dst = self.last_dpas = max(dst, self.last_dpas)
+            if token >= 0:
+                self.src_at[token], self.dst_at[token] = src, dst
+        self.last_src, self.last_dst = src, dst
+        rest = timing.interlocks_written
+        while rest:
+            bit = _lowest(rest)
+            rest &= rest - 1
+            ready = cycle + (FLAG_CYCLES if bit < 32 else timing.until_accumulator)
+            self.interlock_ready[bit] = max(self.interlock_ready[bit], ready)
+
+
+def slot(pipe: i64, counts: i64, distance: i64) -> i64:
+    """Where the instruction at a distance is remembered. The next one is at distance 0."""
+    return pipe * HISTORY + ((counts >> 8 * pipe) + 1 - distance & HISTORY - 1)
+
+
+def _lowest(bits: i64) -> i64:
+    return lowest_bit(bits & _HALF) if bits & _HALF else 32 + lowest_bit(bits >> 32)
