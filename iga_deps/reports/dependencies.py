@@ -10,7 +10,6 @@ from iga_deps.deps.depset import ACCUMULATORS, EMPTY, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, find_edges
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.flow import FlowGraph
-from iga_deps.deps.latency import FLAG_CYCLES, Latencies
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
 from iga_deps.deps.paths import Paths
@@ -18,6 +17,7 @@ from iga_deps.hardware.messages import NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.hazards import INTERLOCKED
+from iga_deps.timing.latency import FLAG_CYCLES, Latencies
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
