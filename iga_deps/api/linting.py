@@ -1,6 +1,7 @@
 """`lint` and `fix`."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, names, retargeted
@@ -8,8 +9,10 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.edits import Edits, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import decode
-from iga_deps.linter.diagnostic import Diagnostic, chosen_rules, diagnose
-from iga_deps.linter.repair import is_about_form, repair_edits
+from iga_deps.linter.diagnostic import Diagnostic, diagnose
+from iga_deps.linter.findings import ADD_WAITS
+from iga_deps.linter.repair import repair_edits
+from iga_deps.linter.rules import ERROR, NOTE, chosen_rules
 from iga_deps.linter.subject import Subject
 from iga_deps.text.output import edited_kernel, edited_text
 
@@ -31,16 +34,26 @@ def lint(
 
 
 class Repair:
-    """The outcome of `fix`. `remaining` is what the linter says about `kernel`."""
+    """The outcome of `fix`. `remaining` is what the linter says about the repaired `kernel`."""
 
-    def __init__(
-        self, subject: Subject, data: bytes, changed: bool, remaining: list[Diagnostic]
-    ) -> None:
+    def __init__(self, subject: Subject, rounds: list[Edits], remaining: list[Diagnostic]) -> None:
         self.subject = subject
         self.kernel = subject.kernel
-        self.data = data
-        self.changed = changed
+        self.changed = bool(rounds)
         self.remaining = remaining
+        self._rounds = rounds
+
+    @property
+    def edits(self) -> Edits:
+        """The whole repair, as edits of the kernel that `fix` was given."""
+        if not self._rounds:
+            return Edits(self.kernel, unchanged_steps(self.kernel))
+        return reduce(Edits.then, self._rounds)
+
+    @property
+    def data(self) -> bytes:
+        source = self.kernel.source
+        return edited_text(self.edits) if source is None else source.original()
 
     @property
     def text(self) -> str:
@@ -61,55 +74,58 @@ def fix(
     kernel = retargeted(kernel, options)
     fixer = _Fixer(kernel, strict, chosen_rules(names(select), names(ignore)), fragment, fresh)
     fixer.run()
-    source = fixer.kernel.source
-    data = (
-        edited_text(Edits(kernel, unchanged_steps(kernel))) if source is None else source.original()
-    )
-    return Repair(fixer.subject, data, fixer.kernel is not kernel, fixer.diagnostics)
+    return Repair(fixer.subject, fixer.rounds, fixer.diagnostics)
 
 
 class _Fixer:
+    """Tries small edits, then the assigner on top of what is written, then the assigner alone."""
+
     def __init__(
         self, kernel: Kernel, strict: bool, rules: list[str], fragment: bool, fresh: bool
     ) -> None:
         self.strict, self.rules, self.fragment = strict, rules, fragment
-        self.keeps_offsets = not fresh and bool(kernel.anchors) and kernel.is_annotated()
-        self.original = kernel
-        self._look_at(kernel)
+        self.is_annotated = kernel.is_annotated()
+        is_pinned = bool(kernel.anchors) and not kernel.movable
+        self.keeps_offsets = is_pinned and self.is_annotated and not fresh
+        self.rounds: list[Edits] = []
+        self._look_at(Subject(kernel, fragment))
 
     def run(self) -> None:
-        if self._faults() and not self.original.is_annotated():
+        if self.faults and not self.is_annotated:
             self._reassign(keep=True)
         for _ in range(_MOST_ROUNDS):
-            # Warnings are many and entangled, so the assigner fills in for those.
-            faults = [d for d in self._faults() if not self._is_left_to_assigner(d)]
+            faults = [each for each in self.faults if not self._is_left_to_assigner(each)]
             if not faults or not self._edit(faults):
                 break
-        if self._faults():
+        if self.faults:
             self._reassign(keep=True)
-        if any(each.severity == "error" or self.strict for each in self._faults()):
+        if any(self.strict or each.severity == ERROR for each in self.faults):
             self._reassign(keep=False)
 
     def _is_left_to_assigner(self, diagnostic: Diagnostic) -> bool:
-        is_warning = diagnostic.severity != "error"
-        return self.strict and is_warning and not is_about_form(diagnostic.finding)
+        """The waits that the strict level asks for are many and entangled."""
+        finding = diagnostic.finding
+        return self.strict and finding.cure == ADD_WAITS and not finding.is_error()
 
-    def _faults(self) -> list[Diagnostic]:
-        return [each for each in self.diagnostics if each.severity != "note"]
-
-    def _look_at(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-        self.subject = Subject(kernel, self.fragment)
-        self.diagnostics = diagnose(self.subject, self.strict, self.rules)
+    def _look_at(self, subject: Subject) -> None:
+        self.subject = subject
+        self.diagnostics = diagnose(subject, self.strict, self.rules)
+        self.faults = [each for each in self.diagnostics if each.severity != NOTE]
 
     def _adopt(self, edits: Edits) -> None:
-        self._look_at(edited_kernel(edits))
+        if edits.changes_anything():
+            self.rounds.append(edits)
+            self._look_at(Subject(edited_kernel(edits), self.fragment))
 
     def _edit(self, faults: list[Diagnostic]) -> bool:
-        """False if small edits get no further."""
-        anchors = self.kernel.anchors if self.keeps_offsets else []
-        edits = repair_edits(self.subject, faults, anchors[-1].index if anchors else -1)
-        if not edits.changes_anything() or (anchors and edits.moved_anchors()):
+        """False if small edits get no further, or would move code that has to stay."""
+        try:
+            edits = repair_edits(self.subject, faults, self.keeps_offsets)
+        except IgaDepsError:
+            return False
+        if not edits.changes_anything() or (self.keeps_offsets and edits.moved_anchors()):
+            return False
+        if any(edits.layout.own_offset(n) % 64 > 32 for n in self.subject.aligned_dummies()):
             return False
         self._adopt(edits)
         return True
@@ -118,10 +134,13 @@ class _Fixer:
         from iga_deps.assigner.constraints import Constraints
         from iga_deps.assigner.passes import assignment_edits
 
-        constraints = Constraints(self.kernel, keep=keep, fragment=self.fragment)
+        kernel = self.subject.kernel
+        constraints = Constraints(kernel, keep=keep, fragment=self.fragment)
         constraints.keeps_offsets = self.keeps_offsets
         try:
-            self._adopt(assignment_edits(self.kernel, constraints))
+            edits = assignment_edits(kernel, constraints)
         except IgaDepsError:
-            if not keep:  # otherwise replacing what is written may still work
-                raise
+            if keep:  # replacing what is written may still work
+                return
+            raise
+        self._adopt(edits)

@@ -1,87 +1,120 @@
-"""Runs the checks of each level, and keeps one finding for each rule at each instruction."""
+"""Runs the checks of each level."""
 
 from functools import partial
-from typing import Final
+from typing import Final, final
 
-from iga_deps.deps.flow import LATCH
+from mypy_extensions import i64
+
 from iga_deps.isa import opcodes
 from iga_deps.isa.swsb import BARE, NO_PIPE
-from iga_deps.linter.findings import (
-    ERROR_LEVEL,
-    FUSED_LEVEL,
-    STRICT_LEVEL,
-    Finding,
-)
+from iga_deps.linter.findings import ERROR_LEVEL, FUSED_LEVEL, STRICT_LEVEL, Finding, Findings
 from iga_deps.linter.forms import FormCheck
+from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
 from iga_deps.linter.needless import find_needless
-from iga_deps.linter.points import Point, find_points
+from iga_deps.linter.pending import Pending
+from iga_deps.linter.points import find_points
+from iga_deps.linter.recorder import Recorder
 from iga_deps.linter.result_reads import ResultReads
 from iga_deps.linter.search import Search
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import WaitUses
 from iga_deps.linter.walker import Walker
+from iga_deps.linter.workarounds import workarounds_of
 
 _UNIFORM: Final = [opcodes.JMPI, opcodes.BRD, opcodes.CALL, opcodes.CALLA, opcodes.RET]
 
 
-def find_all(subject: Subject, strict: bool, needless: bool = False) -> list[Finding]:
+def find_all(
+    subject: Subject, strict: bool, needless: bool = False, limits: Limits = DEFAULT_LIMITS
+) -> list[Finding]:
     """In the order of the text."""
-    found = FormCheck(subject, False).run() + _error_level(subject)
+    analysis = _Analysis(subject, limits)
+    findings = Findings(len(subject.instructions))
+    analysis.check_text(False).hand_over(findings)
+    analysis.check_paths(ERROR_LEVEL, findings, None)
     if strict:
-        found += FormCheck(subject, True).run()
-        for level in _strict_levels(subject):
-            found += _search(Walker(subject, level), subject.points).ledger.findings.values()
+        analysis.check_text(True).hand_over(findings)
+        analysis.check_paths(STRICT_LEVEL, findings, None)
+        analysis.check_paths(FUSED_LEVEL, findings, None)
     if needless:
-        found += find_needless(subject, *strict_uses(subject))
-    by_key: dict[int, Finding] = {}
-    for finding in found:
-        known = by_key.setdefault(finding.key(), finding)
-        if known is not finding and not known.is_error():
-            known.need.add(finding.need)
-    return [by_key[key] for key in sorted(by_key)]
+        for finding in find_needless(subject, *strict_uses(subject, False, limits)):
+            findings.add(finding)
+    return findings.in_text_order()
 
 
-def _search(walker: Walker, points: list[Point]) -> Walker:
-    Search(walker, points).run()
-    return walker
-
-
-def _error_level(subject: Subject) -> list[Finding]:
-    diverges = any([block.branch not in _UNIFORM for block in subject.graph.blocks if block.branch])
-    walker = Walker(subject, ERROR_LEVEL)
-    if diverges:
-        walker.ledger.find_allowed = partial(_channel_reads, subject)
-    return list(_search(walker, subject.points).ledger.findings.values())
-
-
-def _channel_reads(subject: Subject) -> ResultReads:
-    """C3: reading a result is an error only if one channel can take such a path too."""
-    walker = Walker(subject, ERROR_LEVEL)
-    reads = walker.ledger.listed = ResultReads(len(subject.instructions))
-    _search(walker, find_points(subject.graph, True))
-    return reads
-
-
-def _strict_levels(subject: Subject) -> list[int]:
-    drops = subject.target.fused_eu and max(subject.graph.divergence(), default=0) >= LATCH
-    return [STRICT_LEVEL, FUSED_LEVEL] if drops else [STRICT_LEVEL]
-
-
-def strict_uses(subject: Subject, looks_near: bool = False) -> tuple[WaitUses, set[int]]:
-    """What each wait is good for, and the waits that a rule asks for by position."""
-    forms = FormCheck(subject, True)
-    forms.run()
+def strict_uses(
+    subject: Subject, looks_near: bool = False, limits: Limits = DEFAULT_LIMITS
+) -> tuple[WaitUses, dict[int, str]]:
+    """What each wait is good for, and the waits that a rule asks for by their position."""
+    analysis = _Analysis(subject, limits)
     uses = WaitUses(len(subject.instructions), looks_near)
-    for level in _strict_levels(subject) + ([ERROR_LEVEL] if _has_doubted_wait(subject) else []):
-        _search(Walker(subject, level, uses), subject.points)
+    # The strict level trusts fewer waits, so only the error level shows what those are for.
+    levels = [STRICT_LEVEL, FUSED_LEVEL]
+    if not looks_near or _has_doubted_distance(subject):
+        levels.append(ERROR_LEVEL)
+    for level in levels if subject.kernel.is_annotated() else []:
+        analysis.check_paths(level, Findings(0), uses)
         uses.settle()
+    forms = analysis.check_text(True)
+    if subject.instructions:
+        forms.reason = "code may run in front of the kernel"  # O5
+        forms.waits_for_every_pipe(0)
     return uses, forms.required
 
 
-def _has_doubted_wait(subject: Subject) -> bool:
-    """Where a bare distance proves nothing at the strict level, it still does at the other."""
+def _has_doubted_distance(subject: Subject) -> bool:
     for instruction in subject.instructions:
         if instruction.swsb.pipe == BARE:
             if subject.target.trusted_bare_pipe(instruction) == NO_PIPE:
                 return True
     return False
+
+
+@final
+class _Analysis:
+    def __init__(self, subject: Subject, limits: Limits) -> None:
+        self.subject: Final = subject
+        self.limits: Final = limits
+        self.workarounds: Final = workarounds_of(subject)
+
+    def check_text(self, strict: bool) -> FormCheck:
+        forms = FormCheck(self.subject, strict)
+        forms.run()
+        for workaround in self.workarounds:
+            forms.reason = workaround.reason
+            workaround.check_text(forms)
+        return forms
+
+    def check_paths(self, level: i64, findings: Findings, uses: WaitUses | None) -> None:
+        subject = self.subject
+        dropped: set[int] = set()
+        recorder = self._recorder(level, findings, uses)
+        if level == FUSED_LEVEL:
+            for workaround in self.workarounds:
+                if own := workaround.dropped():
+                    dropped, recorder.reason = dropped | own, workaround.reason
+            if not dropped:
+                return
+        if level == ERROR_LEVEL and self._diverges():
+            recorder.list_channel_reads = partial(_Analysis.list_channel_reads, self)
+        workarounds = [] if level == ERROR_LEVEL else self.workarounds
+        Search(Walker(subject, recorder, workarounds, dropped), subject.points, self.limits).run()
+
+    def list_channel_reads(self) -> ResultReads:
+        """C3: reading a result is an error only if one channel can take such a path too."""
+        count = len(self.subject.instructions)
+        recorder = self._recorder(ERROR_LEVEL, Findings(count), None)
+        reads = recorder.listed = ResultReads(count)
+        walker = Walker(self.subject, recorder, [], set())
+        Search(walker, find_points(self.subject.graph, True), self.limits).run()
+        return reads
+
+    def _recorder(self, level: i64, findings: Findings, uses: WaitUses | None) -> Recorder:
+        pending = Pending(self.subject.target, level != ERROR_LEVEL, self.limits, uses)
+        return Recorder(level, pending, findings, self.limits)
+
+    def _diverges(self) -> bool:
+        for block in self.subject.graph.blocks:
+            if block.branch is not None and block.branch not in _UNIFORM:
+                return True
+        return False

@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.ops import DUMMY_DPAS, SKIPPABLE
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
 from iga_deps.isa.instruction import Instruction
@@ -20,21 +21,106 @@ from iga_deps.isa.swsb import (
     Swsb,
 )
 from iga_deps.isa.syncs import syncs_for
-from iga_deps.linter.findings import Need
+from iga_deps.kernel.edits import Edits, unchanged_steps
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.steps import NOTHING, Step
+from iga_deps.linter.findings import (
+    END_BLOCK,
+    ERROR_LEVEL,
+    FUSED_LEVEL,
+    NOBODY,
+    REASSIGN,
+    RESPELL,
+    SET_TOKEN,
+    Finding,
+    Need,
+)
+from iga_deps.linter.rules import WRITE_AFTER_READ
+from iga_deps.linter.spare_tokens import SpareTokens
 from iga_deps.linter.subject import Subject
-from iga_deps.linter.walker import distance_pipe
 
 _LONGEST_COUNTED: Final = 256  # in a longer block, counting for each member would take too long
 
 
 @final
 class Cure:
-    """The annotation that instruction `index` should have, and the syncs to put before it."""
+    """The annotation that instruction `index` should have, and the syncs to put before it.
 
-    def __init__(self, index: i64, swsb: Swsb, before: list[Instruction]) -> None:
+    With `ends_block`, it also loses `{Atomic}` and `{Fwd}`.
+    """
+
+    def __init__(
+        self, index: i64, swsb: Swsb, before: list[Instruction], ends_block: bool = False
+    ) -> None:
         self.index: Final = index
         self.swsb: Final = swsb
         self.before: Final = before
+        self.ends_block: Final = ends_block
+
+
+def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> list[Cure]:
+    """None if no small edit will do. `need` is that of all findings at the instruction."""
+    index = finding.index
+    if finding.cure == REASSIGN:
+        return []
+    if finding.cure == SET_TOKEN:
+        return [respelled(subject, index, spare.near(index))]
+    if finding.cure == RESPELL:
+        return [respelled(subject, index)]
+    if finding.cure == END_BLOCK:
+        return _end_block(subject, finding.producer)
+    tokenless = finding.need.tokenless
+    in_macro = tokenless in subject.inner_members and subject.token_holder(tokenless) >= index
+    if need.latest < index and (subject.chain_head(index) <= need.latest or in_macro):
+        while subject.instructions[index - 1].operation.only_waits:
+            index -= 1
+        return _end_block(subject, index - 1)  # no wait can reach a member of the same block
+    if tokenless == NOBODY:
+        return [with_waits_first(subject, index, need)]
+    holder = subject.token_holder(tokenless)
+    token = spare.near(holder)
+    wider = Need()
+    wider.add(need)
+    wider.add_tokens(1 << token, 0 if finding.rule is WRITE_AFTER_READ else 1 << token)
+    waits = with_waits_first(subject, index, wider)
+    return [respelled(subject, holder, token)] + ([] if waits.index == holder else [waits])
+
+
+def _end_block(subject: Subject, last: i64) -> list[Cure]:
+    """A dummy dpas has to stay with the member that it leads (M4)."""
+    op = subject.ops(False)[last]
+    return [] if op.kind & DUMMY_DPAS else [Cure(last, op.instruction.swsb, [], True)]
+
+
+@final
+class Fix:
+    """A step for each instruction that changes, in order, and what to put `after` the last."""
+
+    def __init__(self, kernel: Kernel, cures: list[Cure]) -> None:
+        steps: dict[int, Step] = {}
+        self.kernel: Final = kernel
+        self.after = NOTHING
+        for cure in reversed(cures):  # of two cures for one instruction, the first holds
+            if cure.index == len(kernel.instructions):
+                self.after = tuple(cure.before)
+                continue
+            step = Step(kernel.target, cure.index, kernel.instructions[cure.index], cure.swsb)
+            step.before = tuple(cure.before)
+            if cure.ends_block:
+                step.atomic = step.forward = False
+            if step.before or step.reannotates():
+                steps[cure.index] = step
+        self.steps = [steps[index] for index in sorted(steps)]
+
+    def edits(self) -> Edits:
+        """The same for the whole kernel, with the constants that depend on offsets updated."""
+        steps = unchanged_steps(self.kernel)
+        for step in self.steps:
+            steps[step.index] = step
+        return Edits(self.kernel, steps, self.after)
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...], dict[str, object]]:
+        return Fix, (self.kernel, []), {"steps": self.steps, "after": self.after}
 
 
 def moved_up(subject: Subject, need: Need, start: i64, end: i64) -> Need:
@@ -50,7 +136,8 @@ def moved_up(subject: Subject, need: Need, start: i64, end: i64) -> Need:
     return moved
 
 
-def cure_for(subject: Subject, index: i64, need: Need) -> Cure:
+def with_waits_first(subject: Subject, index: i64, need: Need) -> Cure:
+    """Adds the waits to an instruction, or to the first member of its block (M3)."""
     head = subject.chain_head(index)
     if head < index:
         need = moved_up(subject, need, head, index)
@@ -65,7 +152,7 @@ def with_waits(subject: Subject, index: i64, swsb: Swsb, need: Need) -> Cure:
     rest = Need()
     rest.add(need)
     closed = instruction.is_kept() or instruction.operation.text in ("illegal", ".inline_inst")
-    if not closed and (instruction.guard.no_mask or not need.firm):
+    if not closed and (instruction.guard.no_mask or need.level != FUSED_LEVEL):
         if need.pipe != NO_PIPE:
             wider = _with_distance(subject, index, swsb, need.pipe, need.distance)
             if wider is not None:
@@ -74,7 +161,9 @@ def with_waits(subject: Subject, index: i64, swsb: Swsb, need: Need) -> Cure:
         tokens = need.dst or need.src
         if swsb.use == SRC and need.dst >> swsb.token & 1:
             tokens = 1 << swsb.token
-        wider = _with_token(subject, index, swsb, use, tokens) if is_single(tokens) else None
+        serves_on = need.level == ERROR_LEVEL or not subject.ops(True)[index].kind & SKIPPABLE
+        fits = is_single(tokens) and serves_on
+        wider = _with_token(subject, index, swsb, use, tokens) if fits else None
         if wider is not None:
             swsb = wider
             rest.dst &= ~tokens
@@ -89,7 +178,7 @@ def respelled(subject: Subject, index: i64, token: i64 = -1) -> Cure:
     field = target.field_format(subject.instructions[index])
     need = Need()
     if swsb.distance:
-        pipe = distance_pipe(subject, index, swsb, True)
+        pipe = subject.distance_pipe(index, swsb, True)
         need.add_distance(pipe if 0 <= pipe < target.mode.pipes else ALL, swsb.distance)
     need.src = 1 << swsb.token if swsb.use == SRC else 0
     need.dst = 1 << swsb.token if swsb.use == DST else 0
@@ -107,7 +196,7 @@ def _with_distance(
     subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64
 ) -> Swsb | None:
     if swsb.distance:
-        written = distance_pipe(subject, index, swsb, False)
+        written = subject.distance_pipe(index, swsb, False)
         if written != NO_PIPE:
             pipe = pipe if written == pipe else ALL
             distance = min(distance, swsb.distance)
@@ -120,7 +209,7 @@ def _with_token(subject: Subject, index: i64, swsb: Swsb, use: i64, tokens: i64)
         return None
     if subject.target.is_token_alu(subject.instructions[index]):
         return None  # beside a distance, this would read as setting the token
-    pipe = distance_pipe(subject, index, swsb, False) if swsb.distance else NO_PIPE
+    pipe = subject.distance_pipe(index, swsb, False) if swsb.distance else NO_PIPE
     return _spelled(subject, index, swsb.with_token(use, token), pipe, swsb.distance)
 
 

@@ -1,13 +1,19 @@
-"""A finding as users see it. The words are made only when they are asked for."""
+"""A finding as users see it. Its words and its fix are made only when they are asked for."""
 
+import sys
 from typing import Final, final
 
+from mypy_extensions import i64
+
 from iga_deps.deps.names import first_register
-from iga_deps.errors import IgaDepsError, suggestion
+from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter import wording
 from iga_deps.linter.analysis import find_all
-from iga_deps.linter.findings import NEEDLESS_WAIT, NOBODY, RULE_NAMES, Finding, Need
+from iga_deps.linter.cures import Cure, Fix, cures_for
+from iga_deps.linter.findings import NOBODY, Finding, Need
+from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
+from iga_deps.linter.rules import HAZARDS, NEEDLESS_WAIT, check_rule_names
 from iga_deps.linter.spare_tokens import SpareTokens
 from iga_deps.linter.subject import Subject
 
@@ -19,7 +25,11 @@ class Place:
     def __init__(self, kernel: Kernel, index: int) -> None:
         self.kernel: Final = kernel
         self.index: Final = min(index, len(kernel.instructions) - 1)
-        self.pc: Final = kernel.offsets()[index]
+        self._given: Final = index
+
+    @property
+    def pc(self) -> int:
+        return self.kernel.offsets()[self._given]
 
     @property
     def line(self) -> int | None:
@@ -39,27 +49,71 @@ class Place:
     def as_json(self) -> dict[str, object]:
         return {"line": self.line, "pc": self.pc}
 
+    def __reduce__(self) -> tuple[object, tuple[Kernel, int]]:
+        return Place, (self.kernel, self._given)
+
     def __repr__(self) -> str:
         return self.kernel.place(self.index)
 
 
 @final
-class Diagnostic:
-    def __init__(self, subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> None:
+class Report:
+    """What the diagnostics of one run share. `findings` are in the order of the text."""
+
+    def __init__(self, subject: Subject, findings: list[Finding]) -> None:
         self.subject: Final = subject
-        self.finding: Final = finding
-        self.need: Final = need
-        self._spare: Final = spare
-        self.rule: Final = RULE_NAMES[finding.rule]
-        self.severity: Final = (
-            "error"
-            if finding.is_error()
-            else "note"
-            if finding.rule == NEEDLESS_WAIT
-            else "warning"
-        )
-        # The diagnostic whose cure would cure this one too.
-        self.cause: Diagnostic | None = None
+        self.findings: Final = findings
+        self.spare: Final = SpareTokens(subject)
+        self._causes: list[int] = []
+        self._fixed: set[int] | None = None
+
+    def need_at(self, position: i64) -> Need:
+        """That of all the findings at one instruction."""
+        findings, need = self.findings, Need()
+        index = findings[position].index
+        while position > 0 and findings[position - 1].index == index:
+            position -= 1
+        while position < len(findings) and findings[position].index == index:
+            need.add(findings[position].need)
+            position += 1
+        return need
+
+    def is_pinned(self, index: int) -> bool:
+        """Whether code may not be inserted before an instruction."""
+        if self._fixed is None:
+            self._fixed = self.subject.kernel.fixed_places()
+        return index <= self.subject.last_pinned() or index in self._fixed
+
+    def cause_of(self, position: i64) -> i64:
+        if not self._causes:
+            self._causes = _causes(self.findings)
+        return self._causes[position]
+
+    def __reduce__(self) -> tuple[object, tuple[Subject, list[Finding]]]:
+        return Report, (self.subject, self.findings)
+
+
+@final
+class Diagnostic:
+    def __init__(self, report: Report, position: i64) -> None:
+        self.report: Final = report
+        self.position: Final = position
+        self.subject: Final = report.subject
+        self.finding: Final = report.findings[position]
+
+    @property
+    def rule(self) -> str:
+        return self.finding.rule.name
+
+    @property
+    def severity(self) -> str:
+        return self.finding.severity()
+
+    @property
+    def cause(self) -> "Diagnostic | None":
+        """The diagnostic whose cure would cure this one too."""
+        position = self.report.cause_of(self.position)
+        return None if position == NOBODY else Diagnostic(self.report, position)
 
     @property
     def place(self) -> Place:
@@ -107,13 +161,29 @@ class Diagnostic:
 
     @property
     def help(self) -> str:
-        return wording.advice(self.subject, self.finding, self.need, self._spare)
+        finding = self.finding
+        return finding.advice or wording.advice(self.subject, finding, self.cures())
 
     @property
     def note(self) -> str:
         return wording.note(self.subject, self.finding)
 
+    @property
+    def fix(self) -> Fix | None:
+        """What `help` asks for, if that is a small edit that moves no code which has to stay."""
+        fix = Fix(self.subject.kernel, self.cures())
+        for step in fix.steps:
+            moves = bool(step.before) or step.code_bytes() != step.instruction.code_bytes()
+            if moves and self.report.is_pinned(step.index):
+                return None
+        return fix if fix.steps or fix.after else None
+
+    def cures(self) -> list[Cure]:
+        need = self.report.need_at(self.position)
+        return cures_for(self.subject, self.finding, need, self.report.spare)
+
     def as_json(self) -> dict[str, object]:
+        producer, via, cause = self.producer, self.via, self.cause
         return {
             "rule": self.rule,
             "severity": self.severity,
@@ -122,46 +192,43 @@ class Diagnostic:
             "pc": self.pc,
             "register": self.register,
             "bytes": self.bytes,
-            "producer": None if self.producer is None else self.producer.as_json(),
-            "via": None if self.via is None else self.via.as_json(),
-            "cause": None if self.cause is None else self.cause.place.as_json(),
+            "producer": None if producer is None else producer.as_json(),
+            "via": None if via is None else via.as_json(),
+            "cause": None if cause is None else cause.place.as_json(),
             "message": self.message,
             "help": self.help,
         }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Diagnostic) and other.finding is self.finding
+
+    def __hash__(self) -> int:
+        return self.position
+
+    def __reduce__(self) -> tuple[object, tuple[Report, int]]:
+        return Diagnostic, (self.report, self.position)
 
     def __repr__(self) -> str:
         return f"<{self.severity} {self.rule} at {self.place}: {self.message}>"
 
 
-def check_rule_names(names: list[str]) -> None:
-    for name in names:
-        if name not in RULE_NAMES:
-            raise IgaDepsError(f"unknown rule `{name[:40]}`; {suggestion(name, RULE_NAMES)}")
-
-
-def chosen_rules(select: list[str], ignore: list[str]) -> list[str]:
-    """`all` selects every rule, and `default` those that are on unless others are selected."""
-    groups = {"all": RULE_NAMES, "default": RULE_NAMES[:NEEDLESS_WAIT]}
-    chosen = [rule for name in select or ["default"] for rule in groups.get(name, [name])]
-    check_rule_names(chosen + ignore)
-    return [rule for rule in RULE_NAMES if rule in chosen and rule not in ignore]
-
-
-def diagnose(subject: Subject, strict: bool, rules: list[str]) -> list[Diagnostic]:
+def diagnose(
+    subject: Subject, strict: bool, rules: list[str], limits: Limits = DEFAULT_LIMITS
+) -> list[Diagnostic]:
     ignored = _ignored(subject.kernel)
-    spare = SpareTokens(subject)
-    need = Need()  # shared by the diagnostics of one instruction
-    diagnostics: list[Diagnostic] = []
-    for finding in find_all(subject, strict, RULE_NAMES[NEEDLESS_WAIT] in rules):
-        rule = RULE_NAMES[finding.rule]
-        index = min(int(finding.index), len(subject.instructions) - 1)
-        if rule in rules and rule not in ignored.get(index, ()):
-            if diagnostics and diagnostics[-1].finding.index != finding.index:
-                need = Need()
-            need.add(finding.need)
-            diagnostics.append(Diagnostic(subject, finding, need, spare))
-    _link_causes(diagnostics)
-    return diagnostics
+    chosen = [rule.name in rules for rule in HAZARDS]
+    if ignored or (any(chosen) and not all(chosen)):  # an echo may be all that is left to report
+        limits = Limits(limits.facts, limits.variants, sys.maxsize)
+    findings = find_all(subject, strict, NEEDLESS_WAIT.name in rules, limits)
+    last = len(subject.instructions) - 1
+    findings = [
+        finding
+        for finding in findings
+        if finding.rule.name in rules
+        and not (ignored and finding.rule.name in ignored.get(min(finding.index, last), ()))
+    ]
+    report = Report(subject, findings)
+    return [Diagnostic(report, position) for position in range(len(findings))]
 
 
 def _ignored(kernel: Kernel) -> dict[int, list[str]]:
@@ -177,19 +244,20 @@ def _ignored(kernel: Kernel) -> dict[int, list[str]]:
     return ignored
 
 
-def _link_causes(diagnostics: list[Diagnostic]) -> None:
+def _causes(findings: list[Finding]) -> list[int]:
     """An error never hides behind a warning. Where a cause is not reported, its echo leads."""
-    leaders: dict[tuple[int, bool], Diagnostic] = {}
-    for diagnostic in diagnostics:
-        finding = diagnostic.finding
-        if finding.root == NOBODY and finding.need.latest != NOBODY:
-            leader = leaders.setdefault((finding.index, finding.is_error()), diagnostic)
-            if leader is not diagnostic and leader.finding.producer == finding.producer:
-                diagnostic.cause = leader
-    for diagnostic in diagnostics:
-        finding = diagnostic.finding
-        if finding.root != NOBODY:
-            leader = leaders.get((finding.root, True)) or leaders.setdefault(
-                (finding.root, finding.is_error()), diagnostic
-            )
-            diagnostic.cause = None if leader is diagnostic else leader
+    causes: list[int] = [NOBODY] * len(findings)
+    leaders: dict[int, int] = {}  # by twice the instruction, plus 1 for an error
+    for position, finding in enumerate(findings):
+        if finding.echo_of == NOBODY and finding.need.latest != NOBODY:
+            leader = leaders.setdefault(2 * finding.index + i64(finding.is_error()), position)
+            if leader != position and findings[leader].producer == finding.producer:
+                causes[position] = leader
+    for position, finding in enumerate(findings):
+        if finding.echo_of != NOBODY:
+            key = 2 * finding.echo_of + 1
+            if key not in leaders and not finding.is_error():
+                key -= 1
+            leader = leaders.setdefault(key, position)
+            causes[position] = NOBODY if leader == position else leader
+    return causes

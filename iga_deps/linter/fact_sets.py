@@ -1,4 +1,13 @@
-"""What may be pending at one point, kept bounded however much goes unwaited."""
+"""The join of the linter's dataflow.
+
+State: the set of facts that may be pending at a point.
+Join: union, less the facts that another variant of the same producer dominates. So a hazard
+that any walk sees lies on a real path.
+Transfer: see pending.py.
+
+Where much goes unwaited, two fallbacks keep a set small. *Thinning* drops a fact whose bytes are
+covered by others that behave like it. *Weakening* merges the variants of one producer.
+"""
 
 from typing import Final, final
 
@@ -7,9 +16,8 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
+from iga_deps.linter.limits import Limits
 
-CROWD: Final = 64  # above this many facts, one that others stand in for is dropped
-_MOST_VARIANTS: Final = 12
 _BUCKETS: Final = 256
 _NONE: Final = -1
 _EMPTY_BUCKETS: Final = vec[i64]([_NONE] * _BUCKETS)
@@ -21,26 +29,25 @@ class _Covered:
     def __init__(self, fact: Fact, other: "_Covered | None") -> None:
         self.fact: Final = fact
         self.other: Final = other  # with the same hash
-        self.reads, self.writes, self.late = fact.reads, fact.writes, fact.late
+        self.reads, self.writes = fact.reads, fact.writes
 
 
 @final
 class Coverage:
-    """The bytes that facts of each fate already stand for."""
+    """For each way in which facts behave, the bytes that those added so far cover."""
 
     def __init__(self) -> None:
         self.by_hash: Final[dict[int, _Covered]] = {}
 
     def add(self, fact: Fact) -> bool:
         """False if every hazard of `fact` is also one of an earlier fact."""
-        key: int = fact.fate_hash() ^ fact.origin
+        key: int = fact.behaviour_hash() ^ fact.origin
         first = known = self.by_hash.get(key)
         while known is not None:
-            if known.fact.origin == fact.origin and known.fact.shares_fate(fact):
-                reads, writes, late = known.reads, known.writes, known.late
+            if known.fact.origin == fact.origin and known.fact.behaves_like(fact):
+                reads, writes = known.reads, known.writes
                 known.reads, known.writes = reads.union(fact.reads), writes.union(fact.writes)
-                known.late = late.union(fact.late)
-                return not (known.reads is reads and known.writes is writes and known.late is late)
+                return known.reads is not reads or known.writes is not writes
             known = known.other
         self.by_hash[key] = _Covered(fact, first)
         return True
@@ -51,7 +58,7 @@ def _producer(fact: Fact) -> int:
 
 
 def thinned(facts: list[Fact]) -> list[Fact]:
-    """Without those that later producers stand in for."""
+    """Without the facts that later producers cover."""
     coverage = Coverage()
     kept = [fact for fact in sorted(facts, key=_producer, reverse=True) if coverage.add(fact)]
     kept.reverse()
@@ -61,7 +68,7 @@ def thinned(facts: list[Fact]) -> list[Fact]:
 @final
 @mypyc_attr(acyclic=True)
 class FactSet:
-    """It only grows."""
+    """The state at one point. It only grows."""
 
     def __init__(self) -> None:
         self.facts: list[Fact] = []
@@ -78,30 +85,32 @@ class FactSet:
 
 @final
 class Merger:
-    """Adds facts to a set. It indexes the set each time, so that no set needs its own table."""
+    """Joins facts into a set. It indexes the set each time, so that no set needs its own table."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits) -> None:
+        self.limits: Final = limits
         self.facts: list[Fact] = []
         self.latest: Final = _EMPTY_BUCKETS[:]  # the last place in each bucket
         self.earlier = vec[i64]()  # for each place, the one before in its bucket
         self.replaced: Final[set[int]] = set()
+        self.has_thinned = False
 
     def merge(self, known: FactSet, incoming: list[Fact], visited: bool) -> bool:
-        """True if there is news. A crowded point is not visited again for a mere stand-in."""
+        """True if the set grew. Growth costs more at a `visited` point, so that thins sooner."""
         if not known.facts:
             known.facts = incoming
             return len(incoming) > 0
         facts = self.facts = known.facts
         for place in range(len(facts)):
             self._index(place)
-        crowd: i64 = CROWD if visited else 4 * CROWD
+        most = self.limits.facts * (1 if visited else 4)
         grew = False
         for fact in incoming:
-            variants = self._compare(fact)
-            if variants == 0 and len(facts) > crowd and not known.covers_more(fact):
-                continue
-            if variants >= 0:
-                self._add(fact if variants < _MOST_VARIANTS else self._weakened(fact))
+            variants = self._count_variants(fact)
+            if variants == 0 and len(facts) > most and not known.covers_more(fact):
+                self.has_thinned = True
+            elif variants >= 0:
+                self._add(fact if variants < self.limits.variants else self._weakened(fact))
                 grew = True
         for fact in facts:
             self.latest[_bucket(fact)] = _NONE
@@ -118,17 +127,13 @@ class Merger:
         self.latest[bucket] = place
 
     def _variant(self, fact: Fact, place: i64) -> i64:
-        """From `place` on down its bucket, the first variant of the same producer."""
-        while place != _NONE:
-            other = self.facts[place]
-            same_role = other.shadow == fact.shadow and other.origin == fact.origin
-            if other.producer == fact.producer and same_role:
-                break
+        """The first variant of `fact` from `place` on down its bucket."""
+        while place != _NONE and not self.facts[place].is_variant_of(fact):
             place = self.earlier[place]
         return place
 
-    def _compare(self, fact: Fact) -> i64:
-        """How many variants of `fact` there are, or -1 if one of them makes it no news."""
+    def _count_variants(self, fact: Fact) -> i64:
+        """Gives -1 if one of them dominates `fact`."""
         count: i64 = 0
         place = self._variant(fact, self.latest[_bucket(fact)])
         while place != _NONE:
@@ -153,15 +158,17 @@ class Merger:
         self._index(len(self.facts) - 1)
 
     def _weakened(self, fact: Fact) -> Fact:
-        """With only what all paths agree retires its producer. This can only add findings."""
+        """A variant that is retired only by what retires the producer on all paths."""
         weaker = fact.copy()
         place = self._variant(fact, self.latest[_bucket(fact)])
         while place != _NONE:
-            weaker.freed_by &= self.facts[place].freed_by
-            weaker.outrun_by &= self.facts[place].outrun_by
+            other = self.facts[place]
+            weaker.freed_by_src &= other.freed_by_src
+            weaker.freed_by_dst &= other.freed_by_dst
+            weaker.progress &= other.progress
             place = self._variant(fact, self.earlier[place])
         return weaker
 
 
 def _bucket(fact: Fact) -> i64:
-    return (fact.producer + 37 * fact.origin + 11 * (fact.shadow >> 6)) & _BUCKETS - 1
+    return (fact.producer + 37 * fact.origin + 11 * (fact.retired_by >> 6)) & _BUCKETS - 1

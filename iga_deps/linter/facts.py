@@ -1,8 +1,4 @@
-"""Pending accesses.
-
-A fact follows one producer along one class of paths, and no fact depends on another. So paths
-join by union, and a hazard that any walk sees is real.
-"""
+"""The unit of the linter's state: one instruction that may still be reading or writing."""
 
 from typing import Final, final
 
@@ -10,11 +6,12 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY
 from iga_deps.deps.ops import Op
+from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.linter.findings import NOBODY
 
-NO_TOKEN: Final = -1
-RETIRED: Final = -(1 << 40)  # as a stamp
+LONG_AGO: Final = -(1 << 40)  # a sequence number that every distance reaches
 _MIX: Final = 0x2545F4914F6CDD1D
 
 
@@ -25,99 +22,110 @@ def token_bit(token: i64) -> i64:
 @final
 @mypyc_attr(acyclic=True)
 class Fact:
-    """Changed only while fresh from `copy`, since states share facts."""
+    """A producer with what is pending of it on some path.
+
+    States share facts, so one is changed only while it is fresh from `copy`.
+    """
 
     def __init__(self, producer: i64, op: Op, pipe: i64) -> None:
         self.producer = producer
         self.op = op
         self.reads = op.reads
         self.writes = op.writes
-        # In order: its distance is its pipe's count, less its stamp, plus 1.
         self.pipe = pipe
-        self.stamp: i64 = RETIRED
-        self.rival: i64 = NO_PIPE  # a disputed instruction is pending in two pipes
-        self.rival_stamp: i64 = RETIRED
-        # Out of order.
+        # The count of its pipe when it issued. A dpas counts repeats instead (M5).
+        self.sequence: i64 = LONG_AGO
+        # An instruction whose pipe is disputed is pending in a second one too.
+        self.other_pipe: i64 = NO_PIPE
+        self.other_sequence: i64 = LONG_AGO
+        # The `.dst` of `token` retires all of it. These sets of tokens retire its reads (T3).
         self.token: i64 = NO_TOKEN
-        self.freed_by: i64 = 0  # tokens whose .src retires its reads (T3)
-        self.late = EMPTY  # E4: may be read after .src,
-        self.unproven = EMPTY  # until dummies have read these,
-        self.outrun_by: i64 = 0  # or one of these tokens has had its .src
-        self.given: i64 = 0
-        # Which fact it was when its subroutine was entered; 0 if it arose there.
+        self.freed_by_src: i64 = 0
+        self.freed_by_dst: i64 = 0
+        # A workaround can add facts that only it checks. It sets bits of `progress` as such a
+        # fact comes closer to retiring.
+        self.workaround: i64 = NOBODY
+        self.progress: i64 = 0
+        # The number that it was given on entering its subroutine, or 0 if it arose there.
         self.origin: i64 = 0
-        # The wait that has retired it, when asking whether that wait is needed.
-        self.shadow: i64 = NOBODY
-        self.is_part = False  # a shadow of the reads alone
-        self.is_spent = False  # a shadow that has shown its wait to be needed
+        # To learn whether a wait is needed, what it retires is followed further (see uses.py).
+        self.retired_by: i64 = NOBODY
+        self.only_reads_retired = False
+        self.has_shown_need = False
         # For messages: a branch that it crossed, and the findings whose cures would retire it.
         self.via: i64 = NOBODY
-        self.reads_excused: i64 = NOBODY
-        self.writes_excused: i64 = NOBODY
+        self.reads_cured_at: i64 = NOBODY
+        self.writes_cured_at: i64 = NOBODY
 
     def copy(self) -> "Fact":
         fact = Fact(self.producer, self.op, self.pipe)
-        fact.reads, fact.writes = self.reads, self.writes
-        fact.stamp, fact.rival, fact.rival_stamp = self.stamp, self.rival, self.rival_stamp
-        fact.token, fact.freed_by = self.token, self.freed_by
-        fact.late, fact.unproven = self.late, self.unproven
-        fact.outrun_by, fact.given = self.outrun_by, self.given
-        fact.origin, fact.shadow, fact.via = self.origin, self.shadow, self.via
-        fact.reads_excused, fact.writes_excused = self.reads_excused, self.writes_excused
-        fact.is_part = self.is_part
+        fact.reads, fact.writes, fact.sequence = self.reads, self.writes, self.sequence
+        fact.other_pipe, fact.other_sequence = self.other_pipe, self.other_sequence
+        fact.token, fact.origin, fact.via = self.token, self.origin, self.via
+        fact.freed_by_src, fact.freed_by_dst = self.freed_by_src, self.freed_by_dst
+        fact.workaround, fact.progress = self.workaround, self.progress
+        fact.retired_by, fact.only_reads_retired = self.retired_by, self.only_reads_retired
+        fact.reads_cured_at, fact.writes_cured_at = self.reads_cured_at, self.writes_cured_at
         return fact
 
+    def is_variant_of(self, other: "Fact") -> bool:
+        """Whether both are about the same thing, along different paths."""
+        return (
+            self.producer == other.producer
+            and self.origin == other.origin
+            and self.retired_by == other.retired_by
+            and self.workaround == other.workaround
+        )
+
     def dominates(self, other: "Fact") -> bool:
-        """Whether this variant of a producer stays pending wherever `other` does."""
+        """Whether this variant stays pending wherever `other` does."""
+        frees_sooner = (
+            self.freed_by_src & ~other.freed_by_src | self.freed_by_dst & ~other.freed_by_dst
+        )
         return (
             self.pipe == other.pipe
-            and (other.is_part or not self.is_part)
-            and self.stamp >= other.stamp
-            and self.rival_stamp >= other.rival_stamp
+            and self.sequence >= other.sequence
+            and self.other_sequence >= other.other_sequence
+            and (other.reads is EMPTY or not frees_sooner)
+            and (self.token == other.token or self.token == NO_TOKEN)
+            and self.progress & ~other.progress == 0
+            and (other.only_reads_retired or not self.only_reads_retired)
+            and (self.reads_cured_at == NOBODY or other.reads_cured_at != NOBODY)
+            and (self.writes_cured_at == NOBODY or other.writes_cured_at != NOBODY)
             and self.reads.covers(other.reads)
             and self.writes.covers(other.writes)
-            and self.late.covers(other.late)
-            and self.unproven.covers(other.unproven)
-            and (other.reads is EMPTY or self.freed_by & ~other.freed_by == 0)
-            and (other.late is EMPTY or self.outrun_by & ~other.outrun_by == 0)
-            and (other.late is EMPTY or self.given <= other.given)
-            and (self.reads_excused == NOBODY or other.reads_excused != NOBODY)
-            and (self.writes_excused == NOBODY or other.writes_excused != NOBODY)
         )
 
-    def shares_fate(self, other: "Fact") -> bool:
-        """Whether the same instructions retire both, and the same rules spare them."""
+    def behaves_like(self, other: "Fact") -> bool:
+        """Whether both differ at most in their producer and their bytes."""
         return (
-            self._shape() == other._shape()
-            and self.shadow == other.shadow
-            and self.stamp == other.stamp
-            and self.rival_stamp == other.rival_stamp
-            and self.freed_by == other.freed_by
-            and self.outrun_by == other.outrun_by
+            self.sequence == other.sequence
+            and self.other_sequence == other.other_sequence
+            and self.freed_by_src == other.freed_by_src
+            and self.freed_by_dst == other.freed_by_dst
+            and self.progress == other.progress
+            and self.retired_by == other.retired_by
+            and self._small_fields() == other._small_fields()
+            and self._producer_traits() == other._producer_traits()
         )
 
-    def has_the_bytes_of(self, other: "Fact") -> bool:
-        return (
-            self.reads.equals(other.reads)
-            and self.writes.equals(other.writes)
-            and self.late.equals(other.late)
-            and self.unproven.equals(other.unproven)
-        )
-
-    def fate_hash(self) -> i64:
-        parts = self._shape() + (self.shadow << 9) + (self.stamp << 3) + (self.freed_by << 19)
+    def behaviour_hash(self) -> i64:
+        parts = self._small_fields() + (self.retired_by << 9) + (self.sequence << 21)
+        parts += self.freed_by_src << 19 ^ self._producer_traits()
         return parts * _MIX >> 34 & 0x3FFFFFFF
 
-    def _shape(self) -> i64:
+    def _small_fields(self) -> i64:
+        packed = (self.workaround + 1 << 6 | self.token + 1) << 6 | self.pipe + 2 << 3
+        packed = (packed | self.other_pipe + 1) << 3 | i64(self.only_reads_retired) << 2
+        return packed | i64(self.reads_cured_at < 0) << 1 | i64(self.writes_cured_at < 0)
+
+    def _producer_traits(self) -> i64:
+        """All that the rules ask about the producer, as one number."""
         op = self.op
-        excused = i64(self.reads_excused == NOBODY) << 1 | i64(self.writes_excused == NOBODY)
-        shape = op.kind << 9 | self.pipe + 2 << 6 | self.rival + 1 << 3 | excused << 1
-        shape |= i64(self.is_part)
         if self.pipe >= 0:
-            return shape
-        route = (op.lanes() << 6 | op.queue() + 1) << 6 | self.token + 1
-        return route << 22 | self.given << 20 | shape
+            return op.kind << 1 | i64(op.instruction.operation.form is Form.BRANCH)
+        return (op.lanes() << 6 | op.queue() + 1) << 24 | op.kind
 
     def __repr__(self) -> str:
-        state = f"stamp {self.stamp}" if self.pipe >= 0 else f"token {self.token}"
+        state = f"number {self.sequence}" if self.pipe >= 0 else f"token {self.token}"
         return f"<Fact of {self.producer}, {state}: reads {self.reads}, writes {self.writes}>"

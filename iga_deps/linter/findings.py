@@ -1,45 +1,24 @@
 """What the checks find, before it is put into words."""
 
-from typing import Final, final
+from typing import Any, Final, final
 
-from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.deps.depset import EMPTY, DepSet, depset_of
 from iga_deps.isa.swsb import ALL, MAX_DISTANCE, NO_PIPE
-
-RULES: Final = {
-    "read-after-write": "An instruction reads bytes that an earlier one may still be writing.",
-    "write-after-write": "An instruction writes bytes that an earlier one may still be writing.",
-    "write-after-read": "An instruction writes bytes that an earlier one may still be reading.",
-    "missing-token": "An out-of-order instruction sets no token.",
-    "illegal-annotation": "An annotation does not fit the field of its instruction.",
-    "broken-macro": "An {Atomic} block breaks a condition that the hardware relies on.",
-    "unwaited-fence": "A message can overtake a fence.",
-    "pending-at-end": "The text ends without EOT while accesses are pending.",
-    "missing-drain": "Something is pending where everything has to have finished.",
-    "unwaited-slm-load": "An SLM load is pending at a barrier signal or an SLM fence.",
-    "early-overwrite": "The end of a payload is overwritten after a .src that can come early.",
-    "needless-wait": "A wait protects nothing.",
-}
-RULE_NAMES: Final = list(RULES)
-READ_AFTER_WRITE: Final = 0
-WRITE_AFTER_WRITE: Final = 1
-WRITE_AFTER_READ: Final = 2
-MISSING_TOKEN: Final = 3
-ILLEGAL_ANNOTATION: Final = 4
-BROKEN_MACRO: Final = 5
-UNWAITED_FENCE: Final = 6
-PENDING_AT_END: Final = 7
-MISSING_DRAIN: Final = 8
-UNWAITED_SLM_LOAD: Final = 9
-EARLY_OVERWRITE: Final = 10
-NEEDLESS_WAIT: Final = 11
+from iga_deps.linter.rules import ERROR, RULES, WARNING, Rule
 
 # Which reading of the hardware a finding comes from.
 ERROR_LEVEL: Final = 0
 STRICT_LEVEL: Final = 1
 FUSED_LEVEL: Final = 2  # strict, with the masked instructions of divergent code dropped (F1)
+
+# What cures a finding.
+ADD_WAITS: Final = 0  # those of its `need`
+SET_TOKEN: Final = 1
+RESPELL: Final = 2
+END_BLOCK: Final = 3  # take {Atomic} off its `producer`
+REASSIGN: Final = 4  # no small edit does, so `advice` says what to do
 
 NOBODY: Final = -1
 _MOST_NAMED: Final = 6
@@ -55,7 +34,7 @@ class Need:
         self.distance: i64 = 0
         self.src: i64 = 0
         self.dst: i64 = 0
-        self.firm = False  # on a (W) instruction
+        self.level: i64 = ERROR_LEVEL  # the higher, the fewer instructions can carry the waits
         self.latest: i64 = NOBODY  # the last producer in the text
         self.tokenless: i64 = NOBODY  # a producer that no wait can retire
 
@@ -65,11 +44,14 @@ class Need:
             self.distance = min(distance, MAX_DISTANCE if is_first else self.distance)
             self.pipe = pipe if is_first or self.pipe == pipe else ALL
 
+    def add_tokens(self, src: i64, dst: i64) -> None:
+        self.dst |= dst
+        self.src = (self.src | src) & ~self.dst
+
     def add(self, other: "Need") -> None:
         self.add_distance(other.pipe, other.distance)
-        self.dst |= other.dst
-        self.src = (self.src | other.src) & ~self.dst
-        self.firm = self.firm or other.firm
+        self.add_tokens(other.src, other.dst)
+        self.level = max(self.level, other.level)
         self.latest = max(self.latest, other.latest)
         self.tokenless = max(self.tokenless, other.tokenless)
 
@@ -79,32 +61,88 @@ class Need:
 class Finding:
     """One rule at one instruction. The end of the text has the index after the last."""
 
-    def __init__(self, rule: i64, level: i64, index: i64, reason: str = "") -> None:
+    def __init__(self, rule: Rule, level: i64, index: i64, message: str = "") -> None:
         self.rule: Final = rule
         self.level: Final = level
         self.index: Final = index
-        self.reason: Final = reason
+        self.message = message  # if it is not the rule's usual one
+        self.cure: i64 = ADD_WAITS
         self.advice = ""
-        self.producer: i64 = NOBODY
-        self.producers = vec[i64]()  # a few of them; `producer` is the nearest
+        self.producer: i64 = NOBODY  # the nearest
+        self.producers: tuple[int, ...] = ()  # a few of them, where the message lists them
         self.shared: DepSet = EMPTY
         self.via: i64 = NOBODY  # a branch taken between producer and consumer
-        self.root: i64 = NOBODY  # an earlier consumer whose cure would cure this too
+        self.echo_of: i64 = NOBODY  # an earlier consumer whose cure would cure this too
         self.need: Final = Need()
 
-    def name_producer(self, producer: i64) -> None:
+    def name_producer(self, producer: int) -> None:
         if len(self.producers) < _MOST_NAMED and producer not in self.producers:
-            self.producers = append(self.producers, producer)
+            self.producers = (*self.producers, producer)
 
-    def key(self) -> i64:
-        return finding_key(self.index, self.rule)
+    def leave_to_assigner(self, advice: str) -> None:
+        self.cure, self.advice = REASSIGN, advice
 
     def is_error(self) -> bool:
-        return self.level == ERROR_LEVEL and self.rule not in (UNWAITED_FENCE, PENDING_AT_END)
+        return self.level == ERROR_LEVEL and self.rule.severity == ERROR
+
+    def severity(self) -> str:
+        severity = self.rule.severity
+        return WARNING if severity == ERROR and self.level != ERROR_LEVEL else severity
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        identity = (self.rule.name, self.level, self.index, self.message)
+        own = {name: getattr(self, name) for name in _FINDING_FIELDS}
+        need = {name: getattr(self.need, name) for name in _NEED_FIELDS}
+        return _restored, (identity, self.shared.ranges(), own, need)
 
     def __repr__(self) -> str:
-        return f"<Finding {RULE_NAMES[self.rule]} at {self.index}, producer {self.producer}>"
+        return f"<Finding {self.rule.name} at {self.index}, producer {self.producer}>"
 
 
-def finding_key(index: i64, rule: i64) -> i64:
-    return index << 4 | rule
+_FINDING_FIELDS: Final = ["cure", "advice", "producer", "producers", "via", "echo_of"]
+_NEED_FIELDS: Final = ["pipe", "distance", "src", "dst", "level", "latest", "tokenless"]
+
+
+def _restored(
+    identity: Any, shared: list[range], own: dict[str, object], need: dict[str, int]
+) -> Finding:
+    finding = Finding(RULES[identity[0]], identity[1], identity[2], identity[3])
+    finding.shared = depset_of(shared)
+    for name, value in own.items():
+        setattr(finding, name, value)
+    for name, number in need.items():
+        setattr(finding.need, name, number)
+    return finding
+
+
+@final
+class Findings:
+    """At most one for each rule at each instruction."""
+
+    def __init__(self, instructions: int) -> None:
+        self._by_index: Final[list[list[Finding] | None]] = [None] * (instructions + 1)
+
+    def get(self, rule: Rule, index: i64) -> Finding | None:
+        here = self._by_index[index]
+        if here is not None:
+            for finding in here:
+                if finding.rule is rule:
+                    return finding
+        return None
+
+    def add(self, finding: Finding) -> None:
+        """The first one stays. If that is only a warning, it also gets the waits of this one."""
+        here = self._by_index[finding.index]
+        known = self.get(finding.rule, finding.index)
+        if here is None:
+            self._by_index[finding.index] = [finding]
+        elif known is None:
+            place: i64 = 0
+            while place < len(here) and here[place].rule.number < finding.rule.number:
+                place += 1
+            here.insert(place, finding)
+        elif not known.is_error():
+            known.need.add(finding.need)
+
+    def in_text_order(self) -> list[Finding]:
+        return [finding for here in self._by_index if here is not None for finding in here]

@@ -4,22 +4,21 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import (
-    ACCUMULATORS,
-    ADDRESS,
-    EMPTY,
-    FLAGS,
-    POSITIONS,
-    SCALAR,
-    DepSet,
-    depset_of,
+from iga_deps.deps.depset import A0, ACCUMULATORS, EMPTY, FLAGS, POSITIONS, DepSet, depset_of
+from iga_deps.deps.ops import (
+    DISCARDS_READ,
+    DISCARDS_RESULT,
+    WIDE,
+    Op,
+    may_overwrite,
+    probably_runs,
+    surely_runs,
 )
-from iga_deps.deps.ops import WIDE, Op, may_overwrite
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
+from iga_deps.isa.opcodes import Form
 
-A0: Final = depset_of([range(ADDRESS, SCALAR)])
 FLAG_FILE: Final = depset_of([range(FLAGS, ACCUMULATORS)])
 _FLAGS_AND_ACC: Final = depset_of([range(FLAGS, POSITIONS)])
 INTERLOCKED: Final = A0.union(_FLAGS_AND_ACC)
@@ -32,10 +31,10 @@ class Hazards:
     def __init__(self, target: Target, strict: bool) -> None:
         registers = target.platform.registers
         self.strict: Final = strict
-        self.counts_owners: Final = strict and target.mode.counters
         self.single: Final = target.strategy.single
         # The registers whose reads the hardware holds back (A1, A4).
         self.interlocked: Final = _FLAGS_AND_ACC if strict else INTERLOCKED
+        self.interlock_retires_pipe: Final = target.interlock_retires_pipe
         ordered = self.interlocked if self.single else EMPTY
         self.ordered_writes: Final = ordered
         if registers.flag_overwrite_is_ordered and not strict:
@@ -45,6 +44,8 @@ class Hazards:
         self.ordered_after_reads: Final = ordered  # A2, A4
 
     def read_after_write(self, producer: Op, writes: DepSet, op: Op, same_pipe: bool) -> DepSet:
+        if op.kind & (DISCARDS_RESULT if producer.pipe == TOKEN else DISCARDS_READ):  # D5
+            return EMPTY
         shared = writes.intersection(op.reads)
         if producer.pipe != TOKEN and (same_pipe or self.single or not self.strict):
             return shared.difference(self.interlocked)
@@ -53,7 +54,7 @@ class Hazards:
     def write_after_write(
         self, producer: Op, writes: DepSet, op: Op, same_pipe: bool, combined: bool
     ) -> DepSet:
-        """`combined`: both are in one write-combining block."""
+        """`combined` says that both are in one write-combining block."""
         words = EMPTY if combined else writes.intersection(op.rewrites)  # D4
         if same_pipe and not (producer.kind & WIDE and not op.kind & WIDE):
             return words
@@ -69,6 +70,8 @@ class Hazards:
             return EMPTY
         shared = reads.intersection(op.writes)
         if producer.pipe != TOKEN:
+            if not self.strict and producer.instruction.operation.form is Form.BRANCH:
+                return shared.difference(self.interlocked)  # it is decided before the next issues
             return shared.difference(self.ordered_after_reads)
         if self.in_one_queue(producer, op):
             if not self.strict or may_overwrite(op.lanes(), producer.lanes()):
@@ -80,3 +83,8 @@ class Hazards:
         if queue == NO_QUEUE or (self.strict and queue == MATH_QUEUE):
             return False
         return queue == later.queue()
+
+    def runs_with(self, later: Op, earlier: Op) -> bool:
+        if self.strict:
+            return surely_runs(later.lanes(), earlier.lanes())
+        return probably_runs(later.lanes(), earlier.lanes())

@@ -3,28 +3,57 @@
 from typing import Final, final
 
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES
-from iga_deps.linter.findings import NEEDLESS_WAIT, NOBODY, STRICT_LEVEL, Finding
+from iga_deps.linter.findings import NOBODY, STRICT_LEVEL, Finding
+from iga_deps.linter.rules import NEEDLESS_WAIT
 from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import DISTANCE_PART, TOKEN_PART, WaitUses, written_waits
-from iga_deps.linter.walker import distance_pipe
+from iga_deps.linter.uses import DISTANCE_PART, TOKEN_PART, WaitUses, spelled_waits
 
 
-def find_needless(subject: Subject, uses: WaitUses, required: set[int]) -> list[Finding]:
+def find_needless(subject: Subject, uses: WaitUses, required: dict[int, str]) -> list[Finding]:
     findings: list[Finding] = []
     above = _WaitsAbove(subject)
-    for index, instruction in enumerate(subject.instructions):
-        notes = instruction.notes
-        spared = notes is not None and bool(notes.keep or notes.after or notes.after_bytes)
+    fixed = subject.kernel.fixed_places() | _padding(subject)
+    placed = _last_placed(subject)
+    for index in range(len(subject.instructions)):
         idle: list[tuple[int, str]] = []
-        for wait, text in written_waits(subject, index):
-            if spared or uses.of(wait).is_needed or wait in required:
-                above.add(wait)
-            else:
+        for wait, text in spelled_waits(subject, index):
+            if index not in fixed and is_needless(subject, wait, uses, required):
                 idle.append((wait, text))
+            else:
+                above.add(wait)
         if idle:
-            findings.append(_finding(subject, uses, above, idle))
+            finding = _finding(subject, uses, above, idle)
+            if index < placed and subject.instructions[index].only_waits():
+                finding.advice += ", but keep the instruction: later code counts on its offset"
+            findings.append(finding)
         above.issue(index)
     return findings
+
+
+def is_needless(subject: Subject, wait: int, uses: WaitUses, required: dict[int, str]) -> bool:
+    notes = subject.instructions[wait >> 6].notes
+    if notes is not None and (notes.keep or notes.after or notes.after_bytes):
+        return False
+    return not uses.of(wait).is_needed and wait not in required
+
+
+def _padding(subject: Subject) -> set[int]:
+    """M4: the syncs directly before a dummy dpas that has to be aligned."""
+    syncs: set[int] = set()
+    for index in subject.aligned_dummies():
+        while index > 0 and subject.instructions[index - 1].only_waits():
+            index -= 1
+            syncs.add(index)
+    return syncs
+
+
+def _last_placed(subject: Subject) -> int:
+    """The last instruction that depends on where it is, which deleting a line above it changes."""
+    kernel = subject.kernel
+    places = [subject.last_pinned()]
+    for each in kernel.references.displacements:
+        places.append(max(each.origin, each.target) >> 1)
+    return max(places)
 
 
 @final
@@ -62,7 +91,7 @@ class _WaitsAbove:
         if wait & 63 != DISTANCE_PART:
             return []
         swsb = self.subject.swsb(wait >> 6)
-        named = int(distance_pipe(self.subject, wait >> 6, swsb, False))
+        named = int(self.subject.distance_pipe(wait >> 6, swsb, False))
         counts = [(pipe, self.counts[pipe] - int(swsb.distance) + 1) for pipe in range(PIPES)]
         return [(pipe, count) for pipe, count in counts if named in (pipe, ALL) and count > 0]
 
@@ -80,18 +109,18 @@ def _finding(
 ) -> Finding:
     names = " and ".join([f"`{text}`" for _, text in idle])
     wait = idle[0][0]
-    service = uses.of(wait)
-    cover = service.covered_by
-    if cover < 0 and service.retires == NOBODY:
+    record = uses.of(wait)
+    cover = record.covered_by
+    if cover < 0 and record.retires == NOBODY:
         cover = above.cover(wait)
     if cover >= 0:
         why = f"the wait at {subject.kernel.place(cover)} already covers it"
-    elif service.retires != NOBODY:
-        producer = subject.kernel.place(service.retires)
+    elif record.retires != NOBODY:
+        producer = subject.kernel.place(record.retires)
         why = f"nothing depends on {producer} before it is retired anyway"
     else:
         why = "nothing that it names is pending on any path"
     finding = Finding(NEEDLESS_WAIT, STRICT_LEVEL, wait >> 6, f"no hazard needs {names}: {why}")
-    finding.producer = cover if cover >= 0 else service.retires
-    finding.advice = f"remove {names}"
+    finding.producer = cover if cover >= 0 else record.retires
+    finding.leave_to_assigner(f"remove {names}")
     return finding

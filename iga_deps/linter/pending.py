@@ -1,130 +1,155 @@
-"""What is pending on the path at hand, and how waits retire it.
+"""The transfer of the linter's dataflow: what waits and later instructions do to facts.
 
-A hazard is an access to bytes that a pending producer writes, or a write to bytes that it
-reads. A kernel is *safe* at a level if no path from an entry has one. This says nothing about
-the order of memory accesses, about what an indirect operand really touches, or about code
-behind a register target.
+State: the facts pending on the path at hand, and for each pipe a count of its instructions.
+Join: see fact_sets.py. Counts restart at 0 there, so `leave` makes sequence numbers relative.
+Transfer: a distance or the end of a window retires in-order facts, and a wait for a token
+retires its owners. An instruction that joins a queue gives earlier facts more ways to retire.
+
+A kernel is *safe* at a level if no path from an entry has a hazard. That says nothing about the
+order of memory accesses, about what an unknown operand really touches, or about unseen code.
 """
 
+from bisect import bisect_left
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op, probably_runs, surely_runs
-from iga_deps.deps.payloads import grfs_given
-from iga_deps.isa.swsb import ALL, INT, NO_PIPE, PIPES
-from iga_deps.linter.fact_sets import CROWD, thinned
-from iga_deps.linter.facts import RETIRED, Fact, token_bit
+from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op, surely_runs
+from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.hardware.messages import SLM
+from iga_deps.hardware.target import Target
+from iga_deps.isa.swsb import ALL, NO_PIPE, PIPES
+from iga_deps.linter.fact_sets import thinned
+from iga_deps.linter.facts import LONG_AGO, Fact, token_bit
 from iga_deps.linter.findings import NOBODY
 from iga_deps.linter.hazards import Hazards
+from iga_deps.linter.limits import Limits
 from iga_deps.linter.uses import WaitUses
 
 
 @final
 class Pending:
-    """With `uses`, a retired fact lives on as a shadow of the wait that retired it."""
+    """With `uses`, a retired fact is kept, and marked with the wait that retired it."""
 
-    def __init__(self, hazards: Hazards, windows: vec[i64], uses: WaitUses | None) -> None:
-        self.hazards: Final = hazards
-        self.windows: Final = windows
+    def __init__(self, target: Target, strict: bool, limits: Limits, uses: WaitUses | None) -> None:
+        self.hazards: Final = Hazards(target, strict)
+        self.windows: Final = target.strict_windows if strict else target.error_windows
+        self.dpas_window: Final = target.dpas_window
         self.uses: Final = uses
         self.looks_near: Final = uses is not None and uses.looks_near
         self.counts: Final = vec[i64]([0] * PIPES)
+        self.dpas_repeats: i64 = 0
         self.in_order: list[Fact] = []
+        # The out-of-order facts. Waits replace this list, so an old one can be put back.
         self.owners: list[Fact] = []
-        self.most_owners: i64 = CROWD
-        self.most_in_order: i64 = CROWD
+        self.limit: Final = limits.facts
+        self.most_owners = self.most_in_order = self.limit
         self.has_thinned = False
-        # Whether a send still counts once it has nothing left to read or write (O3, T6).
-        self.keeps_sends: Final = uses is not None or hazards.counts_owners
+        # The kinds of op that stay owners until `.dst` even with nothing left to access.
+        self.awaited: i64 = FENCE | SPECIAL
+        if uses is not None or (strict and target.mode.counters):  # O3, T6
+            self.awaited |= SEND
+
+    # Between blocks
 
     def load(self, facts: list[Fact]) -> None:
         uses = self.uses
         if uses is not None and not self.looks_near:
-            facts = [fact for fact in facts if not uses.is_spent(fact)]
+            facts = [fact for fact in facts if not uses.has_answered(fact)]
         self.in_order = [fact for fact in facts if fact.pipe >= 0]
         self.owners = [fact for fact in facts if fact.pipe < 0]
         for pipe in range(PIPES):
             self.counts[pipe] = 0
-        if len(self.in_order) > CROWD:
-            self.in_order = thinned(self._without_old_shadows(self.in_order))
-        self.most_in_order = 2 * len(self.in_order) + CROWD
-        self.most_owners = CROWD
-        self._thin_owners()
-
-    def _thin_owners(self) -> None:
-        if len(self.owners) > self.most_owners:
-            self.owners = thinned(self._without_old_shadows(self.owners))
-            self.most_owners = 2 * len(self.owners) + CROWD
-            self.has_thinned = True
-
-    def _without_old_shadows(self, facts: list[Fact]) -> list[Fact]:
-        """Shadows never stand in for each other, so their number needs a bound of its own."""
-        uses = self.uses
-        if uses is None or self.looks_near:
-            return facts
-        waits = sorted({int(fact.shadow) for fact in facts if not uses.is_spent(fact)})
-        oldest = waits[-CROWD] if len(waits) > CROWD else NOBODY
-        for fact in facts:
-            if NOBODY < fact.shadow < oldest:
-                uses.give_up(fact)
-        return [f for f in facts if not uses.is_spent(f) and not NOBODY < f.shadow < oldest]
-
-    def drop_spent_shadows(self, index: i64) -> None:
-        uses = self.uses
-        if uses is not None and uses.has_news:
-            uses.has_news = False
-            oldest = uses.oldest_near(index)
-            _drop_shadows(self.in_order, oldest)
-            _drop_shadows(self.owners, oldest)
+        self.dpas_repeats = 0
+        self.most_owners = self.most_in_order = self.limit
+        self._thin()
 
     def leave(self, branch: i64, keeps_in_order: bool) -> list[Fact]:
         """The facts as the next block sees them. `branch` is the one taken, or `NOBODY`."""
         facts: list[Fact] = []
         for fact in self.in_order if keeps_in_order else []:
-            if fact.shadow == NOBODY or not self.looks_near:
+            if fact.retired_by == NOBODY or not self.looks_near:
                 facts.append(self._rebased(fact, branch))
         for fact in self.owners:
-            if fact.shadow == NOBODY or not self.looks_near:
-                stays = branch == NOBODY or fact.via != NOBODY
-                facts.append(fact if stays else self._rebased(fact, branch))
+            if fact.retired_by == NOBODY or not self.looks_near:
+                same = (branch == NOBODY or fact.via != NOBODY) and fact.sequence == LONG_AGO
+                facts.append(fact if same else self._rebased(fact, branch))
         return facts
 
-    def near_shadows(self, index: i64) -> list[Fact]:
-        """What `leave` holds back, as instruction `index` sees it."""
+    def retired_nearby(self, index: i64) -> list[Fact]:
+        """The retired facts that `leave` holds back, as instruction `index` sees them."""
         oldest = NOBODY if self.uses is None else self.uses.oldest_near(index)
-        shadows = [fact for fact in self.in_order + self.owners if fact.shadow > oldest]
-        return [self._rebased(fact, NOBODY) for fact in shadows]
+        retired = [fact for fact in self.in_order + self.owners if fact.retired_by > oldest]
+        return [self._rebased(fact, NOBODY) for fact in retired]
 
     def _rebased(self, fact: Fact, branch: i64) -> Fact:
         moved = fact.copy()
         if fact.via == NOBODY:  # the first branch on a path says the most about it
             moved.via = branch
-        if fact.stamp != RETIRED:
-            moved.stamp -= self.counts[fact.pipe]
-        if fact.rival_stamp != RETIRED:
-            moved.rival_stamp -= self.counts[fact.rival]
+        if fact.sequence != LONG_AGO:
+            moved.sequence -= self.counts[fact.pipe] if fact.pipe >= 0 else self.dpas_repeats
+        if fact.other_sequence != LONG_AGO:
+            moved.other_sequence -= self.counts[fact.other_pipe]
         return moved
+
+    # Keeping the state small
+
+    def add(self, fact: Fact) -> None:
+        if fact.pipe >= 0:
+            self.in_order.append(fact)
+        else:
+            self.owners.append(fact)
+        self._thin()
+
+    def _thin(self) -> None:
+        """The next thinning comes only once a list has doubled, which spreads its cost."""
+        if len(self.in_order) > self.most_in_order:
+            self.in_order = thinned(self._without_old_questions(self.in_order))
+            self.most_in_order = 2 * len(self.in_order) + self.limit
+        if len(self.owners) > self.most_owners:
+            self.owners = thinned(self._without_old_questions(self.owners))
+            self.most_owners = 2 * len(self.owners) + self.limit
+            self.has_thinned = True
+
+    def _without_old_questions(self, facts: list[Fact]) -> list[Fact]:
+        """Facts of different waits never cover each other, so the oldest waits are given up."""
+        uses = self.uses
+        if uses is None or self.looks_near:
+            return facts
+        waits = sorted({int(fact.retired_by) for fact in facts if not uses.has_answered(fact)})
+        oldest = waits[-self.limit] if len(waits) > self.limit else NOBODY
+        for fact in facts:
+            if NOBODY < fact.retired_by < oldest:
+                uses.give_up(fact)
+        return [f for f in facts if not uses.has_answered(f) and not NOBODY < f.retired_by < oldest]
+
+    def drop_answered(self, index: i64) -> None:
+        """Forget the retired facts that have nothing more to tell about their waits."""
+        uses = self.uses
+        if uses is not None and uses.has_news:
+            uses.has_news = False
+            oldest = uses.oldest_near(index)
+            self.in_order = [fact for fact in self.in_order if _is_followed(fact, oldest)]
+            self.owners = [fact for fact in self.owners if _is_followed(fact, oldest)]
+
+    # In-order pipes
 
     def distance(self, fact: Fact) -> i64:
         """For a disputed instruction, the smaller of its two."""
-        distance = self.counts[fact.pipe] - fact.stamp + 1
-        if fact.rival == NO_PIPE:
+        distance = self.counts[fact.pipe] - fact.sequence + 1
+        if fact.other_pipe == NO_PIPE:
             return distance
-        return min(distance, self.counts[fact.rival] - fact.rival_stamp + 1)
-
-    # In-order pipes
+        return min(distance, self.counts[fact.other_pipe] - fact.other_sequence + 1)
 
     def count(self, pipe: i64) -> None:
         """One more instruction has issued in `pipe`, which ages the others (D2)."""
         self.counts[pipe] += 1
-        if self.in_order:
-            self.retire(pipe, self.windows[pipe] + 1, NOBODY)
+        self.retire(pipe, self.windows[pipe] + 1, NOBODY)
 
     def retire(self, pipe: i64, distance: i64, wait: i64) -> None:
-        """D1. `wait` names the wait, or is `NOBODY` for the mere passing of instructions."""
+        """D1. `wait` names the wait, or is `NOBODY` if nothing written does this."""
         facts = self.in_order
         is_idle = wait != NOBODY and self.uses is not None and not self._reaches_any(pipe, distance)
         kept: i64 = 0
@@ -139,199 +164,207 @@ class Pending:
             elif kept < position:
                 facts[kept] = fact
             kept += 1
-        while kept < count:  # only those: a half-retired fact may have been appended
+        while kept < count:  # `_after_distance` may have appended facts, which stay
             count -= 1
             facts.pop(count)
 
     def _reaches(self, fact: Fact, pipe: i64, distance: i64) -> bool:
-        if fact.rival == NO_PIPE:
+        if fact.other_pipe == NO_PIPE:
             named = fact.pipe == pipe or pipe == ALL
-            return named and self.counts[fact.pipe] - fact.stamp + 1 >= distance
-        return self._is_past(fact.pipe, fact.stamp, pipe, distance) or self._is_past(
-            fact.rival, fact.rival_stamp, pipe, distance
+            return named and self.counts[fact.pipe] - fact.sequence + 1 >= distance
+        return self._is_past(fact.pipe, fact.sequence, pipe, distance) or self._is_past(
+            fact.other_pipe, fact.other_sequence, pipe, distance
         )
 
-    def _is_past(self, own: i64, stamp: i64, pipe: i64, distance: i64) -> bool:
+    def _is_past(self, own: i64, sequence: i64, pipe: i64, distance: i64) -> bool:
         named = own == pipe or pipe == ALL
-        return named and stamp != RETIRED and self.counts[own] - stamp + 1 >= distance
+        return named and sequence != LONG_AGO and self.counts[own] - sequence + 1 >= distance
 
     def _reaches_any(self, pipe: i64, distance: i64) -> bool:
         for fact in self.in_order:
-            if fact.shadow == NOBODY and self._reaches(fact, pipe, distance):
+            if fact.retired_by == NOBODY and self._reaches(fact, pipe, distance):
                 return True
         return False
 
     def _after_distance(
         self, fact: Fact, pipe: i64, distance: i64, wait: i64, is_idle: bool
     ) -> Fact | None:
+        """A disputed instruction stays pending until it is retired in both its pipes."""
         left: Fact | None = None
-        if fact.rival != NO_PIPE:
+        if fact.other_pipe != NO_PIPE:
             half = fact.copy()
-            if self._is_past(fact.pipe, fact.stamp, pipe, distance):
-                half.stamp = RETIRED
-            if self._is_past(fact.rival, fact.rival_stamp, pipe, distance):
-                half.rival_stamp = RETIRED
-            left = None if half.stamp == half.rival_stamp == RETIRED else half
+            if self._is_past(fact.pipe, fact.sequence, pipe, distance):
+                half.sequence = LONG_AGO
+            if self._is_past(fact.other_pipe, fact.other_sequence, pipe, distance):
+                half.other_sequence = LONG_AGO
+            left = None if half.sequence == half.other_sequence == LONG_AGO else half
         uses = self.uses
         if uses is None or wait == NOBODY:
             return left
-        if left is not None and fact.shadow == NOBODY:
+        if left is not None and fact.retired_by == NOBODY:
             self.in_order.append(left)
-        return uses.shadow_of(fact, wait, is_idle)
+        return uses.retire(fact, wait, is_idle)
+
+    def interlock(self, reads: DepSet) -> None:
+        """A1: the hardware holds back these reads of flags, `acc` or `a0` until they are written.
+
+        Where that retires older instructions too, one fact acts on others. That is exact, since
+        at the error level all in-order facts come along one path, straight down the text (C4).
+        """
+        facts = self.in_order
+        for position in range(len(facts)):
+            writer = facts[position]
+            if not writer.writes.overlaps(reads):
+                continue
+            if not self.hazards.interlock_retires_pipe:
+                facts[position] = _without(writer, EMPTY, reads)
+            elif writer.retired_by == NOBODY:
+                self._retire_interlocked(writer.pipe, writer.sequence)
+
+    def _retire_interlocked(self, pipe: i64, sequence: i64) -> None:
+        facts, registers = self.in_order, self.hazards.interlocked
+        for position in range(len(facts)):
+            fact = facts[position]
+            if fact.pipe == pipe and fact.sequence <= sequence:
+                facts[position] = _without(fact, registers, registers)
 
     # Tokens
 
     def wait(self, src: i64, dst: i64, wait: i64) -> None:
         """T1. A wait for `.dst` is one for `.src` too."""
-        if not self._concerns_any(src | dst):
+        src |= dst
+        if not self._retires_any(src, dst, False):
             return
-        uses = self.uses
-        rests = [_after_wait(fact, src | dst, dst, self.keeps_sends) for fact in self.owners]
+        uses = None if wait == NOBODY else self.uses
+        is_idle = uses is not None and not self._retires_any(src, dst, True)
         owners: list[Fact] = []
-        is_idle = uses is not None and self._changes_nothing(rests)
-        for position in range(len(rests)):
-            fact, rest = self.owners[position], rests[position]
+        for fact in self.owners:
+            rest = self._after_wait(fact, src, dst)
             if uses is not None and rest is not fact:
-                shadow = uses.shadow_of(_retired_part(fact, rest), wait, is_idle)
-                if shadow is not None:
-                    owners.append(shadow)
+                retired = uses.retire(fact if rest is None else _reads_of(fact), wait, is_idle)
+                if retired is not None:
+                    owners.append(retired)
             if rest is not None:
                 owners.append(rest)
         self.owners = owners
 
-    def _concerns_any(self, tokens: i64) -> bool:
+    def _retires_any(self, src: i64, dst: i64, only_pending: bool) -> bool:
         for fact in self.owners:
-            if tokens & (token_bit(fact.token) | fact.freed_by | fact.outrun_by):
-                return True
-        return False
-
-    def _changes_nothing(self, rests: list[Fact | None]) -> bool:
-        for position in range(len(rests)):
-            fact = self.owners[position]
-            if fact.shadow == NOBODY and rests[position] is not fact:
-                return False
-        return True
-
-    def claim(self, token: i64, lanes: i64) -> None:
-        """T2, as it holds for the instructions after the one that sets `token`."""
-        bit: i64 = 1 << token
-        if not self._concerns_any(bit):
-            return
-        owners: list[Fact] = []
-        strict = self.hazards.strict
-        stayers = (
-            [f for f in self.owners if f.token == token and not surely_runs(lanes, f.op.lanes())]
-            if strict
-            else []
-        )
-        for fact in self.owners:
-            rest: Fact | None = fact
-            if not stayers or self._is_claimed(fact, token, lanes):
-                rest = _after_wait(fact, bit, bit, self.keeps_sends)
-            if rest is not None:
-                owners.append(rest)
-        self.owners = owners
-
-    def _is_claimed(self, fact: Fact, token: i64, lanes: i64) -> bool:
-        """Where only some owners are retired: whether `fact` is one, or is queued before one."""
-        if fact.token == token:
-            return surely_runs(lanes, fact.op.lanes())
-        for owner in self.owners:
-            if owner.token == token and surely_runs(lanes, owner.op.lanes()):
-                if (
-                    surely_runs(owner.op.lanes(), fact.op.lanes())
-                    and owner.op.queue() == fact.op.queue()
-                ):
+            if dst & token_bit(fact.token) or _frees_reads(fact, src, dst):
+                if fact.retired_by == NOBODY or not only_pending:
                     return True
         return False
 
-    def follow(self, op: Op, token: i64) -> None:
-        """`op` joins its queue and its class behind the pending owners (T3, E4)."""
+    def _after_wait(self, fact: Fact, src: i64, dst: i64) -> Fact | None:
+        """`fact` itself if the wait does not touch it."""
+        if dst & token_bit(fact.token):
+            return None
+        if not _frees_reads(fact, src, dst):
+            return fact
+        is_awaited = fact.op.kind & self.awaited != 0 and not fact.only_reads_retired
+        if fact.writes is EMPTY and (fact.workaround != NOBODY or not is_awaited):
+            return None
+        rest = fact.copy()
+        rest.reads, rest.freed_by_src, rest.freed_by_dst = EMPTY, 0, 0
+        return rest
+
+    def unfinished(self, kinds: i64) -> list[Fact]:
+        """The owners of these kinds whose `.dst` is still to come."""
+        return [
+            fact
+            for fact in self.owners
+            if fact.op.kind & kinds and fact.workaround == NOBODY and not fact.only_reads_retired
+        ]
+
+    def keep_unsure_owners(self, before: list[Fact], token: i64, lanes: i64) -> None:
+        """T2 at the strict level. `before` are the owners from before `token` was set again.
+
+        The instruction that sets it may be dropped along with its wait, so for those after it
+        the wait holds only towards the owners with which it surely runs.
+        """
+        for fact in before:
+            if fact.token == token and not surely_runs(lanes, fact.op.lanes()):
+                break
+        else:
+            return
+        bit = token_bit(token)
+        sure = [f.op for f in before if f.token == token and surely_runs(lanes, f.op.lanes())]
+        self.owners = []
+        for fact in before:
+            served = fact.op in sure if fact.token == token else _is_queued_before(fact.op, sure)
+            rest = self._after_wait(fact, bit, bit) if served else fact
+            if rest is not None:
+                self.owners.append(rest)
+
+    def enqueue(self, op: Op, token: i64) -> None:
+        """`op` joins its queue, so its token can show that earlier sources were read (T3)."""
+        hazards, owners = self.hazards, self.owners
         bit = token_bit(token)
         message = op.message
-        given = grfs_given(message) if message is not None else 0
-        lanes = op.lanes()
-        owners = self.owners
+        is_slm_fence = message is not None and message.is_fence and message.unit == SLM
         for position in range(len(owners)):
             fact = owners[position]
-            if fact.reads is EMPTY and fact.late is EMPTY:
+            if fact.sequence != LONG_AGO and self.has_outlasted(fact):
+                fact = owners[position] = fact.copy()
+                fact.sequence = LONG_AGO  # so that it behaves like the other old ones
+            if fact.reads is EMPTY or fact.workaround != NOBODY or not bit & ~fact.freed_by_src:
                 continue
-            earlier = fact.op.lanes()
-            runs = (
-                surely_runs(lanes, earlier)
-                if self.hazards.strict
-                else probably_runs(lanes, earlier)
-            )
-            frees = runs and self.hazards.in_one_queue(fact.op, op) and bit & ~fact.freed_by != 0
-            passes = (
-                runs and given > 0 and fact.late is not EMPTY and fact.op.kind & op.kind & SEND != 0
-            )
-            if frees or passes:
+            in_queue = hazards.in_one_queue(fact.op, op)
+            fenced = is_slm_fence and not hazards.strict and _is_slm_send(fact.op)
+            if (in_queue or fenced) and hazards.runs_with(op, fact.op):
                 fact = owners[position] = fact.copy()
-                fact.freed_by |= bit if frees else 0
-                if passes:
-                    fact.given = min(fact.given + given, 2)
-                    fact.outrun_by |= bit if fact.given == 2 else 0
+                fact.freed_by_src |= bit if in_queue else 0
+                fact.freed_by_dst |= bit if fenced else 0
 
-    def add_in_order(self, fact: Fact) -> None:
-        self.in_order.append(fact)
-        if len(self.in_order) > self.most_in_order:  # uncounted instructions do not age
-            self.in_order = thinned(self.in_order)
-            self.most_in_order = 2 * len(self.in_order) + CROWD
+    def has_outlasted(self, fact: Fact) -> bool:
+        """M5: whether enough dpas have issued since this one that the next finds it finished."""
+        return self.dpas_repeats - fact.sequence >= self.dpas_window
 
-    def add_owner(self, fact: Fact) -> None:
-        self.owners.append(fact)
-        self._thin_owners()
-
-    def prove(self, registers: DepSet) -> None:
-        """E4 (c): a dummy reads `registers`. What it proves holds once it has retired."""
+    def lend(self, token: i64, borrowers: list[int]) -> None:
+        """T5: the token of a dpas also stands for these earlier ones, which set none."""
         owners = self.owners
         for position in range(len(owners)):
             fact = owners[position]
-            if fact.reads is EMPTY and fact.unproven.overlaps(registers):
-                fact = owners[position] = fact.copy()
-                fact.unproven = fact.unproven.difference(registers)
-                if fact.unproven is EMPTY:
-                    guard = fact.copy()
-                    guard.pipe, guard.stamp, guard.writes = INT, self.counts[INT], EMPTY
-                    self.in_order.append(guard)
-                    fact.late = EMPTY
+            if fact.token == NO_TOKEN and borrowers[0] <= fact.producer and not fact.origin:
+                if _is_among(fact.producer, borrowers):
+                    fact = owners[position] = fact.copy()
+                    fact.token = token
+                    fact.freed_by_src |= token_bit(token)
 
 
-def _drop_shadows(facts: list[Fact], oldest: i64) -> None:
-    kept: i64 = 0
-    for fact in facts:
-        if fact.shadow == NOBODY or (fact.shadow > oldest and not fact.is_spent):
-            facts[kept] = fact
-            kept += 1
-    while len(facts) > kept:
-        facts.pop()
+def _is_among(index: int, ascending: list[int]) -> bool:
+    place = bisect_left(ascending, index)
+    return place < len(ascending) and ascending[place] == index
 
 
-def _after_wait(fact: Fact, src: i64, dst: i64, keeps_sends: bool) -> Fact | None:
-    """`fact` itself if the wait does not touch it."""
-    own = token_bit(fact.token)
-    if dst & own:
-        return None
-    reads = EMPTY if src & (own | fact.freed_by) else fact.reads
-    late = EMPTY if src & fact.outrun_by else fact.late
-    if reads is fact.reads and late is fact.late:
+def _is_followed(fact: Fact, oldest: i64) -> bool:
+    return fact.retired_by == NOBODY or (fact.retired_by > oldest and not fact.has_shown_need)
+
+
+def _frees_reads(fact: Fact, src: i64, dst: i64) -> bool:
+    return src & fact.freed_by_src | dst & fact.freed_by_dst != 0 and fact.reads is not EMPTY
+
+
+def _is_slm_send(op: Op) -> bool:
+    return op.message is not None and op.message.is_slm
+
+
+def _is_queued_before(earlier: Op, later: list[Op]) -> bool:
+    for op in later:
+        if op.queue() == earlier.queue() and surely_runs(op.lanes(), earlier.lanes()):
+            return True
+    return False
+
+
+def _without(fact: Fact, reads: DepSet, writes: DepSet) -> Fact:
+    if not fact.reads.overlaps(reads) and not fact.writes.overlaps(writes):
         return fact
-    awaited = fact.op.kind & (FENCE | SPECIAL | (SEND if keeps_sends else 0)) != 0
-    if reads is EMPTY and late is EMPTY and fact.writes is EMPTY and not awaited:
-        return None
     rest = fact.copy()
-    rest.reads, rest.late = reads, late
-    if late is EMPTY:
-        rest.unproven = EMPTY
+    rest.reads, rest.writes = fact.reads.difference(reads), fact.writes.difference(writes)
     return rest
 
 
-def _retired_part(fact: Fact, rest: Fact | None) -> Fact:
-    if rest is None:
-        return fact
+def _reads_of(fact: Fact) -> Fact:
     part = fact.copy()
-    part.reads, part.writes = fact.reads.difference(rest.reads), EMPTY
-    part.late = fact.late.difference(rest.late)
-    part.is_part = True
+    part.writes, part.only_reads_retired = EMPTY, True
     return part

@@ -13,6 +13,7 @@ from iga_deps.deps.worklist import Worklist
 from iga_deps.linter.fact_sets import FactSet, Merger
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
+from iga_deps.linter.limits import Limits
 from iga_deps.linter.points import Point, Subroutine
 from iga_deps.linter.walker import Walker
 
@@ -24,11 +25,12 @@ class _Summary:
         self.returned: Final = [FactSet()]  # by origin
 
     def stand_in(self, fact: Fact, new: list[Fact]) -> Fact:
-        """Adds it to `new` if it is."""
+        """One that has to be made is also added to `new`."""
         bytes_hash = (fact.reads.summary + 3 * fact.writes.summary) % 1_000_003
-        candidates = self.stand_ins.setdefault(fact.fate_hash() ^ bytes_hash, [])
+        candidates = self.stand_ins.setdefault(fact.behaviour_hash() ^ bytes_hash, [])
         for each in candidates:
-            if each.shares_fate(fact) and each.has_the_bytes_of(fact):
+            same_bytes = each.reads.equals(fact.reads) and each.writes.equals(fact.writes)
+            if same_bytes and each.behaves_like(fact):
                 return each
         made = fact.copy()
         made.origin = len(self.returned)
@@ -40,15 +42,15 @@ class _Summary:
 
 @final
 class Search:
-    def __init__(self, walker: Walker, points: list[Point]) -> None:
+    def __init__(self, walker: Walker, points: list[Point], limits: Limits) -> None:
         self.walker: Final = walker
         self.pending: Final = walker.pending
         self.points: Final = points
         self.states: Final[list[FactSet | None]] = [None] * len(points)
         self.summaries: Final[dict[Subroutine, _Summary]] = {}
-        self.merger: Final = Merger()
+        self.merger: Final = Merger(limits)
         self.work: Final = Worklist(len(points))
-        # Shadows that go only straight down the text, and the point that they wait at.
+        # Retired facts that go only straight down the text, and the point that they wait at.
         self.passing: list[Fact] = []
         self.passing_to: i64 = NOBODY
 
@@ -80,7 +82,7 @@ class Search:
                 continue
             self._add(successor, self._leave(point, target))
             if target.block.start == block.end and self.pending.looks_near:
-                self.passing, self.passing_to = self.pending.near_shadows(block.end), successor
+                self.passing, self.passing_to = self.pending.retired_nearby(block.end), successor
         if point.callee is not None:
             self._call(point, point.callee)
         if block.returns and point.home is not None:

@@ -16,8 +16,8 @@ def render(diagnostics: list[Diagnostic], colour: bool) -> list[str]:
     echoes: dict[Diagnostic, list[Diagnostic]] = {}
     for diagnostic in diagnostics:
         leader = diagnostic
-        while leader.cause is not None:
-            leader = leader.cause
+        while (cause := leader.cause) is not None:
+            leader = cause
         if leader is not diagnostic:
             echoes.setdefault(leader, []).append(diagnostic)
     return [
@@ -80,9 +80,7 @@ class _Snippet:
             )
         if via is not None:
             marks.append((via, "-", self._path_label(via.index)))
-        marks.append(
-            (diagnostic.place, "^", wording.consumer_label(diagnostic.subject, diagnostic.finding))
-        )
+        marks.append((diagnostic.place, "^", wording.consumer_label(diagnostic.finding)))
         return marks
 
     def _path_label(self, index: int) -> str:

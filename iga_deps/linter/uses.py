@@ -1,7 +1,9 @@
 """What each wait is good for.
 
-A wait is needed if a fact that it retires would otherwise meet a hazard. Of two waits that
-would each do, only one is called needless, so that all needless waits can go at once.
+To learn that, a fact is not dropped when a wait retires it. It is marked with that wait and
+followed further, and the wait is needed if the fact then meets a hazard. A later wait takes the
+fact over, unless that one is *idle*, with nothing of its own to retire. So of two waits that would
+each do, only one is called needless, and all needless waits can go at once.
 """
 
 from typing import Final, final
@@ -9,6 +11,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
+from iga_deps.deps.waits import EVERY_TOKEN, written_waits
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 from iga_deps.linter.facts import Fact
@@ -26,19 +29,19 @@ def wait_id(index: i64, part: i64) -> i64:
     return index << 6 | part
 
 
-def written_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
+def spelled_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
     """The waits of one instruction, each with its id and its spelling."""
-    swsb = subject.swsb(index)
     instruction = subject.instructions[index]
-    listed = instruction.listed_tokens()
+    written = written_waits(instruction, subject.target, False)
+    swsb = written.swsb
     waits: list[tuple[int, str]] = []
     if swsb.distance:
         waits.append((wait_id(index, DISTANCE_PART), str(swsb.with_token(UNUSED, 0))))
-    if listed == 0xFFFFFFFF:
+    if written.listed == EVERY_TOKEN:
         waits.append((wait_id(index, ALL_TOKENS_PART), f"{instruction.operation} null"))
-    elif listed:
-        suffix = USE_SUFFIXES[DST if instruction.operation.function == "allwr" else SRC]
-        waits += [(wait_id(index, token), f"${token}{suffix}") for token in bit_numbers(listed)]
+    elif written.listed:
+        suffix = USE_SUFFIXES[DST if written.lists_dst else SRC]
+        waits += [(wait_id(index, n), f"${n}{suffix}") for n in bit_numbers(written.listed)]
     if swsb.use == SRC or swsb.use == DST:
         waits.append((wait_id(index, TOKEN_PART), str(NO_SWSB.with_token(swsb.use, swsb.token))))
     return waits
@@ -49,8 +52,8 @@ def written_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
 class Use:
     """A wait keeps `producer` from `consumer`."""
 
-    def __init__(self, rule: i64, producer: i64, consumer: i64, shared: DepSet) -> None:
-        self.rule: Final = rule
+    def __init__(self, reason: str, producer: i64, consumer: i64, shared: DepSet) -> None:
+        self.reason: Final = reason
         self.producer: Final = producer
         self.consumer: Final = consumer
         self.shared: Final = shared
@@ -58,10 +61,10 @@ class Use:
 
 @final
 @mypyc_attr(acyclic=True)
-class Service:
+class WaitRecord:
     """What one wait does."""
 
-    def __init__(self, wait: i64, other: "Service | None") -> None:
+    def __init__(self, wait: i64, other: "WaitRecord | None") -> None:
         self.wait: Final = wait
         self.other: Final = other  # of the same instruction
         self.is_needed = False
@@ -79,65 +82,67 @@ class Service:
 
 @final
 class WaitUses:
-    """With `looks_near`, a shadow goes only a short way down the text, which is much cheaper.
+    """With `looks_near`, retired facts go only a short way down the text, which is much cheaper.
+
     A wait without uses may then still be needed.
     """
 
     def __init__(self, instructions: int, looks_near: bool) -> None:
         self.looks_near: Final = looks_near
-        self._services: Final[list[Service | None]] = [None] * instructions
+        self._records: Final[list[WaitRecord | None]] = [None] * instructions
         self.has_news = False
 
-    def of(self, wait: i64) -> Service:
-        service = first = self._services[wait >> 6]
-        while service is not None and service.wait != wait:
-            service = service.other
-        if service is None:
-            service = self._services[wait >> 6] = Service(wait, first)
-        return service
+    def of(self, wait: i64) -> WaitRecord:
+        record = first = self._records[wait >> 6]
+        while record is not None and record.wait != wait:
+            record = record.other
+        if record is None:
+            record = self._records[wait >> 6] = WaitRecord(wait, first)
+        return record
 
     def settle(self) -> None:
         """A walk is over. The next need not ask about the waits that it found needed."""
-        for service in self._services:
-            while service is not None:
-                service.is_settled = service.is_needed
-                service = service.other
+        for record in self._records:
+            while record is not None:
+                record.is_settled = record.is_needed
+                record = record.other
 
     def oldest_near(self, index: i64) -> i64:
-        """Shadows of waits up to this one are not followed as far as instruction `index`."""
+        """What the waits up to this one retired is not followed as far as instruction `index`."""
         return max(wait_id(index - _NEAR, 0), NOBODY) if self.looks_near else NOBODY
 
-    def shadow_of(self, fact: Fact, wait: i64, is_idle: bool) -> Fact | None:
-        """What becomes of a fact, or a shadow, that `wait` reaches."""
-        if fact.shadow == wait:
+    def retire(self, fact: Fact, wait: i64, is_idle: bool) -> Fact | None:
+        """What becomes of a fact, pending or retired, that `wait` reaches."""
+        if fact.retired_by == wait:
             return fact
+        record = self.of(wait)
         if is_idle:
-            self.of(wait).covered_by = fact.shadow >> 6
-            return fact
-        if fact.shadow == NOBODY:
-            self.of(wait).retires = fact.producer
-        elif self.of(fact.shadow).covered_by == NOBODY:
-            self.of(fact.shadow).covered_by = wait >> 6
-        if self.of(wait).is_settled:
+            record.covered_by = fact.retired_by >> 6
+            return None if record.is_settled else fact
+        if fact.retired_by == NOBODY:
+            record.retires = fact.producer
+        elif self.of(fact.retired_by).covered_by == NOBODY:
+            self.of(fact.retired_by).covered_by = wait >> 6
+        if record.is_settled:
             return None
         self.has_news = True
-        shadow = fact.copy()
-        shadow.shadow = wait
-        return shadow
+        retired = fact.copy()
+        retired.retired_by = wait
+        return retired
 
-    def is_spent(self, fact: Fact) -> bool:
-        """Whether a shadow has nothing more to tell."""
-        if fact.shadow == NOBODY:
+    def has_answered(self, fact: Fact) -> bool:
+        """Whether a retired fact has nothing more to tell about its wait."""
+        if fact.retired_by == NOBODY:
             return False
-        service = self.of(fact.shadow)
-        return service.is_needed and (not service.uses or service.keeps(fact.producer))
+        record = self.of(fact.retired_by)
+        return record.is_needed and (not record.uses or record.keeps(fact.producer))
 
-    def give_up(self, shadow: Fact) -> None:
-        """Stop following a shadow, and take its wait to be needed."""
-        self.of(shadow.shadow).is_needed = True
+    def give_up(self, retired: Fact) -> None:
+        """Stop following a retired fact, and take its wait to be needed."""
+        self.of(retired.retired_by).is_needed = True
 
-    def note(self, rule: i64, shadow: Fact, consumer: i64, shared: DepSet) -> None:
-        service = self.of(shadow.shadow)
-        self.has_news = shadow.is_spent = service.is_needed = True
-        if not service.keeps(shadow.producer):
-            service.uses.append(Use(rule, shadow.producer, consumer, shared))
+    def note(self, reason: str, retired: Fact, consumer: i64, shared: DepSet) -> None:
+        record = self.of(retired.retired_by)
+        self.has_news = retired.has_shown_need = record.is_needed = True
+        if not record.keeps(retired.producer):
+            record.uses.append(Use(reason, retired.producer, consumer, shared))

@@ -2,242 +2,301 @@
 
 from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64
 
-from iga_deps.deps.depset import EMPTY, Collector, DepSet
-from iga_deps.deps.flow import LATCH, Block
+from iga_deps.deps.depset import EMPTY
+from iga_deps.deps.flow import Block
 from iga_deps.deps.ops import (
     ACCESSES,
     BARRIER,
-    DUMMY_READ,
     ENDS_THREAD,
     EXECUTES,
     FENCE,
+    MAY_WRITE_MEMORY,
     SEND,
     SLM_LOAD,
     SPECIAL,
     Op,
 )
-from iga_deps.deps.payloads import dummy_grf, late_grfs
+from iga_deps.deps.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
+from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.hardware.pipes import TOKEN
-from iga_deps.isa.bits import bit_numbers
+from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, Swsb
-from iga_deps.linter.facts import NO_TOKEN, Fact
-from iga_deps.linter.findings import (
-    EARLY_OVERWRITE,
-    ERROR_LEVEL,
-    FUSED_LEVEL,
+from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC, Swsb
+from iga_deps.linter.facts import Fact, token_bit
+from iga_deps.linter.findings import FUSED_LEVEL, NOBODY
+from iga_deps.linter.recorder import Recorder
+from iga_deps.linter.rules import (
     ILLEGAL_ANNOTATION,
     MISSING_DRAIN,
     NEEDLESS_WAIT,
-    NOBODY,
     PENDING_AT_END,
     READ_AFTER_WRITE,
     UNWAITED_FENCE,
     UNWAITED_SLM_LOAD,
     WRITE_AFTER_READ,
     WRITE_AFTER_WRITE,
+    Rule,
 )
-from iga_deps.linter.hazards import Hazards
-from iga_deps.linter.ledger import Ledger
-from iga_deps.linter.pending import Pending
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, WaitUses, wait_id
-
-_EVERY_TOKEN: Final = 0xFFFFFFFF
-_ORDERING: Final = SPECIAL | SEND  # consumers with rules that no register shows
+from iga_deps.linter.subject import SpecialAccess, Subject
+from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
+from iga_deps.linter.workarounds import NO_KIND, Workaround
 
 
 @final
 class Walker:
-    def __init__(self, subject: Subject, level: i64, uses: WaitUses | None = None) -> None:
-        target = subject.target
-        strict = level != ERROR_LEVEL
+    """An instruction in `dropped` accesses nothing and waits for nothing, but still counts."""
+
+    def __init__(
+        self, subject: Subject, recorder: Recorder, workarounds: list[Workaround], dropped: set[int]
+    ) -> None:
         self.subject: Final = subject
-        self.target: Final = target
-        self.strict: Final = strict
-        self.dropping: Final = level == FUSED_LEVEL
-        self.ops: Final = subject.ops(strict)
-        self.divergence: Final = subject.graph.divergence() if self.dropping else vec[u8]()
-        self.hazards: Final = Hazards(target, strict)
-        windows = target.strict_windows if strict else target.error_windows
-        self.pending: Final = Pending(self.hazards, windows, uses)
-        self.ledger: Final = Ledger(level, self.pending)
-        self.collector: Final = Collector()
+        self.recorder: Final = recorder
+        self.reason: Final = recorder.reason  # that of the whole walk
+        self.pending: Final = recorder.pending
+        self.hazards: Final = recorder.pending.hazards
+        self.strict: Final = recorder.pending.hazards.strict
+        self.ops: Final = subject.ops(self.strict)
+        self.workarounds: Final = workarounds
+        self.watched: Final = [each.watched_kinds() for each in workarounds]
+        self.dropping: Final = recorder.level == FUSED_LEVEL
+        self.dropped: Final = dropped
+        self.any_watched: i64 = 0
+        self.self_serving: i64 = 0
+        for each in workarounds:
+            self.any_watched |= self.watched[each.number]
+            self.self_serving |= each.self_serving_kinds()
+            self.pending.awaited |= each.awaited_kinds()
+        self.special = SpecialAccess(NOBODY, NOBODY)  # the latest, at the strict level
+        self.dpas_run: i64 = 0  # the repeat counts of the dpas directly before (D6)
 
     def walk(self, block: Block, in_call: bool) -> None:
         unseen = block.leaves and not (block.returns and in_call)
         leaves = unseen or (self.subject.fragment and block.branch is not None)
+        self.dpas_run = 0
         for index in range(block.start, block.end):
-            self._step(index, leaves and self.strict and index + 1 == block.end)
+            op = self.ops[index]
+            must_drain = leaves and self.strict and index + 1 == block.end  # C5
+            if self.dropping and index in self.dropped:
+                self._skip(index, op, must_drain)
+            else:
+                self._execute(index, op, must_drain)
         if block.start == block.end:
-            self._check_drained(PENDING_AT_END, block.start, 0)
-            self.ledger.settle(block.start)
+            self._check_end(block.start)
 
-    def _step(self, index: i64, leaves: bool) -> None:
-        op = self.ops[index]
-        instruction = op.instruction
-        runs = not self.dropping or instruction.guard.no_mask or self.divergence[index] < LATCH
-        swsb = self.subject.swsb(index) if runs else NO_SWSB
-        is_sync = instruction.operation.form is Form.SYNC
-        if swsb is not NO_SWSB or (runs and is_sync):
-            self._wait(index, op, swsb)
-        claims = swsb.use == SET and (op.pipe == TOKEN or is_sync)
-        claimed = i64(claims) << swsb.token
-        if runs and op.kind & EXECUTES:
-            self._check(index, op, claimed)
-            if swsb.use == INC and self.strict:
-                self._check_counter(index, swsb.token)
-        if leaves:
-            self._check_drained(MISSING_DRAIN, index, claimed)  # C5
-        self.ledger.settle(index)
-        self.pending.drop_spent_shadows(index)
-        if claims:
-            self.pending.claim(swsb.token, op.lanes())
-        is_producer = runs and (not self.dropping or instruction.guard.no_mask)
+    def _skip(self, index: i64, op: Op, must_drain: bool) -> None:
+        if must_drain:
+            self._check_drained(MISSING_DRAIN, index)
+            self.recorder.finish(index)
         if op.pipe >= 0:
-            self._issue_in_order(index, op, is_producer)
-        elif op.pipe == TOKEN and runs and index not in self.subject.inner_members:
-            token: i64 = swsb.token if swsb.use == SET or swsb.use == INC else NO_TOKEN
-            self._issue_out_of_order(index, op, token, is_producer)
+            self._count(index, op)
 
-    def _wait(self, index: i64, op: Op, swsb: Swsb) -> None:
+    def _execute(self, index: i64, op: Op, must_drain: bool) -> None:
         pending = self.pending
-        if swsb.distance:
-            pipe = distance_pipe(self.subject, index, swsb, self.strict)
-            pending.retire(pipe, swsb.distance, wait_id(index, DISTANCE_PART))
-        listed = op.instruction.listed_tokens()
-        if listed:
-            results = op.instruction.operation.function == "allwr"
-            parts = [ALL_TOKENS_PART] if listed == _EVERY_TOKEN else bit_numbers(listed)
-            for part in parts:
-                tokens: i64 = listed if part == ALL_TOKENS_PART else 1 << part
-                pending.wait(tokens, tokens if results else 0, wait_id(index, part))
+        waits = written_waits(op.instruction, self.subject.target, self.strict)
+        unwaited = pending.owners
+        if waits is not NO_WAITS:
+            self._wait(index, waits)
+        unclaimed = pending.owners
+        if waits.claimed:
+            pending.wait(0, waits.claimed, NOBODY)  # T2
+        if self.dpas_run and not self.strict and op.instruction.operation.form is Form.DPAS:
+            if self.dpas_run >= pending.dpas_window:
+                pending.retire(ALL, 1, NOBODY)  # D6
+        if op.kind & EXECUTES:
+            self._check(index, op, waits.swsb)
+        if must_drain:
+            self._check_drained(MISSING_DRAIN, index)
+        if op.kind & self.self_serving:
+            pending.owners = unwaited
+        elif waits.claimed and self.strict:
+            pending.keep_unsure_owners(unclaimed, waits.token, op.lanes())
+        self.recorder.finish(index)
+        pending.drop_answered(index)
+        self._issue(index, op, waits.token)
+
+    def _wait(self, index: i64, waits: Waits) -> None:
+        """Each part waits by itself, so that each can be found needed or needless."""
+        pending, swsb, listed = self.pending, waits.swsb, waits.listed
+        if waits.distance:
+            pending.retire(waits.pipe, waits.distance, wait_id(index, DISTANCE_PART))
+        if listed == EVERY_TOKEN:
+            pending.wait(listed, listed if waits.lists_dst else 0, wait_id(index, ALL_TOKENS_PART))
+        while listed and listed != EVERY_TOKEN:
+            bit = listed & -listed
+            pending.wait(bit, bit if waits.lists_dst else 0, wait_id(index, lowest_bit(bit)))
+            listed ^= bit
         if swsb.use == SRC or swsb.use == DST:
-            bit: i64 = 1 << swsb.token
+            bit = 1 << swsb.token
             pending.wait(bit, bit if swsb.use == DST else 0, wait_id(index, TOKEN_PART))
 
-    # Checks. `claimed` is the token that the instruction sets, and so itself waits for (T2).
+    # Checks
 
-    def _check(self, index: i64, op: Op, claimed: i64) -> None:
-        touched = op.reads.summary | op.writes.summary | op.rewrites.summary
+    def _check(self, index: i64, op: Op, swsb: Swsb) -> None:
+        if not self.strict:
+            if op.reads.summary & self.hazards.interlocked.summary:
+                self.pending.interlock(op.reads.intersection(self.hazards.interlocked))
+        elif op.kind & SPECIAL or op.instruction.has(ATOMIC):
+            self._check_special(index)
+        self._check_facts(self.pending.in_order, index, op)
+        self._check_facts(self.pending.owners, index, op)
+        if op.kind & SEND:
+            self._check_orders(index, op)
+        if swsb.use == INC and self.strict:
+            self._check_counter(index, swsb.token)
+        if op.kind & self.any_watched:
+            for each in self.workarounds:
+                if op.kind & self.watched[each.number]:
+                    each.check(self._recorder_for(each), index, op)
+            self.recorder.reason = self.reason
+
+    def _check_facts(self, facts: list[Fact], index: i64, op: Op) -> None:
         changed = op.writes.summary
-        in_order = self.pending.in_order
-        for position in range(len(in_order)):
-            fact = in_order[position]
-            near = (
-                fact.writes.summary & touched | (fact.reads.summary | fact.late.summary) & changed
-            )
+        touched = op.reads.summary | changed | op.rewrites.summary
+        for fact in facts:
+            near = fact.writes.summary & touched | fact.reads.summary & changed
             if near or fact.op.kind & SPECIAL:
-                self._check_pair(fact, index, op, 0)
-                if not self.strict and fact.writes.summary & op.reads.summary:
-                    in_order[position] = self._after_interlock(fact, op)
-        for fact in self.pending.owners:
-            near = (
-                fact.writes.summary & touched | (fact.reads.summary | fact.late.summary) & changed
-            )
-            if (near or fact.op.kind & SPECIAL) and not _is_owner(fact, claimed):
-                self._check_pair(fact, index, op, claimed)
-        if op.kind & _ORDERING:
-            self._check_orders(index, op, claimed)
+                if fact.retired_by != NOBODY or self.pending.uses is None:
+                    self._check_pair(fact, index, op)
 
-    def _after_interlock(self, fact: Fact, op: Op) -> Fact:
-        """A read of a flag, `acc` or `a0` retires the write of those bits (A1)."""
-        read = fact.writes.intersection(op.reads).intersection(self.hazards.interlocked)
-        if read is EMPTY:
-            return fact
-        rest = fact.copy()
-        rest.writes = fact.writes.difference(read)
-        return rest
-
-    def _check_pair(self, fact: Fact, index: i64, op: Op, claimed: i64) -> None:
-        if fact.shadow == NOBODY and self.pending.uses is not None:
+    def _check_pair(self, fact: Fact, index: i64, op: Op) -> None:
+        hazards, recorder = self.hazards, self.recorder
+        if fact.workaround != NOBODY:
+            workaround = self.workarounds[fact.workaround]
+            workaround.check_fact(self._recorder_for(workaround), fact, index, op)
+            recorder.reason = self.reason
             return
-        hazards, ledger = self.hazards, self.ledger
+        if fact.producer == index and not self.strict and self.subject.swsb(index).use == INC:
+            return  # T6: its earlier trips serve other channels
         producer = fact.op
-        is_undisputed = fact.rival == NO_PIPE and op.other_pipe == NO_PIPE
+        writes = EMPTY if self._has_finished_for(fact, op) else fact.writes
+        is_undisputed = fact.other_pipe == NO_PIPE and op.other_pipe == NO_PIPE
         same_pipe = fact.pipe >= 0 and fact.pipe == op.pipe and is_undisputed
-        shared = hazards.read_after_write(producer, fact.writes, op, same_pipe)
-        if shared or (producer.kind & SPECIAL and not fact.is_part):  # A3
-            ledger.record(READ_AFTER_WRITE, fact, index, shared)
-        if ledger.listed is not None:
+        shared = hazards.read_after_write(producer, writes, op, same_pipe)
+        if shared or (producer.kind & SPECIAL and self._reads_special(fact, index)):
+            recorder.record(READ_AFTER_WRITE, fact, index, shared)
+        if recorder.listed is not None:
             return
         combined = self._combined(fact, index)
-        shared = hazards.write_after_write(producer, fact.writes, op, same_pipe, combined)
+        shared = hazards.write_after_write(producer, writes, op, same_pipe, combined)
         if shared:
-            ledger.record(WRITE_AFTER_WRITE, fact, index, shared)
-        shared = EMPTY
-        if not fact.freed_by & claimed:
-            shared = hazards.write_after_read(producer, fact.reads, op, same_pipe)
+            recorder.record(WRITE_AFTER_WRITE, fact, index, shared)
+        shared = hazards.write_after_read(producer, fact.reads, op, same_pipe)
         if shared:
-            ledger.record(WRITE_AFTER_READ, fact, index, shared)
-        elif fact.late.overlaps(op.writes) and not producer.kind & op.kind & SEND:
-            if fact.pipe >= 0 or not fact.outrun_by & claimed:
-                ledger.record(EARLY_OVERWRITE, fact, index, fact.late.intersection(op.writes))
+            recorder.record(WRITE_AFTER_READ, fact, index, shared)
+
+    def _has_finished_for(self, fact: Fact, op: Op) -> bool:
+        """M5."""
+        if self.strict or op.pipe != TOKEN or fact.pipe != TOKEN:
+            return False
+        return op.queue() == fact.op.queue() == DPAS_QUEUE and self.pending.has_outlasted(fact)
+
+    def _reads_special(self, fact: Fact, index: i64) -> bool:
+        """A3: everything reads a special register, but for the later members of its chain."""
+        special = self.special
+        in_chain = special.first <= fact.producer < index <= special.last and fact.via == NOBODY
+        return not in_chain and not fact.only_reads_retired
 
     def _combined(self, fact: Fact, index: i64) -> bool:
         first = self.subject.combined[index]
         return first != NOBODY and first <= fact.producer < index and fact.via == NOBODY
 
-    def _check_orders(self, index: i64, op: Op, claimed: i64) -> None:
-        message = op.message
-        if message is None:
-            if self.strict:
-                self._check_drained(MISSING_DRAIN, index, claimed)  # A3
+    def _check_special(self, index: i64) -> None:
+        """A3."""
+        special = self.subject.special_accesses().get(index)
+        if special is None:
             return
-        is_slm_fence = message.is_fence and message.is_slm and self.target.slm_fence_wait
-        for fact in self.pending.owners:
-            if _is_owner(fact, claimed) or fact.is_part:
-                continue
-            kind = fact.op.kind
-            if kind & FENCE and not message.is_fence:  # O1
-                self.ledger.record(UNWAITED_FENCE, fact, index, EMPTY)
-            elif kind & SLM_LOAD and self.strict and (op.kind & BARRIER or is_slm_fence):  # O2, E2
-                self.ledger.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
-            elif kind & SEND and op.kind & BARRIER and fact.shadow != NOBODY:  # O3
-                self.ledger.record(NEEDLESS_WAIT, fact, index, EMPTY)
-        if op.kind & ENDS_THREAD and self.strict and self.target.eot_drain:  # E1
-            for fact in self.pending.in_order:
-                self.ledger.record(MISSING_DRAIN, fact, index, EMPTY)
+        self.special = special
+        message = "this names a special register with work still pending, from <places>"
+        if not special.is_mode_access:
+            self._check_drained(MISSING_DRAIN, index, message)
+            return
+        for fact in self.pending.in_order + self.pending.owners:
+            if fact.pipe >= 0 or (fact.op.queue() == DPAS_QUEUE and not fact.only_reads_retired):
+                self._check_retired(MISSING_DRAIN, fact, index, message)
 
-    def _check_drained(self, rule: i64, index: i64, claimed: i64) -> None:
-        for fact in self.pending.in_order:
-            if fact.reads or fact.writes or fact.op.kind & SPECIAL:
-                self.ledger.record(rule, fact, index, fact.writes or fact.reads)
-        for fact in self.pending.owners:
-            reads = EMPTY if fact.freed_by & claimed else fact.reads
-            if (reads or fact.writes) and not _is_owner(fact, claimed):
-                self.ledger.record(rule, fact, index, fact.writes or reads)
+    def _check_orders(self, index: i64, op: Op) -> None:
+        recorder, pending = self.recorder, self.pending
+        if not op.kind & FENCE:
+            for fact in pending.unfinished(FENCE):  # O1
+                recorder.record(UNWAITED_FENCE, fact, index, EMPTY)
+        if op.kind & BARRIER and self.strict:
+            for fact in pending.unfinished(SLM_LOAD):  # O2
+                recorder.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
+        self._note_orders(
+            index, SEND if op.kind & (BARRIER | MAY_WRITE_MEMORY) else MAY_WRITE_MEMORY
+        )
+
+    def _note_orders(self, index: i64, kinds: i64) -> None:
+        """O3 is no rule of the linter's, but a wait that makes such an order is needed."""
+        if self.pending.uses is not None:
+            for fact in self.pending.unfinished(kinds):
+                self.recorder.record(NEEDLESS_WAIT, fact, index, EMPTY)
+
+    def _check_end(self, index: i64) -> None:
+        """C6."""
+        self._check_drained(PENDING_AT_END, index)
+        self._note_orders(index, MAY_WRITE_MEMORY)
+        self.recorder.finish(index)
+
+    def _check_drained(self, rule: Rule, index: i64, message: str = "") -> None:
+        for fact in self.pending.in_order + self.pending.owners:
+            self._check_retired(rule, fact, index, message)
+
+    def _check_retired(self, rule: Rule, fact: Fact, index: i64, message: str) -> None:
+        is_special = fact.pipe >= 0 and fact.op.kind & SPECIAL != 0
+        if fact.workaround == NOBODY and (fact.reads or fact.writes or is_special):
+            self.recorder.record(rule, fact, index, fact.writes or fact.reads, message)
 
     def _check_counter(self, index: i64, token: i64) -> None:
         """T6."""
         for fact in self.pending.owners:
             if fact.token == token and self.subject.swsb(fact.producer).use != INC:
-                self.ledger.record(ILLEGAL_ANNOTATION, fact, index, EMPTY)
+                self.recorder.record(ILLEGAL_ANNOTATION, fact, index, EMPTY)
 
     # Becoming pending
 
-    def _issue_in_order(self, index: i64, op: Op, is_producer: bool) -> None:
-        if self.ledger.listed is not None:
+    def _issue(self, index: i64, op: Op, token: i64) -> None:
+        instruction = op.instruction
+        form = instruction.operation.form
+        # Once masked instructions are dropped, only a (W) instruction is known to have run (F1).
+        is_producer = not self.dropping or instruction.guard.no_mask
+        fact: Fact | None = None
+        if op.pipe >= 0 and self.recorder.listed is None:
+            self._count(index, op)
+            if is_producer and op.kind & (EXECUTES if self.strict else ACCESSES | SPECIAL):
+                fact = self._add_in_order(index, op)
+        elif op.pipe == TOKEN and (
+            form is not Form.DPAS or index not in self.subject.inner_members
+        ):
+            self.pending.enqueue(op, token)
+            if is_producer and not op.kind & ENDS_THREAD:
+                fact = self._add_owner(index, op, token)
+        if form is Form.DPAS:
+            self.pending.dpas_repeats += instruction.operation.repeat
+            self.dpas_run += instruction.operation.repeat
+        elif form is not Form.SYNC:
+            self.dpas_run = 0
+        kind = op.kind or NO_KIND
+        if kind & self.any_watched:
+            for each in self.workarounds:
+                if kind & self.watched[each.number]:
+                    each.issue(self._recorder_for(each), index, op, fact)
+            self.recorder.reason = self.reason
+
+    def _recorder_for(self, workaround: Workaround) -> Recorder:
+        self.recorder.reason = workaround.reason
+        return self.recorder
+
+    def _count(self, index: i64, op: Op) -> None:
+        """D1."""
+        if self.strict and (
+            op.other_pipe != NO_PIPE or op.is_uncounted() or self._continues(index, op)
+        ):
             return
-        pending = self.pending
-        rival = op.other_pipe
-        counts = True
-        if self.strict:
-            counts = rival == NO_PIPE and not op.is_uncounted() and not self._continues(index, op)
-        if counts:
-            pending.count(op.pipe)
-        if op.kind & DUMMY_READ:
-            pending.prove(dummy_grf(op, self.target.grf_bytes, self.collector))
-        if is_producer and op.kind & (EXECUTES if self.strict else ACCESSES | SPECIAL):
-            fact = Fact(index, op, op.pipe)
-            fact.stamp = pending.counts[op.pipe]
-            if rival != NO_PIPE:
-                fact.rival, fact.rival_stamp = rival, pending.counts[rival]
-            pending.add_in_order(fact)
+        self.pending.count(op.pipe)
 
     def _continues(self, index: i64, op: Op) -> bool:
         """Whether it is in a block that has already been counted in its pipe."""
@@ -247,35 +306,41 @@ class Walker:
         before = self.ops[index - 1]
         return index > 0 and before.pipe == op.pipe and before.instruction.has(ATOMIC)
 
-    def _issue_out_of_order(self, index: i64, op: Op, token: i64, is_producer: bool) -> None:
-        self.pending.follow(op, token)
-        if not is_producer or op.kind & ENDS_THREAD:
-            return
-        for member in self.subject.macros.get(index) or [index]:
-            fact = Fact(member, self.ops[member], TOKEN)
-            fact.token = token
-            fact.late = fact.unproven = self._late_grfs(op)
-            self.pending.add_owner(fact)
+    def _add_in_order(self, index: i64, op: Op) -> Fact:
+        pending = self.pending
+        fact = Fact(index, op, op.pipe)
+        fact.sequence = pending.counts[op.pipe]
+        if op.other_pipe != NO_PIPE:
+            fact.other_pipe, fact.other_sequence = op.other_pipe, pending.counts[op.other_pipe]
+        pending.add(fact)
+        return fact
 
-    def _late_grfs(self, op: Op) -> DepSet:
-        message = op.message
-        if message is None or not (self.strict and self.target.send_early_src):
-            return EMPTY
-        return late_grfs(op, message, self.target.grf_bytes, self.collector)
+    def _add_owner(self, index: i64, op: Op, token: i64) -> Fact:
+        fact = _owner(index, op, token)
+        if op.instruction.operation.form is Form.DPAS:
+            self._add_macro(fact)
+        else:
+            self.pending.add(fact)
+        return fact
+
+    def _add_macro(self, last: Fact) -> None:
+        """All members become pending with the last (M1), as do the dpas that borrow its token."""
+        pending, index = self.pending, last.producer
+        if not self.strict and index in self.subject.borrowers:
+            pending.lend(last.token, self.subject.borrowers[index])
+        members = self.subject.macros.get(index) or [index]
+        sequence = pending.dpas_repeats
+        for member in members[:-1]:
+            sequence -= self.ops[member].instruction.operation.repeat
+        for member in members:
+            fact = last if member == index else _owner(member, self.ops[member], last.token)
+            if not self.strict:
+                fact.sequence = sequence
+            sequence += fact.op.instruction.operation.repeat
+            pending.add(fact)
 
 
-def _is_owner(fact: Fact, tokens: i64) -> bool:
-    return fact.token != NO_TOKEN and tokens >> fact.token & 1 != 0
-
-
-def distance_pipe(subject: Subject, index: i64, swsb: Swsb, strict: bool) -> i64:
-    """The pipe that a written distance counts in, or `NO_PIPE` if it proves nothing (D1)."""
-    target = subject.target
-    if target.strategy.single:
-        return ALL if swsb.pipe == BARE or swsb.pipe == ALL else NO_PIPE
-    if swsb.pipe != BARE:
-        return swsb.pipe
-    instruction = subject.instructions[index]
-    return (
-        target.trusted_bare_pipe(instruction) if strict else target.strategy.bare_pipe(instruction)
-    )
+def _owner(index: i64, op: Op, token: i64) -> Fact:
+    fact = Fact(index, op, TOKEN)
+    fact.token, fact.freed_by_src = token, token_bit(token)
+    return fact

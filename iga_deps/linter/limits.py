@@ -1,0 +1,22 @@
+"""The bounds that keep time and memory in proportion. None of them can hide a mistake."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+
+@final
+class Limits:
+    def __init__(self, facts: i64 = 64, variants: i64 = 12, hazards: i64 = 256) -> None:
+        # Above this many facts at one point, those that others stand for are dropped. The same
+        # instructions are still reported, but perhaps with another producer.
+        self.facts: Final = facts
+        # Above this many ways in which one producer may be pending, they are merged into the
+        # worst of them. That can only add findings.
+        self.variants: Final = variants
+        # After this many hazards, each is taken to be cured where it is found, so that its
+        # echoes are no longer listed.
+        self.hazards: Final = hazards
+
+
+DEFAULT_LIMITS: Final = Limits()

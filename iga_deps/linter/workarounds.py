@@ -1,0 +1,383 @@
+"""What the linter asks for on account of each hardware fault. A new one needs only this module.
+
+Faults that merely widen a footprint are not here: they are part of each op.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.deps.flow import LATCH
+from iga_deps.deps.ops import (
+    DUMMY_DPAS,
+    DUMMY_READ,
+    ENDS_THREAD,
+    EXECUTES,
+    FENCE,
+    INDIRECT_SOURCE,
+    RAY_QUERY_CHECK,
+    SEND,
+    SKIPPABLE,
+    SLM_LOAD,
+    Op,
+)
+from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
+from iga_deps.hardware.pipes import TOKEN
+from iga_deps.isa.instruction import ATOMIC
+from iga_deps.isa.opcodes import Form
+from iga_deps.isa.swsb import ALL, DST, INT, SET, SRC
+from iga_deps.linter.facts import Fact, token_bit
+from iga_deps.linter.findings import FUSED_LEVEL, NOBODY, Finding
+from iga_deps.linter.forms import FormCheck
+from iga_deps.linter.recorder import Recorder
+from iga_deps.linter.rules import (
+    BROKEN_MACRO,
+    EARLY_OVERWRITE,
+    MISSING_DRAIN,
+    UNWAITED_FENCE,
+    UNWAITED_RAY_QUERY,
+    UNWAITED_SLM_LOAD,
+)
+from iga_deps.linter.subject import Subject
+from iga_deps.linter.uses import ALL_TOKENS_PART, TOKEN_PART
+
+NO_KIND: Final = 1 << 24  # stands for the kind of a `sync` or a `nop`, which has no bit set
+
+
+class Workaround:
+    """The places at which a workaround can act. All but `check_text` are strict only."""
+
+    def __init__(self, subject: Subject, number: i64, name: str) -> None:
+        self.subject: Final = subject
+        self.number: Final = number  # marks the facts that it adds
+        self.reason: Final = f"workaround {name}"  # for a wait that serves it
+
+    def check_text(self, forms: FormCheck) -> None:
+        """Report what shows without following any path. This is called once for each level."""
+
+    def watched_kinds(self) -> i64:
+        """The bits of `Op.kind` for which `check` and `issue` are called."""
+        return 0
+
+    def awaited_kinds(self) -> i64:
+        """The kinds of op that it wants to see as owners until their `.dst`."""
+        return 0
+
+    def self_serving_kinds(self) -> i64:
+        """The kinds of op whose token wait serves no later instruction."""
+        return 0
+
+    def dropped(self) -> set[int]:
+        """The instructions without which the kernel is checked once more."""
+        return set()
+
+    def check(self, recorder: Recorder, index: i64, op: Op) -> None:
+        """`op` has waited."""
+
+    def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
+        """`op` has issued. `fact` is what becomes pending of it, if anything."""
+
+    def check_fact(self, recorder: Recorder, fact: Fact, index: i64, op: Op) -> None:
+        """`op` may touch the bytes of a fact that this workaround has added."""
+
+    def note(self, finding: Finding) -> str:
+        """Why a hazard is one, if this fault is the reason."""
+        return ""
+
+
+@final
+class FusedThreads(Workaround):
+    """F1: a block can run with every channel off, and then only `(W)` instructions execute."""
+
+    def dropped(self) -> set[int]:
+        divergence = self.subject.graph.divergence()
+        instructions = self.subject.instructions
+        return {
+            index
+            for index in range(len(instructions))
+            if divergence[index] >= LATCH and not instructions[index].guard.no_mask
+        }
+
+    def note(self, finding: Finding) -> str:
+        if finding.level != FUSED_LEVEL:
+            return ""
+        return "with fused EUs, a masked instruction in divergent code is dropped with its waits"
+
+
+@final
+class SkippedWait(Workaround):
+    """F2: an instruction with no channel on may be skipped along with its token wait."""
+
+    def self_serving_kinds(self) -> i64:
+        return SKIPPABLE
+
+    def note(self, finding: Finding) -> str:
+        subject = self.subject
+        tokens = finding.need.src | finding.need.dst
+        for index in range(finding.index - 1, max(finding.producer, finding.index - 256), -1):
+            swsb = subject.swsb(index)
+            if (swsb.use == SRC or swsb.use == DST) and tokens >> swsb.token & 1:
+                if subject.ops(True)[index].kind & SKIPPABLE:
+                    return (
+                        f"the wait at {subject.kernel.place(index)} serves that instruction alone:"
+                        " with no channel on, it may be skipped"
+                    )
+        return ""
+
+
+@final
+class DrainAtEnd(Workaround):
+    """E1: no in-order instruction is pending at `EOT`."""
+
+    def watched_kinds(self) -> i64:
+        return ENDS_THREAD
+
+    def check(self, recorder: Recorder, index: i64, op: Op) -> None:
+        message = "the thread ends with work still pending, from <places>"
+        for fact in recorder.pending.in_order:
+            recorder.record(MISSING_DRAIN, fact, index, EMPTY, message)
+
+
+@final
+class SlmFenceWait(Workaround):
+    """E2: no SLM load is pending at an SLM fence."""
+
+    def watched_kinds(self) -> i64:
+        return FENCE
+
+    def check(self, recorder: Recorder, index: i64, op: Op) -> None:
+        if op.message is not None and op.message.is_slm:
+            for fact in recorder.pending.unfinished(SLM_LOAD):
+                recorder.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
+
+
+@final
+class NullFenceWait(Workaround):
+    """E3: a fence without a destination is waited for at once."""
+
+    def check_text(self, forms: FormCheck) -> None:
+        subject = self.subject
+        for index in subject.indices_of(FENCE, True) if forms.strict else []:
+            op = forms.ops[index]
+            if op.message is not None and op.message.dst.length == 0 and subject.sets_token(index):
+                if index + 1 < len(forms.ops) and not op.kind & ENDS_THREAD:
+                    self._check_next(forms, index + 1, subject.swsb(index).token)
+
+    def _check_next(self, forms: FormCheck, index: i64, token: i64) -> None:
+        swsb = self.subject.swsb(index)
+        instruction = forms.ops[index].instruction
+        can_set = forms.ops[index].pipe == TOKEN or instruction.operation.form is Form.SYNC
+        if swsb.token == token and (swsb.use == DST or (swsb.use == SET and can_set)):
+            forms.require(index, TOKEN_PART)
+        elif instruction.operation.function == "allwr" and instruction.listed_tokens() >> token & 1:
+            forms.require(index, token)
+            forms.require(index, ALL_TOKENS_PART)
+        else:
+            message = (
+                "a fence without a destination has to be waited for by the very next instruction"
+            )
+            forms.report(UNWAITED_FENCE, index, message, index - 1).need.add_tokens(0, 1 << token)
+
+
+# The `progress` of a fact of `EarlySrc`: a bit for each of two more GRFs given to its class, and
+# above those, a bit for each of its GRFs that a dummy has read.
+_TWO_GIVEN: Final = 0b11
+_MOST_DUMMIES: Final = 60
+
+
+@final
+class EarlySrc(Workaround):
+    """E4: a send's `.src` can come before the last two GRFs given to its class are read.
+
+    So each send has a second fact, which reads those GRFs and which its own `.src` does not free.
+    """
+
+    def watched_kinds(self) -> i64:
+        return SEND | DUMMY_READ
+
+    def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
+        pending, message = recorder.pending, op.message
+        grf_bytes = self.subject.target.grf_bytes
+        if message is None:
+            self._read_by_dummy(recorder, dummy_grf(op, grf_bytes, recorder.collector))
+            return
+        self._push_through(recorder, index, op, grfs_given(message))
+        late = late_grfs(op, message, grf_bytes, recorder.collector)
+        if fact is not None and late:
+            own = fact.copy()
+            own.reads, own.writes, own.freed_by_src, own.workaround = late, EMPTY, 0, self.number
+            pending.add(own)
+
+    def _push_through(self, recorder: Recorder, index: i64, op: Op, given: i64) -> None:
+        """(b): once two more GRFs are given, the `.src` of a later send of the class is enough."""
+        subject, owners = self.subject, recorder.pending.owners
+        bit = token_bit(subject.swsb(index).token) if subject.sets_token(index) else 0
+        for position in range(len(owners) if given else 0):
+            fact = owners[position]
+            if fact.workaround == self.number and fact.op.kind & op.kind & SEND:
+                if recorder.pending.hazards.runs_with(op, fact.op):
+                    fact = owners[position] = fact.copy()
+                    fact.progress |= _TWO_GIVEN if given > 1 or fact.progress & 1 else 1
+                    fact.freed_by_src |= bit if fact.progress & _TWO_GIVEN == _TWO_GIVEN else 0
+
+    def _read_by_dummy(self, recorder: Recorder, register: DepSet) -> None:
+        """(c): once dummies have read each GRF after the `.src`, only the last has to retire."""
+        pending = recorder.pending
+        owners: list[Fact] = []
+        for fact in pending.owners:
+            if fact.workaround == self.number and fact.reads.overlaps(register):
+                if not _awaits_src(recorder, fact, register):
+                    fact = self._after_dummy(fact, register, pending.counts[INT])
+            (owners if fact.pipe == TOKEN else pending.in_order).append(fact)
+        pending.owners = owners
+
+    def _after_dummy(self, fact: Fact, register: DepSet, sequence: i64) -> Fact:
+        grf_bytes = self.subject.target.grf_bytes
+        late = fact.reads.grfs(grf_bytes)
+        if late.bit_count() > _MOST_DUMMIES:
+            return fact
+        after = fact.copy()
+        after.progress |= 4 << (late & register.grfs(grf_bytes) - 1).bit_count()
+        if after.progress >> 2 == (1 << late.bit_count()) - 1:
+            after.pipe, after.sequence = INT, sequence
+        return after
+
+    def check_fact(self, recorder: Recorder, fact: Fact, index: i64, op: Op) -> None:
+        shared = fact.reads.intersection(op.writes)
+        if shared and not fact.op.kind & op.kind & SEND:
+            if not _awaits_src(recorder, fact, shared):  # else it is an ordinary hazard
+                recorder.record(EARLY_OVERWRITE, fact, index, shared)
+
+
+def _awaits_src(recorder: Recorder, late: Fact, registers: DepSet) -> bool:
+    for fact in recorder.pending.owners:
+        if fact.token == late.token and fact.workaround == NOBODY and fact.retired_by == NOBODY:
+            if fact.op.kind & SEND and fact.reads.overlaps(registers):
+                return True
+    return False
+
+
+@final
+class DrainAfterIndirectSource(Workaround):
+    """E5: the next instruction has `A@1`, itself or on a `sync` before it."""
+
+    def check_text(self, forms: FormCheck) -> None:
+        subject = self.subject
+        for index in subject.indices_of(INDIRECT_SOURCE, True) if forms.strict else []:
+            following = subject.after_syncs(index + 1)
+            if following < len(forms.ops) and not self._waits(forms, index + 1, following):
+                message = (
+                    "this follows an indirect source, so it has to wait for every pipe:"
+                    " read suppression could give it stale registers"
+                )
+                forms.report(MISSING_DRAIN, following, message, index).need.add_distance(ALL, 1)
+
+    def _waits(self, forms: FormCheck, first: i64, last: i64) -> bool:
+        for index in range(last, first - 1, -1):
+            if forms.waits_for_every_pipe(index):
+                return True
+        return False
+
+
+@final
+class FusedSends(Workaround):
+    """E6: a send with `{Atomic}` is fused with the next, which then cannot wait for its token."""
+
+    def watched_kinds(self) -> i64:
+        return SEND
+
+    def awaited_kinds(self) -> i64:
+        ops = self.subject.ops(True)
+        return SEND if any([op.kind & SEND and op.instruction.has(ATOMIC) for op in ops]) else 0
+
+    def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
+        subject = self.subject
+        if not op.instruction.has(ATOMIC) or op.kind & ENDS_THREAD:
+            return
+        second = subject.after_syncs(index + 1)
+        if second == len(subject.instructions) or not subject.sets_token(second):
+            return
+        message = (
+            "this is fused with the send before it, so it does not wait for <producer>,"
+            " which may still own its token"
+        )
+        for owner in recorder.pending.owners if subject.ops(True)[second].kind & SEND else []:
+            if owner.token == subject.swsb(second).token and not owner.only_reads_retired:
+                recorder.record(BROKEN_MACRO, owner, second, EMPTY, message)
+
+
+@final
+class LeadingByteBlock(Workaround):
+    """E7: a kernel does not start with a write-combining block."""
+
+    def check_text(self, forms: FormCheck) -> None:
+        first = self.subject.after_syncs(0)
+        if forms.strict and first < len(forms.ops) and self.subject.combined[first] == first:
+            message = "the hardware mishandles a write-combining block at the start of a kernel"
+            advice = "put `(W) mov (1) null:ud 1:ud` before it"
+            forms.report(BROKEN_MACRO, first, message).leave_to_assigner(advice)
+
+
+@final
+class DummyDpas(Workaround):
+    """M4: a dummy writes garbage, which the next member must outpace. So nothing parts them."""
+
+    def check_text(self, forms: FormCheck) -> None:
+        subject = self.subject
+        for index in subject.indices_of(DUMMY_DPAS, forms.strict):
+            if index not in subject.inner_members or subject.after_syncs(index + 1) > index + 1:
+                message = (
+                    "this dummy dpas is cut off from the next, and so destroys its accumulator"
+                )
+                advice = "give it {Atomic} and no token, and move the waits that follow before it"
+                forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
+        for index in subject.aligned_dummies() if forms.strict else []:
+            if subject.kernel.offsets()[index] % 64 > 32:
+                message = "an instruction-cache miss can part this dummy dpas from the next"
+                advice = "put `(W) sync.nop null` before it, so that both are in one 64-byte line"
+                forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
+
+
+@final
+class RayQueryWait(Workaround):
+    """O4: a ray-query check is waited for before the next token instruction, branch or label."""
+
+    def watched_kinds(self) -> i64:
+        return EXECUTES | NO_KIND if self.subject.indices_of(RAY_QUERY_CHECK, True) else 0
+
+    def awaited_kinds(self) -> i64:
+        return RAY_QUERY_CHECK
+
+    def check(self, recorder: Recorder, index: i64, op: Op) -> None:
+        if op.pipe == TOKEN or self.subject.is_branch(index):
+            for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
+                recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY)
+
+    def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
+        if op.kind & ENDS_THREAD or index + 1 == len(self.subject.instructions):
+            return
+        message = "the ray query that <producer> checks has to finish before this label"
+        for check in recorder.pending.unfinished(RAY_QUERY_CHECK):
+            if index + 1 in self.subject.entered_places():
+                finding = recorder.record(UNWAITED_RAY_QUERY, check, index + 1, EMPTY, message)
+                if finding is not None and finding.message == message:
+                    finding.leave_to_assigner("wait for its `.dst` on a `sync` above the label")
+
+
+def workarounds_of(subject: Subject) -> list[Workaround]:
+    kinds: dict[str, type[Workaround]] = {
+        "fused-eu": FusedThreads,
+        "skipped-wait": SkippedWait,
+        "eot-drain": DrainAtEnd,
+        "slm-fence-wait": SlmFenceWait,
+        "null-fence-wait": NullFenceWait,
+        "send-early-src": EarlySrc,
+        "indirect-source-drain": DrainAfterIndirectSource,
+        "fused-sends": FusedSends,
+        "leading-byte-block": LeadingByteBlock,
+        "dummy-dpas": DummyDpas,
+        "ray-query-wait": RayQueryWait,
+    }
+    names = [name for name in kinds if name in subject.target.workarounds]
+    return [kinds[name](subject, number, name) for number, name in enumerate(names)]
