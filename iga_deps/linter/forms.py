@@ -142,9 +142,7 @@ class FormCheck:
                     return
                 message = "this dpas sets no token, and counts on that of a later one"
             elif op.instruction.has(ATOMIC):
-                unended = (
-                    "this dpas has {Atomic}, but no dpas follows in its block to end the macro"
-                )
+                unended = "this has {Atomic}, but no dpas follows in its block to end the macro"
                 self.report(BROKEN_MACRO, index, unended, index).cure = END_BLOCK
         if message or not self.strict:
             self.report(MISSING_TOKEN, index, message).cure = SET_TOKEN
@@ -212,7 +210,7 @@ class FormCheck:
                 index += 1
             if index < len(instructions) and not self.waits_for_every_pipe(index):
                 message = (
-                    "this follows the use of a special register, so it has to wait for every pipe"
+                    "this follows the use of a special register, so it must wait for every pipe"
                 )
                 self.report(MISSING_DRAIN, index, message, last).need.add_distance(ALL, 1)
 

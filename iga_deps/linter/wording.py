@@ -25,7 +25,7 @@ def registers(subject: Subject, finding: Finding) -> str:
 
 
 def message(subject: Subject, finding: Finding) -> str:
-    """Fills in `<operation>`, `<registers>`, `<producer>`, and its `<place>` or their `<places>`."""
+    """Fills in `<operation>`, `<registers>`, `<producer>`, its `<place>`, or their `<places>`."""
     kernel = subject.kernel
     text = finding.message or finding.rule.message
     if "<operation>" in text:

@@ -327,9 +327,7 @@ class DummyDpas(Workaround):
         subject = self.subject
         for index in subject.indices_of(DUMMY_DPAS, forms.strict):
             if index not in subject.inner_members or subject.after_syncs(index + 1) > index + 1:
-                message = (
-                    "this dummy dpas is cut off from the next, and so destroys its accumulator"
-                )
+                message = "this dummy dpas is cut off from the next, so it destroys its accumulator"
                 advice = "give it {Atomic} and no token, and move the waits that follow before it"
                 forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
         for index in subject.aligned_dummies() if forms.strict else []:
