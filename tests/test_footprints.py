@@ -96,12 +96,18 @@ xehpc | send.ugm (1) r20 r4 r6:3 0x0 0x04200580 | r4-r8 | r20-r21
 xehpc | send.ugm (1) r40 r4 null:0 0x0 0x03F00403 | r4 | r40-r71
 xehpc | send.ugm (1) null r4 null:0 0x0 0x02400580 | r4 |
 xehpc | load_block2d.ugm.d16v.a64 (1) r40:31 [r4:1] | r4 | r40-r71
-xehpc | load.ugm.d32.a64 (16) r10:3 [r4:1] | r4 | r10-r12
+xehpc | load.ugm.d32.a64 (16) r10:3 [r4:2] | r4-r5 | r10-r12
 xehpc | store.slm.d32.a32 (32) [r4:2] r10:2 | r4-r5 r10-r11 |
 xehpc | atomic_icas.ugm.d32.a64 (16) null:0 [r4:2] r10:2 | r4-r5 r10-r11 |
 xe3p | sendg.ugm (16) r10 r4:1 r6:2 s0.8 0x1000 | r4 r6-r7 s0[8-15] | r10
 xe3p | sendg.ugm (32) r10 r4:4 null:0 0x1880 | r4-r7 | r10-r17
-xe3p | sendg.ugm (1) r10 r4:1 null:0 0x1700 | r4 | r10-r11
+xe3p | sendg.smpl (16) r40 r4:1 null:0 0x798 | r4 | r40-r43
+xe3p | sendg.smpl (32) r40 r4:1 null:0 0x108088 | r4 | r40-r45
+xe3p | sendg.gtwy (1) r40 r4:1 null:0 0x0 | r4 | r40
+xehp | dpasw.8x8 (8) r40:f null:f r20:hf r30.0:hf | r20-r27 r30-r33 | r40-r47
+xehpc | ret (1) r10.2:uq | r10[8-15] |
+xehpc | calla (1) r10.2:w r4.2:w | r4[8-11] | r10[8-15]
+xehpc | (f1.1) math.invm (8) null:f r2:f r2:f | r2[0-31] f1[16-23] | f1[16-23]
 xe3p | sendg.ugm (16) r10 r4:1 null:0 0x1582 | r4 | r10-r12
 xe3p | sendg.ugm (32) r10 r4:2 r6:2 0x100C | r4-r7 | r10-r11
 xe3p | sendg.slm (1) r10 r4:1 null:0 0x1F | r4 | r10
@@ -130,7 +136,7 @@ xehp | mac (4) r9:f r2.0:f 1.0:f | r2[0-3] acc0[0-15] | r9[0-15] | acc0-acc1 |
 xehp | mach (8) r9:d r2:d 1:w | r2 acc0 | r9 acc0 | acc1 | acc1
 xehp | addc (8|M16) r9:ud r2:ud 1:uw | r2 | r9 acc0 | | acc1-acc3
 xehp | mov (8) r9:f 1.0:f {AccWrEn} | | r9 acc0 | | acc1
-xehpc | math.rsqtm (16) r9.mme2:f r2.nomme:f | r2 | r9 | | acc2-acc3 acc10
+xehpc | math.rsqtm (16) r9.mme2:f r2.nomme:f | r2 | r9 f0[0-15] | | acc10
 xehpc | mov (16) r9:f r[a0.2,64]<1;1,0>:f | a0[4-5] | r9 | r0-r127 |
 xehpc | mov (16) r9:f r[a0.4]<4,1>:f | a0[8-15] | r9 | r0-r127 |
 xehpc | mov (16) r[a0.1]<1>:f 1.0:f | a0[2-3] | | | r0-r127
@@ -139,8 +145,14 @@ xehpc | send.ugm (1) r40 r110 null:0 0x0 a0.0 | r110 | r40 | r110-r127 a0 | r40-
 xehp | send.dc1 (8) null r4 r6 a0.2 0x02026E00 | r4 r6 | | r6-r37 a0 |
 xehp | send.dc1 (8) null r4 r6:2 a0.2 0x02026E00 {ExBSO} | r4 r6-r7 | | a0 |
 xe2 | store.ugm.d32.a32 (16) ss[a0.2][r4:1] r6:1 | r4 r6 | | a0 |
-xe3p | sendg.smpl (16) r40 r4:1 null:0 0x0 | r4 | r40 | | r40-r71
-xehp | dpasw.8x8 (8) r40:f null:f r20:hf r30.0:hf | r20-r27 r30-r33 | r40-r47 | r30-r37 |
+xe3p | sendg.ugm (1) r40 r4:1 null:0 0x8803 | r4 | r40 | | r40-r71
+xe3p | sendg.ugm (1) r10 r4:1 null:0 0x1700 | r4[0-3] | r10-r11 | r4 |
+xehpc | load.ugm.d32x8t.a64 (1) r10:1 [r4:1] | r4[0-7] | r10 | r4 |
+xehpg | send.ugm (1) null r4 r6:1 0x0 0x0200C504 | r4[0-3] r6 | | r4 |
+xehpg | send.dc0 (16) null r4 r20:8 0x0 0x020A05FE | r4[8-11] r20-r27 | | r4 |
+xehpc | load.ugm.d32x4.a64 (16) r10:1 [r2:1] | r2 | r10 | r3 | r11-r13
+xehpc | store.ugm.d32x4.a32 (16) [r4:1] r20:1 | r4 r20 | | r21-r23 |
+xehpc | movi (8) r9:ud r[a0.0]<8;8,1>:ud | a0[0-1] | r9[0-31] | a0[0-15] r0-r127 |
 """
 
 # The same, after the name of the workaround.

@@ -55,6 +55,27 @@ class DepSet:
             j += i64(a >> 32 >= b >> 32)
         return False
 
+    def has(self, position: i64) -> bool:
+        rows = self.rows
+        low: i64 = 0
+        high: i64 = len(rows)
+        while low < high:
+            middle = (low + high) >> 1
+            if rows[middle] >> 32 == position >> 5:
+                return rows[middle] >> (position & 31) & 1 != 0
+            if rows[middle] >> 32 < position >> 5:
+                low = middle + 1
+            else:
+                high = middle
+        return False
+
+    def touches(self, start: i64, end: i64) -> bool:
+        """Whether it has one of a few consecutive positions."""
+        for position in range(start, end):
+            if self.has(position):
+                return True
+        return False
+
     def covers(self, other: "DepSet") -> bool:
         if self is other:
             return True
@@ -158,7 +179,6 @@ class DepSet:
 
 
 EMPTY: Final = DepSet(vec[i64]())
-A0: Final = DepSet(vec[i64]([(ADDRESS // 32 + row) << 32 | _MASK for row in range(2)]))
 _ROOM: Final = vec[i64]([0] * (NO_LIMIT // 16))  # slicing is the fastest way to make a vector
 
 
@@ -265,6 +285,10 @@ def depset_of(runs: list[range]) -> DepSet:
     for run in runs:
         collector.add(run.start, run.stop)
     return collector.take()
+
+
+A0: Final = depset_of([range(ADDRESS, SCALAR)])
+FLAG_BITS: Final = depset_of([range(FLAGS, ACCUMULATORS)])
 
 
 def union_of(sets: list[DepSet]) -> DepSet:

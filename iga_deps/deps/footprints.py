@@ -9,6 +9,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.bounds import Bound
 from iga_deps.deps.depset import (
     ACCUMULATORS,
     ADDRESS,
@@ -19,8 +20,8 @@ from iga_deps.deps.depset import (
     Collector,
     DepSet,
 )
-from iga_deps.hardware.checks import result_grfs, slot_bytes
-from iga_deps.hardware.messages import LONGEST_PAYLOAD, UNKNOWN, Message, Payload, decode_message
+from iga_deps.hardware.checks import branch_register_bytes, result_grfs
+from iga_deps.hardware.messages import UNKNOWN, Message, Payload, block_address, decode_message
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.systolic import (
     DESTINATION,
@@ -31,11 +32,28 @@ from iga_deps.hardware.systolic import (
 )
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import ACC_WRITE, UNKNOWN_OPERANDS, Instruction, flag_bit
-from iga_deps.isa.opcodes import CSEL, MULLH, SEL, Form
-from iga_deps.isa.operands import Address, File, Indirect, Operand, Region, Register
-from iga_deps.isa.types import DOUBLE, INTEGER
+from iga_deps.isa.opcodes import MOVI, MULLH, Form
+from iga_deps.isa.operands import (
+    OMITTED,
+    PACKED,
+    Address,
+    File,
+    Indirect,
+    Operand,
+    Region,
+    Register,
+    strided,
+)
+from iga_deps.isa.types import DOUBLE, INTEGER, UD
 
 _FIRST_MME: Final = 8  # the encoding places mme0 at acc8
+_MOST_ADDRESSES: Final = 64  # a bound with more values counts as all from its lowest to its highest
+
+# Where indirect operands point, by position: for each row, or each GRF of a gather, the byte
+# addresses that it may start at. None, like a missing position, is unknown.
+Pointers = dict[int, list[Bound | None]]
+_NO_POINTERS: Final[Pointers] = {}
+_ANYWHERE: Final[list[Bound | None]] = [None]
 
 
 @final
@@ -48,9 +66,16 @@ class DepSetBuilder:
         self._out: Final = Collector()
         self._grf_bytes: Final = target.grf_bytes
         self._grf_end: Final = target.grfs * target.grf_bytes
+        self._pointers = _NO_POINTERS
 
-    def reads(self, instruction: Instruction, message: Message | None = None) -> DepSet:
-        """`message` saves decoding a send again."""
+    def reads(
+        self,
+        instruction: Instruction,
+        message: Message | None = None,
+        pointers: Pointers | None = None,
+    ) -> DepSet:
+        """`message` and `pointers` tell what known values add to the text."""
+        self._pointers = _NO_POINTERS if pointers is None else pointers
         form = instruction.operation.form
         if form is Form.SYNC or form is Form.NOP or form is Form.ILLEGAL:
             return EMPTY
@@ -68,7 +93,13 @@ class DepSetBuilder:
                 self._stated(extents)
         return self._out.take()
 
-    def writes(self, instruction: Instruction, message: Message | None = None) -> DepSet:
+    def writes(
+        self,
+        instruction: Instruction,
+        message: Message | None = None,
+        pointers: Pointers | None = None,
+    ) -> DepSet:
+        self._pointers = _NO_POINTERS if pointers is None else pointers
         if message is None and instruction.operation.form is Form.SEND:
             message = decode_message(instruction, self.target)
         dst = instruction.dst
@@ -79,16 +110,21 @@ class DepSetBuilder:
             self._destination(instruction, dst, message)
         if isinstance(dst, Register) and dst.mme >= 0:
             self._math_macro(dst)
-        condition = instruction.condition
-        opcode = instruction.operation.opcode
-        if condition is not None and opcode is not SEL and opcode is not CSEL:
-            start = flag_bit(condition.flag) + instruction.offset
+        flag = instruction.written_flag()
+        if flag is not None:
+            start = flag_bit(flag) + instruction.offset
             self._flag_bits(start, start + instruction.size)
-        if opcode.writes_acc or instruction.has(ACC_WRITE):
+        if instruction.operation.opcode.writes_acc or instruction.has(ACC_WRITE):
             self._implicit_accumulator(instruction)
         return self._out.take()
 
-    def rewrites(self, instruction: Instruction) -> DepSet:
+    def predicate(self, instruction: Instruction) -> DepSet:
+        """The flag bits that its predicate reads."""
+        if instruction.guard.flag is not None:
+            self._predicate(instruction, instruction.guard.flag)
+        return self._out.take()
+
+    def rewrites(self, instruction: Instruction, pointers: Pointers | None = None) -> DepSet:
         """The words that a byte destination reads in order to write them back (D4)."""
         dst = instruction.dst
         if dst is None or dst.type.bits > 8 or not self.target.byte_write_word:
@@ -97,8 +133,11 @@ class DepSetBuilder:
         if form is not Form.ALU and form is not Form.MATH:
             return EMPTY
         if isinstance(dst, Indirect):
-            return self.writes(instruction)
-        if isinstance(dst, Register) and dst.file is File.GRF:
+            if pointers is None or DESTINATION not in pointers:
+                return self.writes(instruction)
+            self._pointers = pointers
+            self._indirect(instruction, dst, DESTINATION, 2)
+        elif isinstance(dst, Register) and dst.file is File.GRF:
             self._region(dst, instruction.size, True, 2)
         return self._out.take()
 
@@ -117,12 +156,13 @@ class DepSetBuilder:
                 else:
                     self._source(instruction, source, position)
             elif isinstance(source, Indirect):
-                self._pointer(source, instruction.size)
+                self._pointer(instruction, source)
                 if not _is_stated(instruction, position, True):
-                    self._any_grf()
+                    granule = self._read_granule(instruction, position)
+                    self._indirect(instruction, source, position, granule)
         dst = instruction.dst
         if isinstance(dst, Indirect):
-            self._pointer(dst, instruction.size)
+            self._pointer(instruction, dst)
         if instruction.operation.opcode.reads_acc:
             self._implicit_accumulator(instruction)
         if self.widened and self.target.shared_source_grf:
@@ -130,16 +170,18 @@ class DepSetBuilder:
 
     def _source(self, instruction: Instruction, source: Register, position: i64) -> None:
         channels = instruction.size
-        granule: i64 = 1
         if self.widened:
             # IGA takes a whole row even where the execution size is smaller.
             channels = max(channels, source.layout(channels, False).width)
-            if position == 1 and self.target.src1_two_grfs and source.file is File.GRF:
-                first, last = self._grf_span(source, instruction.size)
-                granule = self._grf_bytes if last > first else 1
-        self._region(source, channels, False, granule)
+        self._region(source, channels, False, self._read_granule(instruction, position))
         if source.mme >= 0:
             self._math_macro(source)
+
+    def _read_granule(self, instruction: Instruction, position: i64) -> i64:
+        if position != 1 or not self.widened or not self.target.src1_two_grfs:
+            return 1
+        first, last = self._grf_span(instruction, position)
+        return self._grf_bytes if last > first else 1
 
     def _destination(self, instruction: Instruction, dst: Operand, message: Message | None) -> None:
         form = instruction.operation.form
@@ -149,7 +191,8 @@ class DepSetBuilder:
             first, end = dpas_grfs(instruction, DESTINATION, self._grf_bytes)
             self._whole_grfs(first, end - first)
         elif not isinstance(dst, Register):
-            self._any_grf()
+            assert isinstance(dst, Indirect)
+            self._indirect(instruction, dst, DESTINATION, self._write_granule(instruction, dst))
         elif form is Form.BRANCH:
             self._slot(instruction, dst)
         elif dst.file is not File.GRF:
@@ -161,7 +204,7 @@ class DepSetBuilder:
             if instruction.operation.opcode is MULLH:  # the high halves lie one GRF on
                 self._region(dst, instruction.size, True, granule, self._grf_bytes)
 
-    def _write_granule(self, instruction: Instruction, dst: Register) -> i64:
+    def _write_granule(self, instruction: Instruction, dst: Operand) -> i64:
         target = self.target
         if not self.widened:
             return 1
@@ -180,7 +223,7 @@ class DepSetBuilder:
         file = register.file
         if file is File.GRF:
             base = register.number * self._grf_bytes + shift
-            self._elements(register, region, channels, base, granule, self._grf_end)
+            self._direct(register, region, channels, base, granule, self._grf_end)
         elif file is File.ACC or file is File.MME:
             self._accumulator(register, region, channels)
         elif file is File.FLAG:
@@ -189,54 +232,92 @@ class DepSetBuilder:
                 first = start + region.element(channel) * register.type.bits
                 self._flag_bits(first, first + register.type.bits)
         elif file is File.ADDRESS:
-            self._elements(register, region, channels, ADDRESS, 1, SCALAR)
+            self._direct(register, region, channels, ADDRESS, 1, SCALAR)
         elif file is File.SCALAR:
-            self._elements(register, region, channels, SCALAR, 1, FLAGS)
+            self._direct(register, region, channels, SCALAR, 1, FLAGS)
 
-    def _elements(
+    def _direct(
         self, register: Register, region: Region, channels: i64, base: i64, granule: i64, limit: i64
     ) -> None:
-        bits = register.type.bits
         start = 8 * base + register.first_bit
+        self._elements(start, register.type.bits, region, channels, granule, limit)
+
+    def _elements(
+        self, start_bit: i64, bits: i64, region: Region, channels: i64, granule: i64, limit: i64
+    ) -> None:
         run = region.run(channels)
         channel: i64 = 0
         while channel < channels:
-            first = start + region.element(channel) * bits
-            end = start + (region.element(channel + run - 1) + 1) * bits
+            first = start_bit + region.element(channel) * bits
+            end = start_bit + (region.element(channel + run - 1) + 1) * bits
             rounded_end = (((end + 7) >> 3) + granule - 1) & -granule
             self._out.add(first >> 3 & -granule, min(rounded_end, limit))
             channel += run
 
-    def _grf_span(self, register: Register, channels: i64) -> tuple[i64, i64]:
-        """The first and the last GRF of a source."""
-        elements = register.layout(channels, False).last_element(channels) + 1
-        last_byte = (register.first_bit + elements * register.type.bits - 1) >> 3
-        return register.number, register.number + last_byte // self._grf_bytes
+    def _indirect(
+        self, instruction: Instruction, operand: Indirect, position: i64, granule: i64
+    ) -> None:
+        """The elements of each row, at every address that the row may have."""
+        region, channels = row_of(instruction, operand, self.widened)
+        bits = operand.type.bits
+        if self.widened and instruction.operation.opcode is MOVI and position == 0:
+            granule = self._grf_bytes  # further addresses choose among the elements of the GRF
+        previous: Bound | None = None
+        for address in self._pointers.get(position, _ANYWHERE):
+            if address is None:
+                self._any_grf()
+                if self.widened:
+                    return
+            elif address.count > _MOST_ADDRESSES:
+                end = address.high() + row_bytes(instruction, operand)
+                self._out.add(address.low & -granule, (end + granule - 1) & -granule)
+            elif previous is None or not address.equals(previous):
+                for step in range(address.count):
+                    start = 8 * (address.low + step * address.step)
+                    self._elements(start, bits, region, channels, granule, self._grf_end)
+                previous = address
+
+    def _grf_span(self, instruction: Instruction, position: i64) -> tuple[i64, i64]:
+        """The first and the last GRF of a source. The last is below the first if it has none."""
+        source = instruction.sources[position]
+        if isinstance(source, Register) and source.file is File.GRF:
+            elements = source.layout(instruction.size, False).last_element(instruction.size) + 1
+            last_byte = (source.first_bit + elements * source.type.bits - 1) >> 3
+            return source.number, source.number + last_byte // self._grf_bytes
+        start = self._grf_end
+        end: i64 = 0
+        if isinstance(source, Indirect):
+            for address in self._pointers.get(position, _ANYWHERE):
+                if address is not None:
+                    start = min(start, address.low)
+                    end = max(end, address.high() + row_bytes(instruction, source))
+        return start // self._grf_bytes, (end - 1) // self._grf_bytes
 
     def _shared_registers(self, instruction: Instruction) -> None:
         """Read suppression on Xe-LP: a GRF that two sources touch is read whole."""
-        sources = instruction.sources
-        for later in range(1, len(sources)):
-            for earlier in range(later):
-                one, other = sources[earlier], sources[later]
-                if not isinstance(one, Register) or not isinstance(other, Register):
-                    continue
-                if one.file is File.GRF and other.file is File.GRF:
-                    first, last = self._grf_span(one, instruction.size)
-                    other_first, other_last = self._grf_span(other, instruction.size)
+        for later in range(1, len(instruction.sources)):
+            first, last = self._grf_span(instruction, later)
+            if first <= last:
+                for earlier in range(later):
+                    other_first, other_last = self._grf_span(instruction, earlier)
                     shared = max(first, other_first)
                     self._whole_grfs(shared, min(last, other_last) + 1 - shared)
 
     def _slot(self, instruction: Instruction, register: Register) -> None:
+        start, end = branch_register_bytes(instruction, register, self.target)
         if register.file is File.GRF:
-            start = register.number * self._grf_bytes + register.first_bit // 8
-            self._out.add(start, start + slot_bytes(instruction, register, self.target))
+            base = register.number * self._grf_bytes
+            self._out.add(base + start, base + end)
         else:
-            self._region(register, 1, False, 1)
+            dwords = register.replace(UD, PACKED, "")
+            self._region(dwords, (end - start) // 4, False, 1)
 
-    def _pointer(self, operand: Indirect, channels: i64) -> None:
+    def _pointer(self, instruction: Instruction, operand: Indirect) -> None:
         start = ADDRESS + 2 * max(operand.pointer.sub, 0)
-        self._out.add(start, start + 2 * operand.addresses(channels))
+        words = operand.addresses(instruction.size)
+        if self.widened and instruction.operation.opcode is MOVI and operand is not instruction.dst:
+            words = instruction.size
+        self._out.add(start, min(start + 2 * words, ADDRESS + self.target.address_bytes))
 
     # Flags and accumulators
 
@@ -266,13 +347,11 @@ class DepSetBuilder:
         if not self.widened:
             if not is_mme:
                 base = ACCUMULATORS + number * self._grf_bytes
-                self._elements(register, region, channels, base, 1, POSITIONS)
+                self._direct(register, region, channels, base, 1, POSITIONS)
             return
         bits = register.first_bit + (region.last_element(channels) + 1) * register.type.bits
         last = number + (bits - 1) // (8 * self._grf_bytes)
         self._accumulator_pairs(number, last, register.type.traits & INTEGER != 0)
-        if number >= _FIRST_MME:
-            self._accumulator_pairs(number - _FIRST_MME, last - _FIRST_MME, False)
 
     def _accumulator_pairs(self, first: i64, last: i64, is_integer: bool) -> None:
         """The layout inside a pair depends on the type, so any access takes all of it."""
@@ -295,12 +374,12 @@ class DepSetBuilder:
         if self.widened:
             start = ACCUMULATORS + (_FIRST_MME + register.mme) * self._grf_bytes
             self._out.add(start, start + self._grf_bytes)
-            self._accumulator_pairs(register.mme, register.mme, False)
 
     # Sends and dpas
 
     def _send_reads(self, instruction: Instruction, message: Message) -> None:
-        self._payload(instruction, message.src0, 0)
+        if self.widened or not self._block_address(instruction, message):
+            self._payload(instruction, message.src0, 0)
         self._payload(instruction, message.src1, 1)
         for source in instruction.sources:
             descriptor = source.surface if isinstance(source, Address) else source
@@ -312,13 +391,27 @@ class DepSetBuilder:
             elif descriptor.file is File.ADDRESS and self.widened:  # A4
                 self._out.add(ADDRESS, ADDRESS + self.target.address_bytes)
 
+    def _block_address(self, instruction: Instruction, message: Message) -> bool:
+        """Add src0 if the message uses only a part of it."""
+        start, end = block_address(instruction, message)
+        operand = message.src0.operand
+        if end == 0 or not isinstance(operand, Register) or _is_stated(instruction, 0, False):
+            return False
+        base = operand.number * self._grf_bytes
+        self._out.add(base + start, base + end)
+        return True
+
     def _payload(self, instruction: Instruction, payload: Payload, position: i64) -> None:
         operand = payload.operand
         if isinstance(operand, Indirect):  # each byte of s0 names one GRF
             start = SCALAR + max(operand.pointer.sub, 0)
             self._out.add(start, min(start + self._length(payload), FLAGS))
             if not _is_stated(instruction, position, True):
-                self._any_grf()
+                for address in self._pointers.get(position, _ANYWHERE):
+                    if address is None:
+                        self._any_grf()
+                    else:
+                        self._whole_grfs(address.low // self._grf_bytes, 1)
         elif isinstance(operand, Register):
             if not _is_stated(instruction, position, payload.length == UNKNOWN):
                 self._whole_grfs(operand.number, self._length(payload))
@@ -333,7 +426,7 @@ class DepSetBuilder:
             self._whole_grfs(dst.number, length)
 
     def _length(self, payload: Payload) -> i64:
-        return LONGEST_PAYLOAD if payload.length == UNKNOWN and self.widened else payload.least
+        return payload.most if self.widened else payload.least
 
     def _dpas_reads(self, instruction: Instruction) -> None:
         for position in range(len(instruction.sources)):
@@ -347,12 +440,9 @@ class DepSetBuilder:
         if position == 1 and self.target.dpas_src1_full:
             return 8
         source = instruction.sources[position]
-        if position != 2 or not isinstance(source, Register):
+        if position != 2 or not self.target.dpas_src2_full or not isinstance(source, Register):
             return 0
-        operation = instruction.operation
-        size = src2_bytes(instruction, operation.depth, operation.repeat)  # all rows of a dpasw
-        if self.target.dpas_src2_full:
-            size = src2_bytes(instruction, FULL_DEPTH, FULL_REPEAT)
+        size = src2_bytes(instruction, FULL_DEPTH, FULL_REPEAT)
         return (source.first_bit // 8 + size + self._grf_bytes - 1) // self._grf_bytes
 
     def _whole_grfs(self, first: i64, count: i64) -> None:
@@ -366,6 +456,21 @@ class DepSetBuilder:
     def _stated(self, extents: list[range]) -> None:
         for extent in extents:
             self._out.add(extent.start, extent.stop)
+
+
+def row_of(instruction: Instruction, operand: Indirect, widened: bool) -> tuple[Region, i64]:
+    """The region that each address of an indirect operand starts, and its channels."""
+    region = operand.layout(instruction.size, operand is instruction.dst)
+    channels = max(instruction.size, region.width) if widened else instruction.size
+    if region.vstride != OMITTED:
+        return region, channels
+    return strided(region.hstride), min(region.width, channels)
+
+
+def row_bytes(instruction: Instruction, operand: Indirect) -> i64:
+    """How far a row reaches from its address, at most."""
+    region, channels = row_of(instruction, operand, True)
+    return ((region.last_element(channels) + 1) * operand.type.bits + 7) >> 3
 
 
 def _is_stated(instruction: Instruction, position: i64, is_unknown: bool) -> bool:

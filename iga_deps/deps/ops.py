@@ -4,11 +4,13 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import A0, EMPTY, DepSet
+from iga_deps.deps.depset import A0, EMPTY, Collector, DepSet
 from iga_deps.deps.flow import FlowGraph
-from iga_deps.deps.footprints import DepSetBuilder
+from iga_deps.deps.footprints import DepSetBuilder, Pointers
 from iga_deps.deps.macro_rules import leads_as_dummy
-from iga_deps.deps.special import is_mode_access, special_register
+from iga_deps.deps.special import is_mode_access, is_mode_register, special_register
+from iga_deps.deps.uses import Resolved, has_address, needed_bytes
+from iga_deps.deps.values import EVERYTHING, MOST_VISITS, resolve_uses
 from iga_deps.hardware.messages import (
     DPAS_QUEUE,
     MATH_QUEUE,
@@ -20,9 +22,10 @@ from iga_deps.hardware.messages import (
     may_write_memory,
 )
 from iga_deps.hardware.pipes import TOKEN
+from iga_deps.hardware.systolic import DESTINATION
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import EOT, Instruction
-from iga_deps.isa.opcodes import HALT, SEL, Form
+from iga_deps.isa.opcodes import HALT, INLINE, SEL, Form
 from iga_deps.isa.operands import File, Indirect, Register
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read, is_null_mov
@@ -53,6 +56,7 @@ SKIPPABLE: Final = 1 << 18  # its token wait serves itself alone (F2)
 # What neither the text, a known value nor the author's notes show.
 UNKNOWN_ADDRESS: Final = 1 << 19  # of an indirect operand, or a register of a gather
 UNKNOWN_LENGTH: Final = 1 << 20  # of a payload or a result
+_HAS_ADDRESS: Final = 1 << 21
 
 # Which channels an instruction runs in, as one number.
 _NO_MASK: Final = 1 << 12
@@ -132,30 +136,37 @@ class OpBuilder:
         self.strict: Final = strict
         self.footprints: Final = DepSetBuilder(target, strict)
 
-    def build(self, instruction: Instruction) -> Op:
+    def build(self, instruction: Instruction, known: Resolved | None = None) -> Op:
         target = self.target
         pipe = target.strategy.classify(instruction)
         form = instruction.operation.form
         if pipe == NO_PIPE or form is Form.NOP:
             return Op(instruction, pipe, 0, EMPTY, EMPTY, EMPTY, None)
-        message = decode_message(instruction, target) if form is Form.SEND else None
+        message: Message | None = None
+        pointers: Pointers | None = None
+        if known is not None:
+            message, pointers = known.message, known.pointers
+        elif form is Form.SEND:
+            message = decode_message(instruction, target)
         footprints = self.footprints
-        reads = footprints.reads(instruction, message)
-        writes = footprints.writes(instruction, message)
+        reads = footprints.reads(instruction, message, pointers)
+        writes = footprints.writes(instruction, message, pointers)
         kind: i64 = EXECUTES | (ACCESSES if reads.summary | writes.summary else 0)
         if message is not None:
-            kind |= _message_kind(instruction, message, target)
+            kind |= _message_kind(instruction, message, target, known)
         elif self._is_special(instruction):
-            kind |= SPECIAL | (MODE_ACCESS if is_mode_access(instruction) else 0)
-        if message is not None or reads.overlaps(A0):
-            kind |= _unknown_kind(instruction, message)
-            if target.indirect_source_drain and pipe >= 0 and _has_indirect_source(instruction):
+            restores_mode = known is not None and known.restores_mode
+            kind |= SPECIAL | (MODE_ACCESS if is_mode_access(instruction, restores_mode) else 0)
+        elif writes is EMPTY and is_null_mov(instruction):
+            kind |= _null_mov_kind(instruction, target)
+        if message is None and reads.overlaps(A0) and has_address(instruction):
+            kind |= _HAS_ADDRESS | _unknown_address(instruction, known)
+            if target.indirect_source_drain and pipe >= 0 and instruction.has_indirect_source():
                 kind |= INDIRECT_SOURCE
         if target.strategy.single and instruction.traits() & (DOUBLE | QUADWORD):
             kind |= WIDE
-        if writes is EMPTY and is_null_mov(instruction):
-            kind |= _null_mov_kind(instruction, target)
-        op = Op(instruction, pipe, kind, reads, writes, footprints.rewrites(instruction), message)
+        rewrites = footprints.rewrites(instruction, pointers)
+        op = Op(instruction, pipe, kind, reads, writes, rewrites, message)
         if self.strict and pipe >= 0:
             op.other_pipe = target.disputes.other_pipe(instruction, pipe)
         return op
@@ -167,7 +178,9 @@ class OpBuilder:
         return special_register(instruction) is not None
 
 
-def _message_kind(instruction: Instruction, message: Message, target: Target) -> i64:
+def _message_kind(
+    instruction: Instruction, message: Message, target: Target, known: Resolved | None
+) -> i64:
     kind: i64 = CACHE_SEND if message.uses_cache else OTHER_SEND
     if message.is_fence:
         kind |= FENCE
@@ -178,7 +191,11 @@ def _message_kind(instruction: Instruction, message: Message, target: Target) ->
     if may_write_memory(instruction, message):
         kind |= MAY_WRITE_MEMORY
     if target.ray_query_wait and may_check_ray_query(instruction, message):
-        kind |= RAY_QUERY_CHECK
+        # A payload that is not known may well ask for a check.
+        kind |= 0 if known is not None and known.is_no_ray_query_check else RAY_QUERY_CHECK
+    kind |= _unknown_length(instruction, message)
+    if isinstance(message.src0.operand, Indirect):
+        kind |= _unknown_address(instruction, known)
     return kind | ENDS_THREAD if instruction.has(EOT) else kind
 
 
@@ -190,31 +207,38 @@ def _null_mov_kind(instruction: Instruction, target: Target) -> i64:
     return kind
 
 
-def _has_indirect_source(instruction: Instruction) -> bool:
-    return any([isinstance(source, Indirect) for source in instruction.sources])
-
-
-def _unknown_kind(instruction: Instruction, message: Message | None) -> i64:
+def _unknown_address(instruction: Instruction, known: Resolved | None) -> i64:
     notes = instruction.notes
-    hides_writes = notes is None or notes.writes is None
-    hides_reads = notes is None or not notes.reads
-    kind: i64 = 0
-    if hides_writes and isinstance(instruction.dst, Indirect):
-        kind |= UNKNOWN_ADDRESS
-    if hides_reads and _has_indirect_source(instruction):
-        kind |= UNKNOWN_ADDRESS
-    if message is not None:
-        if hides_reads and UNKNOWN in (message.src0.length, message.src1.length):
-            kind |= UNKNOWN_LENGTH
-        if hides_writes and message.dst.length == UNKNOWN:
-            kind |= UNKNOWN_LENGTH
-    return kind
+    if isinstance(instruction.dst, Indirect) and (notes is None or notes.writes is None):
+        if known is None or not known.locates(DESTINATION):
+            return UNKNOWN_ADDRESS
+    if notes is None or not notes.reads:
+        for position in range(len(instruction.sources)):
+            if isinstance(instruction.sources[position], Indirect):
+                if known is None or not known.locates(position):
+                    return UNKNOWN_ADDRESS
+    return 0
 
 
-def build_ops(graph: FlowGraph, target: Target, strict: bool) -> list[Op]:
-    """The op of each instruction of `graph`."""
+def _unknown_length(instruction: Instruction, message: Message) -> i64:
+    notes = instruction.notes
+    if message.dst.length == UNKNOWN and (notes is None or notes.writes is None):
+        return UNKNOWN_LENGTH
+    is_hidden = message.src0.length == UNKNOWN or message.src1.length == UNKNOWN
+    return UNKNOWN_LENGTH if is_hidden and (notes is None or not notes.reads) else 0
+
+
+def build_ops(
+    graph: FlowGraph, target: Target, strict: bool, most_visits: i64 = MOST_VISITS
+) -> list[Op]:
+    """The op of each instruction of `graph`. `most_visits` limits the search for known values."""
     builder = OpBuilder(target, strict)
     ops = [builder.build(instruction) for instruction in graph.instructions]
+    uses = _find_uses(ops, target)
+    if uses:
+        writes = [_possible_writes(op) for op in ops]
+        for index, known in resolve_uses(graph, target, strict, uses, writes, most_visits).items():
+            ops[index] = builder.build(graph.instructions[index], known)
     if target.skipped_wait:
         _mark_skippable(ops)
     for block in graph.blocks:
@@ -223,6 +247,35 @@ def build_ops(graph: FlowGraph, target: Target, strict: bool) -> list[Op]:
         if target.null_mov_discards:
             _mark_discarded_results(ops, block.start, block.end)
     return ops
+
+
+def _find_uses(ops: list[Op], target: Target) -> dict[int, DepSet]:
+    """The bytes whose values would tell more about an op, for each op that has some."""
+    uses: dict[int, DepSet] = {}
+    out = Collector()
+    for index in range(len(ops)):
+        op = ops[index]
+        may_restore_mode = op.kind & (SPECIAL | MODE_ACCESS) == SPECIAL and _writes_mode(op)
+        if op.kind & (SEND | _HAS_ADDRESS) or may_restore_mode:
+            needed = needed_bytes(op.instruction, op.message, op.reads, target.grf_bytes, out)
+            if needed:
+                uses[index] = needed
+    return uses
+
+
+def _writes_mode(op: Op) -> bool:
+    dst = op.instruction.dst
+    return isinstance(dst, Register) and is_mode_register(dst)
+
+
+def _possible_writes(op: Op) -> DepSet:
+    """At the error level `op.writes` leaves out guesses. Side effects can change any value."""
+    if op.kind & (SLM_LOAD | _HAS_ADDRESS | SPECIAL):
+        return EVERYTHING
+    message = op.message
+    if message is not None and message.dst.least != message.dst.most:
+        return EVERYTHING
+    return EVERYTHING if op.kind == 0 and op.instruction.operation.opcode is INLINE else op.writes
 
 
 def _mark_skippable(ops: list[Op]) -> None:

@@ -4,7 +4,7 @@ from mypy_extensions import i64
 
 from iga_deps.deps.depset import ADDRESS, Collector, DepSet
 from iga_deps.deps.ops import Op
-from iga_deps.hardware.messages import UNKNOWN, Message
+from iga_deps.hardware.messages import Message
 from iga_deps.isa.operands import Register
 
 
@@ -21,7 +21,7 @@ def late_grfs(op: Op, message: Message, grf_bytes: i64, out: Collector) -> DepSe
             continue
         notes = op.instruction.notes
         stated = notes is not None and len(notes.reads) > 0
-        if stated or payload.length == UNKNOWN or not isinstance(operand, Register):
+        if stated or payload.least != payload.most or not isinstance(operand, Register):
             # Any of its registers may be the last.
             for run in op.reads.ranges():
                 out.add(run.start, min(run.stop, ADDRESS))

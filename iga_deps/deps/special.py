@@ -5,7 +5,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import AND, OR, XOR
+from iga_deps.isa.opcodes import AND, MOV, OR, XOR
 from iga_deps.isa.operands import BANKS, File, Immediate, Operand, Register
 from iga_deps.isa.types import INTEGER
 
@@ -28,8 +28,15 @@ def _is_special(operand: Operand | None) -> bool:
     return operand.file is File.CONTROL or operand.file is File.SPECIAL
 
 
-def is_mode_access(instruction: Instruction) -> bool:
-    """Whether it only reads cr0.0 or sr0, or writes cr0.0 and leaves the exception bit alone."""
+def writes_special_register(instruction: Instruction) -> bool:
+    return _is_special(instruction.dst)
+
+
+def is_mode_access(instruction: Instruction, restores_mode: bool = False) -> bool:
+    """Whether it only reads cr0.0 or sr0, or writes cr0.0 and leaves the exception bit alone.
+
+    `restores_mode` says that known values have shown its result to have that bit as it is.
+    """
     for source in instruction.sources:
         if isinstance(source, Register) and _is_special(source):
             if source.bank is not _STATE and _control_bits(source, instruction.size, False) > 32:
@@ -38,7 +45,12 @@ def is_mode_access(instruction: Instruction) -> bool:
     if not isinstance(dst, Register) or not _is_special(dst):
         return True
     bits = _control_bits(dst, instruction.size, True)
-    return bits <= 16 or (bits == 32 and _keeps_exception_bit(instruction, dst))
+    if bits != 32:
+        return bits <= 16
+    last = instruction.sources[len(instruction.sources) - 1]
+    mask = last.element(0) if isinstance(last, Immediate) and not instruction.is_relocated else None
+    kept = exception_bit_source(instruction, mask)
+    return restores_mode or (kept is not None and is_mode_register(kept))
 
 
 def _control_bits(register: Register, channels: i64, written: bool) -> i64:
@@ -49,15 +61,21 @@ def _control_bits(register: Register, channels: i64, written: bool) -> i64:
     return register.first_bit + elements * register.type.bits
 
 
-def _keeps_exception_bit(instruction: Instruction, dst: Register) -> bool:
-    opcode = instruction.operation.opcode
-    if (opcode is not AND and opcode is not OR and opcode is not XOR) or dst.modifier:
-        return False
-    mode, mask = instruction.sources[0], instruction.sources[1]
-    if not isinstance(mode, Register) or mode.bank is not _CONTROL or mode.modifier:
-        return False
-    if instruction.traits() != INTEGER or dst.type.bits != 32 or mode.type.bits != 32:
-        return False
-    if not isinstance(mask, Immediate) or mask.type.is_vector:
-        return False
-    return (mask.type.extend(int(mask.value)) >> 31 & 1 != 0) == (opcode is AND)
+def is_mode_register(register: Register) -> bool:
+    return _control_bits(register, 1, False) == register.type.bits == 32
+
+
+def exception_bit_source(instruction: Instruction, mask: int | None) -> Register | None:
+    """The dword source whose bit 31 a scalar instruction passes on. `mask` is the value of src1."""
+    opcode, dst = instruction.operation.opcode, instruction.dst
+    if opcode is AND or opcode is OR or opcode is XOR:
+        if mask is None or (mask >> 31 & 1 != 0) != (opcode is AND):
+            return None
+    elif opcode is not MOV:
+        return None
+    source = instruction.sources[0]
+    if not isinstance(dst, Register) or not isinstance(source, Register):
+        return None
+    if instruction.size != 1 or instruction.traits() != INTEGER or dst.modifier or source.modifier:
+        return None
+    return source if dst.type.bits == source.type.bits == 32 else None

@@ -12,7 +12,7 @@ from iga_deps.hardware.messages import LONGEST_PAYLOAD, Payload, decode_message
 from iga_deps.hardware.systolic import DESTINATION, dpas_grfs, dpas_operand
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction, flag_bit
-from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MULLH, RET, Form, Spelling
+from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MULLH, RET, Form, Spelling, Transfer
 from iga_deps.isa.operands import (
     OMITTED,
     Address,
@@ -21,10 +21,11 @@ from iga_deps.isa.operands import (
     Indirect,
     Label,
     Operand,
+    Region,
     Register,
 )
 from iga_deps.isa.swsb import MAX_TOKENS
-from iga_deps.isa.types import DOUBLE, UNTYPED
+from iga_deps.isa.types import DOUBLE, INTEGER, UNTYPED, F, Type
 
 ACCUMULATORS: Final = 16  # as the encoding has them; the upper eight are mme0 to mme7
 _RARE_FUNCTIONS: Final = ("idiv", "tanh", "sigm")
@@ -62,12 +63,18 @@ def platform_doubt(instructions: list[Instruction], target: Target) -> str:
     return ""
 
 
-def slot_bytes(instruction: Instruction, operand: Operand, target: Target) -> i64:
-    """The size of a register operand of a branch: a return slot, or a target."""
+def branch_register_bytes(
+    instruction: Instruction, register: Register, target: Target
+) -> tuple[i64, i64]:
+    """The start and the end of a return slot or a target, from the start of its register.
+
+    The assembler ignores a written type: the subregister counts dwords.
+    """
     opcode = instruction.operation.opcode
-    if opcode is RET or ((opcode is CALL or opcode is CALLA) and operand is instruction.dst):
-        return 12 if target.address_bytes > 32 else 8  # Xe3p has 64-bit addresses
-    return 8 if opcode is BRC else operand.type.bits // 8
+    start = 4 * max(register.sub, 0)
+    if opcode is RET or register is instruction.dst:
+        return start, start + (12 if target.address_bytes > 32 else 8)  # Xe3p has 64-bit addresses
+    return start, start + (8 if opcode is BRC else 4)
 
 
 def result_grfs(instruction: Instruction) -> i64:
@@ -102,6 +109,8 @@ def _check_channels(instruction: Instruction, target: Target) -> None:
     condition = instruction.condition
     if condition is not None:
         _check_flag(instruction, condition.flag, target)
+        if flag is not None and flag_bit(flag) != flag_bit(condition.flag):
+            raise OperandError(f"an instruction has one flag, not both {flag} and {condition.flag}")
 
 
 def _check_flag(instruction: Instruction, flag: Register, target: Target) -> None:
@@ -121,6 +130,45 @@ def _check_arithmetic(instruction: Instruction, target: Target) -> None:
         _check_extent(dst, result_grfs(instruction) * target.grf_bytes, target)
     for source in instruction.sources:
         _check_operand(source, instruction.size, False, target)
+    if target.flat_src1 and len(instruction.sources) > 1:
+        _check_flat(instruction, dst, instruction.sources[1])
+
+
+def _check_flat(instruction: Instruction, dst: Operand, src1: Operand) -> None:
+    """Xe3p encodes no region for src1, which is a scalar or keeps step with the destination."""
+    size = instruction.size
+    if isinstance(src1, Register) and src1.file is not File.GRF:
+        return
+    region, dst_region = _layout(src1, size, False), _layout(dst, size, True)
+    if region is None or dst_region is None or (region.vstride == 0 and region.hstride == 0):
+        return
+    if _flat_stride(region, size) * src1.type.bits != dst_region.vstride * dst.type.bits:
+        step = dst_region.vstride * dst.type.bits // 8
+        raise OperandError(
+            f"`{src1}` cannot be encoded: here src1 is a scalar, or its elements lie"
+            f" {step} bytes apart like those of the destination",
+            src1,
+        )
+
+
+def _layout(operand: Operand, channels: i64, written: bool) -> Region | None:
+    if isinstance(operand, Register):
+        return operand.layout(channels, written)
+    return operand.layout(channels, written) if isinstance(operand, Indirect) else None
+
+
+def _flat_stride(region: Region, size: i64) -> i64:
+    """The one stride that a region amounts to, or -1."""
+    vstride, width, hstride = region.vstride, region.width, region.hstride
+    if vstride == OMITTED:
+        return -1
+    if size == 1 or (vstride == 1 and width == 1):
+        return 1
+    if hstride == 1 and (vstride == width or width >= size):
+        return 1
+    if vstride == width * hstride or (width == size and hstride > 0):
+        return hstride
+    return vstride if width == 1 and hstride == 0 else -1
 
 
 def _check_operand(operand: Operand, channels: i64, written: bool, target: Target) -> None:
@@ -131,6 +179,8 @@ def _check_operand(operand: Operand, channels: i64, written: bool, target: Targe
         if region is not None and (region.vstride == OMITTED or (written and not region.is_stride)):
             form = "a destination has only a stride, like <1>" if written else "write <V;W,H>"
             raise OperandError(f"the region {region} does not fit here: {form}", operand)
+        if written and region is not None and region.vstride == 0:
+            raise OperandError("the stride of a destination is not 0", operand)
         _check_extent(operand, _end_byte(operand, channels, written), target)
     elif isinstance(operand, Indirect):
         pointer = operand.pointer
@@ -180,6 +230,9 @@ def _check_send(instruction: Instruction, target: Target) -> None:
     message = decode_message(instruction, target)
     sources = instruction.sources
     first = sources[0]
+    transfer = instruction.operation.transfer
+    if transfer is not None:
+        _check_transfer(instruction, transfer)
     _check_payload(message.dst, False, target)
     try:
         _check_payload(message.src0, True, target)
@@ -197,6 +250,17 @@ def _check_send(instruction: Instruction, target: Target) -> None:
     last = sources[len(sources) - 1]
     if generalized and not isinstance(last, Immediate):
         raise OperandError(f"the last descriptor is a constant, not `{last}`", last)
+
+
+def _check_transfer(instruction: Instruction, transfer: Transfer) -> None:
+    operation = instruction.operation
+    if transfer.shape != "transposed":
+        return
+    if "u32" in operation.text or "c32" in operation.text:
+        message = "8 or 16 bits in a dword cannot be transposed; the assembler would drop the `t`"
+        raise OperandError(message, operation)
+    if instruction.size != 1:
+        raise OperandError("a transposed message has an execution size of 1", operation)
 
 
 def _check_descriptor(descriptor: Operand, file: File, blamed: Operand, target: Target) -> None:
@@ -232,6 +296,16 @@ def _check_dpas(instruction: Instruction, target: Target) -> None:
             raise OperandError(f"`{operand}` needs a type, as in `{operand}:f`", operand)
         first, end = dpas_grfs(instruction, position, target.grf_bytes)
         _check_extent(operand, (end - first) * target.grf_bytes, target)
+    one, other = instruction.sources[1], instruction.sources[2]
+    if not _multiplies(instruction, one.type, other.type):
+        raise OperandError(f"no dpas multiplies {one.type} by {other.type}", other)
+
+
+def _multiplies(instruction: Instruction, one: Type, other: Type) -> bool:
+    """Integers of up to 8 bits mix freely. Floats have one width, unless `bdpas` scales them."""
+    if (one.traits | other.traits) & INTEGER:
+        return one.traits & other.traits & INTEGER != 0 and max(one.bits, other.bits) <= 8
+    return one is not F and (one.bits == other.bits or len(instruction.sources) > 3)
 
 
 def _check_branch(instruction: Instruction, target: Target) -> None:
@@ -243,10 +317,14 @@ def _check_branch(instruction: Instruction, target: Target) -> None:
         if isinstance(operand, (Register, Indirect)) and opcode not in _REGISTER_BRANCHES:
             raise OperandError(f"`{opcode}` takes a label or an offset, not `{operand}`", operand)
         if isinstance(operand, Register):
-            size = slot_bytes(instruction, operand, target)
-            _check_extent(operand, operand.first_bit // 8 + size, target)
+            end = branch_register_bytes(instruction, operand, target)[1]
+            in_dwords = operand.replace(UNTYPED, None, "")
+            try:
+                _check_extent(in_dwords, end, target)
+            except OperandError as error:
+                raise OperandError(error.message, operand) from None
         elif isinstance(operand, Indirect):
-            _check_extent(operand.pointer, 2 * max(operand.pointer.sub, 0) + 2, target, operand)
+            raise OperandError(f"a branch names its register directly, not as `{operand}`", operand)
 
 
 def _check_sync(instruction: Instruction, target: Target) -> None:

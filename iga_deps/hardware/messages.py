@@ -30,6 +30,7 @@ DC0: Final[i64] = SHARED_FUNCTIONS.index("dc0")
 DC1: Final[i64] = SHARED_FUNCTIONS.index("dc1")
 DC2: Final[i64] = SHARED_FUNCTIONS.index("dc2")
 DCRO: Final[i64] = SHARED_FUNCTIONS.index("dcro")
+URB: Final[i64] = SHARED_FUNCTIONS.index("urb")
 RAY_TRACING: Final[i64] = SHARED_FUNCTIONS.index("rta")
 _READ_ONLY_UNITS: Final[i64] = sum(
     [1 << SHARED_FUNCTIONS.index(name) for name in ("smpl", "dcro", "pixi", "gtwy", "ts")]
@@ -43,19 +44,43 @@ _FIRST_SEND_QUEUE: Final = 2
 QUEUES: Final[i64] = _FIRST_SEND_QUEUE + 2 * len(SHARED_FUNCTIONS)
 
 _FENCE_OPCODE: Final = 0x1F
+_BLOCK_2D_LOAD: Final = 0x03
 _SLM_SURFACE: Final = 0xFE
+_GATHER4: Final = (
+    0x08,
+    0x0D,
+    0x0E,
+    0x0F,
+    0x10,
+    0x15,
+    0x17,
+    0x28,
+    0x2D,
+    0x2E,
+    0x2F,
+    0x30,
+    0x35,
+    0x37,
+)
+_GRF_BYTES: Final = 64  # wherever there is a sendg
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Payload:
-    """Whole registers. Of an `UNKNOWN` length, at least `least` are touched."""
+    """Whole registers, from `least` to `most` of them. The two differ where `length` is
+    `UNKNOWN`, and where the message `needs` more than the written length.
+    """
 
-    def __init__(self, operand: Operand, length: i64, least: i64 = 1) -> None:
+    def __init__(self, operand: Operand, length: i64, least: i64 = 1, needs: i64 = 0) -> None:
         is_null = isinstance(operand, Register) and operand.file is File.NULL
         self.operand: Final = operand
         self.length: Final[i64] = 0 if is_null else length
         self.least: Final[i64] = max(least, 1) if self.length == UNKNOWN else self.length
+        most: i64 = LONGEST_PAYLOAD
+        if self.length != UNKNOWN:
+            most = 0 if is_null else max(length, min(needs, most))
+        self.most: Final = most
 
 
 _NO_PAYLOAD: Final = Payload(NULL, 0)
@@ -85,6 +110,20 @@ class Message:
         self.is_barrier: Final = (
             shown and unit == GATEWAY and not instruction.has(EOT) and descriptor & 6 == 4
         )
+
+
+@final
+@mypyc_attr(acyclic=True)
+class KnownFields:
+    """The dwords of a message that lie in registers. Each is `UNKNOWN` unless it was derived."""
+
+    def __init__(self, descriptor: i64, extended: i64, shape: i64) -> None:
+        self.descriptor: Final = descriptor
+        self.extended: Final = extended
+        self.shape: Final = shape  # of a 2D block
+
+
+_NOTHING_KNOWN: Final = KnownFields(UNKNOWN, UNKNOWN, UNKNOWN)
 
 
 def _bits(value: i64, high: i64, low: i64) -> i64:
@@ -130,11 +169,11 @@ def may_check_ray_query(instruction: Instruction, message: Message) -> bool:
     return message.dst.length == 0 and (descriptor == UNKNOWN or _bits(descriptor, 17, 14) == 0)
 
 
-def _constant(operand: Operand) -> i64:
-    """The low 32 bits of a descriptor, or `UNKNOWN` for one in a register."""
+def _constant(operand: Operand, in_register: i64) -> i64:
+    """The low 32 bits of a descriptor."""
     if isinstance(operand, Immediate) and isinstance(operand.value, int):
         return operand.value & 0xFFFFFFFF
-    return UNKNOWN
+    return in_register
 
 
 def _suffix(operand: Operand) -> i64:
@@ -148,22 +187,30 @@ def _result_length(length: i64) -> i64:
     return LONGEST_PAYLOAD if length == 31 else length
 
 
-def decode_message(instruction: Instruction, target: Target) -> Message:
+def decode_message(
+    instruction: Instruction, target: Target, known: KnownFields | None = None
+) -> Message:
     operation = instruction.operation
     dst = instruction.dst
     if dst is None:
         dst = NULL
+    if known is None:
+        known = _NOTHING_KNOWN
     if operation.transfer is not None:
-        return _decode_transfer(instruction, dst, operation.transfer, target)
+        return _decode_transfer(instruction, dst, operation.transfer, target, known)
     sources = instruction.sources
-    descriptor = _constant(sources[len(sources) - 1])
+    descriptor = _constant(sources[len(sources) - 1], known.descriptor)
     src0 = sources[0]
     src1 = NULL if isinstance(src0, Indirect) else sources[1]
     if operation.spelling is Spelling.GENERALIZED:
-        result = Payload(dst, _generalized_result(instruction, descriptor, target))
+        result = Payload(dst, _generalized_result(instruction, descriptor, known.shape))
         first, second = Payload(src0, _suffix(src0)), Payload(src1, _suffix(src1))
         return Message(instruction, result, first, second, descriptor)
-    second = _second_payload(instruction, src1, sources[len(sources) - 2], target)
+    extended = sources[len(sources) - 2]
+    if isinstance(extended, Immediate):
+        second = Payload(src1, max(_suffix(src1), _bits(_constant(extended, UNKNOWN), 10, 6)))
+    else:
+        second = _beside_register(instruction, src1, _suffix(src1), target, known)
     if descriptor == UNKNOWN:
         return Message(instruction, Payload(dst, UNKNOWN), Payload(src0, UNKNOWN), second, UNKNOWN)
     result = Payload(dst, _result_length(_bits(descriptor, 24, 20)))
@@ -172,13 +219,15 @@ def decode_message(instruction: Instruction, target: Target) -> Message:
     )
 
 
-def _second_payload(
-    instruction: Instruction, src1: Operand, extended: Operand, target: Target
+def _beside_register(
+    instruction: Instruction, src1: Operand, written: i64, target: Target, known: KnownFields
 ) -> Payload:
-    suffix = _suffix(src1)
-    if isinstance(extended, Immediate):
-        return Payload(src1, max(suffix, _bits(_constant(extended), 10, 6)))
-    return Payload(src1, suffix if _suffix_counts(instruction, target) else UNKNOWN, suffix)
+    """The second payload of a send whose extended descriptor is in a0."""
+    if _suffix_counts(instruction, target):
+        return Payload(src1, written)
+    if known.extended == UNKNOWN:
+        return Payload(src1, UNKNOWN, written)
+    return Payload(src1, max(written, _bits(known.extended, 10, 6)))
 
 
 def _suffix_counts(instruction: Instruction, target: Target) -> bool:
@@ -188,27 +237,38 @@ def _suffix_counts(instruction: Instruction, target: Target) -> bool:
 
 
 def _decode_transfer(
-    instruction: Instruction, dst: Operand, transfer: Transfer, target: Target
+    instruction: Instruction, dst: Operand, transfer: Transfer, target: Target, known: KnownFields
 ) -> Message:
+    """A length that is left out is derived as the assembler does, for at least a full row."""
     address = instruction.sources[0]
     assert isinstance(address, Address)
-    lanes = max(instruction.size, target.grf_bytes // 4)
-    derived = _data_length(transfer, lanes, target.grf_bytes)
+    grf_bytes, size = target.grf_bytes, instruction.size
+    lanes = max(size, grf_bytes // 4)
+    derived, needed = (
+        _data_length(transfer, lanes, grf_bytes),
+        _data_length(transfer, size, grf_bytes),
+    )
     length = _suffix(dst)
-    result = Payload(dst, derived if length == OMITTED else _result_length(length))
+    result = Payload(dst, derived if length == OMITTED else _result_length(length), 1, needed)
     length = address.payload.length
     if length == OMITTED:
-        per_lane = transfer.shape == "lanes"
-        length = lanes * transfer.address_bytes // target.grf_bytes if per_lane else 1
+        length = _address_length(transfer, lanes, grf_bytes)
+    first = Payload(address.payload, length, 1, _address_length(transfer, size, grf_bytes))
     second = _NO_PAYLOAD
     if len(instruction.sources) > 1:
         data = instruction.sources[1]
-        given = _suffix(data)
-        if given == OMITTED and derived != UNKNOWN:
-            given = derived * transfer.operands
-        hidden = isinstance(address.surface, Register) and not _suffix_counts(instruction, target)
-        second = Payload(data, UNKNOWN if hidden else given, given)
-    return Message(instruction, result, Payload(address.payload, length), second, UNKNOWN)
+        length = _suffix(data)
+        if length == OMITTED and derived != UNKNOWN:
+            length = derived * transfer.operands
+        least = length
+        if isinstance(address.surface, Register):
+            length = _beside_register(instruction, data, length, target, known).length
+        second = Payload(data, length, least, needed * transfer.operands)
+    return Message(instruction, result, first, second, UNKNOWN)
+
+
+def _address_length(transfer: Transfer, lanes: i64, grf_bytes: i64) -> i64:
+    return max(lanes * transfer.address_bytes // grf_bytes, 1) if transfer.shape == "lanes" else 1
 
 
 def _data_length(transfer: Transfer, lanes: i64, grf_bytes: i64) -> i64:
@@ -219,24 +279,110 @@ def _data_length(transfer: Transfer, lanes: i64, grf_bytes: i64) -> i64:
     return max(lanes * transfer.data_bytes // grf_bytes, 1) * transfer.vector
 
 
-def _generalized_result(instruction: Instruction, descriptor: i64, target: Target) -> i64:
+def block_address(instruction: Instruction, message: Message) -> tuple[i64, i64]:
+    """The bytes that a block message uses of its one GRF of src0: start and end, or (0, 0)."""
+    operation, unit, descriptor = instruction.operation, message.unit, message.descriptor
+    transfer = operation.transfer
+    if message.src0.length != 1:
+        return 0, 0
+    if transfer is not None:
+        if (
+            transfer.shape == "transposed"
+            and unit <= SLM
+            and operation.spelling is not Spelling.ATOMIC
+        ):
+            return 0, 8 if ".a64" in operation.text else 4
+    elif descriptor == UNKNOWN:
+        return 0, 0
+    elif unit <= SLM and _bits(descriptor, 5, 0) in (0, 4):
+        if operation.spelling is Spelling.GENERALIZED:
+            if _bits(descriptor, 10, 10):
+                return 0, 8 if _bits(descriptor, 15, 14) == 2 else 4
+        elif _bits(descriptor, 15, 15):
+            return 0, 8 if _bits(descriptor, 8, 7) == 3 else 4
+    elif unit == DC0 and message.is_slm and _bits(descriptor, 18, 14) in (0, 1, 8):
+        return 8, 12
+    return 0, 0
+
+
+def needs_shape(instruction: Instruction, message: Message) -> bool:
+    """Whether it is a 2D block load whose length only the shape in its payload gives."""
+    return (
+        instruction.operation.spelling is Spelling.GENERALIZED
+        and message.unit == UGM
+        and message.dst.length == UNKNOWN
+        and _bits(message.descriptor, 5, 0) == _BLOCK_2D_LOAD
+    )
+
+
+def _generalized_result(instruction: Instruction, descriptor: i64, shape: i64) -> i64:
     """A `sendg` does not encode the length of its result; the message implies it."""
-    if instruction.operation.unit > TGM:
-        return UNKNOWN
-    opcode = _bits(descriptor, 5, 0)
-    data_size = _bits(descriptor, 13, 11)
-    data_bytes: i64 = 1 << data_size if data_size < 4 else 4
-    registers: i64 = (2 if instruction.size == 32 else 1) * (2 if data_bytes == 8 else 1)
+    unit = instruction.operation.unit
+    if unit == GATEWAY or unit == RAY_TRACING:
+        return 1
+    if unit == SAMPLER:
+        return _sampler_result(descriptor, instruction.size)
+    if unit == UGM and _bits(descriptor, 5, 0) == _BLOCK_2D_LOAD:
+        return UNKNOWN if shape == UNKNOWN else _block_result(descriptor, shape)
+    if unit in (UGM, SLM, TGM, URB):
+        return _cache_result(unit, descriptor, instruction.size)
+    return UNKNOWN
+
+
+def _grfs(size: i64) -> i64:
+    return (size + _GRF_BYTES - 1) // _GRF_BYTES
+
+
+def _row(lanes: i64, element_bytes: i64) -> i64:
+    """The GRFs of one element for each lane."""
+    return _grfs(max(lanes, 16) * element_bytes)
+
+
+def _element_bytes(descriptor: i64) -> i64:
+    code = _bits(descriptor, 13, 11)
+    return 1 << code if code < 4 else 4
+
+
+def _texel_row(descriptor: i64, lanes: i64) -> i64:
+    return _row(lanes, 2 if _bits(descriptor, 15, 15) else 4)
+
+
+def _components(descriptor: i64) -> i64:
+    return int(_bits(descriptor, 10, 7)).bit_count()
+
+
+def _cache_result(unit: i64, descriptor: i64, lanes: i64) -> i64:
+    opcode, element = _bits(descriptor, 5, 0), _element_bytes(descriptor)
     if opcode == 0:  # load
         code = _bits(descriptor, 9, 7)
         vector: i64 = code + 1 if code < 4 else 1 << (code - 1)
-        if _bits(descriptor, 10, 10):  # transposed
-            return (vector * data_bytes + target.grf_bytes - 1) // target.grf_bytes
-        return registers * vector
-    if opcode == 2:  # load with a channel mask
-        return registers * int(_bits(descriptor, 10, 7)).bit_count()
-    if 4 <= opcode <= 7:  # stores
-        return 0
-    if 8 <= opcode <= 0x1A:  # atomics
-        return registers
-    return 1 if opcode == _FENCE_OPCODE else UNKNOWN
+        is_transposed = _bits(descriptor, 10, 10) != 0
+        return _grfs(vector * element) if is_transposed else vector * _row(lanes, element)
+    if opcode == 0x02 or opcode == 0x31:  # load by channel mask
+        row = _texel_row(descriptor, lanes) if unit == TGM else _row(lanes, max(element, 4))
+        return _components(descriptor) * row
+    if 0x08 <= opcode <= 0x1A or 0x21 <= opcode <= 0x25 or 0x28 <= opcode <= 0x2A:  # atomics
+        return _row(lanes, element)
+    if opcode == 0x1B or opcode == 0x1C:  # load status
+        return 2
+    return 1 if opcode in (0x1E, _FENCE_OPCODE, 0x2D) else UNKNOWN  # also state and watchpoints
+
+
+def _sampler_result(descriptor: i64, lanes: i64) -> i64:
+    components: i64 = 4
+    if _bits(descriptor, 5, 0) not in _GATHER4:
+        components = _components(descriptor)
+    status = _bits(descriptor, 20, 20) * _row(lanes, 4)
+    return components * _texel_row(descriptor, lanes) + status
+
+
+def _block_result(descriptor: i64, shape: i64) -> i64:
+    width, height = _bits(shape, 7, 0) + 1, _bits(shape, 15, 8) + 1
+    element = _element_bytes(descriptor)
+    if _bits(descriptor, 10, 10):  # transposed
+        width, height = height, width
+    if _bits(descriptor, 9, 9) and element < 4:  # VNNI packs rows into dwords
+        height = (height + 4 // element - 1) & -(4 // element)
+    padded_width: i64 = 1 << int(width - 1).bit_length()
+    blocks = _bits(shape, 23, 16) + 1
+    return min(_grfs(padded_width * height * element) * blocks, LONGEST_PAYLOAD)

@@ -106,6 +106,7 @@ class Platform(NamedTuple):
     bare_distance_works: bool
     bare_distance_works_on_mov: bool
     null_mov_discards: bool
+    flat_src1: bool
     has_fp64: bool
     scratch_length_in_suffix: bool
     registers: Registers

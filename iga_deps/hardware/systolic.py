@@ -34,9 +34,9 @@ def dpas_bytes(instruction: Instruction, position: i64, grf_bytes: i64) -> i64:
     operation = instruction.operation
     operand = dpas_operand(instruction, position)
     assert operand is not None
-    channels = grf_bytes >> 2
+    channels = max(grf_bytes >> 2, instruction.size)
     if operand.type.traits & DOUBLE:
-        channels = 8
+        channels = max(instruction.size, 8)
     if position < 1:
         return operation.repeat * channels * operand.type.bits // 8
     if position == 1:

@@ -45,6 +45,7 @@ class Target:
         self.strict_windows: Final = vec[i64](list(platform.windows.strict))
         self.bare_distance_works: Final = platform.bare_distance_works
         self.bare_distance_works_on_mov: Final = platform.bare_distance_works_on_mov
+        self.flat_src1: Final = platform.flat_src1
         self.dpas_window: Final[i64] = platform.windows.dpas  # in repeat counts (D6, M5)
         self.null_mov_discards: Final = platform.null_mov_discards  # D5
         self.interlock_retires_pipe: Final = registers.interlock_retires_pipe  # A1

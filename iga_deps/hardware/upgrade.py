@@ -29,6 +29,7 @@ def upgrade_format_1(table: dict[str, Any], builtin: list[Platform]) -> None:
     for section, key in (
         ("", "bare_distance_works_on_mov"),
         ("", "null_mov_discards"),
+        ("", "flat_src1"),
         ("registers", "interlock_retires_pipe"),
         ("macros", "src1_may_change"),
     ):

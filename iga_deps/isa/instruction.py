@@ -4,8 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.isa.opcodes import Form, Operation, Spelling
-from iga_deps.isa.operands import Immediate, Operand, Register
+from iga_deps.isa.opcodes import CSEL, SEL, Form, Operation, Spelling
+from iga_deps.isa.operands import BANKS, Immediate, Indirect, Operand, Register
 from iga_deps.isa.swsb import NO_SWSB, Swsb
 
 # The options that matter to the scoreboard or to offsets.
@@ -34,6 +34,7 @@ PREDICATE_GROUPS: Final = ["", "any", "all", "anyv", "allv"] + [
     f"{kind}{size}h" for kind in ("any", "all") for size in (2, 4, 8, 16, 32)
 ]
 UNKNOWN_OPERANDS: Final = -1
+_FIRST_FLAG: Final = Register(BANKS["f"], 0, 0)
 
 
 @final
@@ -164,6 +165,7 @@ class Instruction:
         self.source_traits: Final = traits
         self.options: Final = options
         self.notes: Notes | None = None
+        self.is_relocated = False  # the loader fills in its immediate
         # Its place in the text, if it has one. Any braces lie between `body_end` and `end`.
         self.start: i64 = -1
         self.body_end: i64 = -1
@@ -197,6 +199,21 @@ class Instruction:
         dst = self.dst
         return self.source_traits if dst is None else self.source_traits | dst.type.traits
 
+    def has_indirect_source(self) -> bool:
+        for source in self.sources:
+            if isinstance(source, Indirect):
+                return True
+        return False
+
+    def written_flag(self) -> Register | None:
+        """The flag of its condition modifier, written or implied, unless that only selects."""
+        operation, condition = self.operation, self.condition
+        if condition is not None:
+            return None if operation.opcode is SEL or operation.opcode is CSEL else condition.flag
+        if operation.always_writes_flag:
+            return self.guard.flag or _FIRST_FLAG
+        return None
+
     def listed_tokens(self) -> i64:
         """The tokens of a `sync.allrd` or `sync.allwr`, as bits."""
         operation = self.operation
@@ -223,6 +240,7 @@ class Instruction:
             options,
         )
         copy.notes = self.notes
+        copy.is_relocated = self.is_relocated
         return copy
 
     def __repr__(self) -> str:

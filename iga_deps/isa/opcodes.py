@@ -75,6 +75,8 @@ ADD: Final = OPCODES["add"]
 AND: Final = OPCODES["and"]
 OR: Final = OPCODES["or"]
 XOR: Final = OPCODES["xor"]
+SHL: Final = OPCODES["shl"]
+SHR: Final = OPCODES["shr"]
 MOVI: Final = OPCODES["movi"]
 MUL: Final = OPCODES["mul"]
 MULLH: Final = OPCODES["mullh"]
@@ -150,6 +152,8 @@ class Operation:
         self.unit: Final[i64] = SHARED_FUNCTIONS.index(function) if form is Form.SEND else -1
         self.only_waits: Final = form is Form.SYNC and function in ("nop", "allrd", "allwr")
         self.is_math_macro: Final = opcode is MADM or function in ("invm", "rsqtm")
+        # The assembler encodes `(eo)` on these, written or not.
+        self.always_writes_flag: Final = function in ("invm", "rsqtm")
         self.has_size: Final = opcode is not JMPI and form not in (
             Form.SYNC,
             Form.NOP,

@@ -6,7 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.isa.types import UNTYPED, Type
+from iga_deps.isa.types import FLOATING, UNTYPED, Type
 
 OMITTED: Final = -1
 NO_MME: Final = -2  # written `.nomme`
@@ -204,6 +204,10 @@ class Indirect(Operand):
         self.modifier: Final = modifier
         self.length: Final = length
 
+    def layout(self, channels: i64, written: bool) -> Region:
+        """The region as written, or the one that the assembler fills in."""
+        return self.region or (PACKED if written or channels > 1 else BROADCAST)
+
     def addresses(self, channels: i64) -> i64:
         """How many words of a0 it reads."""
         region = self.region
@@ -225,6 +229,19 @@ class Immediate(Operand):
         super().__init__(type)
         self.value: Final = value
         self.text: Final = text
+
+    def element(self, channel: i64) -> int | None:
+        """The integer that a channel reads. Of a float, the bits, if they are written in hex."""
+        value, type = self.value, self.type
+        if not isinstance(value, int):
+            return None
+        if type.traits & FLOATING:
+            is_bits = not type.is_vector and (value == 0 or str(self).lower().startswith("0x"))
+            return type.extend(value) if is_bits else None
+        if not type.is_vector:
+            return type.extend(value)
+        nibble = value >> int(4 * (channel & 7)) & 15
+        return nibble - 16 if type.is_signed and nibble > 7 else nibble
 
     def __repr__(self) -> str:
         value = self.value
