@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import zstandard
 from elftools.elf.elffile import ELFFile
 
 import iga_deps
@@ -20,6 +21,7 @@ from iga_deps.binary import listing
 from iga_deps.binary.containers import read_container
 from iga_deps.binary.fields import FieldArrays
 from iga_deps.binary.library import VARIABLE, assemble
+from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.hardware.catalog import builtin_texts
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.offsets import UNSEEN
@@ -146,7 +148,7 @@ def test_functions_called_by_address_are_checked():
     kernels = {kernel.name: kernel for kernel in load(STACK)}
     assert list(kernels) == ["leaf", "nested", "recursive", HOLDER]
     assert {jump.jip for jump in kernels["leaf"].jumps} == {UNSEEN}
-    assert kernels["leaf"].anchors[0].name == "R_SYM_ADDR_32: fetch"
+    assert "R_SYM_ADDR_32: fetch" in [anchor.name for anchor in kernels["leaf"].anchors]
     holder = kernels[HOLDER]
     assert errors(holder) == []
     data = bytearray(STACK)
@@ -190,15 +192,15 @@ def test_the_most_exact_note_names_the_platform(words, platform):
     assert load(with_notes(FILES["xehpg.zebin"], words))[0].target.name == platform
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [({}, "does not name its platform"), ({2: XEHPC}, "xehpc-early or xehpc; say which")],
-)
-def test_a_platform_in_doubt_is_asked_for(words, message):
+@pytest.mark.parametrize("words", [{}, {2: XEHPC}])
+def test_the_user_settles_a_platform_in_doubt(words):
     data = with_notes(STACK, words)
-    assert message in refusal(data)
     assert load(data, platform="pvc")[0].target.name == "xehpc"
     assert load(data, configured="pvc-sdv")[0].target.name == "xehpc-early"
+    if words:  # as oneDNN writes it
+        assert load(data)[0].target.name == "xehpc"
+    else:
+        assert "does not name its platform" in refusal(data)
 
 
 def test_options_outrank_a_container_but_may_not_contradict_it():
@@ -206,7 +208,7 @@ def test_options_outrank_a_container_but_may_not_contradict_it():
     assert load(STACK, configured="xelp")[0].target.name == "xehpc"
     assert "-p says xelp, but the container says xehpc" in refusal(STACK, platform="xelp")
     assert "but the container says xehpg" in refusal(FILES["xehpg.zebin"], platform="mtl")
-    assert "but the container says xehpg" in refusal(FILES["xehpg.elf"], platform="xehp")
+    assert "without :df says xehpg" in refusal(FILES["xehpg.elf"], platform="xehp")
 
 
 def test_a_new_gpu_needs_only_a_platform_file(tmp_path):
@@ -289,8 +291,7 @@ def test_one_damaged_field_is_reported_at_its_offset(name):
 
 def test_what_the_parser_refuses_is_placed_by_offset():
     code = code_of("nop\nmov (8) r200:f r2:f", "xehpc")
-    assert re.match(r"k, offset 0x10: `mov .*r200.*--grf", refusal(code, platform="xehpc"))
-    assert len(load(code, platform="xehpc", grf=256)[0]) == 2
+    assert re.match(r"k, offset 0x10: `mov .*r200.*--grf", refusal(code, platform="xehpc", grf=128))
     stray = patched(code_of("nop\nL:\n(W) jmpi L", "xehpc"), 28, 4000)
     assert re.match(r"k0, offset 0x10: .*no instruction starts", refusal(program(stray)))
 
@@ -305,6 +306,48 @@ def test_raw_code():
     assert "offset 0x0" in refusal(b"This is not a kernel, but prose." * 9, platform="xelp")
     assert "offset 0x0" in refusal(struct.pack("<Q", 1 << 29 | 0x100), platform="xelp")
     assert "does not begin like" in refusal(code, "k.zebin", platform="xelp")
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "grfs"),
+    [
+        ("xehpc", "mov (16) r127:f r2:f", 128),
+        ("xehpc", "mov (32) r127:f r2:f", 256),
+        ("xe3", "mov (16) r31:f r2:f", 32),
+        ("xe3", "mov (16) r2:f r130:f", 160),
+    ],
+)
+def test_raw_code_gets_the_smallest_register_count_that_holds_it(platform, text, grfs):
+    assert load(code_of(text, platform), platform=platform)[0].target.grfs == grfs
+
+
+def test_the_extensions_of_xe3p():
+    assert load(code_of("nop", "xe3p"), "k.krn3pxpc")[0].target.name == "xe3p"
+    assert load(b"nop", "k.asm3pxpc")[0].target.name == "xe3p"
+
+
+@pytest.mark.parametrize("zeros", [0, 16])
+def test_the_compacted_nop_of_mesa(zeros):
+    code = code_of("sync.nop null {Compacted}", "xe2") + COMPACTED_NOP
+    assert len(load(code + bytes(zeros), platform="xe2")[0]) == 1
+    assert load(code * 2, platform="xe2")[0].offsets() == [0, 8, 16, 24]
+
+
+def test_functions_behind_a_kernel_and_a_holder_that_states_too_few_registers():
+    data = FILES["xe3-stack.zebin"]
+    kernels = {kernel.name: kernel for kernel in load(data)}
+    (gather,) = section(data, ".symtab").get_symbol_by_name("gather")
+    assert kernels["nested"].offsets()[-1] == gather["st_value"] + gather["st_size"]
+    assert kernels[HOLDER].target.grfs == 128
+    assert not any(map(errors, kernels.values()))
+
+
+def test_a_32_bit_zebin():
+    assert ELFFile(io.BytesIO(FILES["xelp-32.zebin"])).elfclass == 32
+    assert [(k.name, errors(k)) for k in load(FILES["xelp-32.zebin"])] == [
+        ("leaf", []),
+        ("nested", []),
+    ]
 
 
 def test_the_limit_on_instructions(monkeypatch):
@@ -333,23 +376,19 @@ RELOCATION = section(STACK, ".rel.text.leaf")["sh_offset"]
 NOP = struct.pack("<16B", 0x60, *[0] * 15)
 DAMAGE = {
     "an x86 file": (patched(STACK, 18, 62, "<H"), "not a compiled program for an Intel GPU"),
-    "a 32-bit file": (patched(STACK, 4, 1, "B"), "not 64-bit"),
+    "a big-endian file": (patched(STACK, 5, 2, "B"), "not a compiled program"),
     "an older GPU": (FILES["gen9.elf"], "unknown GPU (core family 0xc)"),
     "section table offset": (patched(STACK, 40, 2**64 - 1, "<Q"), "the section table needs"),
     "section header size": (patched(STACK, 58, 0, "<H"), "a section header has 64 bytes"),
     "section count": (patched(STACK, 60, 0xFFFF, "<H"), "the section table needs"),
     "no sections": (patched(STACK, 60, 0, "<H"), "section names is missing"),
-    "huge section": (with_header(STACK, ".text.leaf", SIZE, 2**63), "runs into"),
-    "short section": (with_header(STACK, ".text.leaf", SIZE, 64), "the code of `leaf` needs"),
+    "huge section": (with_header(STACK, ".text.leaf", SIZE, 2**63), "section 1 needs"),
+    "shared code": (with_header(STACK, ".text.nested", OFFSET, LEAF), "`.text.leaf` overlaps"),
+    "short section": (with_header(STACK, ".text.leaf", SIZE, 64), "behind the code"),
     "moved section": (with_header(STACK, ".text.leaf", OFFSET, 2**40), "section 1 needs"),
     "section name": (with_header(STACK, ".text.leaf", NAME, 2**31), "outside its string table"),
     "lost kernel": (STACK.replace(b".text.leaf", b".test.leaf"), "`leaf` has no code"),
-    "lost function": (with_symbol(STACK, "put", 6, 0, "<H"), "`put` has no code"),
     "long names": (long_names(), "far longer than the file"),
-    "symbols linked to themselves": (with_header(STACK, ".symtab", LINK, 5), "symbol names"),
-    "half a symbol": (with_header(STACK, ".symtab", SIZE, 100), "ends inside an entry"),
-    "short symbol": (with_symbol(STACK, "leaf", 16, 16), "code after its stated 16 bytes"),
-    "symbol into the padding": (with_symbol(STACK, "leaf", 16, 1320), "0x518: the opcode is 0"),
     "long function": (with_symbol(STACK, "put", 16, 4000), "`put` runs past the end"),
     "misplaced function": (with_symbol(STACK, "put", 8, 4), "inside an instruction"),
     "wiped code": (STACK[:LEAF] + bytes(32) + STACK[LEAF + 32 :], "leaf, offset 0x0: the opcode"),
@@ -358,15 +397,11 @@ DAMAGE = {
     "relocation symbol": (patched(STACK, RELOCATION + 12, 99), "symbol that is missing"),
     "relocated section": (with_header(STACK, ".rel.text.leaf", INFO, 99), "section that is"),
     "note size": (with_content(STACK, ".note.intelgt.compat", b"\xff" * 12), "a note in"),
-    "no ze_info": (with_header(STACK, ".ze_info", TYPE, 1), "one `.ze_info`"),
-    "empty ze_info": (ze_info(b""), "does not describe a program"),
     "binary ze_info": (ze_info(b"\xff\x01:"), "not YAML"),
     "nested ze_info": (ze_info(b"- " * 1_000_000), "deep nesting"),
     "aliases in ze_info": (ze_info(b"a: &a [1]\nb: [*a, *a]"), "aliases"),
     "no list in ze_info": (ze_info(b"kernels: 3"), "not a list"),
-    "unlisted kernel": (ze_info(b"version: 1"), "does not list the kernel `leaf`"),
-    "no GRF count": (STACK.replace(b"grf_count", b"grf_cou_t"), "`grf_count`"),
-    "odd GRF count": (STACK.replace(b" 128\n", b" 129\n"), "leaf: xehpc has no mode with 129"),
+    "too many GRFs": (STACK.replace(b" 128\n", b" 999\n"), "leaf: xehpc has no mode with 999"),
     "no device binary": (FILES["xehpg.elf"].replace(b"CTNI", b"CTNX"), "begin with `CTNI`"),
     "no kernels": (program(), "holds no kernels"),
     "no core family": (program(NOP, family=0), "core family is 0"),
@@ -374,8 +409,6 @@ DAMAGE = {
     "too many kernels": (patched(program(NOP), 16, 2**32 - 1), "header of kernel 2"),
     "too few kernels": (patched(program(NOP, NOP), 16, 1), "follows the 1 kernels"),
     "huge code": (patched(program(NOP), 48, 2**32 - 1), "the code of `k0` needs"),
-    "hidden code": (patched(program(NOP * 2), 64, 16), "code after its stated"),
-    "half an instruction": (patched(program(NOP), 64, 8), "ends inside this instruction"),
     "empty token": (program(NOP, items=bytes(8)), "shorter than its own header"),
     "relocation count": (program(NOP, items=struct.pack("<3I", 54, 12, 9)), "the 9 entries"),
     "empty archive": (archive(), "holds no kernels"),
@@ -385,6 +418,47 @@ DAMAGE = {
     "negative member size": (archive(("a/", b"")).replace(b"0  ", b"-60"), "no archive member"),
     "member without a name": (archive(("/7", STACK)), "name of a member"),
 }
+
+
+NAMES = section(STACK, ".strtab")["sh_offset"]
+HARMLESS = {
+    "shared bytes": with_header(STACK, ".note.intelgt.metrics", OFFSET, NAMES),
+    "symbols linked to themselves": with_header(STACK, ".symtab", LINK, 5),
+    "short symbol": with_symbol(STACK, "leaf", 16, 16),
+    "long local symbol": with_symbol(STACK, "leaf", 16, 9000),
+    "no ze_info": with_header(STACK, ".ze_info", TYPE, 1),
+    "unlisted kernels": ze_info(b"version: 1"),
+    "no GRF count": STACK.replace(b"grf_count", b"grf_cou_t"),
+    "GRF count between modes": STACK.replace(b" 128\n", b" 127\n"),
+    "argument names that are not YAML": ze_info(b"version: 1\nkernels_misc_info: ['"),
+}
+
+
+@pytest.mark.parametrize("kind", HARMLESS)
+def test_what_the_runtime_loads_is_read_in_full(kind):
+    def summary(data):
+        return [(kernel.name, kernel.target.grfs, len(kernel)) for kernel in load(data)]
+
+    assert summary(HARMLESS[kind]) == summary(STACK)
+
+
+def compressed(data):
+    return zstandard.ZstdCompressor().compress(data)
+
+
+@pytest.mark.parametrize(
+    "start", [patched(STACK[:64], 18, 62, "<H"), b"MZ" + bytes(62) + b"PE\0\0"]
+)
+@pytest.mark.parametrize("pack", [bytes, compressed])
+def test_programs_are_found_in_a_host_file(start, pack):
+    others = b"\x7fELF" + compressed(b"not a program" * 9) + compressed(STACK)[:4]
+    data = start + others + pack(FILES["xelp.zebin"]) + pack(archive(("64.pvc/", STACK))) + others
+    kernels = load(data, "libk.so")
+    assert [kernel.target.name for kernel in kernels] == ["xelp"] * 2 + ["xehpc"] * 4
+    assert kernels[0].path.startswith(f"libk.so(@{len(start + others):#x}")
+    assert len(load(data, platform="pvc")) == 4
+    assert len(load(archive(("a.o/", start), ("b.o/", data)), "libk.a")) == 6
+    assert "truncated or damaged" in refusal(start + STACK[:2000])
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
@@ -449,3 +523,13 @@ def test_every_corpus_container_matches_its_dumps_and_is_clean(corpus, iga64, pl
             assert len(kernel) in counts, (path.name, name)
             assert kernel.target.name == platform
             assert errors(kernel) == [], (path.name, name)
+
+
+@pytest.mark.corpus
+def test_every_device_is_known(corpus):
+    folder = corpus / "current/bin/devices"
+    for row in (folder / "devices.tsv").read_text().splitlines()[1:]:
+        name, line, grfs, tokens = row.split("\t")
+        (kernel,) = iga_deps.load(folder / name)
+        assert kernel.platform == iga_deps.parse(f"//.platform {line}").platform, name
+        assert (kernel.target.grfs, kernel.target.tokens) == (int(grfs), int(tokens)), name

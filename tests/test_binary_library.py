@@ -8,9 +8,14 @@ from pathlib import Path
 import pytest
 
 import iga_deps
+from conftest import IGA_FLAGS
 from iga_deps import IgaDepsError
 from iga_deps.binary import library
 from iga_deps.binary.library import VARIABLE, assemble
+from iga_deps.isa.encoding import inserted_bytes
+from iga_deps.isa.swsb import DST, SRC, Swsb
+from iga_deps.isa.syncs import dummy_mov, dummy_read, sync_all, sync_nop
+from iga_deps.kernel.steps import encode_field
 
 MOV = b"mov (8) r1:d r2:d"
 
@@ -126,3 +131,24 @@ def check_dumps(iga, folder, tmp_path):
 @pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"])
 def test_dumps_assemble_and_load_back(corpus, iga64, tmp_path, platform):
     check_dumps(iga64, corpus / "dev" / platform, tmp_path)
+
+
+@pytest.mark.parametrize("platform", IGA_FLAGS)
+def test_inserted_instructions_have_the_bytes_of_iga64(iga64, platform):
+    where = target(platform)
+    inserted = []
+    for text in ("", "@7", "$15.src", "@3,$9.dst"):
+        swsb = Swsb.parse(text)
+        inserted += [sync_nop(swsb), sync_nop(swsb, True), dummy_mov(swsb)]
+        inserted += [dummy_read(register, swsb) for register in (0, 127, 255)]
+        inserted += [sync_all(use, 1 << where.mode.tokens - 1 | 5, swsb) for use in (SRC, DST)]
+    form = where.platform.container.iga_platform
+    code = [inserted_bytes(each, encode_field(where, each, each.swsb), form) for each in inserted]
+    assert b"".join(code) == iga64.assemble(platform, "\n".join(map(str, inserted)))
+
+
+@pytest.mark.usefixtures("iga64")
+def test_the_checks_of_the_library_warn():
+    warnings = []
+    assemble(b"nop\nmov (8) r1:d r2<16;16,1>:d", target("xehpc"), "k.asm", warnings)
+    assert [(each.line, "ExecSize" in each.message) for each in warnings[:1]] == [(2, True)]

@@ -15,7 +15,7 @@ from iga_deps.text.parser import MAX_FILE_BYTES, parse_kernel, refuse_large
 CONTAINER_MAGIC = (b"\x7fELF", b"CTNI", b"!<arch>\n")
 CONTAINER_SUFFIXES = (".zebin", ".elf", ".progbin", ".ar", ".bin", ".gen")
 # What follows `.asm` or `.krn` in iga64's own extensions.
-_ENCODINGS = ("12p1", "12p5", "12p71", "12p72", "2", "3")
+_ENCODINGS = ("12p1", "12p5", "12p71", "12p72", "2", "3", "3pxpc")
 TEXT_SUFFIXES = (".asm", *(f".asm{name}" for name in _ENCODINGS))
 RAW_SUFFIXES = (".krn", *(f".krn{name}" for name in _ENCODINGS))
 
@@ -24,7 +24,7 @@ def parse(
     text: str | bytes,
     platform: str | os.PathLike[str] | Platform | None = None,
     *,
-    path: str = "<text>",
+    path: str | os.PathLike[str] = "<text>",
     grf: int | None = None,
     tokens: int | None = None,
     mode: str | int | None = None,
@@ -32,6 +32,7 @@ def parse(
     without: tuple[str, ...] | list[str] | str = (),
 ) -> Kernel:
     """Parse assembly. Without `platform`, the text has to name it. `path` is for messages."""
+    path = os.fspath(path)
     try:
         data = encode(text) if isinstance(text, str) else bytes(text)
     except UnicodeEncodeError as error:
@@ -71,21 +72,28 @@ def read_stream(file: BinaryIO, path: str) -> bytes:
 
 
 def is_machine_code(data: bytes, path: str) -> bool:
+    """A Windows program begins with `MZ`, and so may a label, which no NUL follows."""
+    if data.startswith(CONTAINER_MAGIC) or (data.startswith(b"MZ") and b"\0" in data[:64]):
+        return True
+    return os.path.splitext(path)[1].lower() in (*CONTAINER_SUFFIXES, *RAW_SUFFIXES, ".dat")
+
+
+def with_extension(path: str, request: Request) -> Request:
+    """`request` with the platform that an extension such as `.asm12p72` names."""
     suffix = os.path.splitext(path)[1].lower()
-    return data.startswith(CONTAINER_MAGIC) or suffix in (
-        *CONTAINER_SUFFIXES,
-        *RAW_SUFFIXES,
-        ".dat",
-    )
+    if suffix not in TEXT_SUFFIXES[1:] + RAW_SUFFIXES[1:]:
+        return request
+    extension = Layer("the file's extension", {"platform": suffix[4:]})
+    return Request(request.above, [extension, *request.below])
 
 
 def kernels_in(data: bytes, path: str, request: Request) -> list[Kernel]:
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in TEXT_SUFFIXES[1:] + RAW_SUFFIXES[1:]:
-        extension = Layer("the file's extension", {"platform": suffix[4:]})
-        request = Request(request.above, [extension, *request.below])
+    request = with_extension(path, request)
     if is_machine_code(data, path):
-        from iga_deps.binary.loader import load_machine_code
+        from iga_deps.binary.loader import MachineCode
 
-        return load_machine_code(data, path, request)
+        kernels = [each.kernel for each in MachineCode(data, path, request).load()]
+        if not kernels:
+            raise IgaDepsError("the container holds no kernels", path)
+        return kernels
     return [parse_kernel(data, path, request, [])]

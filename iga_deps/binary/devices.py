@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 
-from iga_deps.binary.program import Device
+from iga_deps.binary.image import Device
 from iga_deps.errors import IgaDepsError
-from iga_deps.hardware.catalog import builtin_platforms, find_platform
+from iga_deps.hardware.catalog import (
+    builtin_platforms,
+    find_platform,
+    in_ip_ranges,
+    variant_for_device,
+)
 from iga_deps.hardware.platform import Container, Platform
 from iga_deps.hardware.settings import Request, first
 
@@ -12,25 +17,14 @@ from iga_deps.hardware.settings import Request, first
 def candidates(device: Device, platforms: list[Platform]) -> list[Platform]:
     """Those that fit the most exact statement which any of them fits."""
     statements: list[Callable[[Container], bool]] = [
-        lambda facts: _has_ip_version(facts, device),
+        lambda facts: in_ip_ranges(device.ip_version, facts.ip_versions),
         lambda facts: device.product in facts.products and _has_revision(facts, device),
         lambda facts: device.core_family in facts.core_families and _has_revision(facts, device),
     ]
     for fits in statements:
         if found := [platform for platform in platforms if fits(platform.container)]:
-            return found
+            return [variant_for_device(each, device.product, device.ip_version) for each in found]
     return []
-
-
-def _has_ip_version(facts: Container, device: Device) -> bool:
-    version = device.ip_version
-    return version is not None and any(
-        _numbers(lowest) <= version <= _numbers(highest) for lowest, highest in facts.ip_versions
-    )
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))
 
 
 def _has_revision(facts: Container, device: Device) -> bool:
@@ -43,16 +37,22 @@ def possible_platforms(device: Device, request: Request, kernel: str) -> list[Pl
     found = candidates(device, builtin_platforms())
     asked = first(request.layers(kernel, []), "platform", {})
     if asked is None:
-        return found
+        return _without_early_steppings(found)
     platform = find_platform(asked)
     if names_encoding(asked, platform) and len(found) > 1:
-        return found
+        return _without_early_steppings(found)
     # The user's own platform file counts like any other. Configuration only settles a doubt.
     outranks = first(Request(request.above, []).layers(kernel, []), "platform", {}) is not None
     fits = platform in candidates(device, [platform, *builtin_platforms()])
     if fits and (outranks or len(found) != 1):
         return [platform]
-    return found
+    return _without_early_steppings(found)
+
+
+def _without_early_steppings(platforms: list[Platform]) -> list[Platform]:
+    """A container that states no revision, like those of oneDNN, is for the part that was sold."""
+    latest = max([each.container.revisions[1] for each in platforms], default=0)
+    return [each for each in platforms if each.container.revisions[1] == latest]
 
 
 def names_encoding(asked: object, platform: Platform) -> bool:

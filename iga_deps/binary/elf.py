@@ -1,31 +1,92 @@
-"""The sections, symbols, relocations and notes of an ELF file, with every size checked.
+"""Reads a little-endian ELF file with every size checked, and lays one out again.
 
-This uses the structures of pyelftools but not its `ELFFile`, which follows links between
-sections recursively, inflates compressed ones and reads short where a size lies.
+The `ELFFile` of pyelftools would not do: it cannot write, it follows links between sections
+recursively, and it reads short where a size lies.
 """
 
 import struct
-from collections.abc import Iterator
-from functools import cache
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-from elftools.elf.structs import ELFStructs
-
-from iga_deps.binary.program import cut, damaged, read_name
+from iga_deps.binary.image import cut, damaged, read_name
 from iga_deps.errors import IgaDepsError
 
-_CLASS_AND_ORDER = b"\x02\x01"  # 64-bit, little-endian
-_WITHOUT_BYTES = ("SHT_NULL", "SHT_NOBITS")
+MAGIC = b"\x7fELF"
+NULL, SYMTAB, STRTAB, RELA, NOBITS, REL = 0, 2, 3, 4, 8, 9  # `sh_type`
+
+_SECTION_ALIGNMENT = 16
 _NOTE_HEADER = struct.Struct("<3I")
-# Names may share their bytes, so a small file could otherwise spell gigabytes of them.
-_NAME_BYTES_PER_BYTE = 16
+# Sections and names may share their bytes, so a small file could otherwise spell gigabytes.
+_COPIES_PER_BYTE = 16
+
+
+class _Class(NamedTuple):
+    """The records of 32-bit or of 64-bit ELF."""
+
+    header: struct.Struct
+    section: struct.Struct
+    symbol: struct.Struct
+    symbol_order: tuple[int, ...]  # where name, value, size, info, other and section are
+    rel: struct.Struct
+    rela: struct.Struct
+    kind_bits: int  # of a relocation's `r_info`
+
+
+def _class(word: str, symbol: str, order: tuple[int, ...], kind_bits: int) -> _Class:
+    return _Class(
+        struct.Struct(f"<16s2HI3{word}I6H"),
+        struct.Struct(f"<2I4{word}2I2{word}"),
+        struct.Struct(symbol),
+        order,
+        struct.Struct(f"<2{word}"),
+        struct.Struct(f"<2{word}{word.lower()}"),
+        kind_bits,
+    )
+
+
+_CLASSES = {
+    b"\x01\x01": _class("I", "<3I2BH", (0, 1, 2, 3, 4, 5), 8),
+    b"\x02\x01": _class("Q", "<I2BH2Q", (0, 4, 5, 1, 2, 3), 32),
+}
+
+
+class _Header(NamedTuple):
+    identity: bytes
+    type: int
+    machine: int
+    version: int
+    entry: int
+    segments_at: int
+    sections_at: int
+    flags: int
+    size: int
+    segment_bytes: int
+    segment_count: int
+    section_bytes: int
+    section_count: int
+    names: int
+
+
+class _SectionHeader(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_bytes: int
+
+    def has_bytes(self) -> bool:
+        return self.type not in (NULL, NOBITS)
 
 
 class Section(NamedTuple):
     number: int
     name: str
-    type: str | int  # pyelftools names the standard ones
+    type: int
     data: bytes
     link: int
     info: int
@@ -33,111 +94,173 @@ class Section(NamedTuple):
 
 class Symbol(NamedTuple):
     name: str
-    is_function: bool
-    section: str | int
     value: int
     size: int
+    info: int
+    section: int
+
+    def is_function(self) -> bool:
+        return self.info & 0xF == 2
+
+    def is_global(self) -> bool:
+        return self.info >> 4 != 0
 
 
-@cache
-def _structures() -> Any:
-    structures = ELFStructs(little_endian=True, elfclass=64)
-    structures.create_basic_structs()
-    structures.create_advanced_structs()
-    return structures
+class Rela(NamedTuple):
+    """An entry of a relocation section. In a REL section the addend is 0."""
 
-
-def _records(layout: Any, data: bytes, what: str) -> Iterator[Any]:
-    size = layout.sizeof()
-    if len(data) % size:
-        raise damaged(f"{what} ends inside an entry")
-    for start in range(0, len(data), size):
-        yield layout.parse(data[start : start + size])
+    offset: int
+    kind: int
+    symbol: int
+    addend: int
 
 
 class Elf:
-    def __init__(self, data: bytes) -> None:
-        layout = _structures().Elf_Ehdr
-        header = cut(data, 0, layout.sizeof(), "the ELF header")
-        if header[4:6] != _CLASS_AND_ORDER:
-            raise IgaDepsError("this ELF file is not 64-bit little-endian, as Intel's kernels are")
+    """`data` may go on behind the file, as it does inside a host library."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        identity = cut(data, 0, 16, "the ELF header")
+        if identity[4:6] not in _CLASSES:
+            raise IgaDepsError("this ELF file is not little-endian, as Intel's kernels are")
         self._data = data
-        self._header = layout.parse(header)
-        self._name_budget = _NAME_BYTES_PER_BYTE * len(data)
-        # As numbers: which of them pyelftools has a name for depends on its version.
-        self.type, self.machine = struct.unpack_from("<2H", header, 16)
+        self._class = _CLASSES[identity[4:6]]
+        self._budget = _COPIES_PER_BYTE * len(data)
+        layout = self._class.header
+        self._header = _Header(*layout.unpack(cut(data, 0, layout.size, "the ELF header")))
+        self._headers = list(self._section_headers())
+        self.sections = self._sections()
 
-    def sections(self) -> list[Section]:
-        headers = self._section_headers()
-        self._refuse_overlaps(headers)
-        contents = [self._content(number, header) for number, header in enumerate(headers)]
-        if self._header.e_shstrndx >= len(headers):
+    def _section_headers(self) -> Iterator[_SectionHeader]:
+        header, layout = self._header, self._class.section
+        if header.section_bytes < layout.size:
+            raise damaged(f"a section header has {layout.size} bytes, not {header.section_bytes}")
+        size = header.section_count * header.section_bytes
+        table = cut(self._data, header.sections_at, size, "the section table")
+        for start in range(0, size, header.section_bytes):
+            yield _SectionHeader(*layout.unpack_from(table, start))
+
+    def _sections(self) -> list[Section]:
+        contents = [self._content(number, each) for number, each in enumerate(self._headers)]
+        if not 0 < self._header.names < len(contents):
             raise damaged("the table of section names is missing")
-        names = contents[self._header.e_shstrndx]
+        names = contents[self._header.names]
         return [
-            Section(n, self._name(names, h.sh_name), h.sh_type, contents[n], h.sh_link, h.sh_info)
-            for n, h in enumerate(headers)
+            Section(n, self._name(names, h.name), h.type, contents[n], h.link, h.info)
+            for n, h in enumerate(self._headers)
         ]
 
-    def symbols(self, table: Section, sections: list[Section]) -> list[Symbol]:
-        if table.link >= len(sections) or sections[table.link].type != "SHT_STRTAB":
-            raise damaged("the table of symbol names is missing")
-        names = sections[table.link].data
-        return [
-            Symbol(
-                self._name(names, entry.st_name),
-                entry.st_info.type == "STT_FUNC",
-                entry.st_shndx,
-                entry.st_value,
-                entry.st_size,
-            )
-            for entry in _records(_structures().Elf_Sym, table.data, "the symbol table")
-        ]
-
-    def _section_headers(self) -> list[Any]:
-        header, layout = self._header, _structures().Elf_Shdr
-        if header.e_shentsize != layout.sizeof():
-            raise damaged(f"a section header has {layout.sizeof()} bytes, not {header.e_shentsize}")
-        size = header.e_shnum * header.e_shentsize
-        table = cut(self._data, header.e_shoff, size, "the section table")
-        return list(_records(layout, table, "the section table"))
-
-    def _refuse_overlaps(self, headers: list[Any]) -> None:
-        """Besides catching a size that lies, this bounds the sections' sum by the file's size."""
-        header = self._header
-        parts = [
-            (0, _structures().Elf_Ehdr.sizeof(), "the ELF header"),
-            (header.e_shoff, header.e_shnum * header.e_shentsize, "the section table"),
-        ]
-        for number, each in enumerate(headers):
-            if each.sh_size and each.sh_type not in _WITHOUT_BYTES:
-                parts.append((each.sh_offset, each.sh_size, f"section {number}"))
-        for (start, size, first), (following, _, second) in pairwise(sorted(parts)):
-            if start + size > following:
-                raise damaged(f"{first} runs into {second}")
-
-    def _content(self, number: int, header: Any) -> bytes:
-        if header.sh_type in _WITHOUT_BYTES:
+    def _content(self, number: int, header: _SectionHeader) -> bytes:
+        if not header.has_bytes():
             return b""
-        return cut(self._data, header.sh_offset, header.sh_size, f"section {number}")
+        content = cut(self._data, header.offset, header.size, f"section {number}")
+        self._spend(len(content), "sections")
+        return content
 
     def _name(self, table: bytes, start: int) -> str:
         end = table.find(b"\0", start)
         if end < 0:
             raise damaged("a name lies outside its string table")
-        self._name_budget -= end - start
-        if self._name_budget < 0:
-            raise damaged("its names are far longer than the file")
+        self._spend(end - start, "names")
         return read_name(table[start:end])
 
+    def _spend(self, size: int, what: str) -> None:
+        self._budget -= size
+        if self._budget < 0:
+            raise damaged(f"its {what} are far longer than the file")
 
-def relocations(section: Section) -> Iterator[tuple[int, int, int]]:
-    """The offset, type and symbol number of each entry."""
-    layout = _structures().Elf_Rela if section.type == "SHT_RELA" else _structures().Elf_Rel
-    size = 24 if section.type == "SHT_RELA" else 16  # computed fields keep `sizeof` from saying
-    for start in range(0, len(section.data), size):
-        entry = layout.parse(cut(section.data, start, size, f"an entry of `{section.name}`"))
-        yield entry.r_offset, entry.r_info_type, entry.r_info_sym
+    def _extents(self) -> list[tuple[int, int, int]]:
+        """The start, end and number of each part of the file. The two tables have number -1."""
+        header = self._header
+        table_end = header.sections_at + header.section_count * header.section_bytes
+        parts = [(0, self._class.header.size, -1), (header.sections_at, table_end, -1)]
+        for number, each in enumerate(self._headers):
+            if each.size and each.has_bytes():
+                parts.append((each.offset, each.offset + each.size, number))
+        return sorted(parts)
+
+    def size(self) -> int:
+        return max(end for _, end, _ in self._extents())
+
+    def refuse_overlaps(self, numbers: set[int]) -> None:
+        """Other sections may share their bytes, but not these."""
+        reached, last = 0, -1
+        for start, end, number in self._extents():
+            if start < reached and (shared := {number, last} & numbers):
+                raise damaged(f"`{self.sections[min(shared)].name}` overlaps another part")
+            if end > reached:
+                reached, last = end, number
+
+    def symbols(self, table: Section) -> list[Symbol]:
+        # The runtime looks these names up among those of the sections, whatever the link says.
+        is_linked = table.link < len(self.sections) and self.sections[table.link].type == STRTAB
+        names = self.sections[table.link if is_linked else self._header.names].data
+        name, value, size, info, _, section = self._class.symbol_order
+        return [
+            Symbol(self._name(names, f[name]), f[value], f[size], f[info], f[section])
+            for f in _records(self._class.symbol, table.data)
+        ]
+
+    def moved_symbols(self, table: Section, symbols: list[Symbol]) -> bytes:
+        """`table` with the values and sizes of `symbols`."""
+        layout = self._class.symbol
+        _, value, size, *_ = self._class.symbol_order
+        records = [list(record) for record in _records(layout, table.data)]
+        for record, symbol in zip(records, symbols, strict=True):
+            record[value], record[size] = symbol.value, symbol.size
+        return _packed(layout, records)
+
+    def relocations(self, section: Section) -> list[Rela]:
+        layout = self._class.rela if section.type == RELA else self._class.rel
+        bits = self._class.kind_bits
+        return [
+            Rela(offset, info % (1 << bits), info >> bits, addend[0] if addend else 0)
+            for offset, info, *addend in _records(layout, section.data)
+        ]
+
+    def packed_relocations(self, section: Section, entries: list[Rela]) -> bytes:
+        bits = self._class.kind_bits
+        records = [(each.offset, each.symbol << bits | each.kind, each.addend) for each in entries]
+        if section.type == RELA:
+            return _packed(self._class.rela, records)
+        return _packed(self._class.rel, [record[:2] for record in records])
+
+    def rebuilt(self, contents: Mapping[int, bytes | None]) -> bytes:
+        """The file with other contents in some sections. None drops one, and keeps its number."""
+        out = bytearray(self._class.header.size)
+        headers = []
+        for section, header in zip(self.sections, self._headers, strict=True):
+            content = contents.get(section.number, section.data)
+            if content is None and section.number != self._header.names:
+                header = _SectionHeader(*bytes(len(header)))
+            elif header.has_bytes():
+                if section.number == self._header.names:
+                    content = section.data
+                out += bytes(-len(out) % _SECTION_ALIGNMENT)
+                header = header._replace(offset=len(out), size=len(content or b""))
+                out += content or b""
+            headers.append(header._replace(offset=min(header.offset, len(out))))
+        out += bytes(-len(out) % _SECTION_ALIGNMENT)
+        # Only a debugger's copy of a zebin has segments, and they would point at the old places.
+        first = self._header._replace(
+            sections_at=len(out),
+            section_bytes=self._class.section.size,
+            segments_at=0,
+            segment_count=0,
+        )
+        self._class.header.pack_into(out, 0, *first)
+        return bytes(out) + _packed(self._class.section, headers)
+
+
+def _records(layout: struct.Struct, data: bytes) -> Iterator[tuple[int, ...]]:
+    """Like the runtime, this ignores a part of a record at the end."""
+    return layout.iter_unpack(data[: len(data) - len(data) % layout.size])
+
+
+def _packed(layout: struct.Struct, records: Iterable[Iterable[int]]) -> bytes:
+    try:
+        return b"".join([layout.pack(*record) for record in records])
+    except struct.error:
+        raise damaged("an offset in it lies far outside its section") from None
 
 
 def notes(section: Section) -> Iterator[tuple[str, int, bytes]]:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from iga_deps.binary.walk import (
+from iga_deps.errors import IgaDepsError
+from iga_deps.hardware.catalog import find_platform, require_mode
+from iga_deps.hardware.pipes import STRATEGIES
+from iga_deps.hardware.platform import Platform
+from iga_deps.isa.encoding import (
     COMPACTED_BIT,
     COMPACTED_BYTES,
     FIELD_SHIFT,
     ILLEGAL_OPCODE,
     OPCODE_MASK,
 )
-from iga_deps.errors import IgaDepsError
-from iga_deps.hardware.catalog import find_platform, require_mode
-from iga_deps.hardware.pipes import STRATEGIES
-from iga_deps.hardware.platform import Platform
 from iga_deps.isa.fields import (
     CLASS_NAMES,
     DPAS_CLASS,

@@ -5,7 +5,7 @@ import os
 import re
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ _NUMERIC_LABELS = 0x1
 _FAIL_IF_NOT_COMPACTED = 0x4
 _ALLOW_COUNTERS = 0x20
 _LEGACY_DIRECTIVES = 0x1
+_CHECKS = 0x1 | 0x4  # of regions and of scheduling, as in `iga64`
 # Always the platform's own mode. Asked for MTL's, an older library writes every field as 0;
 # and in XeHPG's, `Target.spelling` and `Target.meaning` lead to the same bits.
 _OWN_MODE = 0
@@ -66,15 +67,17 @@ class _Context(NamedTuple):
     handle: ctypes.c_void_p
 
     def first_error(self, status: int) -> _Complaint:
+        errors = self.complaints(self.library.iga_context_get_errors)
+        return next(errors, _Complaint(0, 0, 0, f"it fails with status {status}"))
+
+    def complaints(self, getter: Any) -> Iterator[_Complaint]:
         array, count = ctypes.POINTER(_Diagnostic)(), ctypes.c_uint32()
-        self.library.iga_context_get_errors(self.handle, ctypes.byref(array), ctypes.byref(count))
-        if not count.value:
-            return _Complaint(0, 0, 0, f"it fails with status {status}")
-        error = array[0]
-        message = (error.message or b"").decode("utf-8", "replace").partition("\n")[0]
-        # Some end in a line number of the library's own source.
-        message = re.sub(r"\(line \d+\)", "", message).strip()
-        return _Complaint(error.line, error.column, error.offset, message)
+        getter(self.handle, ctypes.byref(array), ctypes.byref(count))
+        for each in array[: count.value] if count.value else []:
+            message = (each.message or b"").decode("utf-8", "replace").partition("\n")[0]
+            # Some end in a line number of the library's own source.
+            message = re.sub(r"\(line \d+\)", "", message).strip()
+            yield _Complaint(each.line, each.column, each.offset, message)
 
 
 def disassemble(code: bytes, platform: Platform) -> bytes:
@@ -94,36 +97,56 @@ def disassemble(code: bytes, platform: Platform) -> bytes:
         return text.value or b""
 
 
-def assemble(text: bytes, target: Target, path: str = "<text>") -> bytes:
-    """The bytes that `iga64 -a` gives. `path` is for messages.
+def assemble(
+    text: bytes,
+    target: Target,
+    path: str = "<text>",
+    warnings: list[IgaDepsError] | None = None,
+    placed: Callable[[int, str], IgaDepsError] | None = None,
+) -> bytes:
+    """The bytes that `iga64 -a` gives. What its checks find is added to `warnings`.
 
+    `path` is for messages, unless `placed` makes them from a position in `text` and a cause.
     Pass only text that the parser has accepted: the library traps on a remainder by zero.
     """
     source = Source(text, path)
+    placed = placed or source.error
     if (position := text.find(b"\0")) >= 0:
         raise source.error(position, "a NUL byte, at which the assembler would stop")
     plain = source.data[source.first :]
     if b"#" in plain:
         plain = _LINE_MARKER.sub(rb"\1", plain)
     flags = _FAIL_IF_NOT_COMPACTED | (_ALLOW_COUNTERS if target.mode.counters else 0)
-    options = _options(0, flags, _LEGACY_DIRECTIVES, 0, 0, target.tokens, _OWN_MODE)
+    options = _options(_CHECKS, flags, _LEGACY_DIRECTIVES, 0, 0, target.tokens, _OWN_MODE)
     code, size = ctypes.c_void_p(), ctypes.c_uint32()
     with _context(target.platform) as context:
         status = context.library.iga_context_assemble(
             context.handle, options, plain, ctypes.byref(code), ctypes.byref(size)
         )
         if status:
-            raise _text_error(source, context.first_error(status))
+            errors = [context.first_error(status)]
+            raise next(_text_errors(source, errors, "libiga64 cannot assemble this", placed))
+        if warnings is not None:
+            found = list(context.complaints(context.library.iga_context_get_warnings))
+            warnings += _text_errors(source, found, "libiga64", placed)
         return ctypes.string_at(code, size.value) if size.value else b""
 
 
-def _text_error(source: Source, complaint: _Complaint) -> IgaDepsError:
-    message = f"libiga64 cannot assemble this: {complaint.message}"
-    if not complaint.line:
-        return IgaDepsError(message, source.path)
-    lines = source.data.split(b"\n", complaint.line)[: complaint.line - 1]
-    start = max(sum(len(line) + 1 for line in lines), source.first)
-    return source.error(start + max(complaint.column - 1, 0), message)
+def _text_errors(
+    source: Source,
+    complaints: list[_Complaint],
+    heading: str,
+    placed: Callable[[int, str], IgaDepsError],
+) -> Iterator[IgaDepsError]:
+    starts = [source.first]
+    for complaint in complaints:
+        while len(starts) < complaint.line and starts[-1] < len(source.data):
+            starts.append(source.line_end(starts[-1]))
+        message = f"{heading}: {complaint.message}"
+        if 0 < complaint.line <= len(starts):
+            yield placed(starts[complaint.line - 1] + max(complaint.column - 1, 0), message)
+        else:
+            yield IgaDepsError(message, source.path)
 
 
 def _options(*words: int) -> bytes:
@@ -179,6 +202,7 @@ def _open(name: str) -> ctypes.CDLL | str:
         "iga_context_create": [pointer] * 2,
         "iga_context_release": [pointer],
         "iga_context_get_errors": [pointer] * 3,
+        "iga_context_get_warnings": [pointer] * 3,
         "iga_context_assemble": [pointer] * 5,
         "iga_context_disassemble": [pointer, pointer, pointer, size, pointer, pointer, pointer],
     }

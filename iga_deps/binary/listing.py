@@ -1,27 +1,41 @@
-"""Turns the code of one kernel into text, a line for each instruction, and that into a `Kernel`."""
+"""Turns the code of one kernel into text that is safe to edit, and that into a `Kernel`.
+
+Whatever holds an offset becomes a label or a comment, as in a compiler's dump.
+"""
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from functools import cache
-from itertools import islice, takewhile
+from itertools import accumulate, takewhile
 
+from iga_deps.binary.image import Code, Relocation
 from iga_deps.binary.library import DecodeError, disassemble
-from iga_deps.binary.program import Code
-from iga_deps.binary.walk import FIELD_SHIFT, ILLEGAL_OPCODE, OPCODE_MASK, instruction_ends
+from iga_deps.binary.walk import COMPACTED_NOP, instruction_offsets
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import require_mode
 from iga_deps.hardware.platform import Platform
-from iga_deps.hardware.settings import Layer, Request
+from iga_deps.hardware.target import Target
+from iga_deps.isa.encoding import (
+    BRANCH_OPCODES,
+    CALLA_OPCODE,
+    FIELD_SHIFT,
+    ILLEGAL_OPCODE,
+    OPCODE_MASK,
+    inserted_bytes,
+)
 from iga_deps.isa.fields import OTHER_CLASS, FieldFormat
-from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
-from iga_deps.text.parser import parse_kernel
+from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.syncs import sync_nop
+from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, UNSEEN, Anchor, Jump, Kernel
+from iga_deps.text.parser import parse_for_target
 
 # libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
 _INSTRUCTIONS_AT_ONCE = 4096
-_RELOCATION_NAMES = {1: "R_SYM_ADDR", 2: "R_SYM_ADDR_32", 3: "R_SYM_ADDR_32_HI"}
-_NUMERIC_TARGET = re.compile(rb"^([^/]*\b(?:calla?|jmpi)\s[^/]*?\s)-?\d\w*(?=\s*(?:\{|//|$))")
+_RELOCATION_NAMES = {1: "ADDR", 2: "ADDR_32", 3: "ADDR_32_HI", 7: "ADDR_16"}
+_NUMBER = re.compile(rb"(?<=\s)-?(?:0x[0-9A-F]+|\d+)(?!\S)")
+_TWO_DIGIT_GRF = re.compile(rb"r(\d\d+)")
 _PAIR_AT_ZERO = 0b1000  # the top of an 8-bit field that has a token and a distance of 0
-_UNKNOWN_TARGET = "set_at_load_time"
 
 
 class Listing:
@@ -29,61 +43,78 @@ class Listing:
 
     def __init__(self, code: Code, platform: Platform, is_raw: bool) -> None:
         self.code = code
-        self.offsets = [0, *islice(instruction_ends(code.data), MAX_INSTRUCTIONS + 1)]
+        self.offsets = instruction_offsets(code.data, len(code.data))
         self._check_extent()
+        words = memoryview(code.data).cast("I")
+        self._first_words = [words[offset >> 2] for offset in self.offsets[:-1]]
         self._check_first_words(platform, is_raw)
         self.lines = self._disassemble(platform)
-        self._relocated_branches: set[int] = set()
-        self._mark_relocations()
 
     def uses_fp64(self) -> bool:
         return any(b":df" in line for line in self.lines)
 
-    def parse(self, path: str, request: Request, stated: list[Layer]) -> Kernel:
-        if request.resolve(self.code.name, stated)[0].strategy.double_on_math:
-            self._respell_tokens_on_df()
-        label = [f"{_UNKNOWN_TARGET}:".encode()] if self._relocated_branches else []
-        text = b"\n".join([*self.lines, *label, b""])
+    def highest_grf(self) -> int:
+        """A lower bound, since an operand may reach beyond the register that it names."""
+        return max(map(int, set(_TWO_DIGIT_GRF.findall(b"".join(self.lines)))), default=0)
+
+    def kernel(self, path: str, target: Target, origins: dict[str, str], movable: bool) -> Kernel:
+        header, lines = _header(self.code.name, target, movable), self._marked_lines(target)
         try:
-            kernel = parse_kernel(text, path, request, stated, self.code.name, is_binary=True)
+            kernel = parse_for_target(b"\n".join([header, *lines]), path, self.code.name, target)
         except IgaDepsError as error:
             if error.line is None or not self.lines:
                 raise
-            shown = " ".join(error.text.partition("//")[0].split())
-            index = min(error.line, len(self.lines)) - 1
+            last_lines = list(accumulate(part.count(b"\n") + 1 for part in [header, *lines]))
+            index = min(max(bisect_right(last_lines, error.line - 1), 1), len(self.lines)) - 1
+            shown = " ".join(self.lines[index].decode().partition("//")[0].split())
             raise self._error(self.offsets[index], f"`{shown}`: {error.message}") from None
         self._check_offsets(kernel.offsets())
+        kernel.is_binary, kernel.origins = True, origins
+        kernel.anchors = self._anchors()
+        unseen = {each.index for each in kernel.anchors if not each.is_entry}
+        kernel.jumps = [
+            Jump(jump.index, UNSEEN, UNSEEN) if jump.index in unseen else jump
+            for jump in kernel.jumps
+        ]
         return kernel
+
+    def _index_at(self, offset: int) -> int:
+        """The instruction that holds a byte, or the number of instructions."""
+        return bisect_right(self.offsets, offset) - 1
 
     def _error(self, offset: int, message: str) -> IgaDepsError:
         return IgaDepsError(f"{self.code.name}, offset {offset:#x}: {message}")
 
     def _check_extent(self) -> None:
-        offsets = self.offsets
+        code, offsets = self.code, self.offsets
         if len(offsets) - 1 > MAX_INSTRUCTIONS:
             limit = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
-            raise IgaDepsError(f"{self.code.name}: {limit}")
-        if offsets[-1] != len(self.code.data):
+            raise IgaDepsError(f"{code.name}: {limit}")
+        if offsets[-1] != len(code.data):
             raise self._error(
                 offsets[-2], "the code ends inside this instruction; is it truncated?"
             )
-        for entry in self.code.entries:
-            if offsets[bisect_right(offsets, entry) - 1] != entry:
-                raise self._error(entry, "a function begins here, inside an instruction")
+        for entry in code.entries:
+            if entry.is_start and entry.offset >= len(code.data):
+                raise self._error(entry.offset, "threads start here, behind the code")
+            if offsets[self._index_at(entry.offset)] != entry.offset < len(code.data):
+                raise self._error(entry.offset, f"`{entry.name}` begins inside an instruction")
+        for relocation in code.relocations:
+            if relocation.offset >= len(code.data) + len(code.padding):
+                raise self._error(relocation.offset, "a relocation lies outside the code")
 
     def _check_first_words(self, platform: Platform, is_raw: bool) -> None:
         """The library words a reserved field vaguely, and takes `illegal` for an instruction."""
-        data = self.code.data
         mask = (1 << require_mode(platform.mode).bits) - 1
         reserved = reserved_fields(platform.mode)
-        for offset in self.offsets[:-1]:
-            word = int.from_bytes(data[offset : offset + 4], "little")
+        for word in dict.fromkeys(self._first_words):
+            message = ""
             if word & OPCODE_MASK == ILLEGAL_OPCODE:
-                if not is_raw:
-                    raise self._error(offset, "the opcode is 0; the code is damaged")
+                message = "" if is_raw else "the opcode is 0; the code is damaged"
             elif (value := word >> FIELD_SHIFT & mask) in reserved:
                 message = f"the SWSB field holds {value:#x}, which is reserved on {platform.name}"
-                raise self._error(offset, message)
+            if message:
+                raise self._error(self.offsets[self._first_words.index(word)], message)
 
     def _check_offsets(self, parsed: list[int]) -> None:
         """The text shows no compaction on an opcode that has no compacted form."""
@@ -94,49 +125,155 @@ class Listing:
             raise self._error(max(right)[0], "this instruction has no form of this size")
 
     def _disassemble(self, platform: Platform) -> list[bytes]:
+        data = self._known_to_iga(platform)
         lines: list[bytes] = []
         count = len(self.offsets) - 1
         for first in range(0, count, _INSTRUCTIONS_AT_ONCE):
             last = min(first + _INSTRUCTIONS_AT_ONCE, count)
             start, end = self.offsets[first], self.offsets[last]
             try:
-                text = disassemble(self.code.data[start:end], platform)
+                text = disassemble(data[start:end], platform)
             except DecodeError as error:
                 advice = f"is the code damaged, or not for {platform.name}?"
                 raise self._error(start + error.offset, f"{error.message}; {advice}") from None
-            lines += [line.rstrip() for line in text.splitlines()]
+            lines += map(bytes.rstrip, text.splitlines())
             if len(lines) != last:
                 raise self._error(start, "libiga64 does not print a line for each instruction")
         return lines
 
-    def _respell_tokens_on_df(self) -> None:
+    def _known_to_iga(self, platform: Platform) -> bytes:
+        """The code with a `sync.nop`, which does as little, for each compacted `nop`."""
+        data = bytearray(self.code.data)
+        for match in re.finditer(re.escape(COMPACTED_NOP), self.code.data):
+            if self.offsets[self._index_at(match.start())] == match.start():
+                form = platform.container.iga_platform
+                data[match.start() : match.end()] = inserted_bytes(sync_nop(NO_SWSB, True), 0, form)
+        return bytes(data)
+
+    def _marked_lines(self, target: Target) -> list[bytes]:
+        """The text of each instruction with what stands above it, and that of the end."""
+        lines = [*self.lines, b""]
+        if target.strategy.double_on_math:
+            self._respell_tokens_on_df(lines)
+        above: dict[int, list[str]] = defaultdict(list)
+        for entry, label in zip(self.code.entries, entry_labels(self.code), strict=True):
+            if entry.offset <= len(self.code.data):
+                above[self._index_at(entry.offset)].append(f"{label}:")
+        relocated = self._mark_relocations(lines)
+        for index in self._name_targets(lines, relocated):
+            above[index].append(f"L{self.offsets[index]}:")
+        self._note_source_lines(above)
+        for index, parts in above.items():
+            lines[index] = "\n".join([*parts, ""]).encode() + lines[index]
+        return lines
+
+    def _respell_tokens_on_df(self, lines: list[bytes]) -> None:
         """The library reads MTL's `{@d,$t}` as `{@d,$t.dst}`, and `Target.meaning` undoes that.
 
         But a distance of 0 is not printed, which would leave a plain wait.
         """
-        for index, line in enumerate(self.lines):
-            if b":df" in line and self.code.data[self.offsets[index] + 1] >> 4 == _PAIR_AT_ZERO:
-                self.lines[index] = line.replace(b".dst", b"")
+        for index, word in enumerate(self._first_words):
+            if word >> FIELD_SHIFT + 4 & 0xF == _PAIR_AT_ZERO and b":df" in lines[index]:
+                lines[index] = lines[index].replace(b".dst", b"")
 
-    def _mark_relocations(self) -> None:
-        """Note each as a compiler dump does. A branch target among them is only a placeholder."""
-        patched = {}
-        for relocation in self.code.relocations:
-            if relocation.offset >= len(self.code.data):
-                raise self._error(relocation.offset, "a relocation lies outside the code")
-            patched[bisect_right(self.offsets, relocation.offset) - 1] = relocation
-        for index, (_, kind, symbol) in patched.items():
-            line, is_branch = _NUMERIC_TARGET.subn(
-                rb"\1" + _UNKNOWN_TARGET.encode(), self.lines[index]
-            )
-            if is_branch:
-                self._relocated_branches.add(index)
-                line += b" /* iga-deps: external */"
-            if kind in _RELOCATION_NAMES:
-                # The parser acts on some comments, so a symbol must not be able to spell one.
-                name = re.sub(r"[^\w.]", "_", symbol[:80], flags=re.ASCII)
-                line += f" // {_RELOCATION_NAMES[kind]}: {name}".encode()
-            self.lines[index] = line
+    def _mark_relocations(self, lines: list[bytes]) -> set[int]:
+        relocated = set()
+        for relocation in sorted(self.code.relocations):
+            if relocation.offset < len(self.code.data):
+                index = self._index_at(relocation.offset)
+                lines[index] += b"; " if b"//" in lines[index] else b" // "
+                lines[index] += relocation_note(relocation).encode()
+                relocated.add(index)
+        return relocated
+
+    def _name_targets(self, lines: list[bytes], relocated: set[int]) -> set[int]:
+        """Puts labels for the numbers in branches, and gives the places that they name."""
+        named: set[int] = set()
+        base = 0
+
+        def label(number: re.Match[bytes]) -> bytes:
+            offset = base + int(number[0], 0)
+            index = self._index_at(offset)
+            if self.offsets[index] != offset:
+                return number[0]  # which the parser refuses
+            named.add(index)
+            return b"L%d" % offset
+
+        for index, word in enumerate(self._first_words):
+            if word & OPCODE_MASK not in BRANCH_OPCODES:
+                continue
+            base = 0 if word & OPCODE_MASK == CALLA_OPCODE else self.offsets[index]
+            if index in relocated:  # its target is only a placeholder
+                lines[index] = _NUMBER.sub(b"0", lines[index])
+            else:
+                lines[index] = _NUMBER.sub(label, lines[index])
+        return named
+
+    def _note_source_lines(self, above: dict[int, list[str]]) -> None:
+        rows = {self._index_at(row.offset): row for row in self.code.lines}
+        file, line = "", 0
+        for index in sorted(rows.keys() - {len(self.lines)}):
+            row = rows[index]
+            if row.file != file:
+                above[index].append(f"// File: {row.file}")
+            if (row.file, row.line) != (file, line):
+                above[index].append(f"// Line {row.line}:")
+            file, line = row.file, row.line
+
+    def _anchors(self) -> list[Anchor]:
+        size = len(self.code.data)
+        anchors = [
+            Anchor(label, self._index_at(entry.offset), True)
+            for entry, label in zip(self.code.entries, entry_labels(self.code), strict=True)
+            if 0 < entry.offset < size
+        ] + [
+            Anchor(relocation_note(each), self._index_at(each.offset), False)
+            for each in self.code.relocations
+            if each.offset < size
+        ]
+        return sorted(anchors, key=lambda anchor: (anchor.index, not anchor.is_entry))
+
+
+def _header(name: str, target: Target, movable: bool) -> bytes:
+    platform = target.platform
+    lines = [
+        f"//.kernel {written_name(name)}",
+        f"//.platform {platform.dump_names[0] if platform.dump_names else platform.name}",
+        f"//.thread_config numGRF={target.grfs}, numSWSB={target.tokens}",
+    ]
+    return "\n".join(lines + ["//.movable"] * movable).encode()
+
+
+def written_name(name: str) -> str:
+    """A kernel's name as the one word of a `//.kernel` line."""
+    return re.sub(r"[\s,]", "_", name.encode("utf-8", "replace").decode())
+
+
+def entry_labels(code: Code) -> list[str]:
+    """A label for each of `code.entries`: its name, as far as that can be one."""
+    labels = []
+    taken = {entry.name for entry in code.entries if entry.is_start}
+    for number, entry in enumerate(code.entries):
+        label = entry.name
+        if not entry.is_start:
+            label = re.sub(r"\W|^(?=\d|L\d+$)", "_", label, flags=re.ASCII)
+            while label in taken:
+                label += f"_{number}"
+        taken.add(label)
+        labels.append(label)
+    return labels
+
+
+def relocation_note(relocation: Relocation) -> str:
+    """The comment that marks it, as in a compiler's dump."""
+    kind = _RELOCATION_NAMES.get(relocation.kind, f"TYPE_{relocation.kind}")
+    addend = f"{relocation.addend:+}" if relocation.addend else ""
+    return f"R_SYM_{kind}: {written_symbol(relocation.symbol)}{addend}"
+
+
+def written_symbol(name: str) -> str:
+    """The parser acts on some comments, so a symbol must not be able to spell one."""
+    return re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
 
 
 @cache

@@ -1,12 +1,15 @@
 """Loads the kernels of a container, or raw machine code."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from iga_deps.binary.containers import MAGIC, read_container
+from iga_deps.binary.containers import is_container, read_container
 from iga_deps.binary.devices import names_encoding, possible_platforms, settle
+from iga_deps.binary.image import AFTER_PROLOGUE, FUNCTION_HOLDER, Code, Device, Image
 from iga_deps.binary.listing import Listing
-from iga_deps.binary.program import Code, Program
-from iga_deps.binary.walk import without_padding
+from iga_deps.binary.walk import split_padding
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import find_platform
 from iga_deps.hardware.platform import Platform
@@ -15,99 +18,149 @@ from iga_deps.kernel.kernel import Kernel
 
 _NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")
 _ORIGIN = "the container"
+_INFERRED = "the registers that the code uses"
 
 
-def load_machine_code(data: bytes, path: str, request: Request) -> list[Kernel]:
-    """The kernels of an archive have the path `archive(member)`."""
-    place = path
-    try:
-        if not data.startswith(MAGIC):
-            return [_load_raw(data, path, request)]
-        kernels = []
-        for program in _selected(read_container(data), request):
-            place = f"{path}({program.member})" if program.member else path
-            kernels += _load_program(program, place, request)
-        return kernels
-    except IgaDepsError as error:
-        if error.path is not None and error.path != place:  # a fault in a platform file
-            raise
-        raise IgaDepsError(error.message, place) from None
+class Loaded(NamedTuple):
+    """A kernel and where it came from. `image` is an index into `MachineCode.images`."""
+
+    kernel: Kernel
+    image: int
+    code: Code
 
 
-def _load_raw(data: bytes, path: str, request: Request) -> Kernel:
-    name, suffix = os.path.splitext(os.path.basename(path))
-    if suffix.lower() in _NEVER_RAW:
-        raise IgaDepsError(
-            "this does not begin like a zebin, an ELF file, a `CTNI` program or an archive;"
-            " if it is raw machine code, name it .krn and pass -p"
-        )
-    code = Code(name, without_padding(data))
-    if data and not code.data:
-        raise IgaDepsError("the file holds nothing but zeros")
-    platform = _asked_platform(request, name, "raw machine code")
-    return Listing(code, platform, is_raw=True).parse(path, request, [])
+def is_worth_reading(code: Code) -> bool:
+    """The compiler also writes the holder for a program with global variables and no functions."""
+    names = {entry.name for entry in code.entries}
+    return code.name != FUNCTION_HOLDER or names - {AFTER_PROLOGUE} != {code.name}
 
 
-def _asked_platform(request: Request, kernel: str, what: str) -> Platform:
-    if not request.names_platform(kernel):
-        raise IgaDepsError(f"{what} does not name its platform; pass -p NAME")
-    return request.resolve(kernel, [])[0].platform
+class MachineCode:
+    """A container or raw code. The kernels of an archive have the path `archive(member)`."""
 
+    def __init__(self, data: bytes, path: str, request: Request) -> None:
+        self.data, self.path, self.request = data, path, request
+        self.is_raw = not is_container(data)
+        with placed_at(path):
+            self.images = [self._raw_image()] if self.is_raw else read_container(data)
 
-def _selected(programs: list[Program], request: Request) -> list[Program]:
-    """In an archive for several GPUs, `-p` chooses. If it fits none, loading says so."""
-    asked = first(Request(request.above, []).layers("", []), "platform", {})
-    if asked is None:
-        return programs
-    platform = find_platform(asked)
+    def load(
+        self, movable: bool = False, wanted: Callable[[Code], bool] = is_worth_reading
+    ) -> list[Loaded]:
+        """`movable` kernels are to go back into this file, whose writer moves what it records."""
+        loaded = []
+        with placed_at(self.path):
+            numbers = self._selected()
+        for number in numbers:
+            image = self.images[number]
+            path = f"{self.path}({image.member})" if image.member else self.path
+            with placed_at(path):
+                for listing, stated in self._listings(image, wanted):
+                    kernel = self._kernel(listing, path, stated, movable)
+                    loaded.append(Loaded(kernel, number, listing.code))
+        return loaded
 
-    def is_wanted(other: Platform) -> bool:
-        return other == platform or names_encoding(asked, other)
-
-    wanted = [p for p in programs if any(map(is_wanted, possible_platforms(p.device, request, "")))]
-    return wanted if any(program.kernels for program in wanted) else programs
-
-
-def _load_program(program: Program, path: str, request: Request) -> list[Kernel]:
-    choices = [_choices(program, code, request) for code in program.kernels]
-    listings = [
-        Listing(code, possible[0], is_raw=False)
-        for code, possible in zip(program.kernels, choices, strict=True)
-    ]
-    in_doubt = any(len(possible) > 1 for possible in choices)
-    uses_fp64 = in_doubt and any(listing.uses_fp64() for listing in listings)
-    kernels = []
-    for listing, possible in zip(listings, choices, strict=True):
-        platform, origin = possible[0], _ORIGIN
-        if len(possible) > 1:
-            platform = settle(program.device, possible, uses_fp64)
-            origin = (
-                f"the container's core family, and code {'with' if uses_fp64 else 'without'} :df"
+    def _raw_image(self) -> Image:
+        name, suffix = os.path.splitext(os.path.basename(self.path))
+        if suffix.lower() in _NEVER_RAW:
+            raise IgaDepsError(
+                "this does not begin like a zebin, an ELF file, a `CTNI` program or an archive;"
+                " if it is raw machine code, name it .krn and pass -p"
             )
-        stated = [
-            Layer(origin, {"platform": platform if str(program.device) else None}),
-            Layer(_ORIGIN, {"grf": listing.code.grfs}),
-        ]
-        kernels.append(listing.parse(path, request, stated))
-    return kernels
+        code = Code(name, *split_padding(self.data))
+        if self.data and not code.data:
+            raise IgaDepsError("the file holds nothing but zeros")
+        return Image(Device(), [code])
+
+    def _selected(self) -> list[int]:
+        """In an archive for several GPUs, `-p` chooses. If it fits none, loading says so."""
+        numbers = list(range(len(self.images)))
+        asked = first(Request(self.request.above, []).layers("", []), "platform", {})
+        if asked is None:
+            return numbers
+        platform = find_platform(asked)
+
+        def is_wanted(image: Image) -> bool:
+            possible = possible_platforms(image.device, self.request, "") if image.kernels else []
+            return any(each == platform or names_encoding(asked, each) for each in possible)
+
+        return [number for number in numbers if is_wanted(self.images[number])] or numbers
+
+    def _listings(
+        self, image: Image, wanted: Callable[[Code], bool]
+    ) -> Iterator[tuple[Listing, list[Layer]]]:
+        """The disassembly of each wanted kernel, and what the container says of its platform."""
+        uses_fp64 = None
+        for code in filter(wanted, image.kernels):
+            possible = self._choices(image, code)
+            platform, origin = possible[0], _ORIGIN
+            if len(possible) > 1:
+                if uses_fp64 is None:
+                    listings = (Listing(each, platform, False) for each in image.kernels)
+                    uses_fp64 = any(listing.uses_fp64() for listing in listings)
+                platform = settle(image.device, possible, uses_fp64)
+                origin += f"'s core family, and code {'with' if uses_fp64 else 'without'} :df"
+            stated = [Layer(origin, {"platform": platform})] if str(image.device) else []
+            try:
+                self.request.resolve(code.name, stated)
+            except IgaDepsError as error:
+                raise IgaDepsError(f"{code.name}: {error.message}") from None
+            yield Listing(code, platform, self.is_raw), stated
+
+    def _choices(self, image: Image, code: Code) -> list[Platform]:
+        """The platforms that a kernel may be for."""
+        if not code.data and not self.is_raw:
+            raise IgaDepsError(f"the kernel `{code.name}` has no instructions; is it damaged?")
+        if not str(image.device):
+            if not self.request.names_platform(code.name):
+                what = "raw machine code" if self.is_raw else "this container"
+                raise IgaDepsError(f"{what} does not name its platform; pass -p NAME")
+            return [self.request.resolve(code.name, [])[0].platform]
+        possible = possible_platforms(image.device, self.request, code.name)
+        if not possible:
+            others = ", or choose another member with -p NAME" if image.member else ""
+            raise IgaDepsError(
+                f"the container is for an unknown GPU ({image.device}); for one of Xe-LP or later,"
+                f" pass -p FILE.toml with these numbers under [container]{others}"
+            )
+        return possible
+
+    def _kernel(self, listing: Listing, path: str, stated: list[Layer], movable: bool) -> Kernel:
+        """With the first of the possible register counts that holds the code."""
+        counts = self._register_counts(listing, stated)
+        while True:
+            layers = [*stated, counts.pop(0)]
+            try:
+                target, origins = self.request.resolve(listing.code.name, layers)
+            except IgaDepsError as error:
+                raise IgaDepsError(f"{listing.code.name}: {error.message}") from None
+            try:
+                return listing.kernel(path, target, origins, movable)
+            except IgaDepsError:
+                if not counts:
+                    raise
+
+    def _register_counts(self, listing: Listing, stated: list[Layer]) -> list[Layer]:
+        """Raw code states no count, and that of the holder is its stub's, not its functions'."""
+        code = listing.code
+        target, origins = self.request.resolve(code.name, stated)
+        modes = target.platform.registers.grf_counts
+        counts = [count for count in sorted(modes) if count >= (code.grfs or 0)]
+        if code.grfs is None and "grf" in origins:
+            return [Layer(_ORIGIN, {})]
+        if code.grfs is not None and not (counts and code.name in (FUNCTION_HOLDER, ".text")):
+            return [Layer(_ORIGIN, {"grf": counts[0] if counts else code.grfs})]
+        highest = listing.highest_grf()
+        counts = [count for count in counts if count > highest] or counts[-1:]
+        return [Layer(_ORIGIN if n == code.grfs else _INFERRED, {"grf": n}) for n in counts]
 
 
-def _choices(program: Program, code: Code, request: Request) -> list[Platform]:
-    """The platforms that a kernel may be for, once its settings are known to be sound."""
-    if not code.data:
-        raise IgaDepsError(f"the kernel `{code.name}` has no instructions; is it damaged?")
-    device = program.device
-    if not str(device):
-        return [_asked_platform(request, code.name, "this container")]
-    possible = possible_platforms(device, request, code.name)
-    if not possible:
-        others = ", or choose another member with -p NAME" if program.member else ""
-        raise IgaDepsError(
-            f"the container is for an unknown GPU ({device}); for one of Xe-LP or later,"
-            f" pass -p FILE.toml with these numbers under [container]{others}"
-        )
+@contextmanager
+def placed_at(path: str) -> Iterator[None]:
+    """Errors in machine code have no line, and name the file or the member."""
     try:
-        request.resolve(code.name, [Layer(_ORIGIN, {"platform": possible[0], "grf": code.grfs})])
+        yield
     except IgaDepsError as error:
-        raise IgaDepsError(f"{code.name}: {error.message}") from None
-    return possible
+        if error.path and error.path != path:  # a fault in a platform file
+            raise
+        raise IgaDepsError(error.message, path) from None

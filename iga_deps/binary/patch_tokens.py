@@ -3,28 +3,31 @@
 import struct
 from collections.abc import Iterator
 
-from iga_deps.binary.program import (
+from iga_deps.binary.image import (
     Code,
     Device,
-    Program,
+    Image,
     Relocation,
     cut,
     damaged,
-    is_padding,
     read_name,
-    unpadded,
 )
+from iga_deps.binary.walk import split_padding
 
 MAGIC = b"CTNI"
 # Core family, kernel count, revision, size of the patch list.
 _PROGRAM_HEADER = struct.Struct("<8xI4x3I")
-# The sizes of the name, the patch list, the code, three state heaps and the unpadded code.
+# The sizes of the name, the patch list, the code and three state heaps.
 # The checksum is left out: a kernel whose fields were edited should still be checked.
-_KERNEL_HEADER = struct.Struct("<12x7I")
+_KERNEL_HEADER = struct.Struct("<12x6I4x")
 _TWO_WORDS = struct.Struct("<2I")
 _ENVIRONMENT_TOKEN = 23
 _GRF_COUNT_AT = 88
 _RELOCATIONS_TOKEN = 54
+_READ_ONLY = (
+    "this is the older container, with patch tokens, which is only read;"
+    " compile with `ocloc --format zebin` for one that can be written"
+)
 
 
 class _Cursor:
@@ -41,33 +44,35 @@ class _Cursor:
         return layout.unpack(self.take(layout.size, what))
 
 
-def read_patch_tokens(data: bytes) -> Program:
+def read_patch_tokens(data: bytes) -> Image:
     if not data.startswith(MAGIC):
         raise damaged("the device binary does not begin with `CTNI`")
     cursor = _Cursor(data)
     core_family, count, revision, list_size = cursor.unpack(_PROGRAM_HEADER, "the program header")
     cursor.take(list_size, "the program's patch list")
     kernels = [_kernel(cursor, number) for number in range(1, count + 1)]
-    if not is_padding(data[cursor.position :]):
+    if data[cursor.position :].strip(b"\0"):
         raise damaged(f"something follows the {count} kernels that it states")
     if not core_family:
         raise damaged("its core family is 0")
-    return Program(Device(core_family=core_family, revision=revision), kernels)
+    return Image(Device(core_family=core_family, revision=revision), kernels, read_only=_READ_ONLY)
 
 
 def _kernel(cursor: _Cursor, number: int) -> Code:
     header = cursor.unpack(_KERNEL_HEADER, f"the header of kernel {number}")
-    name_size, list_size, padded_size, *heap_sizes, code_size = header
+    name_size, list_size, padded_size, *heap_sizes = header
     name = read_name(cursor.take(name_size, f"the name of kernel {number}"))
     if not name:
         raise damaged(f"kernel {number} has no name")
-    data = unpadded(cursor.take(padded_size, f"the code of `{name}`"), code_size, name)
+    # The runtime loads all of it, so code behind the unpadded size is checked too.
+    data, padding = split_padding(cursor.take(padded_size, f"the code of `{name}`"))
     cursor.take(sum(heap_sizes), f"the state of `{name}`")
     items = dict(_items(cursor.take(list_size, f"the patch list of `{name}`"), name))
     environment = items.get(_ENVIRONMENT_TOKEN, b"")
     grfs = _word(environment, _GRF_COUNT_AT, f"the GRF count of `{name}`")
     table = items.get(_RELOCATIONS_TOKEN)
-    return Code(name, data, grfs or None, relocations=_relocations(table, name) if table else ())
+    relocations = _relocations(table, name) if table else []
+    return Code(name, data, padding, grfs or None, relocations=relocations)
 
 
 def _word(data: bytes, start: int, what: str) -> int:

@@ -1,33 +1,44 @@
 """Finds where instructions start, which nothing but a walk from the first one shows."""
 
-from collections.abc import Iterator
+from typing import Final
 
+from mypy_extensions import i64
+
+from iga_deps.isa.encoding import COMPACTED_BIT, COMPACTED_BYTES, NATIVE_BYTES
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS
 
-OPCODE_MASK = 0x7F
-FIELD_SHIFT = 8
-COMPACTED_BIT = 29
-COMPACTED_BYTES = 8
-NATIVE_BYTES = 16
-ILLEGAL_OPCODE = 0
+# Mesa pads a kernel to 16 bytes with this. It is valid code, but IGA has no such form.
+COMPACTED_NOP: Final = bytes.fromhex("6000002000000000")
 
-_COMPACTED_BYTE, _COMPACTED_MASK = COMPACTED_BIT // 8, 1 << COMPACTED_BIT % 8
+_FLAGS_BYTE: Final = COMPACTED_BIT // 8
+_COMPACTED_MASK: Final = 1 << COMPACTED_BIT % 8
 
 
-def instruction_ends(code: bytes) -> Iterator[int]:
-    """The offset after each instruction. The last lies past the end if the code is truncated."""
-    offset, size = 0, len(code)
-    while offset < size:
-        flags = offset + _COMPACTED_BYTE
-        offset += (
-            COMPACTED_BYTES if flags < size and code[flags] & _COMPACTED_MASK else NATIVE_BYTES
-        )
-        yield offset
+def instruction_offsets(code: bytes, limit: i64) -> list[int]:
+    """The offset of each instruction that starts before `limit`, and of the end of the last.
+
+    That end lies past the code if it is truncated. The walk stops at too many instructions.
+    """
+    offsets = [0]
+    offset: i64 = 0
+    size: i64 = len(code)
+    for _ in range(MAX_INSTRUCTIONS + 1):
+        if offset >= limit:
+            break
+        flags = offset + _FLAGS_BYTE
+        if flags < size and code[flags] & _COMPACTED_MASK:
+            offset += COMPACTED_BYTES
+        else:
+            offset += NATIVE_BYTES
+        offsets.append(offset)
+    return offsets
 
 
-def without_padding(code: bytes) -> bytes:
-    """Up to the last instruction that is not all zeros. Code past the limit is left as it is."""
+def split_padding(code: bytes) -> tuple[bytes, bytes]:
+    """The instructions, and the padding after them: zeros, which Mesa's `nop` may precede."""
     used = len(code.rstrip(b"\0"))
-    if used > NATIVE_BYTES * MAX_INSTRUCTIONS:
-        return code
-    return code[: next(end for end in instruction_ends(code) if end >= used)] if used else b""
+    offsets = instruction_offsets(code, used)
+    end = max(offsets[-1], used)
+    if len(offsets) > 2 and code[offsets[-2] : end] == COMPACTED_NOP:
+        end = offsets[-2]
+    return code[:end], code[end:]

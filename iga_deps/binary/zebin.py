@@ -1,106 +1,109 @@
-"""Reads a zebin: an ELF file with a section of code for each kernel."""
+"""Reads a zebin: an ELF file with a section of code for each kernel.
+
+It refuses what the runtime refuses, and what would let code go missing unnoticed.
+"""
 
 from collections import defaultdict
 
-from iga_deps.binary.elf import Elf, Section, Symbol, notes, relocations
-from iga_deps.binary.program import Code, Device, Program, Relocation, damaged, unpadded
-from iga_deps.binary.walk import without_padding
-from iga_deps.binary.ze_info import GrfCounts, read_grf_counts
+from iga_deps.binary import ze_info
+from iga_deps.binary.dwarf import LineTable
+from iga_deps.binary.elf import REL, RELA, SYMTAB, Elf, Rela, Section, Symbol, notes
+from iga_deps.binary.image import (
+    FUNCTION_HOLDER,
+    START_ALIGNMENT,
+    Code,
+    Device,
+    Entry,
+    Image,
+    Relocation,
+    damaged,
+)
+from iga_deps.binary.walk import split_padding
+from iga_deps.isa.encoding import NATIVE_BYTES, NOP_OPCODE
 
-_ZE_INFO = 0xFF000011
-_TEXT = ".text"
-# Not a kernel: a stub that ends the thread, followed by the functions that are called by address.
-_FUNCTION_HOLDER = "Intel_Symbol_Table_Void_Program"
-_AFTER_PROLOGUE = "_entry"
+TEXT = ".text"
 _PRODUCT_NOTE, _CORE_NOTE, _TARGET_NOTE, _IP_NOTE = 1, 2, 3, 6
 
 
-def read_zebin(elf: Elf) -> Program:
-    sections = elf.sections()
-    infos = [section for section in sections if section.type == _ZE_INFO]
-    if len(infos) != 1:
-        raise damaged(f"a zebin has one `.ze_info` section, not {len(infos)}")
-    counts = read_grf_counts(infos[0].data)
-    symbols = _symbols(elf, sections)
-    functions: dict[str | int, list[Symbol]] = defaultdict(list)
-    for symbol in symbols:
-        if symbol.is_function:
-            functions[symbol.section].append(symbol)
-    patches = _relocations(sections, symbols)
-    texts = [section for section in sections if _is_code(section)]
-    _check_complete(texts, symbols, counts)
-    kernels = []
-    for section in texts:
-        code = _code(section, functions[section.number], counts, patches[section.number])
-        if not _is_only_stub(code, functions[section.number]):
-            kernels.append(code)
-    return Program(_device(sections), kernels)
+class Zebin:
+    def __init__(self, elf: Elf) -> None:
+        self.elf = elf
+        self.texts = {each.number: each for each in elf.sections if _is_code(each)}
+        elf.refuse_overlaps(set(self.texts))
+        self.info_section = self._only(ze_info.SECTION_TYPE, "`.ze_info` sections")
+        self.info = ze_info.read_ze_info(self.info_section.data if self.info_section else b"")
+        self.symbol_table = self._only(SYMTAB, "symbol tables")
+        self.symbols = elf.symbols(self.symbol_table) if self.symbol_table else []
+        # By the number of the section that they patch.
+        self.relocations: dict[int, list[tuple[Section, list[Rela]]]] = defaultdict(list)
+        for section in elf.sections:
+            if section.type in (REL, RELA):
+                self.relocations[section.info].append((section, self._relocations(section)))
+        self.line_table = LineTable(elf, self.symbols, self.relocations, self.texts)
+
+    def image(self) -> Image:
+        names = {kernel_name(section) for section in self.texts.values()}
+        for name in self.info.kernels:
+            if name not in names:
+                raise damaged(f"the kernel `{name}` has no code")
+        defined: dict[int, list[Symbol]] = defaultdict(list)
+        for symbol in self.symbols:
+            defined[symbol.section].append(symbol)
+        kernels = [self._code(each, defined[number]) for number, each in self.texts.items()]
+        return Image(_device(self.elf.sections), kernels)
+
+    def _only(self, kind: int, plural: str) -> Section | None:
+        found = [section for section in self.elf.sections if section.type == kind]
+        if len(found) > 1:
+            raise damaged(f"it has several {plural}")
+        return found[0] if found else None
+
+    def _relocations(self, section: Section) -> list[Rela]:
+        if section.info >= len(self.elf.sections):
+            raise damaged(f"`{section.name}` patches a section that is missing")
+        entries = self.elf.relocations(section)
+        if any(entry.symbol >= len(self.symbols) for entry in entries):
+            raise damaged(f"`{section.name}` names a symbol that is missing")
+        return entries
+
+    def _code(self, section: Section, symbols: list[Symbol]) -> Code:
+        """The runtime loads the whole section, whatever size the symbols state."""
+        name = kernel_name(section)
+        data, padding = split_padding(section.data)
+        for symbol in symbols:
+            if symbol.is_global() and symbol.value + symbol.size > len(section.data):
+                raise damaged(f"the function `{symbol.name}` runs past the end of `{name}`")
+        entries = [Entry(symbol.name, symbol.value) for symbol in symbols if symbol.name]
+        environment = self.info.kernels.get(name, ze_info.Environment(None, {}))
+        for label, number in environment.starts.items():
+            entries.append(Entry(label, start_offset(data, number.value), is_start=True))
+        relocations = [
+            Relocation(entry.offset, entry.kind, self.symbols[entry.symbol].name, entry.addend)
+            for _, table in self.relocations[section.number]
+            for entry in table
+        ]
+        grfs = environment.grfs
+        if name in (FUNCTION_HOLDER, TEXT):
+            listed = [self.info.functions.get(symbol.name) for symbol in symbols]
+            grfs = max([grfs or 0, *[each.grfs or 0 for each in listed if each]]) or None
+        lines = self.line_table.lines(section.number)
+        return Code(name, data, padding, grfs, entries, relocations, lines, section.number)
+
+
+def kernel_name(section: Section) -> str:
+    return section.name.removeprefix(f"{TEXT}.")
+
+
+def start_offset(code: bytes, stated: int) -> int:
+    """Where a thread does its first work. It starts at `stated` rounded down, perhaps on `nop`s."""
+    offset = stated - stated % START_ALIGNMENT
+    while offset + NATIVE_BYTES <= min(stated, len(code)) and code[offset] == NOP_OPCODE:
+        offset += NATIVE_BYTES
+    return offset
 
 
 def _is_code(section: Section) -> bool:
-    return section.name.startswith(f"{_TEXT}.") or (section.name == _TEXT and bool(section.data))
-
-
-def _symbols(elf: Elf, sections: list[Section]) -> list[Symbol]:
-    tables = [section for section in sections if section.type == "SHT_SYMTAB"]
-    if len(tables) > 1:
-        raise damaged("it has several symbol tables")
-    return elf.symbols(tables[0], sections) if tables else []
-
-
-def _relocations(sections: list[Section], symbols: list[Symbol]) -> dict[int, list[Relocation]]:
-    """By the number of the section that they patch."""
-    found: dict[int, list[Relocation]] = defaultdict(list)
-    for section in sections:
-        if section.type not in ("SHT_REL", "SHT_RELA"):
-            continue
-        if section.info >= len(sections):
-            raise damaged(f"`{section.name}` patches a section that is missing")
-        if _is_code(sections[section.info]):
-            for offset, kind, symbol in relocations(section):
-                if symbol >= len(symbols):
-                    raise damaged(f"`{section.name}` names a symbol that is missing")
-                found[section.info].append(Relocation(offset, kind, symbols[symbol].name))
-    return found
-
-
-def _code(
-    section: Section, functions: list[Symbol], counts: GrfCounts, patches: list[Relocation]
-) -> Code:
-    name = section.name.removeprefix(f"{_TEXT}.")
-    own = [symbol for symbol in functions if symbol.name == name and symbol.value == 0]
-    # Not every producer writes the symbol that gives the size.
-    data = unpadded(section.data, own[0].size, name) if own else without_padding(section.data)
-    for symbol in functions:
-        if symbol.value + symbol.size > len(data):
-            raise damaged(f"the function `{symbol.name}` runs past the end of `{name}`")
-    grfs = counts.kernels.get(name)
-    if name in (_FUNCTION_HOLDER, _TEXT):
-        grfs = max([grfs or 0, *[counts.functions.get(each.name, 0) for each in functions]]) or None
-    elif grfs is None:
-        raise damaged(f"`.ze_info` does not list the kernel `{name}`")
-    return Code(name, data, grfs, [symbol.value for symbol in functions], patches)
-
-
-def _check_complete(texts: list[Section], symbols: list[Symbol], counts: GrfCounts) -> None:
-    """Code that has gone missing must not pass for clean."""
-    names = {section.name for section in texts}
-    for name in counts.kernels:
-        if f"{_TEXT}.{name}" not in names:
-            raise damaged(f"the kernel `{name}` has no code")
-    numbers = {section.number for section in texts}
-    defined = {
-        symbol.name for symbol in symbols if symbol.is_function and symbol.section in numbers
-    }
-    for name in counts.functions:
-        if name not in defined:
-            raise damaged(f"the function `{name}` has no code")
-
-
-def _is_only_stub(code: Code, functions: list[Symbol]) -> bool:
-    """The compiler also writes the holder for a program with global variables and no functions."""
-    names = {symbol.name for symbol in functions}
-    return code.name == _FUNCTION_HOLDER and names - {_AFTER_PROLOGUE} == {code.name}
+    return section.name.startswith(f"{TEXT}.") or (section.name == TEXT and bool(section.data))
 
 
 def _device(sections: list[Section]) -> Device:

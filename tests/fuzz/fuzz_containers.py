@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["iga_deps.binary"]):
     import iga_deps.binary.zebin  # noqa: F401 - the loader would import it too late to instrument
     from iga_deps.binary.containers import MAGIC, read_container
     from iga_deps.binary.fields import FieldArrays
-    from iga_deps.binary.loader import load_machine_code
+    from iga_deps.binary.loader import MachineCode
     from iga_deps.errors import IgaDepsError
     from iga_deps.hardware.settings import Layer, Request
 
@@ -28,9 +28,8 @@ def check(data):
     is_raw = not data.startswith(MAGIC)
     platform = RAW_PLATFORMS[len(data) // 8 % len(RAW_PLATFORMS)] if is_raw else None
     try:
-        kernels = load_machine_code(
-            data, "k.bin", Request([Layer("-p", {"platform": platform})], [])
-        )
+        request = Request([Layer("-p", {"platform": platform})], [])
+        kernels = [each.kernel for each in MachineCode(data, "k.bin", request).load()]
     except IgaDepsError as error:
         assert error.line is None
         return

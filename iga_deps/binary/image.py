@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from iga_deps.errors import IgaDepsError
 
+# Not a kernel: a stub that ends the thread, followed by the functions that are called by address.
+FUNCTION_HOLDER = "Intel_Symbol_Table_Void_Program"
+AFTER_PROLOGUE = "_entry"
+START_ALIGNMENT = 64  # the address at which a thread starts has no lower bits
+
 
 class Device(NamedTuple):
     """A GPU as a container names it. None is what it leaves unsaid."""
@@ -29,47 +34,57 @@ class Relocation(NamedTuple):
     offset: int
     kind: int
     symbol: str
+    addend: int = 0
+
+
+class Entry(NamedTuple):
+    """A place in the code that the container records: a symbol, or where threads may start."""
+
+    name: str
+    offset: int
+    is_start: bool = False
+
+
+class SourceLine(NamedTuple):
+    """A row of the line table."""
+
+    offset: int
+    file: str
+    line: int
 
 
 class Code(NamedTuple):
-    """One kernel, without its padding. `entries` are the offsets that symbols name."""
+    """One kernel. `data` ends with its last instruction, and `padding` is what follows."""
 
     name: str
     data: bytes
+    padding: bytes = b""
     grfs: int | None = None
-    entries: Sequence[int] = ()
+    entries: Sequence[Entry] = ()
     relocations: Sequence[Relocation] = ()
+    lines: Sequence[SourceLine] = ()
+    section: int = 0  # its number in a zebin
 
 
-class Program(NamedTuple):
-    """The kernels for one GPU. `member` is its name in an archive."""
+class Image(NamedTuple):
+    """The kernels for one GPU. `member` is its name in an archive, or its place in a host file."""
 
     device: Device
     kernels: list[Code]
     member: str = ""
+    read_only: str = ""  # why it cannot be written back
 
 
 def damaged(what: str) -> IgaDepsError:
     return IgaDepsError(f"the container is truncated or damaged: {what}")
 
 
-def cut(data: bytes, start: int, size: int, what: str) -> bytes:
+def cut(data: bytes | memoryview, start: int, size: int, what: str) -> bytes:
     """A part whose place and size the container states, and so cannot be trusted."""
     if start + size > len(data):
         left = max(len(data) - start, 0)
         raise damaged(f"{what} needs {size:,} bytes, and {left:,} are left")
-    return data[start : start + size]
-
-
-def is_padding(data: bytes) -> bool:
-    return data.count(0) == len(data)
-
-
-def unpadded(code: bytes, size: int, name: str) -> bytes:
-    """The first `size` bytes. Any code after them would escape checking."""
-    if not is_padding(code[size:]):
-        raise damaged(f"`{name}` has code after its stated {size:,} bytes")
-    return cut(code, 0, size, f"the code of `{name}`")
+    return bytes(data[start : start + size])
 
 
 def read_name(data: bytes) -> str:

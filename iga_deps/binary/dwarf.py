@@ -1,0 +1,357 @@
+"""Reads the DWARF line table of a zebin, and writes it again for code that has moved.
+
+The runtime ignores debug sections, so a fault in them refuses nothing: the table counts as absent.
+"""
+
+import posixpath
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from iga_deps.binary.elf import RELA, Elf, Rela, Section, Symbol
+from iga_deps.binary.image import SourceLine, cut, damaged, read_name
+from iga_deps.errors import IgaDepsError
+
+ADDRESS_64, ADDRESS_32 = 1, 2  # types of relocation
+RELOCATED_BYTES = {ADDRESS_64: 8, ADDRESS_32: 4}
+
+# The opcodes of a line program. The last two follow an `_EXTENDED`.
+_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE = 0, 1, 2, 3, 4
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_END_SEQUENCE, _SET_ADDRESS = 1, 2
+# Attributes, their forms, and the content types of a version 5 table of files.
+_NAME, _STMT_LIST, _LOW_PC, _HIGH_PC, _COMP_DIR = 0x03, 0x10, 0x11, 0x12, 0x1B
+_ADDR, _STRING, _SDATA, _UDATA, _SEC_OFFSET = 0x01, 0x08, 0x0D, 0x0F, 0x17
+_FIXED_FORMS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, _SEC_OFFSET: 4, 0x19: 0, 0x1E: 16}
+_STRING_TABLES = {0x0E: ".debug_str", 0x1F: ".debug_line_str"}
+_PATH, _FOLDER = 1, 2
+_MAX_NAME_BYTES = 4096
+
+# Abbreviation 1: a compile unit without children, whose attributes `compile_unit` writes.
+_ABBREVIATIONS = bytes(
+    [1, 0x11, 0, _NAME, _STRING, _COMP_DIR, _STRING, _STMT_LIST, _SEC_OFFSET]
+) + bytes([_LOW_PC, _ADDR, _HIGH_PC, _ADDR, 0, 0, 0])
+
+
+class _Row(NamedTuple):
+    symbol: int  # the one that its sequence counts from
+    offset: int  # in that symbol's code
+    file: int
+    line: int
+    ends_sequence: bool
+    opcodes: bytes  # those that lead to it from the row before, less every advance of the address
+
+
+class _Unit(NamedTuple):
+    header: bytes  # without its length, and with addresses counted in bytes
+    name: str
+    folder: str
+    files: list[str]
+    rows: list[_Row]
+    address_bytes: int
+
+
+class _Header(NamedTuple):
+    """The numbers that a line program is read with."""
+
+    instruction_bytes: int
+    line_base: int
+    line_range: int
+    opcode_base: int
+    operand_counts: bytes
+
+
+class _Reader:
+    def __init__(self, data: bytes, strings: Mapping[str, bytes], at: int = 0) -> None:
+        self.data, self.strings, self.at = data, strings, at
+        self.address_bytes = 8
+
+    def take(self, size: int) -> bytes:
+        self.at += size
+        return cut(self.data, self.at - size, size, "a debug section")
+
+    def fixed(self, size: int) -> int:
+        return int.from_bytes(self.take(size), "little")
+
+    def leb128(self, signed: bool = False) -> int:
+        value = 0
+        for shift in range(0, 70, 7):
+            byte = self.fixed(1)
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value - (0x80 << shift if signed and byte & 0x40 else 0)
+        raise damaged("a number in a debug section has no end")
+
+    def string(self) -> str:
+        size = self.data.find(b"\0", self.at, self.at + _MAX_NAME_BYTES) + 1 - self.at
+        if size <= 0:
+            raise damaged("a name in a debug section has no end")
+        return read_name(self.take(size))
+
+    def value(self, form: int) -> int | str:
+        if form == _STRING:
+            return self.string()
+        if form in _STRING_TABLES:
+            return _Reader(self.strings.get(_STRING_TABLES[form], b""), {}, self.fixed(4)).string()
+        if form in (_SDATA, _UDATA):
+            return self.leb128(form == _SDATA)
+        if form != _ADDR and form not in _FIXED_FORMS:
+            raise damaged("a debug section has an unknown form")
+        return self.fixed(_FIXED_FORMS.get(form, self.address_bytes))
+
+    def units(self) -> Iterator[tuple[int, int]]:
+        """The start and end of each unit, with the reader just behind its length."""
+        while self.at < len(self.data):
+            start = self.at
+            end = start + 4 + self.fixed(4)
+            cut(self.data, end, 0, "a debug section")
+            yield start, end
+            self.at = end
+
+
+class LineTable:
+    def __init__(
+        self,
+        elf: Elf,
+        symbols: list[Symbol],
+        relocations: Mapping[int, list[tuple[Section, list[Rela]]]],
+        texts: Mapping[int, Section],
+    ) -> None:
+        self._elf, self._symbols, self._relocations = elf, symbols, relocations
+        self.sections = {s.name: s for s in elf.sections if s.name.startswith(".debug_")}
+        self._strings = {name: section.data for name, section in self.sections.items()}
+        # IGC refers to code through symbols of a debug section that bear the name of its section.
+        by_name = {section.name: number for number, section in texts.items()}
+        self._code_of = [s.section if s.section in texts else by_name.get(s.name) for s in symbols]
+        self._units: list[_Unit] = []
+        self._lines: dict[int | None, list[SourceLine]] = defaultdict(list)
+        if ".debug_line" in self.sections:
+            with suppress(IgaDepsError):
+                self._units = list(self._read_units())
+        for unit in self._units:
+            for row in unit.rows:
+                if not row.ends_sequence and row.line > 0 and row.file < len(unit.files):
+                    line = SourceLine(row.offset, unit.files[row.file], row.line)
+                    self._lines[self._code_of[row.symbol]].append(line)
+
+    def lines(self, section: int) -> list[SourceLine]:
+        return self._lines[section]
+
+    def _relocated(self, name: str) -> tuple[_Reader, dict[int, int]]:
+        """A section with its relocations applied, and the symbol of each by its offset."""
+        if name not in self.sections:
+            return _Reader(b"", {}), {}
+        data = bytearray(self.sections[name].data)
+        symbols = {}
+        for table, entries in self._relocations.get(self.sections[name].number, []):
+            for offset, kind, symbol, addend in entries:
+                size = RELOCATED_BYTES.get(kind, 0)
+                if offset + size <= len(data):
+                    if table.type != RELA:
+                        addend = int.from_bytes(data[offset : offset + size], "little")
+                    value = (self._symbols[symbol].value + addend) % (1 << 8 * size)
+                    data[offset : offset + size] = value.to_bytes(size, "little")
+                    symbols[offset] = symbol
+        return _Reader(bytes(data), self._strings), symbols
+
+    def _compile_units(self) -> Iterator[dict[int, int | str]]:
+        """The attributes of each, if they are of the usual forms."""
+        reader, _ = self._relocated(".debug_info")
+        with suppress(IgaDepsError):
+            for _ in reader.units():
+                if reader.fixed(2) >= 5:
+                    _, reader.address_bytes, start = struct.unpack("<2BI", reader.take(6))
+                else:
+                    start, reader.address_bytes = struct.unpack("<IB", reader.take(5))
+                forms = _Reader(self._strings.get(".debug_abbrev", b""), {}, start)
+                if forms.leb128() != reader.leb128():
+                    continue
+                forms.leb128(), forms.take(1)  # the tag, and whether there are children
+                attributes = {}
+                while attribute := forms.leb128():
+                    attributes[attribute] = reader.value(forms.leb128())
+                yield attributes
+
+    def _read_units(self) -> Iterator[_Unit]:
+        described = {each.get(_STMT_LIST): each for each in self._compile_units()}
+        reader, symbols = self._relocated(".debug_line")
+        for start, end in reader.units():
+            attributes = described.get(start, {})
+            folder = str(attributes.get(_COMP_DIR, ""))
+            copy, header, files = _read_header(reader)
+            rows = list(self._read_rows(reader, end, header, symbols))
+            paths = [posixpath.join(folder, file) for file in files]
+            name = str(attributes.get(_NAME, ""))
+            yield _Unit(copy, name, folder, paths, rows, reader.address_bytes)
+
+    def _read_rows(
+        self, reader: _Reader, end: int, header: _Header, symbols: dict[int, int]
+    ) -> Iterator[_Row]:
+        step, line_base, line_range, opcode_base, operand_counts = header
+        symbol, offset, file, line, kept = -1, 0, 1, 1, b""
+        while reader.at < end:
+            start = reader.at
+            opcode = reader.fixed(1)
+            ends_sequence = False
+            if opcode >= opcode_base:
+                advance, change = divmod(opcode - opcode_base, line_range)
+                offset += step * advance
+                line += line_base + change
+                kept += bytes([opcode_base + change])
+            elif opcode == _ADVANCE_PC:
+                offset += step * reader.leb128()
+            elif opcode == _CONST_ADD_PC:
+                offset += step * ((255 - opcode_base) // line_range)
+            elif opcode == _FIXED_ADVANCE_PC:
+                offset += reader.fixed(2)
+            elif opcode == _EXTENDED:
+                operands = reader.take(reader.leb128())
+                ends_sequence = operands == bytes([_END_SEQUENCE])
+                if operands[:1] == bytes([_SET_ADDRESS]):
+                    reader.address_bytes = 4 if len(operands) == 5 else 8
+                    symbol = symbols.get(reader.at - len(operands) + 1, -1)
+                    offset = int.from_bytes(operands[1:], "little")
+                else:
+                    kept += reader.data[start : reader.at]
+            else:
+                is_signed = opcode == _ADVANCE_LINE
+                values = [reader.leb128(is_signed) for _ in range(operand_counts[opcode])]
+                line += sum(values) if opcode == _ADVANCE_LINE else 0
+                file = sum(values) if opcode == _SET_FILE else file
+                kept += reader.data[start : reader.at]
+            if len(kept) > _MAX_NAME_BYTES:
+                raise damaged("the line table has no rows")
+            if opcode >= opcode_base or opcode == _COPY or ends_sequence:
+                if symbol < 0 or self._code_of[symbol] is None:
+                    raise damaged("a row of the line table belongs to no kernel")
+                yield _Row(symbol, offset, file, line, ends_sequence, kept)
+                kept = b""
+            if ends_sequence:
+                symbol, offset, file, line = -1, 0, 1, 1
+
+    def moved(
+        self, move: Callable[[int, int], int], symbols: list[Symbol], sizes: Mapping[int, int]
+    ) -> dict[int, bytes]:
+        """New contents, by section number, for the table and for what tools need to find it.
+
+        `move` gives the new offset for a code section and an old one. `symbols` have their new
+        values, and `sizes` has the new size of each section's code.
+        """
+        lines, info = _Writer(symbols), _Writer(symbols)
+        for unit in self._units:
+            codes = [self._code_of[row.symbol] or 0 for row in unit.rows]
+            if unit.rows:
+                info.compile_unit(unit, len(lines.data), sizes[codes[0]])
+            lines.line_program(unit, list(map(move, codes, [row.offset for row in unit.rows])))
+        contents = self._contents(".debug_line", lines)
+        if contents and ".debug_abbrev" in self.sections:
+            if described := self._contents(".debug_info", info):
+                contents |= described | {self.sections[".debug_abbrev"].number: _ABBREVIATIONS}
+        return contents
+
+    def _contents(self, name: str, writer: "_Writer") -> dict[int, bytes]:
+        """Nothing, unless the file has both the section and one table of relocations for it."""
+        section = self.sections.get(name)
+        tables = self._relocations.get(section.number, []) if section else []
+        if section is None or not writer.data or len(tables) != 1:
+            return {}
+        table = tables[0][0]
+        if table.type == RELA:
+            for entry in writer.relocations:
+                size = RELOCATED_BYTES[entry.kind]
+                writer.data[entry.offset : entry.offset + size] = bytes(size)
+        packed = self._elf.packed_relocations(table, writer.relocations)
+        return {section.number: bytes(writer.data), table.number: packed}
+
+
+def _read_header(reader: _Reader) -> tuple[bytes, _Header, list[str]]:
+    """The bytes of a line program's header, its numbers, and its files by their number."""
+    start = reader.at
+    version = reader.fixed(2)
+    if not 2 <= version <= 5:
+        raise damaged("the line table has an unknown version")
+    reader.take(2 if version == 5 else 0)
+    size = reader.fixed(4)
+    step_at = reader.at
+    step = reader.fixed(1)
+    reader.take(2 if version >= 4 else 1)
+    line_base, line_range, opcode_base = struct.unpack("<b2B", reader.take(3))
+    if not line_range or opcode_base <= _FIXED_ADVANCE_PC:
+        raise damaged("the line table lacks opcodes")
+    header = _Header(step, line_base, line_range, opcode_base, b"\0" + reader.take(opcode_base - 1))
+    folders, files = _tables_of_version_5(reader) if version == 5 else _older_tables(reader)
+    paths = [posixpath.join(folders[n] if n < len(folders) else "", name) for name, n in files]
+    reader.at = step_at + 1
+    return reader.data[start:step_at] + b"\1" + reader.take(max(size - 1, 0)), header, paths
+
+
+def _older_tables(reader: _Reader) -> tuple[list[str], list[tuple[str, int]]]:
+    """The folders, and each file with the number of its folder. Both count from 1."""
+    folders, files = ["", *iter(reader.string, "")], [("", 0)]
+    for name in iter(reader.string, ""):
+        folder, _time, _size = reader.leb128(), reader.leb128(), reader.leb128()
+        files.append((name, folder))
+    return folders, files
+
+
+def _tables_of_version_5(reader: _Reader) -> tuple[list[str], list[tuple[str, int]]]:
+    def table() -> Iterator[tuple[str, int]]:
+        columns = [(reader.leb128(), reader.leb128()) for _ in range(reader.fixed(1))]
+        for _ in range(reader.leb128()):
+            entry = {content: reader.value(form) for content, form in columns}
+            path, folder = entry.get(_PATH), entry.get(_FOLDER, 0)
+            if not isinstance(path, str) or not isinstance(folder, int) or folder < 0:
+                raise damaged("the line table has a file without a name")
+            yield path, folder
+
+    return [path for path, _ in table()], list(table())
+
+
+class _Writer:
+    """The bytes of a debug section, and its relocations."""
+
+    def __init__(self, symbols: list[Symbol]) -> None:
+        self.symbols = symbols
+        self.data = bytearray()
+        self.relocations: list[Rela] = []
+
+    def line_program(self, unit: _Unit, offsets: list[int]) -> None:
+        start = self._open_unit(unit.header)
+        symbol, reached = -1, 0
+        for row, offset in zip(unit.rows, offsets, strict=True):
+            if row.symbol != symbol or offset < reached:
+                self.data += bytes([_EXTENDED, 1 + unit.address_bytes, _SET_ADDRESS])
+                self._address(row.symbol, offset, unit.address_bytes)
+            elif offset > reached:
+                self.data += bytes([_ADVANCE_PC]) + _leb128(offset - reached)
+            self.data += row.opcodes
+            symbol, reached = -1 if row.ends_sequence else row.symbol, offset
+        self._close_unit(start)
+
+    def compile_unit(self, unit: _Unit, line_program: int, code_bytes: int) -> None:
+        """Tools find a line program through its compile unit, and this one says no more."""
+        start = self._open_unit(struct.pack("<HI2B", 4, 0, unit.address_bytes, 1))
+        self.data += f"{unit.name}\0{unit.folder}\0".encode() + struct.pack("<I", line_program)
+        for offset in (0, code_bytes):
+            self._address(unit.rows[0].symbol, offset, unit.address_bytes)
+        self._close_unit(start)
+
+    def _address(self, symbol: int, offset: int, size: int) -> None:
+        addend = offset - self.symbols[symbol].value
+        kind = ADDRESS_64 if size == 8 else ADDRESS_32
+        self.relocations.append(Rela(len(self.data), kind, symbol, addend))
+        self.data += (addend % (1 << 8 * size)).to_bytes(size, "little")
+
+    def _open_unit(self, header: bytes) -> int:
+        self.data += bytes(4) + header
+        return len(self.data) - len(header) - 4
+
+    def _close_unit(self, start: int) -> None:
+        struct.pack_into("<I", self.data, start, len(self.data) - start - 4)
+
+
+def _leb128(value: int) -> bytes:
+    low = [value >> shift & 0x7F for shift in range(0, value.bit_length() or 1, 7)]
+    return bytes([byte | 0x80 for byte in low[:-1]] + low[-1:])

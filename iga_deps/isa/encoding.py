@@ -1,0 +1,56 @@
+"""Where things lie in machine code, and the bytes of the instructions that an assigner inserts."""
+
+from typing import Final
+
+from iga_deps.isa.instruction import COMPACTED, Instruction
+from iga_deps.isa.opcodes import Form
+from iga_deps.isa.operands import Immediate, Register
+
+OPCODE_MASK: Final = 0x7F
+ILLEGAL_OPCODE: Final = 0
+NOP_OPCODE: Final = 0x60
+CALLA_OPCODE: Final = 0x2B
+BRANCH_OPCODES: Final = range(0x20, 0x30)
+FIELD_SHIFT: Final = 8
+COMPACTED_BIT: Final = 29
+COMPACTED_BYTES: Final = 8
+NATIVE_BYTES: Final = 16
+
+# The native forms are the same from Xe-LP to Xe3p. All have (W) and one channel.
+_SYNC: Final = 0x00010000_80000001
+_SYNC_WITH_TOKENS: Final = 0x00014200_80000001
+_MOV_REGISTER: Final = 0x4_00010220_80000061
+_MOV_CONSTANT: Final = 0x00014220_80000061
+_SYNC_FUNCTIONS: Final = {"nop": 0, "allrd": 2, "allwr": 3}
+_REGISTER_SHIFT: Final = 72
+_FUNCTION_SHIFT: Final = 92
+_CONSTANT_SHIFT: Final = 96
+
+# A compacted form indexes tables that change between generations. This is `(W) sync.nop null`,
+# from each of IGA's platform numbers on, newest first.
+_COMPACTED_SYNC_NOP: Final = [
+    (0x3000003, 0x00000000_34840001),
+    (0x2000000, 0x00100000_3C840001),
+    (0x1000004, 0x00000000_24840001),
+    (0, 0x00110001_E2000001),
+]
+
+
+def inserted_bytes(instruction: Instruction, field: int, iga_platform: int) -> bytes:
+    """The machine code of an instruction from `isa.syncs`, whose SWSB field holds `field`."""
+    bits = field << FIELD_SHIFT
+    if instruction.has(COMPACTED):
+        bits |= next(form for first, form in _COMPACTED_SYNC_NOP if iga_platform >= first)
+        return bits.to_bytes(COMPACTED_BYTES, "little")
+    operation = instruction.operation
+    source = instruction.sources[0]
+    is_sync = operation.form is Form.SYNC
+    if is_sync:
+        bits |= _SYNC_FUNCTIONS[operation.function] << _FUNCTION_SHIFT
+    if isinstance(source, Immediate):
+        bits |= _SYNC_WITH_TOKENS if is_sync else _MOV_CONSTANT
+        bits |= int(source.value) << _CONSTANT_SHIFT
+    else:
+        assert isinstance(source, Register)
+        bits |= _SYNC if is_sync else _MOV_REGISTER | source.number << _REGISTER_SHIFT
+    return bits.to_bytes(NATIVE_BYTES, "little")
