@@ -21,6 +21,7 @@ _NEWER = "a newer Intel Graphics Compiler, such as conda-forge's intel-graphics-
 
 _UNSUPPORTED_PLATFORM = 10
 _NUMERIC_LABELS = 0x1
+_LOAD_STORE_SYNTAX = 0x40
 _FAIL_IF_NOT_COMPACTED = 0x4
 _ALLOW_COUNTERS = 0x20
 _LEGACY_DIRECTIVES = 0x1
@@ -80,12 +81,12 @@ class _Context(NamedTuple):
             yield _Complaint(each.line, each.column, each.offset, message)
 
 
-def disassemble(code: bytes, platform: Platform) -> bytes:
+def disassemble(code: bytes, platform: Platform, load_store: bool = False) -> bytes:
     """A line for each instruction of `code`, which has to end where one does.
 
     Branch targets are numbers, so a part of a kernel can be disassembled on its own.
     """
-    options = _options(_NUMERIC_LABELS, 0, 0, 0, 0)
+    options = _options(_NUMERIC_LABELS | (_LOAD_STORE_SYNTAX if load_store else 0), 0, 0, 0, 0)
     text = ctypes.c_char_p()
     with _context(platform) as context:
         status = context.library.iga_context_disassemble(

@@ -15,6 +15,7 @@ from iga_deps.binary.walk import COMPACTED_NOP, instruction_offsets
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import require_mode
 from iga_deps.hardware.platform import Platform
+from iga_deps.hardware.settings import Request, settled
 from iga_deps.hardware.target import Target
 from iga_deps.isa.encoding import (
     BRANCH_OPCODES,
@@ -27,8 +28,9 @@ from iga_deps.isa.encoding import (
 from iga_deps.isa.fields import OTHER_CLASS, FieldFormat
 from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import sync_nop
-from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, UNSEEN, Anchor, Jump, Kernel
-from iga_deps.text.parser import parse_for_target
+from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
+from iga_deps.kernel.offsets import Anchor
+from iga_deps.text.parser import parse_kernel
 
 # libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
 _INSTRUCTIONS_AT_ONCE = 4096
@@ -39,16 +41,21 @@ _PAIR_AT_ZERO = 0b1000  # the top of an 8-bit field that has a token and a dista
 
 
 class Listing:
-    """`is_raw` code may hold `illegal`; in a compiler's output that is a wiped stretch."""
+    """`is_raw` code may hold `illegal`; in a compiler's output that is a wiped stretch.
 
-    def __init__(self, code: Code, platform: Platform, is_raw: bool) -> None:
+    With `load_store`, messages are spelled as in the compiler's dumps.
+    """
+
+    def __init__(
+        self, code: Code, platform: Platform, is_raw: bool, load_store: bool = False
+    ) -> None:
         self.code = code
         self.offsets = instruction_offsets(code.data, len(code.data))
         self._check_extent()
         words = memoryview(code.data).cast("I")
         self._first_words = [words[offset >> 2] for offset in self.offsets[:-1]]
         self._check_first_words(platform, is_raw)
-        self.lines = self._disassemble(platform)
+        self.lines = self._disassemble(platform, load_store)
 
     def uses_fp64(self) -> bool:
         return any(b":df" in line for line in self.lines)
@@ -59,8 +66,9 @@ class Listing:
 
     def kernel(self, path: str, target: Target, origins: dict[str, str], movable: bool) -> Kernel:
         header, lines = _header(self.code.name, target, movable), self._marked_lines(target)
+        text, request = b"\n".join([header, *lines]), Request([settled(target)], [])
         try:
-            kernel = parse_for_target(b"\n".join([header, *lines]), path, self.code.name, target)
+            kernel = parse_kernel(text, path, request, [], self.code.name, is_binary=True)
         except IgaDepsError as error:
             if error.line is None or not self.lines:
                 raise
@@ -69,14 +77,8 @@ class Listing:
             shown = " ".join(self.lines[index].decode().partition("//")[0].split())
             raise self._error(self.offsets[index], f"`{shown}`: {error.message}") from None
         self._check_offsets(kernel.offsets())
-        kernel.is_binary, kernel.origins = True, origins
-        kernel.anchors = self._anchors()
-        unseen = {each.index for each in kernel.anchors if not each.is_entry}
-        kernel.jumps = [
-            Jump(jump.index, UNSEEN, UNSEEN) if jump.index in unseen else jump
-            for jump in kernel.jumps
-        ]
-        return kernel
+        anchors = self._anchors()
+        return kernel.replace(anchors=anchors, origins=origins, movable=movable)
 
     def _index_at(self, offset: int) -> int:
         """The instruction that holds a byte, or the number of instructions."""
@@ -124,7 +126,7 @@ class Listing:
             )
             raise self._error(max(right)[0], "this instruction has no form of this size")
 
-    def _disassemble(self, platform: Platform) -> list[bytes]:
+    def _disassemble(self, platform: Platform, load_store: bool) -> list[bytes]:
         data = self._known_to_iga(platform)
         lines: list[bytes] = []
         count = len(self.offsets) - 1
@@ -132,7 +134,7 @@ class Listing:
             last = min(first + _INSTRUCTIONS_AT_ONCE, count)
             start, end = self.offsets[first], self.offsets[last]
             try:
-                text = disassemble(data[start:end], platform)
+                text = disassemble(data[start:end], platform, load_store)
             except DecodeError as error:
                 advice = f"is the code damaged, or not for {platform.name}?"
                 raise self._error(start + error.offset, f"{error.message}; {advice}") from None
@@ -204,7 +206,7 @@ class Listing:
                 continue
             base = 0 if word & OPCODE_MASK == CALLA_OPCODE else self.offsets[index]
             if index in relocated:  # its target is only a placeholder
-                lines[index] = _NUMBER.sub(b"0", lines[index])
+                lines[index] = _NUMBER.sub(b"0", lines[index]) + b"; iga-deps: external"
             else:
                 lines[index] = _NUMBER.sub(label, lines[index])
         return named
