@@ -16,7 +16,7 @@ _BRANCHES = "jmpi|brd|brc|if|else|endif|while|break|cont|halt|goto|join|call|cal
 _BRANCH = re.compile(rf"(?:\(\S+\) )?({_BRANCHES})\b.*")
 _NUMBER = r"-?(?:0x[0-9A-F]+|\d+)"
 _ADD = re.compile(rf"(.*\badd \S+ (\S+)<1>:\w+ (\S+)<0;1,0>:\w+) ({_NUMBER}):\w+")
-_SUBTRACTS_IP = re.compile(r".*\badd \S+ (\S+)<1>:\w+ -ip\b.*")
+_SUBTRACTS = re.compile(r".*\badd \S+ (\S+)<1>:\w+ -([\w.]+)<.*")
 
 
 class _Line(NamedTuple):
@@ -60,15 +60,26 @@ class Assembled:
                 rf"(?<= ){_NUMBER}\b", lambda m: f"@{self.reached(origin + int(m[0], 0))}", text
             )
         if add := _ADD.fullmatch(text):
-            head, dst, source, constant = add.groups()
-            constant = (int(constant, 0) + 2**31) % 2**32 - 2**31
+            head, dst, source, _ = add.groups()
             if dst == source == "ip":
-                return head, self.reached(offset + constant)
-            before = self.lines[index - 1]
-            read = _SUBTRACTS_IP.fullmatch(before.text)
-            if read and read[1] == source:  # The call counts from its own first byte.
-                return head, self.containing(before.offset - constant)
+                return head, self.reached(offset + _addend(text))
+            if (address := self._return_address(index)) is not None:
+                return head, self.reached(address)
+            read = _SUBTRACTS.fullmatch(self.lines[index - 1].text)
+            if read and read[1] == source:
+                origin = (
+                    self.offsets[index - 1] if read[2] == "ip" else self._return_address(index - 3)
+                )
+                if origin is not None:  # The call counts from its own first byte.
+                    return head, self.containing(origin - _addend(text))
         return text
+
+    def _return_address(self, index):
+        """The sum of an `add` between a `call` to it and a `ret`, which stands for `ip`."""
+        texts = [line.text for line in self.lines[max(index - 1, 0) : index + 2]]
+        if len(texts) == 3 and re.search(r"call .* 16$", texts[0]) and " ret " in texts[2]:
+            return self.offsets[index - 1] + 16 + _addend(texts[1])
+        return None
 
     def _cases(self, index):
         """Where a jump through a register may land: in a table of jumps, or else anywhere."""
@@ -77,6 +88,10 @@ class Assembled:
         if table:
             return [self.reached(origin + 16 * row) for row in range(1, len(table) + 2)]
         return [offset - origin for offset in self.offsets]
+
+
+def _addend(text):
+    return (int(_ADD.fullmatch(text)[4], 0) + 2**31) % 2**32 - 2**31
 
 
 def _lasting_options(line):

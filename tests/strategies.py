@@ -778,6 +778,17 @@ class _Writer:
         else:
             self.emit(f"{self.guard(0.7, no_mask=True)}jmpi {self.register()}.0")
 
+    def own_address(self, mark):
+        """A register that holds the address of the next instruction."""
+        if self.platform.name != "xehp":
+            return "ip"
+        self.emit(f"(W) call (1) r96.4 IP{mark}")
+        self.label(f"IP{mark}")
+        self.emit(f"(W) add (1) r96.4<1>:d r96.4<0;1,0>:d [IP{mark}..{mark}]:d")
+        self.emit("(W) ret (1) r96.4")
+        self.label(mark)
+        return "r96.4"
+
     def add_computed_branch(self):
         """Code that depends on its own offsets."""
         routine, mark = self.routine, f"_{next(self.names)}"
@@ -796,7 +807,9 @@ class _Writer:
             for target in targets:
                 self.emit(f"(W) jmpi {target}", adjacent=True)
         else:
-            self.emit(f"(W) add (1) r96.1<1>:d -ip<0;1,0>:d {self.source('d', 1)}", mark=mark)
+            address = self.own_address(mark)
+            text = f"(W) add (1) r96.1<1>:d -{address}<0;1,0>:d {self.source('d', 1)}"
+            self.emit(text, mark=mark if address == "ip" else None)
             self.emit(f"(W) add (1) r96.2<1>:d r96.1<0;1,0>:d [{mark}_call..{mark}]:d")
             self.maybe_other_work()
             self.emit(f"call ({self.lanes}) r63.0 r96.2", mark=f"{mark}_call")

@@ -25,6 +25,11 @@ REWRITES = {
 COMPUTES_A_TARGET = re.compile(rb"-ip<|jmpi +r\d")
 
 
+def for_todays_iga64(text):
+    """Older generators wrote a distance without a token on the last send, which it refuses."""
+    return re.sub(rb"(\{EOT[^}$]*),[A-Z]?@\d\}", rb"\1}", text)
+
+
 def second_entry(iga64, platform, text):
     """The offset at which threads start if the hardware makes their local ids, or None."""
     prologue, found, _ = text.partition(b"cross_thread_prolog:")
@@ -32,7 +37,7 @@ def second_entry(iga64, platform, text):
 
 
 def check_text(iga64, platform, text, may_refuse):
-    given, kernel = assemble(iga64, platform, text), iga_deps.parse(text)
+    given, kernel = assemble(iga64, platform, for_todays_iga64(text)), iga_deps.parse(text)
     entry, checked = second_entry(iga64, platform, text), {text}
     for name, rewrite in REWRITES.items():
         try:
@@ -42,6 +47,7 @@ def check_text(iga64, platform, text, may_refuse):
             continue
         if data not in checked:
             checked.add(data)
+            data = for_todays_iga64(data) if name == "lint --fix" else data
             output = assemble(iga64, platform, data)
             assert_same_program(given, output)
             if entry is not None:
@@ -76,15 +82,16 @@ def test_drawn_kernels_that_compute_their_targets(iga64, platform):
 @pytest.mark.parametrize(
     "text",
     [
-        "(W) jmpi 32\nnop\nmov (8) r1:d 1:d",
-        "(W) add (1) ip:d ip:d 32:d\nnop\nmov (8) r1:d 1:d",
-        "(W) add (1) r6.0:d -ip:d r3.0:d\n(W) add (1) r6.0:d r6.0:d -48:d\nnop\ncall (8) r9.0 r6.0",
-        "(W) jmpi r3.0\n(W) jmpi A\n(W) jmpi A\nA:",
+        "(W) jmpi 32; HERE; nop; mov (8) r1:d 1:d",
+        "(W) add (1) ip:d ip:d 32:d; HERE; nop; mov (8) r1:d 1:d",
+        "(W) add (1) r6:d -ip:d r3:d; (W) add (1) r6:d r6:d -32:d; HERE; call (8) r9.0 r6.0",
+        "(W) call (1) r6.0 16; (W) add (1) r6:d r6:d 32:d; HERE; (W) ret (1) r6.0; nop",
+        "(W) jmpi r3.0; (W) jmpi A; HERE; (W) jmpi A\nA:",
     ],
 )
-def test_the_check_sees_a_branch_that_is_sent_astray(iga64, text):
-    given = assemble(iga64, "xelp", text)
-    assert_same_program(given, assemble(iga64, "xelp", f"sync.nop null\n{text}"))
-    first, _, rest = text.partition("\n")
+def test_the_check_sees_a_sync_that_sends_a_branch_astray(iga64, text):
+    given = assemble(iga64, "xelp", text.replace("HERE; ", ""))
+    harmless = assemble(iga64, "xelp", "sync.nop null; " + text.replace("HERE; ", ""))
+    assert_same_program(given, harmless)
     with pytest.raises(AssertionError, match="has become"):
-        assert_same_program(given, assemble(iga64, "xelp", f"{first}\nsync.nop null\n{rest}"))
+        assert_same_program(given, assemble(iga64, "xelp", text.replace("HERE", "sync.nop null")))

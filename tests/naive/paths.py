@@ -27,6 +27,7 @@ class Paths:
             "jmpi" if is_bank(each.dst, "ip") else each.operation.opcode.name for each in self.code
         ]
         self.targets = [self._targets(index) for index in range(len(self.code))]
+        self._find_reads_of_ip()
         conts = [index for index, name in enumerate(self.names) if name == "cont"]
         self.continued = {self._past_syncs(self.targets[index][-1]) for index in conts}
         self.places = [set() for _ in range(len(self.code) + 1)]  # all that reach each index
@@ -58,6 +59,18 @@ class Paths:
             return None
         origin = 0 if self.names[index] == "calla" else self.offsets[index]
         return self.offsets.index(origin + (operand.value + 2**31) % 2**32 - 2**31)
+
+    def _find_reads_of_ip(self):
+        """O6: a `call` to the next instruction, an `add` to the slot and a `ret` are two jumps."""
+        code = [
+            (index, each) for index, each in enumerate(self.code) if self.names[index] != "sync"
+        ]
+        for (call, first), (_, add), (ret, _) in zip(code, code[1:], code[2:], strict=False):
+            is_pair = (self.names[call], self.names[ret]) == ("call", "ret")
+            is_pair = is_pair and self.targets[call] == [call + 1] and add.operation.text == "add"
+            if is_pair and is_bank(add.dst, "r") and add.dst.number == first.dst.number:
+                self.names[call] = self.names[ret] = "jmpi"
+                self.targets[ret] = [self._resolve(call + 1, add.sources[1])]
 
     def _past_syncs(self, index):
         """Reading: a `while` is still "at" a target with waits inserted in front of it."""

@@ -166,15 +166,15 @@ class Executions(_Machine):
     A byte that nothing has computed is missing from the state. Arithmetic on it sees random bits.
     """
 
-    RUNS, VISITS = 12, 2
+    VISITS = 2  # of one place in one run
 
     def __init__(self, kernel, paths):
         super().__init__(kernel, paths)
         self.random = Random(0)
         self._samples = [[] for _ in self.code]
         self.changes_exception_state = set()
-        for run in range(self.RUNS):
-            self.mask = self.random.getrandbits(32) if run % 3 == 2 else -1
+        some = self.random.getrandbits(32)
+        for self.mask in [-1] * 8 + [some, ~some] * 2:  # the channels that are on
             self._run()
 
     def samples(self, index):
@@ -204,7 +204,7 @@ class Executions(_Machine):
         if needs_values(instruction) and enabled:
             has_rows = any(len(rows_of(each, instruction.size)) > 1 for each in instruction.sources)
             if enabled == everyone or not has_rows:
-                self._samples[index].append(dict(known))
+                self._samples[index].append(self._sample(instruction, known))
         if instruction.guard.flag and instruction.operation.opcode.name != "sel":
             enabled &= self.random.choice([0, -1, self.random.getrandbits(32)])
         if not enabled:
@@ -222,6 +222,15 @@ class Executions(_Machine):
             known.setdefault(position, byte)
         if known[CONTROL + 3] >> 7 != exception_state:
             self.changes_exception_state.add(index)
+
+    def _sample(self, instruction, known):
+        """An address that can leave the register file might as well be anywhere in it."""
+        sample = dict(known)
+        for operand in (instruction.dst, *instruction.sources):
+            for pointer, _ in rows_of(operand, instruction.size):
+                if (number_at(known, pointer, 2) or 0) >= self.target.grfs * self.target.grf_bytes:
+                    _lose(sample, {pointer, pointer + 1})
+        return sample
 
     def _results(self, instruction, known):
         if not _is_computable(instruction):
