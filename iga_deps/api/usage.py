@@ -5,7 +5,6 @@ from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.linter.subject import Subject
 from iga_deps.reports.usage import Usage
 
 
@@ -17,4 +16,4 @@ def usage(
     `estimate` gives the most registers expected for a label or for `total`. A buffer's label
     is expected to stay within what was claimed for it.
     """
-    return Usage(Subject(retargeted(kernel, options)), estimate or {})
+    return Usage(retargeted(kernel, options), estimate or {})

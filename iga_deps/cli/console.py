@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import TextIO
 
 from iga_deps.errors import IgaDepsError, printable
@@ -33,6 +34,11 @@ def emit_json(**content: object) -> None:
     import json
 
     emit(json.dumps({"version": JSON_VERSION, **content}) + "\n")
+
+
+def emit_kernels(entries: Iterable[str]) -> None:
+    """A document of kernels, each of which is JSON already."""
+    emit(f'{{"version": {JSON_VERSION}, "kernels": [{", ".join(entries)}]}}\n')
 
 
 def report(message: str) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 from iga_deps.api.reporting import dependencies
 from iga_deps.cli.arguments import add_report_options, add_target_options
-from iga_deps.cli.console import FINE, JSON_VERSION, emit
+from iga_deps.cli.console import FINE, emit, emit_kernels
 from iga_deps.cli.settings import Settings
 from iga_deps.reports.edge_formats import as_dot, as_json_text, as_text
 
@@ -24,8 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         return dump_config(settings, [arguments.path])
     found = map(dependencies, settings.load_named(arguments.path, arguments.kernel))
     if arguments.format == "json":
-        kernels = ", ".join(map(as_json_text, found))
-        emit(f'{{"version": {JSON_VERSION}, "kernels": [{kernels}]}}\n')
+        emit_kernels(map(as_json_text, found))
     else:
         emit("\n\n".join(map(as_dot if arguments.format == "dot" else as_text, found)) + "\n")
     return FINE

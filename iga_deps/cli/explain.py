@@ -4,13 +4,18 @@ import argparse
 import os
 
 from iga_deps import reports
+from iga_deps.api.loading import read_file
 from iga_deps.api.reporting import explain
 from iga_deps.cli.arguments import add_report_options, add_target_options, count, number
-from iga_deps.cli.console import FINE, emit, emit_json
+from iga_deps.cli.console import FINE, emit, emit_kernels
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError
+from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation
-from iga_deps.reports.listing import as_json, as_text
+from iga_deps.reports.listing import as_text
+from iga_deps.reports.listing_json import as_json_text
+from iga_deps.reports.samples import names_for
+from iga_deps.reports.unitrace import Profile, parse_profile
 
 USAGE = "[options] FILE"
 
@@ -33,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="only this offset, such as 0x1a0",
     )
+    parser.add_argument("--against", metavar="OLD", help="compare with this kernel before an edit")
+    parser.add_argument("--profile", metavar="FILE", help="rank by unitrace's stall samples")
+    parser.add_argument(
+        "--profile-kernel", metavar="NAME", help="the kernel's name in the profile, if it differs"
+    )
     add_target_options(parser)
 
 
@@ -46,16 +56,52 @@ def run(arguments: argparse.Namespace) -> int:
     if len(kernels) > 1 and arguments.pc:
         names = ", ".join(kernel.name for kernel in kernels)
         raise IgaDepsError(f"an offset needs --kernel, one of {names}", arguments.path)
-    explanations = [explain(kernel) for kernel in kernels]
+    explanations = _explained(kernels, settings, arguments)
     selections = [_selection(each, arguments) for each in explanations]
     pairs = list(zip(explanations, selections, strict=True))
     if arguments.format == "json":
-        emit_json(kernels=[as_json(*pair) for pair in pairs])
+        emit_kernels(as_json_text(*pair) for pair in pairs)
     elif arguments.format == "html":
         emit(_page(explanations, selections))
     else:
         emit("\n\n".join(as_text(*pair) for pair in pairs) + "\n")
     return FINE
+
+
+def _explained(
+    kernels: list[Kernel], settings: Settings, arguments: argparse.Namespace
+) -> list[Explanation]:
+    profile, name = _profile(arguments), arguments.profile_kernel
+    if len(kernels) > 1 and name is not None:
+        raise IgaDepsError(
+            "--profile-kernel needs --kernel, to say whose name it is", arguments.path
+        )
+    if profile is not None:  # a program seldom runs all of its kernels
+        kernels = [kernel for kernel in kernels if names_for(profile, kernel)] or kernels
+    olds = {} if arguments.against is None else _older(kernels, settings, arguments.against)
+    return [
+        explain(kernel, against=olds.get(kernel.name), profile=profile, profile_kernel=name)
+        for kernel in kernels
+    ]
+
+
+def _profile(arguments: argparse.Namespace) -> Profile | None:
+    if arguments.profile is not None:
+        return parse_profile(read_file(arguments.profile), arguments.profile)
+    if arguments.profile_kernel is not None:
+        raise IgaDepsError("--profile-kernel needs --profile")
+    return None
+
+
+def _older(kernels: list[Kernel], settings: Settings, path: str) -> dict[str, Kernel]:
+    """By the new kernels' names. A lone kernel is compared with a lone one of any name."""
+    olds = settings.load(path)
+    if len(kernels) == len(olds) == 1:
+        return {kernels[0].name: olds[0]}
+    by_name = {old.name: old for old in olds}
+    if not any(kernel.name in by_name for kernel in kernels):
+        raise IgaDepsError(f"no kernel here is called `{kernels[0].name}`", path)
+    return by_name
 
 
 def _selection(explanation: Explanation, arguments: argparse.Namespace) -> list[int] | None:

@@ -55,12 +55,8 @@ class Edges:
 
 
 def find_edges(paths: Paths, effects: list[Effect]) -> Edges:
-    blocks = vec[i64]([0] * len(effects))
-    for block in paths.graph.blocks:
-        for index in range(block.start, block.end):
-            blocks[index] = block.number
     walker = _Walker(paths)
-    for chunk, accesses in enumerate(accesses_by_chunk(effects, blocks)):
+    for chunk, accesses in enumerate(accesses_by_chunk(effects, paths.block_of)):
         walker.follow(chunk, accesses)
     return walker.hits.merged(len(effects))
 

@@ -47,6 +47,10 @@ class Paths:
             if graph.reached(node):
                 self._connect(node, exits)
         self._connect_returns(exits)
+        self.block_of: Final = vec[i64]([0] * len(graph.instructions))
+        for block in graph.blocks:
+            for index in range(block.start, block.end):
+                self.block_of[index] = block.number
 
     def is_outside_calls(self, node: i64) -> bool:
         return node < self.first_exit and not self.graph.inner[node]

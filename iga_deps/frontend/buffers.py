@@ -30,6 +30,9 @@ class Lease:
         self.start: i64 = 0
         self.end: i64 = FOREVER
 
+    def __reduce__(self) -> tuple[object, tuple[()], dict[str, object]]:
+        return Lease, (), {"claimed": self.claimed, "start": self.start, "end": self.end}
+
 
 @final
 class Span:
@@ -37,6 +40,9 @@ class Span:
 
     def __init__(self, runs: list[range]) -> None:
         self.runs: Final = runs
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Span, (self.runs,)
 
     def __repr__(self) -> str:
         return f"Span({self.runs})"
@@ -222,6 +228,10 @@ class RegBuffer:
     def __len__(self) -> int:
         """Its registers."""
         return len(self.grfs)
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...], dict[str, object]]:
+        layout = self.starts, self.block, self.grf_bytes
+        return RegBuffer, (self.label, *layout, self.type, self.permutation), {"lease": self.lease}
 
     def __repr__(self) -> str:
         return f"<RegBuffer {self.label}{self._type} in {grf_names(self.grfs)}>"

@@ -53,6 +53,9 @@ class Handle:
         # Not the instruction: a tag that keeps its handle would close a cycle that is never freed.
         self.origin: Final = origin
 
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Handle, (self.index, self.origin)
+
     def __repr__(self) -> str:
         return f"<Handle {self.index}>"
 

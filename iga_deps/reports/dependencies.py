@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ACCUMULATORS, EMPTY, DepSet
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, find_edges
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.flow import FlowGraph
-from iga_deps.deps.names import describe
 from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
 from iga_deps.deps.paths import Paths
 from iga_deps.hardware.messages import NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.linter.hazards import INTERLOCKED
+from iga_deps.reports.names import Names
 from iga_deps.timing.latency import FLAG_CYCLES, Latencies
 
 if TYPE_CHECKING:
@@ -72,13 +71,12 @@ class Dependencies:
         latencies = columns.kinds[:]
         for edge in range(len(latencies)):
             producer, consumer = ops[columns.producers[edge]], ops[columns.consumers[edge]]
-            kind, shared = columns.kinds[edge], columns.shared[edge]
-            latencies[edge] = latency_of(table, producer, consumer, kind, shared)
+            latencies[edge] = latency_of(table, producer, consumer, columns.kinds[edge])
         self.kernel: Final = kernel
         self.graph: Final = graph
         self.columns: Final = columns
         self.latencies: Final[vec[i64]] = latencies
-        self._names: Final[dict[DepSet, str]] = {EMPTY: ""}
+        self._names: Final = Names(kernel.target.grf_bytes)
         self._edges: Final[list[Edge]] = []
 
     @property
@@ -117,11 +115,7 @@ class Dependencies:
         return [range(block.start, block.end) for block in self.graph.blocks[:-1]]
 
     def bytes_of(self, edge: i64) -> str:
-        shared = self.columns.shared[edge]
-        name = self._names.get(shared)
-        if name is None:
-            name = self._names[shared] = describe(shared, self.kernel.target.grf_bytes)
-        return name
+        return self._names.of(self.columns.shared[edge])
 
     def __iter__(self) -> Iterator[Edge]:
         return iter(self.edges)
@@ -136,7 +130,7 @@ class Dependencies:
         return f"<Dependencies of {self.kernel.name}: {len(self)} edges>"
 
 
-def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64, shared: DepSet) -> i64:
+def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64) -> i64:
     """The cycles from the issue of the one until the other may issue."""
     if kind == ORDER:
         return table.until_dst(producer) if producer.kind & (FENCE | SPECIAL) else 1
@@ -147,10 +141,14 @@ def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64, shared: 
         return 1 if is_queued else table.until_src(producer)
     if kind != READ_AFTER_WRITE:
         return 1 if producer.pipe == consumer.pipe else table.until_dst(producer)
-    if not INTERLOCKED.covers(shared):
-        return max(
-            table.until_dst(producer),
-            FLAG_CYCLES * i64(shared.overlaps(INTERLOCKED, 0, ACCUMULATORS)),
-        )
-    is_accumulator = not shared.overlaps(INTERLOCKED, 0, ACCUMULATORS)
-    return table.until_accumulator(producer) if is_accumulator else FLAG_CYCLES
+    writes, reads = producer.writes, consumer.reads
+    rows = writes.rows
+    if not len(rows) or rows[len(rows) - 1] >> 32 << 5 < ADDRESS:
+        return table.until_dst(producer)
+    # The hardware itself holds back a read of a flag, of `a0` or of an accumulator.
+    is_waited = writes.overlaps(reads, 0, ADDRESS) or writes.overlaps(reads, SCALAR, FLAGS)
+    latency = table.until_dst(producer) * i64(is_waited)
+    if writes.overlaps(reads, ACCUMULATORS):
+        return max(latency, table.until_accumulator(producer))
+    is_flag = writes.overlaps(reads, FLAGS) or not is_waited
+    return max(latency, FLAG_CYCLES * i64(is_flag))

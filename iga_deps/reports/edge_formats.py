@@ -10,7 +10,7 @@ from librt.strings import StringWriter
 from iga_deps.deps.edges import ORDER
 from iga_deps.errors import counted, printable
 from iga_deps.reports.dependencies import KINDS, Dependencies
-from iga_deps.reports.statements import statement_text
+from iga_deps.reports.statements import json_places, statement_text
 
 _DOT_STYLES: Final = ["", ', color="#c0392b"', ', color="#2471a3"', ', color="#808080"']
 _NUMBERS: Final = [str(number) for number in range(256)]
@@ -47,20 +47,16 @@ def as_text(found: Dependencies) -> str:
 def as_json_text(found: Dependencies) -> str:
     """The kernel's entry of the document. No name of registers needs escaping."""
     kernel, columns = found.kernel, found.columns
-    offsets = kernel.offsets()
-    places = [
-        f'{{"line": {kernel.line(index) or "null"}, "pc": {offsets[index]}}}'
-        for index in range(len(kernel))
-    ]
+    places = json_places(kernel)
     heading = {"path": kernel.path, "name": kernel.name, "platform": kernel.target.name}
     out = StringWriter()
     out.write(json.dumps(heading).removesuffix("}") + ', "edges": [')
     for edge in range(len(columns.kinds)):
-        out.write(', {"producer": ' if edge else '{"producer": ')
+        out.write(', {"producer": {' if edge else '{"producer": {')
         out.write(places[columns.producers[edge]])
-        out.write(', "consumer": ')
+        out.write('}, "consumer": {')
         out.write(places[columns.consumers[edge]])
-        out.write(', "kind": "')
+        out.write('}, "kind": "')
         out.write(KINDS[columns.kinds[edge]])
         if columns.kinds[edge] == ORDER:
             out.write('", "bytes": null')

@@ -1,6 +1,6 @@
-"""An explanation as text and as JSON."""
+"""An explanation as text: the verdict, and the user's own listing with narrow columns beside it."""
 
-from typing import Final
+from typing import Final, final
 
 from librt.strings import StringWriter
 from mypy_extensions import i64
@@ -8,49 +8,52 @@ from mypy_extensions import i64
 from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
-from iga_deps.reports.statements import labels_by_place, statement_text
+from iga_deps.reports.loops import Loop
+from iga_deps.reports.statements import labels_by_place, source_lines, statement_text
+from iga_deps.reports.unitrace import ACTIVE
+from iga_deps.reports.verdict import (
+    chain_text,
+    comparison_table,
+    heading,
+    kernel_verdict,
+    loop_figures,
+    loop_place,
+    loop_verdict,
+)
 from iga_deps.text.scanner import SPACE
 
-_MARGIN: Final = "\n" + " " * 28 + "| "
-_DETAIL: Final = _MARGIN + " " * 12
+_OTHER_LOOPS: Final = 4  # in the verdict
+_DIGITS: Final = b"0123456789abcdef"
 
 
-def verdict(explanation: Explanation) -> list[str]:
-    kernel, cost = explanation.kernel, explanation.cost
-    size = f"{counted(len(kernel), 'instruction')}, {counted(cost.syncs, 'sync')}"
-    side = "over" if cost.overhead >= 0 else "under"
-    time = f"{cost.cycles:,} cycles, {abs(cost.overhead):.1%} {side} the floor of {cost.floor:,}"
-    lines = [
-        f"{kernel.name} ({kernel.target.name}): {size}",
-        f"Modelled: {time}. Nothing is measured on a GPU.",
-    ]
-    if explanation.errors:
-        errors = counted(explanation.errors, "error")
-        cure = "see `iga-deps lint`" if kernel.is_annotated() else "run `iga-deps assign` first"
-        lines.append(f"The annotations have {errors}, and a missing wait looks fast: {cure}.")
-    return lines
-
-
-def wait_text(kernel: Kernel, wait: Wait) -> str:
+def wait_text(kernel: Kernel, wait: Wait, in_full: bool = True) -> str:
     out = StringWriter()
-    _write_wait(out, kernel, wait)
+    write_wait(out, kernel, wait, in_full)
     return out.getvalue()
 
 
-def _write_wait(out: StringWriter, kernel: Kernel, wait: Wait) -> None:
+def write_wait(out: StringWriter, kernel: Kernel, wait: Wait, in_full: bool) -> None:
+    """Unless `in_full`, only the producer that decides is named."""
     out.write(wait.text)
     separator = " waits for "
     for producer in wait.producers:
         out.write(separator)
         _write_producer(out, kernel, wait, producer)
         separator = ", "
+        if not in_full and len(wait.producers) > 1:
+            out.write(f" and {len(wait.producers) - 1} more")
+            break
     if wait.note:
-        out.write(f": {wait.note}")
+        out.write(": ")
+        out.write(wait.note)
 
 
 def _write_producer(out: StringWriter, kernel: Kernel, wait: Wait, producer: Producer) -> None:
-    mnemonic = kernel.instructions[producer.index].operation.text
-    out.write(f"{kernel.place(producer.index)} `{mnemonic}` ({producer.reason}")
+    out.write(kernel.place(producer.index))
+    out.write(" `")
+    out.write(kernel.instructions[producer.index].operation.text)
+    out.write("` (")
+    out.write(producer.reason)
     if producer.registers:
         out.write(" on ")
         out.write(producer.registers)
@@ -63,7 +66,8 @@ def _write_producer(out: StringWriter, kernel: Kernel, wait: Wait, producer: Pro
 
 
 def stall_text(kernel: Kernel, wait: Wait) -> str:
-    return f"{counted(wait.stall, 'cycle')} at {kernel.place(wait.index)}"
+    amount = counted(wait.samples, "sample") if wait.samples else counted(wait.stall, "cycle")
+    return f"{amount} at {kernel.place(wait.index)}"
 
 
 def footprint_text(row: Row) -> str:
@@ -72,105 +76,147 @@ def footprint_text(row: Row) -> str:
     return f"reads {row.reads}" if row.reads else f"writes {row.writes}" if row.writes else ""
 
 
+def samples_text(row: Row) -> str:
+    counts = sorted([(-count, reason) for reason, count in (row.samples or {}).items()])
+    return printable(", ".join([f"{-count:,} {reason}" for count, reason in counts]))
+
+
 def as_text(explanation: Explanation, selected: list[int] | None) -> str:
-    kernel = explanation.kernel
-    lines = [printable(line) for line in verdict(explanation)]
+    """With `selected`, only those instructions, but every producer of their waits."""
+    lines = [heading(explanation)]
+    loops = explanation.hottest_loops() if selected is None else []
+    if loops:
+        lines += loop_verdict(explanation, loops[0])
+    lines += kernel_verdict(explanation)
+    if explanation.against is not None:
+        lines.append(f"Against {explanation.against.kernel.path}, in the model:")
+        lines += _aligned(comparison_table(explanation, explanation.against))
     if selected is None:
-        costliest = explanation.costliest()
-        lines.append("Costliest waits:" if costliest else "No wait stalls.")
-        lines += [
-            f"{stall_text(kernel, wait):>28}: {wait_text(kernel, wait)}" for wait in costliest
-        ]
-    out = StringWriter()
-    out.write("\n".join([*lines, "", "  line      pc pipe   stall |"]))
-    labels = labels_by_place(kernel) if selected is None else {}
-    for index in list(range(len(kernel))) if selected is None else selected:
-        if index in labels:
-            out.write("".join([f"{_MARGIN}{name}:" for name in labels[index]]))
-        row = explanation.row(index)
-        _write_columns(out, kernel, row)
-        _write_details(out, kernel, row, selected is not None)
-    return out.getvalue()
+        lines += _other_loops(explanation.kernel, loops[1:]) + _costliest(explanation)
+    listing = _Listing(explanation, selected is not None)
+    listing.out.write("\n".join([printable(line) for line in lines]))
+    listing.write(list(range(len(explanation.kernel))) if selected is None else selected)
+    return listing.out.getvalue()
 
 
-def _write_columns(out: StringWriter, kernel: Kernel, row: Row) -> None:
-    line = kernel.line(row.index)
-    _write_column(out, "\n", "" if line is None else str(line), 6)
-    _write_column(out, " ", hex(kernel.offsets()[row.index]), 7)
-    out.write(" ")
-    out.write(row.pipe)
-    _write_column(out, "", str(row.stall) if row.stall else "", 12 - len(row.pipe))
-    out.write(" | ")
-    out.write(statement_text(kernel, row.index))
+def _aligned(table: list[list[str]]) -> list[str]:
+    titles, olds, news = [max([len(row[column]) for row in table]) for column in range(3)]
+    return [
+        f"  {title.ljust(titles)}  {old.rjust(olds)}  {new.rjust(news)}  {change}".rstrip()
+        for title, old, new, change in table
+    ]
 
 
-def _write_column(out: StringWriter, separator: str, text: str, width: i64) -> None:
-    """Flush right. Compiled code calls `rjust` slowly."""
-    out.write(separator)
-    for _ in range(width - len(text)):
+def _other_loops(kernel: Kernel, loops: list[Loop]) -> list[str]:
+    if not loops:
+        return []
+    more = f" ({_OTHER_LOOPS} of {len(loops):,})" if len(loops) > _OTHER_LOOPS else ""
+    shown = loops[:_OTHER_LOOPS]
+    return [f"Other loops{more}:"] + [
+        f"{loop_place(kernel, n):>28}: {loop_figures(n)}" for n in shown
+    ]
+
+
+def _costliest(explanation: Explanation) -> list[str]:
+    kernel, waits = explanation.kernel, explanation.costliest()
+    title = "Costliest waits:" if explanation.samples is None else "Most sampled stalls:"
+    lines = [f"{stall_text(kernel, wait):>28}: {wait_text(kernel, wait, False)}" for wait in waits]
+    return [title if waits else "No wait stalls.", *lines]
+
+
+@final
+class _Listing:
+    def __init__(self, explanation: Explanation, is_selection: bool) -> None:
+        columns = "  line      pc pipe   stall "
+        if explanation.samples is not None:
+            columns += "samples  caused "
+        self.explanation: Final = explanation
+        self.kernel: Final = explanation.kernel
+        self.is_selection: Final = is_selection
+        self.columns: Final = columns
+        self.margin: Final = f"\n{' ' * len(columns)}| "
+        self.detail: Final = self.margin + " " * 12
+        self.out: Final = StringWriter()
+
+    def write(self, indices: list[int]) -> None:
+        self.out.write(f"\n\n{self.columns}|")
+        above = self._lines_above(indices)
+        for index in indices:
+            if above[index]:
+                self.out.write(above[index])
+            row = self.explanation.row(index)
+            self._write_columns(row)
+            self._write_details(row)
+
+    def _lines_above(self, indices: list[int]) -> list[str]:
+        """By instruction: its labels, the loop that it opens, and its line of the source."""
+        kernel, margin = self.kernel, self.margin
+        above = [""] * (len(kernel) + 1)
+        sources = source_lines(kernel)
+        if self.is_selection:
+            for index in indices:
+                start = max([-1] + [each for each in sources if each <= index])
+                if start >= 0 and (index - 1 not in indices or start == index):
+                    above[index] = f"{margin}// {sources[start]}"
+            return above
+        for index, names in labels_by_place(kernel).items():
+            above[index] = "".join([f"{margin}{name}:" for name in names])
+        for loop in self.explanation.loops:
+            above[loop.first] += f"{margin}loop to {kernel.place(loop.last)}: {loop_figures(loop)}"
+            if loop.chain:
+                above[loop.first] += f"{margin}carried chain: {chain_text(kernel, loop)}"
+        for index, source in sources.items():
+            above[index] += f"{margin}// {source}"
+        return above
+
+    def _write_columns(self, row: Row) -> None:
+        out, kernel = self.out, self.kernel
+        out.write("\n")
+        self._write_number(kernel.line(row.index) or 0, 10, 6)
         out.append(SPACE)
-    out.write(text)
+        self._write_number(kernel.offsets()[row.index], 16, 7)
+        out.append(SPACE)
+        out.write(row.pipe)
+        self._write_number(row.stall, 10, 12 - len(row.pipe))
+        if row.samples is not None:
+            stalled = sum(row.samples.values()) - row.samples.get(ACTIVE, 0)
+            out.write(f" {stalled or '':>7} {row.caused or '':>7}")
+        out.write(" | ")
+        out.write(statement_text(kernel, row.index))
 
+    def _write_number(self, value: i64, base: i64, width: i64) -> None:
+        """Flush right, and blank for a decimal 0. Compiled code calls `format` slowly."""
+        power: i64 = 1
+        width -= 3 if base == 16 else 1
+        while power * base <= value:
+            power *= base
+            width -= 1
+        for _ in range(width):
+            self.out.append(SPACE)
+        if base == 16:
+            self.out.write("0x")
+        elif value == 0:
+            self.out.append(SPACE)
+            return
+        while power:
+            self.out.append(_DIGITS[value // power % base])
+            power //= base
 
-def _write_details(out: StringWriter, kernel: Kernel, row: Row, is_selected: bool) -> None:
-    if row.reads or row.writes:
-        out.write(_DETAIL)
-        out.write(footprint_text(row))
-    for wait in row.waits:
-        out.write(_DETAIL)
-        _write_wait(out, kernel, wait)
-        if wait.stall:
-            out.write(f" [{wait.stall} cycles]")
-    if is_selected and not row.waits:
-        out.write(f"{_DETAIL}it has no wait of its own")
-    if row.macro:
-        out.write(_DETAIL + row.macro)
-
-
-def _place(kernel: Kernel, index: int) -> dict[str, object]:
-    line = kernel.line(index) if index < len(kernel) else None
-    return {"line": line, "pc": kernel.offsets()[index]}
-
-
-def _wait_json(kernel: Kernel, wait: Wait) -> dict[str, object]:
-    producers = []
-    for each in wait.producers:
-        producer = _place(kernel, each.index)
-        producer["reason"], producer["registers"] = each.reason, each.registers or None
-        producer["consumer"] = _place(kernel, each.consumer)
-        producers.append(producer)
-    return {
-        "wait": wait.text,
-        "stall": wait.stall,
-        "producers": producers,
-        "note": wait.note or None,
-    }
-
-
-def _row_json(kernel: Kernel, row: Row) -> dict[str, object]:
-    entry = _place(kernel, row.index)
-    entry["text"] = statement_text(kernel, row.index)
-    entry["pipe"], entry["stall"] = row.pipe or None, row.stall
-    entry["reads"], entry["writes"] = row.reads, row.writes
-    entry["waits"] = [_wait_json(kernel, wait) for wait in row.waits]
-    entry["macro"] = row.macro or None
-    return entry
-
-
-def as_json(explanation: Explanation, selected: list[int] | None) -> dict[str, object]:
-    kernel, cost = explanation.kernel, explanation.cost
-    indices = range(len(kernel)) if selected is None else selected
-    return {
-        "path": kernel.path,
-        "name": kernel.name,
-        "platform": kernel.target.name,
-        "errors": explanation.errors,
-        "syncs": cost.syncs,
-        "cycles": cost.cycles,
-        "floor": cost.floor,
-        "overhead": cost.overhead,
-        "costliest": [
-            _place(kernel, w.index) | _wait_json(kernel, w) for w in explanation.costliest()
-        ],
-        "instructions": [_row_json(kernel, explanation.row(index)) for index in indices],
-    }
+    def _write_details(self, row: Row) -> None:
+        out, detail = self.out, self.detail
+        if row.reads or row.writes:
+            out.write(detail)
+            out.write(footprint_text(row))
+        for wait in row.waits:
+            out.write(detail)
+            write_wait(out, self.kernel, wait, self.is_selection)
+            if wait.stall:
+                out.write(f" [{wait.stall} cycles]")
+        if self.is_selection and not row.waits:
+            out.write(f"{detail}it has no wait of its own")
+        if row.samples:
+            out.write(f"{detail}samples: {samples_text(row)}")
+            for wait in self.explanation.sampled_waits(row.index) if self.is_selection else []:
+                out.write(detail + wait_text(self.kernel, wait))
+        if row.macro:
+            out.write(detail + row.macro)

@@ -1,70 +1,215 @@
-"""An explanation as one self-contained HTML page. Everything from the kernel is escaped."""
+"""An explanation as one self-contained HTML page. Everything from a kernel or a profile is escaped.
+
+Rows have one height and stand in chunks, so that a browser lays out only those in view.
+"""
 
 from html import escape
+from typing import Final, final
 
-from iga_deps.kernel.kernel import Kernel
+from librt.strings import StringWriter
+from mypy_extensions import i64
+
+from iga_deps.errors import printable
 from iga_deps.reports.explanation import Explanation, Row, Wait
-from iga_deps.reports.listing import (
-    footprint_text,
-    stall_text,
-    verdict,
-    wait_text,
+from iga_deps.reports.listing import footprint_text, samples_text, stall_text, wait_text
+from iga_deps.reports.loops import Loop
+from iga_deps.reports.statements import labels_by_place, source_lines, statement_text
+from iga_deps.reports.verdict import (
+    bound_text,
+    chain_text,
+    comparison_table,
+    figure,
+    heading,
+    kernel_verdict,
+    loop_figures,
+    loop_place,
+    loop_verdict,
 )
-from iga_deps.reports.statements import labels_by_place, statement_text
+
+_CHUNK_ROWS: Final = 200
+_LISTED_LOOPS: Final = 12
+_DEEPEST_SHOWN: Final = 4
 
 
 def html_page(
     template: str, explanations: list[Explanation], selections: list[list[int] | None]
 ) -> str:
-    sections = [
-        _section(explanation, f"k{number}-", selections[number])
-        for number, explanation in enumerate(explanations)
-    ]
-    title = escape(", ".join([explanation.kernel.name for explanation in explanations]))
     head, middle, tail = template.split("{{}}")
-    return "".join([head, title, middle, *sections, tail])
+    out = StringWriter()
+    out.write(head + _escaped(", ".join([each.kernel.name for each in explanations])) + middle)
+    for number, explanation in enumerate(explanations):
+        _Section(out, explanation, f"k{number}-", set(selections[number] or [])).write()
+    out.write(tail)
+    return out.getvalue()
 
 
-def _section(explanation: Explanation, prefix: str, selected: list[int] | None) -> str:
-    kernel = explanation.kernel
-    heading, *notes = [escape(line) for line in verdict(explanation)]
-    parts = [f"<section><h1>{heading}</h1>", *[f"<p>{note}</p>" for note in notes], "<ol>"]
-    for wait in explanation.costliest():
-        label = stall_text(kernel, wait)
-        parts.append(
-            f"<li>{_button(kernel, wait, prefix, label)} {escape(wait_text(kernel, wait))}</li>"
+def _escaped(text: str) -> str:
+    return escape(printable(text))
+
+
+def _paragraphs(lines: list[str]) -> str:
+    return "".join([f"<p>{_escaped(line)}</p>" for line in lines])
+
+
+def _bar(count: int, most: int, kind: str) -> str:
+    if not count:
+        return "<i></i>"
+    width = max(100 * count // most, 2)
+    return f'<i class="{kind}"><b class="bar" style="width:{width}%"></b>{count}</i>'
+
+
+@final
+class _Section:
+    def __init__(
+        self, out: StringWriter, explanation: Explanation, prefix: str, chosen: set[int]
+    ) -> None:
+        self.out: Final = out
+        self.explanation: Final = explanation
+        self.kernel: Final = explanation.kernel
+        self.prefix: Final = prefix
+        self.chosen: Final = chosen
+        self.loops: Final = explanation.hottest_loops()
+        self.rows: Final = explanation.rows
+        self.longest_stall: Final = max([1] + [row.stall for row in self.rows])
+        most = 1
+        if explanation.samples is not None:
+            stalled = [explanation.samples.stalled(index) for index in explanation.samples.counts]
+            most = max([1, *stalled, *explanation.samples.caused.values()])
+        self.most_samples: Final = most
+
+    def write(self) -> None:
+        out, is_sampled = self.out, self.explanation.samples is not None
+        out.write('<section class="sampled">' if is_sampled else "<section>")
+        out.write(f"<nav><h1>{_escaped(heading(self.explanation))}</h1>{self._summary()}</nav>")
+        names = ["line", "pc", "pipe", "modelled stall", *(["samples", "caused"] * is_sampled)]
+        heads = "".join([f"<i>{name}</i>" for name in names])
+        out.write(f'<main><div class="row head">{heads}<span>waits</span></div><svg></svg>\n')
+        self._write_listing()
+        out.write("</main></section>\n")
+
+    def _summary(self) -> str:
+        explanation, kernel = self.explanation, self.kernel
+        parts: list[str] = []
+        if self.loops:
+            parts.append(
+                f"<header>{_paragraphs(loop_verdict(explanation, self.loops[0]))}</header>"
+            )
+        parts.append(_paragraphs(kernel_verdict(explanation)))
+        if explanation.against is not None:
+            parts.append(f"<h2>Against {_escaped(explanation.against.kernel.path)}</h2>")
+            table = comparison_table(explanation, explanation.against)
+            parts.append(_table([[_escaped(cell) for cell in row] for row in table]))
+        if len(self.loops) > 1:
+            parts.append(f"<h2>{len(self.loops):,} loops, hottest first</h2>")
+            rows = [self._loop_cells(loop) for loop in self.loops[:_LISTED_LOOPS] if loop.bound]
+            parts.append(_table([["", "per trip", "floor", "bound"], *rows]))
+        title = "Costliest waits" if explanation.samples is None else "Most sampled stalls"
+        waits = [
+            f"<li>{self._button(wait, stall_text(kernel, wait))}"
+            f" {_escaped(wait_text(kernel, wait, False))}</li>"
+            for wait in explanation.costliest()
+        ]
+        parts.append(f"<h2>{title}</h2><ol>{''.join(waits)}</ol>" if waits else "")
+        return "".join(parts)
+
+    def _loop_cells(self, loop: Loop) -> list[str]:
+        place = _escaped(loop_place(self.kernel, loop))
+        link = f'<button data-show="{self.prefix}loop{loop.first}">{place}</button>'
+        bound = loop.busiest_unit if loop.bound == "unit" else loop.bound
+        return [link, figure(loop.cycles_per_trip), figure(loop.floor_per_trip), bound]
+
+    def _write_listing(self) -> None:
+        """A chunk also ends where a loop begins or ends, since it bears the loop's mark."""
+        count = len(self.rows)
+        above = self._rows_above()
+        changes = [0] * (count + 1)
+        cuts = {*range(0, count, _CHUNK_ROWS), count}
+        for loop in self.loops:
+            changes[loop.first] += 1
+            changes[loop.last + 1] -= 1
+            cuts.update((loop.first, loop.last + 1))
+        starts = sorted(cuts)
+        depth = 0
+        for number in range(len(starts) - 1):
+            start, end = starts[number], starts[number + 1]
+            depth += changes[start]
+            is_hot = len(self.loops) > 0 and self.loops[0].first <= start <= self.loops[0].last
+            height = end - start + sum([len(lines) for lines in above[start:end]])
+            style = f"--rows:{height};--depth:{min(depth, _DEEPEST_SHOWN)}"
+            self.out.write(f'<div class="chunk{" hot" * is_hot}" style="{style}">')
+            for index in range(start, end):
+                for line in above[index]:
+                    self.out.write(line)
+                self._write_row(self.rows[index])
+            self.out.write("</div>")
+
+    def _rows_above(self) -> list[tuple[str, ...]]:
+        above: list[tuple[str, ...]] = [()] * (len(self.rows) + 1)
+        for loop in self.loops:
+            text = f"Loop, {loop_place(self.kernel, loop)}: {loop_figures(loop)}"
+            why = f"Bound by {bound_text(self.kernel, loop)}: {loop.advice}." if loop.bound else ""
+            why += f" Carried chain: {chain_text(self.kernel, loop)}." if loop.chain else ""
+            chain = " ".join([f"{self.prefix}{link.producer}" for link in loop.chain])
+            name = f"{self.prefix}loop{loop.first}"
+            above[loop.first] = (
+                f'<div class="loop" id="{name}"><button data-row="{name}" data-producers="{chain}"'
+                f' data-why="{_escaped(why)}">{_escaped(text)}</button></div>',
+            )
+        for index, names in labels_by_place(self.kernel).items():
+            above[index] += tuple([f'<div class="label">{_escaped(name)}:</div>' for name in names])
+        for index, source in source_lines(self.kernel).items():
+            above[index] += (f'<div class="source">{escape(str(source))}</div>',)
+        return above
+
+    def _write_row(self, row: Row) -> None:
+        out, kernel, index = self.out, self.kernel, row.index
+        is_chosen = len(self.chosen) > 0 and index in self.chosen
+        out.write('<div class="row consumer" id="' if is_chosen else '<div class="row" id="')
+        out.write(f'{self.prefix}{index}" title="{footprint_text(row)}')
+        if row.samples:
+            out.write(f"; samples: {escape(samples_text(row))}")
+        line = kernel.line(index)
+        out.write(
+            f'"><i>{"" if line is None else str(line)}</i><i>{hex(kernel.offsets()[index])}</i>'
         )
-    heads = "".join([f"<i>{name}</i>" for name in ("line", "pc", "pipe", "stall", "waits", "")])
-    parts.append(f'</ol><div class="row head">{heads}</div>')
-    rows = explanation.rows
-    longest = max([1] + [row.stall for row in rows])
-    labels = labels_by_place(kernel)
-    chosen = set(selected or [])
-    for row in rows:
-        for name in labels.get(row.index, ()):
-            parts.append(f'<div class="row"><code class="label">{escape(name)}:</code></div>')
-        parts.append(_row(kernel, row, prefix, longest, row.index in chosen))
-    parts.append("</section>")
-    return "\n".join(parts)
+        out.write(f"<i>{row.pipe}</i>{_bar(row.stall, self.longest_stall, 'stall')}")
+        samples, waits = self.explanation.samples, row.waits
+        if samples is not None:
+            out.write(_bar(samples.stalled(index), self.most_samples, "samples"))
+            out.write(_bar(row.caused, self.most_samples, "caused"))
+        out.write("<span>")
+        for wait in waits:
+            out.write(self._button(wait, wait.text))
+        for wait in self.explanation.sampled_waits(index) if row.samples else []:
+            out.write(self._button(wait, wait.text.partition("Stall")[0]))
+        out.write("</span><code>")
+        _write_statement(out, statement_text(kernel, index), row.macro)
+        out.write("</code></div>\n")
+
+    def _button(self, wait: Wait, label: str) -> str:
+        producers = " ".join([f"{self.prefix}{producer.index}" for producer in wait.producers])
+        return (
+            f'<button data-row="{self.prefix}{wait.index}" data-producers="{producers}"'
+            f' data-why="{_escaped(wait_text(self.kernel, wait))}">{_escaped(label)}</button>'
+        )
 
 
-def _row(kernel: Kernel, row: Row, prefix: str, longest: int, is_chosen: bool) -> str:
-    width = max(100 * row.stall // longest, 2)
-    bar = f'<b class="bar" style="width:{width}%"></b>{row.stall}' if row.stall else ""
-    buttons = "".join([_button(kernel, wait, prefix, wait.text) for wait in row.waits])
-    macro = f"<em>{escape(row.macro)}</em>" if row.macro else ""
-    classes = "row consumer" if is_chosen else "row"
-    return (
-        f'<div class="{classes}" id="{prefix}{row.index}" title="{footprint_text(row)}">'
-        f"<i>{kernel.line(row.index) or ''}</i><i>{hex(kernel.offsets()[row.index])}</i>"
-        f'<i>{row.pipe}</i><i class="stall">{bar}</i><span>{buttons}</span>'
-        f"<code>{escape(statement_text(kernel, row.index))}{macro}</code></div>"
-    )
+def _table(rows: list[list[str]]) -> str:
+    lines = ["".join([f"<td>{cell}</td>" for cell in row]) for row in rows]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
 
-def _button(kernel: Kernel, wait: Wait, prefix: str, label: str) -> str:
-    producers = " ".join([f"{prefix}{producer.index}" for producer in wait.producers])
-    return (
-        f'<button data-row="{prefix}{wait.index}" data-producers="{producers}"'
-        f' data-why="{escape(wait_text(kernel, wait))}">{escape(label)}</button>'
-    )
+def _write_statement(out: StringWriter, text: str, macro: str) -> None:
+    """Escaped, with runs of spaces as one, and with its comment and the macro's end dimmed."""
+    comment: i64 = text.find("//")
+    previous: i64 = 32
+    for place in range(len(text)):
+        code: i64 = ord(text[place])
+        if place == comment:
+            out.write(f"<em>{escape(macro)}</em><small>" if macro else "<small>")
+        if code == ord("<") or code == ord("&"):
+            out.write("&lt;" if code == ord("<") else "&amp;")
+        elif code != 32 or previous != 32:
+            out.append(code)
+        previous = code
+    out.write("</small>" if comment >= 0 else f"<em>{escape(macro)}</em>" if macro else "")

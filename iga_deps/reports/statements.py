@@ -1,8 +1,25 @@
 """The user's own text of each instruction, and what stands between the instructions."""
 
+import re
+from typing import Final, NamedTuple
+
 from iga_deps.errors import printable
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.text.scanner import SPACE
+
+_SOURCE_COMMENT: Final = re.compile(rb"\n// (?:File: ([^\n]*)|Line (\d{1,9}):([^\n]*))")
+
+
+class SourceLine(NamedTuple):
+    """Where the compiler says that some instructions come from. `file` and `text` may be empty."""
+
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        place = f"{self.file.rpartition('/')[2]}:" if self.file else "source line "
+        return printable(f"{place}{self.line}  {self.text}".rstrip())
 
 
 def statement_text(kernel: Kernel, index: int) -> str:
@@ -28,3 +45,33 @@ def labels_by_place(kernel: Kernel) -> dict[int, list[str]]:
     for name, index in kernel.labels.items():
         labels.setdefault(index, []).append(name)
     return labels
+
+
+def source_lines(kernel: Kernel) -> dict[int, SourceLine]:
+    """By the first instruction after each `// Line N:` comment."""
+    lines: dict[int, SourceLine] = {}
+    if kernel.source is None:
+        return lines
+    instructions = kernel.instructions
+    file = ""
+    index = 0
+    for comment in _SOURCE_COMMENT.finditer(kernel.source.data):
+        if comment[1] is not None:
+            file = comment[1].decode("utf-8", "replace").strip()
+            continue
+        start: int = comment.start()
+        while index < len(instructions) and instructions[index].start <= start:
+            index += 1
+        text = comment[3].decode("utf-8", "replace").strip()
+        lines[index] = SourceLine(file, int(comment[2]), text)
+    return lines
+
+
+def json_places(kernel: Kernel) -> list[str]:
+    """The members that name each instruction in JSON, and then the end of the text."""
+    offsets = kernel.offsets()
+    places: list[str] = []
+    for index in range(len(kernel)):
+        line = kernel.line(index)
+        places.append(f'"line": {"null" if line is None else str(line)}, "pc": {offsets[index]}')
+    return [*places, f'"line": null, "pc": {offsets[-1]}']

@@ -9,19 +9,26 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.ops import EXECUTES, SPECIAL, Op
+from iga_deps.deps.depset import ADDRESS, EMPTY, FLAGS, POSITIONS, DepSet
+from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE
+from iga_deps.deps.macro_rules import Member, can_forward, control_fault, type_fault
+from iga_deps.deps.ops import DISCARDS_READ, DUMMY_DPAS, EXECUTES, SPECIAL, Op
 from iga_deps.deps.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
-from iga_deps.hardware.messages import DPAS_QUEUE
+from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
-from iga_deps.isa.bits import bit_numbers
+from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, NO_PIPE, PIPES, SRC
 from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.hazards import Hazards
+from iga_deps.linter.hazards import FLAG_FILE, Hazards
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.reports.traces import Leg, find_traces
-from iga_deps.timing.latency import Latencies
+from iga_deps.timing.latency import DPAS_UNIT, Latencies, Timing
 from iga_deps.timing.machine import Machine
+
+SLOWEST_MEMORY: Final = 1000
+INTERLOCK: Final = 4  # beside the kinds of edges: the hardware holds back a read
 
 
 @final
@@ -29,9 +36,12 @@ from iga_deps.timing.machine import Machine
 class Stall:
     """The cycles that one wait loses over all traces, and the instruction that it waits for."""
 
-    def __init__(self, blocker: i64) -> None:
-        self.cycles: i64 = 0
-        self.blocker = blocker
+    def __init__(self, blocker: i64, cycles: i64) -> None:
+        self.blocker: Final = blocker
+        self.cycles = cycles
+
+    def __reduce__(self) -> tuple[object, tuple[int, int]]:
+        return Stall, (self.blocker, self.cycles)
 
 
 @final
@@ -48,55 +58,73 @@ class Cost:
     def overhead(self) -> float:
         return self.cycles / self.floor - 1 if self.floor else 0.0
 
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Cost, (self.syncs, self.cycles, self.floor, self.stalls)
+
     def __repr__(self) -> str:
         return f"<Cost: {self.syncs} syncs, {self.cycles} modelled cycles, floor {self.floor}>"
 
 
-def measure(subject: Subject, memory_factor: int = 1) -> Cost:
-    latencies = Latencies(subject.target.platform.latency, memory_factor)
-    written, ideal = _Written(subject, latencies), _Ideal(subject, latencies)
-    traces = find_traces(subject.graph)
-    cycles = sum([written.time(trace) for trace in traces])
-    floor = sum([ideal.time(trace) for trace in traces])
-    syncs = sum([instruction.operation.only_waits for instruction in subject.instructions])
-    return Cost(syncs, cycles, floor, written.stalls)
-
-
 @final
-@mypyc_attr(acyclic=True)
-class _Flight:
-    """An instruction that has issued."""
+class Model:
+    """A kernel with the times and the written waits of each instruction."""
 
-    def __init__(self, index: i64, op: Op, src: i64, dst: i64) -> None:
-        self.index: Final = index
-        self.op: Final = op
-        self.src: Final = src
-        self.dst: Final = dst
-        self.stamp: i64 = 0
-
-
-class _Run:
-    """Steps the machine along traces. A subclass says what each instruction waits for."""
-
-    def __init__(self, subject: Subject, latencies: Latencies) -> None:
+    def __init__(self, subject: Subject, memory_factor: int = 1) -> None:
+        if not 1 <= memory_factor <= SLOWEST_MEMORY:
+            raise IgaDepsError(f"memory_factor is 1 to {SLOWEST_MEMORY:,}")
+        target = subject.target
+        latencies = Latencies(target.platform.latency, memory_factor)
         self.subject: Final = subject
         self.ops: Final = subject.ops(False)
         self.latencies: Final = latencies
-        self.machine: Final = Machine(latencies.branch)
+        self.waits: Final = [written_waits(each, target, False) for each in subject.instructions]
+        self.timings: Final = [latencies.timing(op) for op in self.ops]
+
+    def cost(self) -> Cost:
+        written, floor = Written(self), Floor(self)
+        cycles = floor_cycles = 0
+        for trace in find_traces(self.subject.graph):
+            written.rest()
+            floor.rest()
+            cycles += written.time(trace)
+            floor_cycles += floor.time(trace)
+        syncs = sum([each.operation.only_waits for each in self.subject.instructions])
+        return Cost(syncs, cycles, floor_cycles, written.take_stalls())
+
+
+class Run:
+    """Steps the machine along traces. A subclass says what each instruction waits for."""
+
+    def __init__(self, model: Model) -> None:
+        self.model: Final = model
+        self.machine: Final = Machine(model.latencies.branch)
+        self.stalls: dict[int, Stall] = {}
         self.previous: i64 = NOBODY  # the last instruction other than a waiting sync
+        # When the instruction at hand can issue, what decides that, and whom it waits for.
+        self.ready: i64 = 0
+        self.cause: i64 = NOBODY
+        self.blocker: i64 = NOBODY
+
+    def rest(self) -> None:
+        """Let everything finish."""
+        self.machine.idle()
+        self.previous = NOBODY
 
     def time(self, trace: list[Leg]) -> int:
-        machine = self.machine
-        machine.idle()
-        self.previous = NOBODY
+        machine, ops = self.machine, self.model.ops
         start = machine.now
         for leg in trace:
             for index in range(leg.block.start, leg.block.end):
-                self.step(index, self.ops[index])
+                self.step(index, ops[index])
             if leg.taken:
                 machine.take_branch()
                 self.branched()
         return machine.now - start
+
+    def take_stalls(self) -> dict[int, Stall]:
+        """Those since the last call, keyed by `wait_id` of the instruction and the cause."""
+        stalls, self.stalls = self.stalls, {}
+        return stalls
 
     def step(self, index: i64, op: Op) -> None:
         raise NotImplementedError
@@ -104,27 +132,34 @@ class _Run:
     def branched(self) -> None:
         self.previous = NOBODY
 
+    def hold(self, cycle: i64, blocker: i64, cause: i64) -> None:
+        """The instruction at hand cannot issue before `cycle`."""
+        if cycle > self.ready:
+            self.ready, self.cause, self.blocker = cycle, cause, blocker
+
+    def note_stall(self, index: i64, cycles: i64) -> None:
+        key = wait_id(index, self.cause)
+        stall = self.stalls.get(key)
+        if stall is None:
+            self.stalls[key] = Stall(self.blocker, cycles)
+        else:
+            stall.cycles += cycles
+
 
 @final
-class _Written(_Run):
-    def __init__(self, subject: Subject, latencies: Latencies) -> None:
-        super().__init__(subject, latencies)
-        self.stalls: Final[dict[int, Stall]] = {}
-        # When the instruction at hand can issue, the part of it that decides that, and for whom.
-        self.ready: i64 = 0
-        self.part: i64 = NOBODY
-        self.blocker: i64 = NOBODY
+class Written(Run):
+    """The cause of a stall is the part of the annotation that waits longest."""
 
     def step(self, index: i64, op: Op) -> None:
-        continues = op.pipe == TOKEN and self.previous in self.subject.inner_members
-        timing = self.latencies.timing(op, continues)
+        model = self.model
+        timing, waits = model.timings[index], model.waits[index]
+        if timing.unit == DPAS_UNIT and self.previous in model.subject.inner_members:
+            timing = model.latencies.timing(op, True)
         earliest = self.ready = self.machine.earliest(timing)
-        waits = written_waits(op.instruction, self.subject.target, False)
         if waits is not NO_WAITS:
             self._await_all(waits)
-        if self.ready > earliest:
-            stall = self.stalls.setdefault(wait_id(index, self.part), Stall(self.blocker))
-            stall.cycles += self.ready - earliest
+            if self.ready > earliest:
+                self.note_stall(index, self.ready - earliest)
         self.machine.issue(index, timing, self.ready, waits.token if op.pipe == TOKEN else -1)
         if not op.instruction.operation.only_waits:
             self.previous = index
@@ -133,83 +168,157 @@ class _Written(_Run):
         machine, swsb = self.machine, waits.swsb
         if waits.pipe != NO_PIPE:
             slot = machine.awaited_slot(waits.pipe, waits.distance, machine.counts)
-            self._await(machine.finish[slot], machine.finisher[slot], DISTANCE_PART)
-        for token in bit_numbers(waits.listed) if waits.listed else []:
+            self.hold(machine.finish[slot], machine.finisher[slot], DISTANCE_PART)
+        rest = waits.listed
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
             part = ALL_TOKENS_PART if waits.listed == EVERY_TOKEN else token
             self._await_token(DST if waits.lists_dst else SRC, token, part)
         if waits.claimed or swsb.use == SRC or swsb.use == DST:
             self._await_token(swsb.use, swsb.token, TOKEN_PART)
 
     def _await_token(self, use: i64, token: i64, part: i64) -> None:
-        self._await(self.machine.token_ready(use, token), self.machine.owner[token], part)
-
-    def _await(self, cycle: i64, blocker: i64, part: i64) -> None:
-        if cycle > self.ready:
-            self.ready, self.part, self.blocker = cycle, part, blocker
+        self.hold(self.machine.token_ready(use, token), self.machine.owner[token], part)
 
 
 @final
-class _Ideal(_Run):
-    def __init__(self, subject: Subject, latencies: Latencies) -> None:
-        super().__init__(subject, latencies)
-        self.hazards: Final = Hazards(subject.target, False)
+@mypyc_attr(acyclic=True)
+class _Flight:
+    """An instruction that has issued. `stamp` counts the instructions of its pipe."""
+
+    def __init__(self, index: i64, op: Op, src: i64, dst: i64, stamp: i64) -> None:
+        self.index: Final = index
+        self.op: Final = op
+        self.src: Final = src
+        self.dst: Final = dst
+        self.stamp: Final = stamp
+        self.writes = op.writes
+        # Which rows make it worth a closer look, among a consumer's accesses and among its writes.
+        self.written_rows: Final[i64] = -1 if op.kind & SPECIAL else op.writes.summary
+        self.read_rows: Final = op.reads.summary
+
+
+@final
+class Floor(Run):
+    """The cause of a stall is the kind of the edge that ends last, or `INTERLOCK`."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.target: Final = model.subject.target
+        self.hazards: Final = Hazards(self.target, False)
         self.flights: list[_Flight] = []
         self.counts: Final = vec[i64]([0] * PIPES)
+        self.free_flags: Final[bool] = self.target.platform.registers.flag_overwrite_is_ordered
+        self.forwarded: Final[dict[int, bool]] = {}
+        # By pipe, the last instruction whose flag or accumulator has been read since (A1).
+        self.interlocked: Final = vec[i64]([0] * PIPES)
 
     def branched(self) -> None:
         self.previous = NOBODY
         self.flights = [flight for flight in self.flights if flight.op.pipe == TOKEN]
 
     def step(self, index: i64, op: Op) -> None:
-        if op.instruction.only_waits():
-            return
-        machine = self.machine
-        continues = self.previous != NOBODY and self.ops[self.previous].queue() == DPAS_QUEUE
-        timing = self.latencies.timing(op, continues)
-        issue = machine.earliest(timing)
-        flights = self.flights
-        touched = op.reads.summary | op.writes.summary | op.rewrites.summary
-        kept: i64 = 0
-        for flight in flights:
-            if flight.dst > machine.now:
-                flights[kept] = flight
-                kept += 1
-                producer = flight.op
-                near = (producer.reads.summary | producer.writes.summary) & touched
-                if flight.dst > issue and (near or producer.kind & SPECIAL):
-                    issue = max(issue, self._ready(flight, index, op))
-        while len(flights) > kept:
-            flights.pop()
-        machine.issue(index, timing, issue, -1)
-        issued = _Flight(index, op, machine.last_src, machine.last_dst)
+        if not op.kind & EXECUTES or op.instruction.notes is not None:
+            if op.instruction.only_waits():
+                return
+        machine, timing = self.machine, self._timing(index, op)
+        self.ready = machine.now
+        if timing.unit >= 0:
+            self.ready = max(self.ready, machine.unit_free[timing.unit])
+        unhindered = self.ready
+        if timing.interlocks_read:
+            self.hold(machine.earliest(timing), NOBODY, INTERLOCK)
+            if self.target.interlock_retires_pipe:
+                self._retire_interlocked(op)
+        self._await_flights(index, op)
+        if self.ready > unhindered:
+            self.note_stall(index, self.ready - unhindered)
+        machine.issue(index, timing, self.ready, -1)
+        stamp: i64 = 0
         if op.pipe >= 0:
-            self.counts[op.pipe] += 1
-            issued.stamp = self.counts[op.pipe]
-        flights.append(issued)
+            stamp = self.counts[op.pipe] = self.counts[op.pipe] + 1
+        self.flights.append(_Flight(index, op, machine.last_src, machine.last_dst, stamp))
         self.previous = index
 
-    def _ready(self, flight: _Flight, index: i64, op: Op) -> i64:
-        """When `op` may issue as far as `flight` is concerned."""
+    def _timing(self, index: i64, op: Op) -> Timing:
+        """Every `dpas` directly after another continues a macro, with `{Fwd}` where it can."""
+        timings = self.model.timings
+        if timings[index].unit != DPAS_UNIT or self.previous == NOBODY:
+            return timings[index]
+        if timings[self.previous].unit != DPAS_UNIT:
+            return timings[index]
+        if self.target.forwarding and self._is_forwarded_to(index):
+            self.flights[-1].writes = EMPTY  # this one writes the same registers, and later
+        return self.model.latencies.timing(op, True)
+
+    def _is_forwarded_to(self, index: i64) -> bool:
+        if index not in self.forwarded:
+            target, instructions = self.target, self.model.subject.instructions
+            first = Member(instructions[self.previous], target)
+            second = Member(instructions[index], target)
+            fault = first.fault or second.fault or type_fault(first, second, target)
+            fault = fault or control_fault(first.instruction, second.instruction)
+            self.forwarded[index] = not fault and can_forward(first, second)
+        return self.forwarded[index]
+
+    def _retire_interlocked(self, op: Op) -> None:
+        for flight in self.flights:
+            pipe = flight.op.pipe
+            if pipe >= 0 and flight.writes.overlaps(op.reads, FLAGS, POSITIONS):
+                self.interlocked[pipe] = max(self.interlocked[pipe], flight.stamp)
+
+    def _await_flights(self, index: i64, op: Op) -> None:
+        """Also drops those that have finished."""
+        flights, now = self.flights, self.machine.now
+        written = op.writes.summary
+        touched = op.reads.summary | written | op.rewrites.summary | 1 << 62
+        kept: i64 = 0
+        for flight in flights:
+            if flight.dst > now:
+                flights[kept] = flight
+                kept += 1
+                is_near = flight.written_rows & touched or flight.read_rows & written
+                if is_near and flight.dst > self.ready:
+                    self._await(flight, index, op)
+        for _ in range(kept, len(flights)):
+            flights.pop()
+
+    def _await(self, flight: _Flight, index: i64, op: Op) -> None:
         producer, hazards = flight.op, self.hazards
         pipe = producer.pipe
-        if (
-            pipe >= 0
-            and self.counts[pipe] - flight.stamp >= self.subject.target.error_windows[pipe]
-        ):
-            return 0
+        if pipe >= 0 and self.counts[pipe] - flight.stamp >= self.target.error_windows[pipe]:
+            return
+        if producer.kind & DUMMY_DPAS and flight.index == self.previous:
+            return
         same_pipe = pipe >= 0 and pipe == op.pipe
+        reads, writes = producer.reads, flight.writes
+        if pipe >= 0 and flight.stamp <= self.interlocked[pipe]:
+            reads, writes = reads.within(0, FLAGS), writes.within(0, FLAGS)
         if producer.kind & SPECIAL and op.kind & EXECUTES:
-            return flight.dst
-        if hazards.read_after_write(producer, producer.writes, op, same_pipe):
-            return flight.dst
-        if producer.queue() != DPAS_QUEUE or op.queue() != DPAS_QUEUE:
-            first = self.subject.combined[index]
-            combined = first != NOBODY and first <= flight.index < index
-            if hazards.write_after_write(producer, producer.writes, op, same_pipe, combined):
-                return flight.dst
-        across_pipes = pipe >= 0 and not same_pipe and not hazards.single
-        if across_pipes and producer.reads.overlaps(op.writes):
-            return flight.dst
-        return (
-            flight.src if hazards.write_after_read(producer, producer.reads, op, same_pipe) else 0
-        )
+            self.hold(flight.dst, flight.index, ORDER)
+        elif not op.kind & DISCARDS_READ and hazards.read_after_write(
+            producer, writes, op, same_pipe
+        ):
+            self.hold(flight.dst, flight.index, READ_AFTER_WRITE)
+        elif self._overwrites_result(flight, writes, index, op):
+            self.hold(flight.dst, flight.index, WRITE_AFTER_WRITE)
+        elif not same_pipe and self._overwrites_source(producer, reads, op):
+            self.hold(flight.src, flight.index, WRITE_AFTER_READ)
+
+    def _overwrites_result(self, flight: _Flight, writes: DepSet, index: i64, op: Op) -> bool:
+        producer, timings = flight.op, self.model.timings
+        if timings[index].unit == DPAS_UNIT and timings[flight.index].unit == DPAS_UNIT:
+            return False
+        first = self.model.subject.combined[index]
+        combined = first != NOBODY and first <= flight.index < index
+        same_pipe = producer.pipe >= 0 and producer.pipe == op.pipe
+        return bool(self.hazards.write_after_write(producer, writes, op, same_pipe, combined))
+
+    def _overwrites_source(self, producer: Op, reads: DepSet, op: Op) -> bool:
+        """Across pipes `a0` always waits here, though XeHPC needs no annotation for it."""
+        if producer.pipe == TOKEN or self.hazards.single:
+            return bool(self.hazards.write_after_read(producer, reads, op, False))
+        if producer.instruction.operation.form is Form.BRANCH:
+            return reads.overlaps(op.writes, 0, ADDRESS)
+        return (reads.difference(FLAG_FILE) if self.free_flags else reads).overlaps(op.writes)

@@ -10,7 +10,7 @@ from iga_deps.kernel.offsets import UNSEEN
 
 LOOP_TRIPS: Final = 3  # how often a backward branch is taken
 CALLS: Final = 16  # and how often a call is followed
-_FOLLOWED: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
+FOLLOWED: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
 _END: Final = -1
 
 
@@ -66,7 +66,7 @@ class _Tracer:
             return block.callee, True
         if block.returns and not block.predicated:
             return (self.returns.pop(), True) if self.returns else (_END, False)
-        if block.branch not in _FOLLOWED:
+        if block.branch not in FOLLOWED:
             return following, False
         earlier = min(block.jip, block.uip)
         if earlier == UNSEEN:

@@ -31,14 +31,20 @@ class Sample:
 
 @final
 class Profile:
-    """`runs` holds, by name, the rows of each kernel on each device. Kernels may share a name."""
+    """`runs` holds, by name, the rows of each kernel on each device. Kernels may share a name.
 
-    def __init__(self, path: str, runs: dict[str, list[list[Sample]]]) -> None:
+    Only the last layout `tells_kernels_apart`; in the others an offset that falls back has to.
+    """
+
+    def __init__(
+        self, path: str, runs: dict[str, list[list[Sample]]], tells_kernels_apart: bool
+    ) -> None:
+        self.tells_kernels_apart: Final = tells_kernels_apart
         self.path: Final = path
         self.runs: Final = runs
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        return Profile, (self.path, self.runs)
+        return Profile, (self.path, self.runs, self.tells_kernels_apart)
 
     def __repr__(self) -> str:
         return f"<Profile of {len(self.runs)} kernels>"
@@ -50,7 +56,7 @@ def parse_profile(data: bytes, path: str) -> Profile:
         reader.read(line.strip())
     if not reader.runs:
         raise IgaDepsError(f"it holds no stall samples; {_HOW}", path)
-    return Profile(path, reader.runs)
+    return Profile(path, reader.runs, reader.name is not None)
 
 
 @final

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Final, final
 
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import IgaDepsError, printable
 from iga_deps.frontend.arguments import integer, unknown
 from iga_deps.frontend.buffers import RegBuffer, grf_names
 from iga_deps.kernel.kernel import Kernel
@@ -41,6 +41,9 @@ class Row:
             "registers": self.registers,
         }
 
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Row, (self.label, self.estimated, self.registers)
+
     def __repr__(self) -> str:
         return f"<Row {self.label}: {self.touched} touched, {self.estimated} estimated>"
 
@@ -49,14 +52,17 @@ class Row:
 class Usage:
     """`str` gives the report. `usage[label]` is a row, or the total."""
 
-    def __init__(self, subject: Subject, estimate: Mapping[str, int]) -> None:
-        kernel, ops = subject.kernel, subject.ops(False)
+    def __init__(self, kernel: Kernel, estimate: Mapping[str, int]) -> None:
+        subject = Subject(kernel)
+        ops = subject.ops(False)
         buffers = [each for each in kernel.buffers if isinstance(each, RegBuffer)]
         touched = by_buffer(ops, kernel.target, buffers) if buffers else by_role(ops, kernel.target)
         claimed = _claimed(buffers)
         limits = {label: len(grfs) for label, grfs in claimed.items()}
-        limits.update(_checked(estimate, [*touched, TOTAL]))
+        given = _checked(estimate, [*touched, TOTAL])
+        limits.update(given)
         self.kernel: Final = kernel
+        self.estimate: Final = given
         self.rows: Final = [Row(label, limits.get(label), grfs) for label, grfs in touched.items()]
         self.total: Final = _total(self.rows, limits.get(TOTAL))
         self.map: Final = _map(self.rows, claimed, kernel.target.grfs)
@@ -91,7 +97,7 @@ class Usage:
 
     def __str__(self) -> str:
         kernel, target = self.kernel, self.kernel.target
-        lines = [f"{kernel.name}: {len(kernel)} instructions for {target.name}", ""]
+        lines = [f"{printable(kernel.name)}: {len(kernel)} instructions for {target.name}", ""]
         lines += _table(self.rows, self.total)
         lines.append("")
         lines.append(f"peak of live registers: {_peak_text(kernel, self.live, target.grfs)}")
@@ -103,6 +109,9 @@ class Usage:
                 lines.append(f"not counted: {kind.replace('_', ' ')} ({count})")
         lines.append("")
         return "\n".join(lines + _map_lines(self.map))
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Usage, (self.kernel, self.estimate)
 
     def __repr__(self) -> str:
         return f"<Usage of {self.kernel.name}: {self.total.touched} registers>"

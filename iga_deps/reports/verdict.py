@@ -1,0 +1,138 @@
+"""The sentences that open an explanation, for the terminal and for the page."""
+
+from typing import Final
+
+from iga_deps.errors import counted
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.reports.comparison import Comparison, LoopPair
+from iga_deps.reports.explanation import Explanation
+from iga_deps.reports.loops import Loop
+from iga_deps.reports.samples import Samples
+from iga_deps.reports.traces import LOOP_TRIPS
+from iga_deps.reports.unitrace import ACTIVE
+
+_MOST_LINKS: Final = 6
+_MOST_REASONS: Final = 4
+
+
+def heading(explanation: Explanation) -> str:
+    kernel = explanation.kernel
+    size = f"{counted(len(kernel), 'instruction')}, {counted(explanation.cost.syncs, 'sync')}"
+    return f"{kernel.name} ({kernel.target.name}): {size}"
+
+
+def loop_verdict(explanation: Explanation, loop: Loop) -> list[str]:
+    """What the hottest loop costs, what bounds it, and what would help."""
+    kernel = explanation.kernel
+    lines = [f"Hottest loop, {loop_place(kernel, loop)}: {loop_figures(loop)}."]
+    if loop.bound:
+        lines.append(f"It is bound by {bound_text(kernel, loop)}: {loop.advice}.")
+        if loop.threads > 1:
+            lines.append(f"{loop.threads} threads on one engine would hide its stalls.")
+    return lines
+
+
+def kernel_verdict(explanation: Explanation) -> list[str]:
+    kernel, cost, samples = explanation.kernel, explanation.cost, explanation.samples
+    side = "over" if cost.overhead >= 0 else "under"
+    time = f"{cost.cycles:,} cycles, {abs(cost.overhead):.1%} {side} the floor of {cost.floor:,}"
+    if explanation.loops:
+        time += f", with {LOOP_TRIPS + 1} trips of each loop"
+    if samples is None:
+        lines = [f"Modelled: {time}. Nothing is measured on a GPU."]
+    else:
+        lines = [*_sample_verdict(samples), f"Modelled: {time}."]
+    if explanation.errors:
+        errors = counted(explanation.errors, "error")
+        cure = "see `iga-deps lint`" if kernel.is_annotated() else "run `iga-deps assign` first"
+        lines.append(f"The annotations have {errors}, and a missing wait looks fast: {cure}.")
+    return lines
+
+
+def _sample_verdict(samples: Samples) -> list[str]:
+    total = sum(samples.totals.values())
+    stalls = sorted([(-count, why) for why, count in samples.totals.items() if why != ACTIVE])
+    shares = [f", {-count / total:.0%} {why}" for count, why in stalls[:_MOST_REASONS]]
+    lines = [f"Profile: {counted(total, 'sample')}{''.join(shares)}."]
+    if samples.left_out:
+        others = counted(samples.left_out, "other kernel")
+        lines.append(f"Left out, since the offsets do not fit: {others} of this name.")
+    return lines
+
+
+def figure(cycles: float) -> str:
+    return f"{cycles:,.1f}".removesuffix(".0")
+
+
+def loop_place(kernel: Kernel, loop: Loop) -> str:
+    return f"{kernel.place(loop.first)} to {kernel.place(loop.last).rpartition(' ')[2]}"
+
+
+def loop_figures(loop: Loop) -> str:
+    if not loop.bound:
+        return "not timed, as it holds too many other loops or calls"
+    return (
+        f"{figure(loop.cycles_per_trip)} modelled cycles per trip, floor"
+        f" {figure(loop.floor_per_trip)}; {loop.busiest_unit} is busy for {loop.unit_cycles:,}"
+    )
+
+
+def bound_text(kernel: Kernel, loop: Loop) -> str:
+    if loop.bound == "chain":
+        return f"a carried chain of {chain_text(kernel, loop)}"
+    if loop.bound == "unit":
+        return f"the {loop.busiest_unit} unit"
+    return "issue and taken branches" if loop.bound == "issue" else "its stalls"
+
+
+def chain_text(kernel: Kernel, loop: Loop) -> str:
+    """Such as `22 cycles (line 4 -> r2 -> line 5 -> r1 -> line 4)`."""
+    links = [
+        f"{kernel.place(link.producer)} -> {link.bytes} -> " for link in loop.chain[:_MOST_LINKS]
+    ]
+    if len(loop.chain) > _MOST_LINKS:
+        links.append(f"{len(loop.chain) - _MOST_LINKS} more -> ")
+    path = "".join(links) + kernel.place(loop.chain[0].producer)
+    return f"{figure(loop.chain_cycles)} cycles ({path})"
+
+
+def comparison_table(explanation: Explanation, old: Comparison) -> list[list[str]]:
+    """Rows of a title, the old figure, the new one and the change."""
+    before, after = old.cost, explanation.cost
+    table = [["", "old", "new", "change"]]
+    for pair in old.loops:
+        table += _loop_rows(explanation.kernel, old.kernel, pair)
+    table.append(_row("instructions", len(old.kernel), len(explanation.kernel)))
+    table.append(_row("syncs", before.syncs, after.syncs))
+    totals = [_row("cycles", before.cycles, after.cycles), _row("floor", before.floor, after.floor)]
+    if any([pair.factor != 1 or pair.old is None or pair.new is None for pair in old.loops]):
+        for row in totals:
+            row[3] = f"not comparable, at {LOOP_TRIPS + 1} trips each"
+    if old.errors or explanation.errors:
+        totals.append([*_row("errors", old.errors, explanation.errors)[:3], "these look fast"])
+    return table + totals
+
+
+def _row(title: str, old: float, new: float) -> list[str]:
+    return [title, figure(old), figure(new), f"{new / old - 1:+.1%}" if old and old != new else ""]
+
+
+def _loop_rows(kernel: Kernel, old_kernel: Kernel, pair: LoopPair) -> list[list[str]]:
+    old, new = pair.old, pair.new
+    if new is None:
+        assert old is not None
+        return [[f"old trip of {loop_place(old_kernel, old)}", _trip(old), "-", "gone"]]
+    title = f"trip of {loop_place(kernel, new)}"
+    if old is None or pair.change is None:
+        return [[title, "-" if old is None else _trip(old), _trip(new), ""]]
+    same_work = _row(title, old.cycles_per_trip, new.cycles_per_trip / pair.factor)
+    if pair.factor == 1:
+        return [same_work]
+    return [
+        [title, _trip(old), _trip(new), f"for {pair.factor:.3g} times the {pair.work}"],
+        ["  for the same work", *same_work[1:]],
+    ]
+
+
+def _trip(loop: Loop) -> str:
+    return figure(loop.cycles_per_trip) if loop.bound else "-"
