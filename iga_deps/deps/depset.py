@@ -11,6 +11,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.pickling import Recipe
 
 if TYPE_CHECKING:
     from bitarray import frozenbitarray
@@ -176,6 +177,9 @@ class DepSet:
 
     def __repr__(self) -> str:
         return f"DepSet({', '.join([f'{run.start}..{run.stop - 1}' for run in self.ranges()])})"
+
+    def __reduce__(self) -> Recipe:
+        return depset_of, (self.ranges(),)
 
 
 EMPTY: Final = DepSet(vec[i64]())

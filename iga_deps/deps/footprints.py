@@ -44,6 +44,7 @@ from iga_deps.isa.operands import (
     Register,
     strided,
 )
+from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.types import DOUBLE, INTEGER, UD
 
 _FIRST_MME: Final = 8  # the encoding places mme0 at acc8
@@ -456,6 +457,9 @@ class DepSetBuilder:
     def _stated(self, extents: list[range]) -> None:
         for extent in extents:
             self._out.add(extent.start, extent.stop)
+
+    def __reduce__(self) -> Recipe:
+        return DepSetBuilder, (self.target, self.widened)
 
 
 def row_of(instruction: Instruction, operand: Indirect, widened: bool) -> tuple[Region, i64]:

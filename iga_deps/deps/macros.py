@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from iga_deps.deps.macro_rules import Chain, Member, control_fault, leads_as_dummy, type_fault
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.isa.opcodes import Form
+from iga_deps.isa.pickling import Recipe
 from iga_deps.kernel.kernel import Kernel
 
 RULES: Final = ["auto", "reuse", "greedy", "none"]
@@ -27,6 +28,9 @@ class Macro:
 
     def __repr__(self) -> str:
         return f"<Macro {self.members}: {self.reason}>"
+
+    def __reduce__(self) -> Recipe:
+        return Macro, (self.members, self.forwarding, self.reason)
 
 
 @final
@@ -196,6 +200,9 @@ class DpasMacroBuilder:
             return False
         number = self._number(place, position)
         return not any([0 < abs(number - entry) < _ENTRY_GRFS[position] for entry in entries])
+
+    def __reduce__(self) -> Recipe:
+        return DpasMacroBuilder, (self.kernel, self.rule, self.forward)
 
 
 def _is_entered(entered: set[int], start: int, end: int) -> bool:

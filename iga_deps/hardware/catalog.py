@@ -6,8 +6,9 @@ from functools import cache
 from typing import Any
 
 from iga_deps.errors import IgaDepsError, suggestion
-from iga_deps.hardware.platform import Platform
+from iga_deps.hardware.platform import PLATFORM_LOOKUP, Platform
 from iga_deps.isa.fields import CLASS_NAMES, MODES, FieldFormat, Mode, find_mode
+from iga_deps.isa.swsb import FIELD_LOOKUP
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 # Package data once installed; beside the package in a checkout.
@@ -127,7 +128,7 @@ def field_format(where: Any, kind: str) -> FieldFormat:
     if kind not in CLASS_NAMES:
         raise IgaDepsError(f"unknown class `{kind}`; {suggestion(kind, CLASS_NAMES)}")
     # As a string, `2` is iga64's name for Xe2; as a number, it is mode Three.
-    if isinstance(where, int) or (str(where).isalpha() and find_mode(str(where))):
+    if hasattr(where, "__index__") or (str(where).isalpha() and find_mode(str(where))):
         return _format(require_mode(str(where)), kind)
     return _format(require_mode(find_platform(where).mode), kind)
 
@@ -135,3 +136,8 @@ def field_format(where: Any, kind: str) -> FieldFormat:
 @cache
 def _format(mode: Mode, kind: str) -> FieldFormat:
     return FieldFormat(mode, CLASS_NAMES.index(kind))
+
+
+# `Swsb.encode`, `Swsb.decode` and `Platform.load` take names, but lie below this module.
+FIELD_LOOKUP.append(field_format)
+PLATFORM_LOOKUP.append(find_platform)

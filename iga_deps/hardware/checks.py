@@ -124,6 +124,9 @@ def _check_arithmetic(instruction: Instruction, target: Target) -> None:
     dst = instruction.dst
     assert dst is not None
     _check_operand(dst, instruction.size, True, target)
+    if isinstance(dst, Indirect) and len(instruction.sources) == 3:
+        message = "with three sources the destination is direct; the assembler would write to r0"
+        raise OperandError(message, dst)
     if isinstance(dst, Register) and dst.file is File.GRF:
         if instruction.operation.opcode is MULLH:
             _check_extent(dst, _end_byte(dst, instruction.size, True) + target.grf_bytes, target)
@@ -137,10 +140,12 @@ def _check_arithmetic(instruction: Instruction, target: Target) -> None:
 def _check_flat(instruction: Instruction, dst: Operand, src1: Operand) -> None:
     """Xe3p encodes no region for src1, which is a scalar or keeps step with the destination."""
     size = instruction.size
-    if isinstance(src1, Register) and src1.file is not File.GRF:
+    if size == 1 or (isinstance(src1, Register) and src1.file is File.NULL):
         return
     region, dst_region = _layout(src1, size, False), _layout(dst, size, True)
-    if region is None or dst_region is None or (region.vstride == 0 and region.hstride == 0):
+    if region is None or dst_region is None:
+        return
+    if region.vstride == 0 and (region.hstride == 0 or region.width == 1):
         return
     if _flat_stride(region, size) * src1.type.bits != dst_region.vstride * dst.type.bits:
         step = dst_region.vstride * dst.type.bits // 8
@@ -162,7 +167,7 @@ def _flat_stride(region: Region, size: i64) -> i64:
     vstride, width, hstride = region.vstride, region.width, region.hstride
     if vstride == OMITTED:
         return -1
-    if size == 1 or (vstride == 1 and width == 1):
+    if vstride == 1 and width == 1:
         return 1
     if hstride == 1 and (vstride == width or width >= size):
         return 1

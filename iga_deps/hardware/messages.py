@@ -208,7 +208,8 @@ def decode_message(
         return Message(instruction, result, first, second, descriptor)
     extended = sources[len(sources) - 2]
     if isinstance(extended, Immediate):
-        second = Payload(src1, max(_suffix(src1), _bits(_constant(extended, UNKNOWN), 10, 6)))
+        # Where the assembler takes both, it puts the suffix into the same bits.
+        second = Payload(src1, max(_suffix(src1), 0) | _bits(_constant(extended, UNKNOWN), 10, 6))
     else:
         second = _beside_register(instruction, src1, _suffix(src1), target, known)
     if descriptor == UNKNOWN:

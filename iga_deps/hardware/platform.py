@@ -4,6 +4,7 @@ These are named tuples because importing `dataclasses` would add a fifth to the 
 command. The module stays uncompiled: pydantic reads its annotations.
 """
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 WORKAROUNDS = {
@@ -119,9 +120,11 @@ class Platform(NamedTuple):
     @staticmethod
     def load(name: str) -> "Platform":
         """A built-in platform by any of its names, or a user's own from a `.toml` file."""
-        from iga_deps.hardware.catalog import find_platform
-
-        return find_platform(name)
+        return PLATFORM_LOOKUP[0](name)
 
     def __repr__(self) -> str:
         return f"<Platform {self.name}>"
+
+
+# Finds a platform by name. The catalog, which imports this module, puts it here.
+PLATFORM_LOOKUP: list[Callable[[str], Platform]] = []

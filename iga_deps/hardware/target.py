@@ -13,6 +13,7 @@ from iga_deps.hardware.platform import WORKAROUNDS, Platform
 from iga_deps.isa.fields import DPAS_CLASS, MATH_CLASS, OTHER_CLASS, SEND_CLASS, FieldFormat, Mode
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import MOV, Form
+from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.swsb import BARE, DST, NO_PIPE, SET, Swsb
 from iga_deps.isa.types import DOUBLE
 
@@ -115,6 +116,11 @@ class Target:
 
     def __repr__(self) -> str:
         return f"<Target {self.name}: {self.mode}, {self.grfs} GRFs, {self.tokens} tokens>"
+
+    def __reduce__(self) -> Recipe:
+        disabled = tuple(sorted(set(self.platform.workarounds) - self.workarounds))
+        settings = (self.grfs, self.tokens, self.mode.name, tuple(sorted(self.workarounds)))
+        return make_target, (self.platform, *settings, disabled)
 
 
 @lru_cache(maxsize=64)

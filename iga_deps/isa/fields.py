@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
+from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.swsb import (
     ALL,
     BARE,
@@ -48,6 +49,9 @@ class Mode:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> Recipe:
+        return find_mode, (self.name,)
 
 
 MODES: Final = [
@@ -147,6 +151,9 @@ class FieldFormat:
             if pair_pipe == pipe and pair_use == use:
                 return (index + 1) * 8 * self.mode.tokens
         return -1
+
+    def __reduce__(self) -> Recipe:
+        return FieldFormat, (self.mode, self.kind)
 
 
 def _distance_bases(mode: Mode) -> list[int]:

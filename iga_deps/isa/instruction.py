@@ -1,11 +1,12 @@
 """One instruction, and the parts of it that are not operands."""
 
-from typing import Final, final
+from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.isa.opcodes import CSEL, SEL, Form, Operation, Spelling
 from iga_deps.isa.operands import BANKS, Immediate, Indirect, Operand, Register
+from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.swsb import NO_SWSB, Swsb
 
 # The options that matter to the scoreboard or to offsets.
@@ -54,6 +55,9 @@ class Options:
         items = [*self.names, str(self.swsb)] if self.swsb else self.names
         return "{" + ",".join(items) + "}" if items else ""
 
+    def __reduce__(self) -> Recipe:
+        return "NO_OPTIONS" if self is NO_OPTIONS else (Options, (self.names, self.swsb))
+
 
 @final
 @mypyc_attr(acyclic=True)
@@ -80,6 +84,11 @@ class Guard:
             parts.append(f"{'~' if self.inverted else ''}{self.flag}{group}")
         return f"({'&'.join(parts)})" if parts else ""
 
+    def __reduce__(self) -> Recipe:
+        if self is UNGUARDED or self is NO_MASK:
+            return "NO_MASK" if self.no_mask else "UNGUARDED"
+        return Guard, (self.no_mask, self.flag, self.inverted, self.group)
+
 
 @final
 @mypyc_attr(acyclic=True)
@@ -92,6 +101,9 @@ class Condition:
 
     def __repr__(self) -> str:
         return f"({self.test}){self.flag}"
+
+    def __reduce__(self) -> Recipe:
+        return Condition, (self.test, self.flag)
 
 
 def flag_bit(flag: Register) -> i64:
@@ -129,6 +141,22 @@ class Notes:
         notes.external = self.external
         notes.after = [places[place] for place in self.after if place in places]
         return notes
+
+    def __reduce__(self) -> Recipe:
+        return _restored, (Notes, (), {name: getattr(self, name) for name in _NOTES})
+
+
+_NOTES: Final = (
+    "keep pinned dummy external ignore reads writes overrides_dst tag after after_bytes".split()
+)
+_SET_LATER: Final = "notes is_relocated start body_end end".split()  # attributes of an instruction
+
+
+def _restored(kind: Any, arguments: tuple[object, ...], attributes: dict[str, object]) -> object:
+    restored = kind(*arguments)
+    for name, value in attributes.items():
+        setattr(restored, name, value)
+    return restored
 
 
 UNGUARDED: Final = Guard(False)
@@ -255,3 +283,8 @@ class Instruction:
         parts += self.sources
         parts.append(self.options)
         return " ".join([text for text in [str(p) for p in parts if p is not None] if text])
+
+    def __reduce__(self) -> Recipe:
+        head = (self.operation, self.guard, self.size, self.offset, self.condition)
+        later = {name: getattr(self, name) for name in _SET_LATER}
+        return _restored, (Instruction, (*head, self.dst, self.sources, self.options), later)

@@ -5,6 +5,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.isa.pickling import Recipe
+
 
 class Form(Enum):
     """The family of an opcode, which fixes its operands."""
@@ -41,6 +43,13 @@ class Opcode:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> Recipe:
+        return _opcode_named, (self.name,)
+
+
+def _opcode_named(name: str) -> Opcode:
+    return OPCODES[name]
 
 
 def _table() -> dict[str, Opcode]:
@@ -125,6 +134,15 @@ class Transfer:
         self.address_bytes: Final = address_bytes
         self.operands: Final = operands  # data operands for each element
 
+    def __reduce__(self) -> Recipe:
+        return Transfer, (
+            self.shape,
+            self.data_bytes,
+            self.vector,
+            self.address_bytes,
+            self.operands,
+        )
+
 
 @final
 class Operation:
@@ -162,6 +180,16 @@ class Operation:
 
     def __repr__(self) -> str:
         return self.text
+
+    def __reduce__(self) -> Recipe:
+        return Operation, (
+            self.opcode,
+            self.text,
+            self.function,
+            self.depth,
+            self.repeat,
+            self.transfer,
+        )
 
 
 def _spelling(name: str) -> Spelling:

@@ -6,6 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.errors import IgaDepsError
+from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.types import FLOATING, UNTYPED, Type
 
 OMITTED: Final = -1
@@ -35,6 +36,13 @@ class Bank:
         self.name: Final = name
         self.file: Final = file
         self.numbered: Final = numbered
+
+    def __reduce__(self) -> Recipe:
+        return _bank_named, (self.name,)
+
+
+def _bank_named(name: str) -> Bank:
+    return BANKS[name]
 
 
 BANKS: Final = {
@@ -98,6 +106,9 @@ class Region:
 
     def __repr__(self) -> str:
         return self.text
+
+    def __reduce__(self) -> Recipe:
+        return Region, (self.vstride, self.width, self.hstride, self.text)
 
 
 def strided(stride: i64) -> Region:
@@ -182,6 +193,12 @@ class Register(Operand):
             name += f".{self.sub}"
         return self.modifier + name + _suffix(self.region, self.type, self.length)
 
+    def __reduce__(self) -> Recipe:
+        if self is NULL:
+            return "NULL"
+        place = (self.bank, self.number, self.sub)
+        return Register, (*place, self.type, self.region, self.modifier, self.length, self.mme)
+
 
 @final
 @mypyc_attr(acyclic=True)
@@ -219,6 +236,16 @@ class Indirect(Operand):
         place = f"{self.pointer},{self.offset}" if self.offset else str(self.pointer)
         return f"{self.modifier}r[{place}]{_suffix(self.region, self.type, self.length)}"
 
+    def __reduce__(self) -> Recipe:
+        return Indirect, (
+            self.pointer,
+            self.offset,
+            self.type,
+            self.region,
+            self.modifier,
+            self.length,
+        )
+
 
 @final
 @mypyc_attr(acyclic=True)
@@ -248,6 +275,9 @@ class Immediate(Operand):
         plain = hex(value) if isinstance(value, int) and value > 9 else str(value)
         return f"{self.text or plain}{self.type}"
 
+    def __reduce__(self) -> Recipe:
+        return Immediate, (self.value, self.type, self.text)
+
 
 @final
 @mypyc_attr(acyclic=True)
@@ -258,6 +288,9 @@ class Label(Operand):
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> Recipe:
+        return Label, (self.name, self.type)
 
 
 @final
@@ -277,6 +310,9 @@ class Address(Operand):
     def __repr__(self) -> str:
         surface = "" if self.surface is None else f"[{self.surface}]"
         return f"{self.space}{surface}[{self.payload}{self.offset}]"
+
+    def __reduce__(self) -> Recipe:
+        return Address, (self.payload, self.space, self.surface, self.offset)
 
 
 def _suffix(region: Region | None, type: Type, length: i64) -> str:

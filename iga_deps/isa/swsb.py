@@ -1,10 +1,13 @@
 """One scoreboard annotation."""
 
-from typing import Final, final
+from collections.abc import Callable
+from operator import index
+from typing import Any, Final, SupportsIndex, final
 
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
+from iga_deps.isa.pickling import Recipe
 
 # The in-order pipes, and what else can stand before an `@`.
 FLOAT: Final = 0
@@ -29,6 +32,9 @@ USE_SUFFIXES: Final = ["", "", ".src", ".dst", ".inc"]
 
 MAX_DISTANCE: Final = 7
 MAX_TOKENS: Final = 32
+
+# Gives the `FieldFormat` of a platform and a class. The catalog of platforms, above, puts it here.
+FIELD_LOOKUP: Final[list[Callable[[object, str], Any]]] = []
 
 
 @final
@@ -55,17 +61,14 @@ class Swsb:
         return swsb
 
     @staticmethod
-    def decode(value: int, mode: object, kind: str = "other") -> "Swsb":
+    def decode(value: SupportsIndex, mode: object, kind: str = "other") -> "Swsb":
         """The annotation in a field. `mode` is a platform or a mode, `kind` a class."""
-        from iga_deps.hardware.catalog import field_format  # which imports this module
-
-        return field_format(mode, kind).decode(value)
+        decoded: Swsb = FIELD_LOOKUP[0](mode, kind).decode(index(value))
+        return decoded
 
     def encode(self, mode: object, kind: str = "other") -> int:
         """The bits of the field. Raises if the class cannot hold this annotation."""
-        from iga_deps.hardware.catalog import field_format
-
-        return field_format(mode, kind).encode(self)
+        return int(FIELD_LOOKUP[0](mode, kind).encode(self))
 
     def plus(self, item: str) -> "Swsb":
         """This annotation with one more written item."""
@@ -97,8 +100,9 @@ class Swsb:
     def __hash__(self) -> int:
         return self.key()
 
-    def __reduce__(self) -> tuple[object, tuple[int, int, int, int]]:
-        return Swsb, (self.pipe, self.distance, self.use, self.token)
+    def __reduce__(self) -> Recipe:
+        is_shared = self.distance <= MAX_DISTANCE and (self.distance > 0 or self.pipe == NO_PIPE)
+        return swsb_of if is_shared else Swsb, (self.pipe, self.distance, self.use, self.token)
 
     def __str__(self) -> str:
         if not self._text:

@@ -4,6 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.isa.pickling import Recipe
+
 # Traits are bits, so that those of all operands can be gathered with `|`.
 INTEGER: Final = 1
 FLOATING: Final = 2
@@ -29,6 +31,13 @@ class Type:
 
     def __repr__(self) -> str:
         return f":{self.name}" if self.name else ""
+
+    def __reduce__(self) -> Recipe:
+        return _type_named, (self.name,)
+
+
+def _type_named(name: str) -> Type:
+    return TYPES.get(name, UNTYPED)
 
 
 def _table() -> dict[str, Type]:

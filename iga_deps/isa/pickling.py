@@ -1,0 +1,7 @@
+"""What `__reduce__` gives. Compiled classes cannot be pickled or copied without that method.
+
+Types, opcodes and the like are compared by identity, so they are looked up again, not rebuilt.
+"""
+
+# A function and its arguments, or the name of a constant in the module of the object's class.
+Recipe = tuple[object, tuple[object, ...]] | str
