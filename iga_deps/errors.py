@@ -27,6 +27,7 @@ class IgaDepsError(Exception):
         self.column = column
         self.text = text
         self.caret = (column or 1) - 1 if caret is None else caret
+        self.position: int | None = None  # in bytes of the file that was read, for an editor
         self.others: list[IgaDepsError] = []
 
     @property

@@ -108,7 +108,7 @@ FORMS = {
         sendgx.ugm (16|M0) r300 r400:2 null:0 0x9000
         bdpas.8x8 (16|M0) r40:f r40:f r20:e2m1 r30.0:e2m1 r50.0:ub r52.0:ub {Atomic,Fwd}
         dnscl.hftoe2m1.mode0.rne (16|M0) r2:ud r4:ud r6:ud r8:ud
-        shfl.idx4 (16|M0) r2:ud r4:ud r6:uw
+        shfl.idx4 (16|M0) r2:ud r4:ud r6.0<2;1,0>:uw
         lfsr.b32 (16|M0) r2:ud r4:ud r6:ud
         math.tanh (16|M0) r2:hf r4:hf
     """,

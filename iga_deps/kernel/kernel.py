@@ -102,10 +102,19 @@ class Kernel:
             return None
         return source.line_number(self.instructions[index].start)
 
+    def file(self, index: int) -> str:
+        """The file that `line` refers to. After a line marker it may be another than `path`."""
+        source = self.source
+        if source is None or self.is_binary:
+            return self.path
+        return source.path_at(self.instructions[index].start)
+
     def place(self, index: int) -> str:
         """How a message refers to an instruction."""
-        line = self.line(index)
-        return f"offset {self.offsets()[index]:#x}" if line is None else f"line {line}"
+        source = self.source
+        if source is None or self.is_binary:
+            return f"offset {self.offsets()[index]:#x}"
+        return source.label(self.instructions[index].start)
 
     def error(self, index: int, message: str) -> IgaDepsError:
         instruction = self.instructions[index]

@@ -1,17 +1,20 @@
 """The text of a kernel. Lines and columns are worked out only when someone asks."""
 
+from bisect import bisect_left
 from typing import Final, final
 
 from librt.strings import read_i64_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import EXCERPT_WIDTH, IgaDepsError, printable
+from iga_deps.kernel.markers import Markers
 
 BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
 EACH_BYTE: Final = 0x0101010101010101
 _NEWLINE: Final = 10
 _USUAL_LINE: Final = 256  # reading this much costs less than calling `find`
+_BLOCK: Final = 512
 
 
 def decode(data: bytes) -> str:
@@ -36,14 +39,39 @@ def first_below(chunk: i64, limit: i64) -> i64:
 
 
 @final
+class _Column:
+    def __init__(self, line_start: i64, offset: i64, column: int) -> None:
+        self.line_start: Final = line_start
+        self.offset: Final = offset
+        self.column: Final = column
+
+
 class Source:
+    """Lines and files are the author's: they follow the line markers of a preprocessor."""
+
     def __init__(self, data: bytes, path: str) -> None:
         self.size: Final[i64] = len(data)
         # Scanners rely on a line end after everything.
         self.data: Final = data if data.endswith(b"\n") else data + b"\n"
         self.path: Final = path
         self.first: Final[i64] = len(BYTE_ORDER_MARK) if data.startswith(BYTE_ORDER_MARK) else 0
-        self._line_starts = vec[i64]()
+        self._line_counts = vec[i64]()
+        self._markers: Markers | None = None
+        # A line may hold thousands of statements, so each question starts from the last answer.
+        self._long_line = range(0)
+        self._last_column = _Column(0, 0, 1)
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Source, (self.original(), self.path)
+
+    @property
+    def written(self) -> "Source":
+        """The text that the author wrote. It is another one if the preprocessor made this."""
+        return self
+
+    def written_span(self, start: i64, end: i64) -> tuple[int, int]:
+        """The part of that text which gives this part."""
+        return start, end
 
     def original(self) -> bytes:
         return self.data[: self.size]
@@ -55,7 +83,7 @@ class Source:
             if data[offset - 1] == _NEWLINE:
                 return offset
             offset -= 1
-        return max(data.rfind(b"\n", 0, offset) + 1, int(self.first))
+        return self.first if limit == self.first else self._line_around(offset).start
 
     def line_end(self, offset: i64) -> i64:
         """Where the next line starts."""
@@ -66,30 +94,83 @@ class Source:
             if place < 8:
                 return offset + place + 1
             offset += 8
-        return data.find(b"\n", offset) + 1
+        return self._line_around(offset).stop
+
+    def _line_around(self, offset: int) -> range:
+        line = self._long_line
+        if offset not in line:
+            start = max(self.data.rfind(b"\n", 0, offset) + 1, int(self.first))
+            line = self._long_line = range(start, self.data.find(b"\n", offset) + 1)
+        return line
+
+    def lines_before(self, offset: i64) -> i64:
+        """In this text, whatever its markers say."""
+        block = offset // _BLOCK
+        return self._counts()[block] + self.data.count(b"\n", block * _BLOCK, offset)
+
+    def start_of_line(self, line: i64) -> i64:
+        """In this text, whatever its markers say. Lines count from 1; -1 if there is no such."""
+        counts = self._counts()
+        block = max(bisect_left(range(len(counts)), line - 1, key=lambda n: counts[n]) - 1, 0)
+        start: i64 = block * _BLOCK
+        for _ in range(line - 1 - counts[block]):
+            if start == len(self.data):
+                break
+            start = self.line_end(start)
+        return max(start, self.first) if line > 0 and start < len(self.data) else -1
+
+    def _counts(self) -> vec[i64]:
+        """The line ends before each block. An entry for each line could be larger than the text."""
+        if not len(self._line_counts):
+            counts = vec[i64]()
+            count: i64 = 0
+            for start in range(0, len(self.data) + 1, _BLOCK):
+                counts = append(counts, count)
+                count += self.data.count(b"\n", start, start + _BLOCK)
+            self._line_counts = counts
+        return self._line_counts
+
+    def markers(self) -> Markers:
+        if self._markers is None:
+            self._markers = Markers(self.data, self.path)
+        return self._markers
+
+    def path_at(self, offset: i64) -> str:
+        marker = self.markers().before(offset)
+        return self.path if marker is None else marker.path
 
     def line_number(self, offset: i64) -> int:
-        starts = self._line_starts
-        if not len(starts):
-            starts = vec[i64]()
-            start: i64 = 0
-            while start < len(self.data):
-                starts = append(starts, start)
-                start = self.line_end(start)
-            self._line_starts = starts
-        low: i64 = 0
-        high: i64 = len(starts)
-        while low < high:  # `bisect` would box every number
-            middle = (low + high) >> 1
-            if starts[middle] <= offset:
-                low = middle + 1
-            else:
-                high = middle
-        return low
+        marker = self.markers().before(offset)
+        if marker is None:
+            return self.lines_before(offset) + 1
+        return marker.line + int(self.lines_before(offset) - self.lines_before(marker.offset))
+
+    def label(self, offset: i64) -> str:
+        """How a message refers to a line. It names the file if the code comes from several."""
+        line = self.line_number(offset)
+        if self.markers().mix_files:
+            return f"{printable(self.path_at(offset))}:{line}"
+        return f"line {line}"
 
     def column(self, offset: i64) -> int:
-        before = self.data[self.line_start(offset) : offset]
-        return len(before.decode("utf-8", "replace")) + 1
+        start = self.line_start(offset)
+        last = self._last_column
+        if last.line_start != start:
+            last = _Column(start, start, 1)
+        between = self.data[min(offset, last.offset) : max(offset, last.offset)]
+        characters = len(between.decode("utf-8", "replace"))
+        column = last.column + (characters if offset > last.offset else -characters)
+        self._last_column = _Column(start, offset, column)
+        return column
+
+    def excerpt(self, offset: i64) -> tuple[str, int]:
+        """The line, or of a long one the part around `offset`; and the index of that in it."""
+        start = max(self.line_start(offset), offset - EXCERPT_WIDTH)
+        end = min(self.line_end(offset), offset + 2 * EXCERPT_WIDTH)
+        before = self.data[start:offset].decode("utf-8", "replace")
+        return (before + self.data[offset:end].decode("utf-8", "replace")).rstrip("\r\n"), len(
+            before
+        )
 
     def line_text(self, offset: i64) -> str:
         line = self.data[self.line_start(offset) : self.line_end(offset)]
@@ -97,5 +178,8 @@ class Source:
 
     def error(self, offset: i64, message: str) -> IgaDepsError:
         offset = min(offset, len(self.data) - 1)
-        line = self.data.count(b"\n", 0, offset) + 1
-        return IgaDepsError(message, self.path, line, self.column(offset), self.line_text(offset))
+        text, caret = self.excerpt(offset)
+        line, column = self.line_number(offset), self.column(offset)
+        error = IgaDepsError(message, self.path_at(offset), line, column, text, caret)
+        error.position = self.written_span(offset, offset)[0]
+        return error

@@ -21,6 +21,7 @@ class Header:
         self.stated: Final = list(stated)
         self.name = name
         self.count_at: i64 = -1
+        self.movable = False  # the text goes back into a container through `patch`
         self.origins: dict[str, str] = {}
         self._values: dict[str, Any] = {}
         self._last_setting: i64 = -1
@@ -28,6 +29,7 @@ class Header:
     def read(self, start: i64, end: i64) -> bool:
         """Take in one `//.` line. True if it may change the target."""
         words = [decode(word) for word in self.source.data[start:end].replace(b",", b" ").split()]
+        self.movable = self.movable or words == ["//.movable"]
         if len(words) < 2:
             return False
         if words[0] == "//.kernel":

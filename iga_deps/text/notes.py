@@ -7,13 +7,14 @@ from typing import Final, TypeVar
 
 from mypy_extensions import i64
 
-from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
+from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
 from iga_deps.isa.syncs import is_dummy
+from iga_deps.kernel.markers import COMMENT
 from iga_deps.kernel.offsets import Anchor
 from iga_deps.kernel.source import Source, decode
-from iga_deps.text.scanner import COMMENT, SLASH, is_blank
+from iga_deps.text.scanner import SLASH, is_blank
 
 PREFIX: Final = b"iga-deps:"
 DUMMY_NOTE: Final = "iga-deps: dummy"
@@ -57,8 +58,13 @@ def _statements_before(instructions: list[Instruction], source: Source, position
     return range(first, end)
 
 
-def read_notes(instructions: list[Instruction], target: Target, source: Source) -> None:
-    """A `//` note is about its whole line, a `/* */` note about the statement before it."""
+def read_notes(
+    instructions: list[Instruction], target: Target, source: Source
+) -> list[IgaDepsError]:
+    """A `//` note is about its whole line, a `/* */` note about the statement before it.
+
+    Gives an error for each note that is not understood.
+    """
     data = source.data
     errors: list[IgaDepsError] = []
     for start, end in _comments_with_notes(instructions, data):
@@ -75,8 +81,7 @@ def read_notes(instructions: list[Instruction], target: Target, source: Source) 
             continue
         for index in noted:
             _add_notes(instructions[index], notes)
-    if errors:
-        raise gathered(errors[:MOST_ERRORS])
+    return errors
 
 
 def _comments_with_notes(instructions: list[Instruction], data: bytes) -> list[tuple[int, int]]:
@@ -182,6 +187,7 @@ def find_anchors(
     for position in _occurrences(instructions, data, _RELOCATION, b"Y"):
         index = bisect_left(instructions, position, key=_start) - 1
         if source.line_start(position) < instructions[index].end <= position:
+            instructions[index].is_relocated = True
             anchors[index, False] = Anchor(_relocation_at(source, position), index, False)
     return [anchors[key] for key in sorted(anchors, key=lambda key: (key[0], not key[1]))]
 

@@ -1,15 +1,18 @@
 """Parses a whole text: lines, labels and directives."""
 
 import os
+import re
 from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.operands import Label
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
+from iga_deps.kernel.markers import COMMENT
 from iga_deps.kernel.source import Source
 from iga_deps.text.header import Header
 from iga_deps.text.notes import find_anchors, is_prolog_comment, read_notes
@@ -31,6 +34,8 @@ from iga_deps.text.statements import StatementParser, known_operation
 MAX_FILE_BYTES: Final = 512 << 20
 MAX_LINE_BYTES: Final = 1 << 20
 _DECLARE: Final = 100  # the `d` of `//.declare`, which is most of a dump
+# A statement and its end. The `;` of a region is no end, and an open comment takes all the rest.
+_STATEMENT: Final = rb"(?:%b|/\*(?s:.*)|< *\w+ *;|[^;\n])*+[;\n]?" % COMMENT
 
 
 def parse_kernel(
@@ -42,14 +47,18 @@ def parse_kernel(
     is_binary: bool = False,
 ) -> Kernel:
     """`stated` is what a container says about the text."""
-    refuse_large(len(data), path)
-    source = Source(data, path)
-    _refuse_non_text(source)
-    header = Header(source, name or os.path.splitext(os.path.basename(path))[0], request, stated)
+    return parse_source(Source(data, path), request, stated, name, is_binary)
+
+
+def parse_source(
+    source: Source, request: Request, stated: list[Layer], name: str = "", is_binary: bool = False
+) -> Kernel:
+    refuse_non_text(source)
+    stem = os.path.splitext(os.path.basename(source.path))[0]
+    header = Header(source, name or stem, request, stated)
     parser = _Parser(source, header)
     target = parser.run()
     instructions, labels = parser.instructions, parser.labels
-    read_notes(instructions, target, source)
     anchors = find_anchors(instructions, labels, source, parser.prologs)
     return Kernel(
         header.name,
@@ -61,6 +70,7 @@ def parse_kernel(
         is_binary,
         header.origins,
         count_at=header.count_at,
+        movable=header.movable,
     )
 
 
@@ -69,17 +79,15 @@ def refuse_large(size: int, path: str) -> None:
         raise IgaDepsError("the input is larger than the limit of 512 MiB", path)
 
 
-def _refuse_non_text(source: Source) -> None:
+def refuse_non_text(source: Source) -> None:
+    refuse_large(source.size, source.path)
     data = source.data
     # Any window without a line end lies in a line of at least half the limit.
     for start in range(0, len(data), MAX_LINE_BYTES // 2):
         if data.find(b"\n", start, start + MAX_LINE_BYTES // 2) < 0:
             first = source.line_start(start)
             if source.line_end(start) - first > MAX_LINE_BYTES + 1:
-                line = data.count(b"\n", 0, first) + 1
-                raise IgaDepsError(
-                    "this line is longer than the limit of 1 MiB", source.path, line, 1
-                )
+                raise source.error(first, "this line is longer than the limit of 1 MiB")
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise source.error(0, "the file is UTF-16; save it as UTF-8")
     position = data.find(b"\0")
@@ -89,6 +97,10 @@ def _refuse_non_text(source: Source) -> None:
         # Taken as blanks, these would let a comment swallow the code after it.
         position = data.replace(b"\r\r", b" \r").replace(b"\r\n", b" \n").find(b"\r")
         raise source.error(position, "a line ends in a bare CR; save the file with LF or CRLF")
+
+
+def _position(error: IgaDepsError) -> int:
+    return error.position or 0
 
 
 @final
@@ -102,11 +114,47 @@ class _Parser:
         self.labels: Final[dict[str, int]] = {}
         self.prologs: Final[list[int]] = []
         self.target: Target | None = None
+        self.statement_start: i64 = 0
+        self.is_lost = False  # after this error, further ones would be its echoes
 
     def run(self) -> Target:
+        """Goes on after an error, and raises all of them at the end."""
+        errors: list[IgaDepsError] = []
+        while self.scanner.position < len(self.scanner.data):
+            try:
+                self._parse_lines()
+            except IgaDepsError as error:
+                errors.append(error)
+                if self.is_lost or len(errors) == MOST_ERRORS:
+                    raise gathered(errors) from None
+                self._skip_statement()
+        if self.target is not None:
+            errors += read_notes(self.instructions, self.target, self.source)
+            errors += self._undefined_labels()
+        if errors:
+            raise gathered(sorted(errors, key=_position)[:MOST_ERRORS])
+        return self.target or self.header.target_without_code()
+
+    def _skip_statement(self) -> None:
+        rest = re.compile(_STATEMENT).match(self.scanner.data, self.statement_start)
+        assert rest is not None
+        self.scanner.position = rest.end()
+
+    def _undefined_labels(self) -> list[IgaDepsError]:
+        errors: list[IgaDepsError] = []
+        for user in self.statements.label_users:
+            for name in dict.fromkeys([x.name for x in user.sources if isinstance(x, Label)]):
+                if name not in self.labels and len(errors) < MOST_ERRORS:
+                    errors.append(
+                        self.source.error(user.start, f"the label `{name}` is not defined")
+                    )
+        return errors
+
+    def _parse_lines(self) -> None:
         scanner = self.scanner
         size: i64 = len(scanner.data)
         while scanner.position < size:
+            self.statement_start = scanner.position
             byte = scanner.peek()
             if byte == NEWLINE or byte == SEMICOLON:
                 scanner.position += 1
@@ -118,7 +166,6 @@ class _Parser:
                 self._directive()
             else:
                 self._statement()
-        return self.target or self.header.target_without_code()
 
     def _comment(self) -> None:
         scanner = self.scanner
@@ -140,7 +187,9 @@ class _Parser:
         start = scanner.position
         scanner.position += 1
         if not is_digit(scanner.peek()) and scanner.name() not in ("line", "pragma"):
-            raise scanner.error("a preprocessor directive; run the file through cpp first", start)
+            self.is_lost = True
+            advice = "pass --cpp, or set `cpp = true` in the configuration"
+            raise scanner.error(f"this is a directive for the preprocessor; {advice}", start)
         scanner.position = self.source.line_end(start)
 
     def _directive(self) -> None:
@@ -159,6 +208,7 @@ class _Parser:
             scanner.expect(COLON, "and a type")
             self.statements.default_type = parse_type(scanner)
         else:
+            self.is_lost = self.target is None
             hint = "is this vISA rather than machine assembly?"
             raise scanner.error(f"unknown directive `.{name[:40]}`; {hint}", start)
 
@@ -179,8 +229,11 @@ class _Parser:
     def _add(self, instruction: Instruction) -> None:
         target = self.target
         if target is None:
+            self.is_lost = True  # unless the platform can be settled
             target = self.target = self.header.target(instruction.start)
+            self.is_lost = False
         if len(self.instructions) == MAX_INSTRUCTIONS:
+            self.is_lost = True
             message = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
             raise self.scanner.error(message, instruction.start)
         self.statements.check(instruction, target)

@@ -32,7 +32,6 @@ OPEN_BRACE: Final = 123
 CLOSE_BRACE: Final = 125
 BAR: Final = 124
 TILDE: Final = 126
-COMMENT: Final = rb"//[^\n]*|/\*(?s:.*?)\*/"
 
 
 def is_digit(byte: i64) -> bool:

@@ -9,8 +9,8 @@ from iga_deps.errors import IgaDepsError, OperandError
 from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import NO_OPTIONS, UNGUARDED, Instruction
-from iga_deps.isa.opcodes import JMPI, Operation
-from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Operand, Register
+from iga_deps.isa.opcodes import JMPI, Form, Operation
+from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Label, Operand, Register
 from iga_deps.isa.types import UNTYPED
 from iga_deps.text.expressions import Evaluator
 from iga_deps.text.grammar import (
@@ -58,6 +58,7 @@ class StatementParser:
         # Where each operand of the last statement starts, in the order of the text.
         self.starts = vec[i64]([0] * (1 + MOST_SOURCES))
         self.count: i64 = 0
+        self.label_users: Final[list[Instruction]] = []
 
     def parse(self, start: i64, operation: Operation | None) -> Instruction:
         """The statement at `start`. `operation` is its mnemonic if that is already taken."""
@@ -84,7 +85,10 @@ class StatementParser:
             options = parse_options(scanner)
             end = scanner.position
         instruction = Instruction(operation, guard, size, offset, condition, dst, sources, options)
-        return self._finished(instruction, start, body_end, end)
+        self._finish(instruction, start, body_end, end)
+        if len(sources) and (operation.form is Form.BRANCH or isinstance(sources[0], Label)):
+            self.label_users.append(instruction)
+        return instruction
 
     def parse_inline(self, start: i64) -> Instruction:
         """The four words of an `.inline_inst`."""
@@ -92,7 +96,8 @@ class StatementParser:
         self.count = 0
         words = self._sources(INLINE_OPERATION, signature_of(INLINE_OPERATION))
         instruction = Instruction(INLINE_OPERATION, UNGUARDED, 1, 0, None, None, words, NO_OPTIONS)
-        return self._finished(instruction, start, scanner.position, scanner.position)
+        self._finish(instruction, start, scanner.position, scanner.position)
+        return instruction
 
     def check(self, instruction: Instruction, target: Target) -> None:
         """Check the statement just parsed, and point at the part that is wrong."""
@@ -112,15 +117,12 @@ class StatementParser:
             return self.scanner.error(error.message, self.starts[written.index(error.operand)])
         return self.scanner.error(error.message, otherwise)
 
-    def _finished(
-        self, instruction: Instruction, start: i64, body_end: i64, end: i64
-    ) -> Instruction:
+    def _finish(self, instruction: Instruction, start: i64, body_end: i64, end: i64) -> None:
         if not self.scanner.at_statement_end():
             raise self.scanner.unexpected(f"the end of the `{instruction.operation}` statement")
         instruction.start = start
         instruction.body_end = body_end
         instruction.end = end
-        return instruction
 
     def _operation(self) -> Operation:
         scanner = self.scanner
