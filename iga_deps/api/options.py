@@ -9,6 +9,11 @@ from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.settings import Layer, Request, settled
 from iga_deps.kernel.kernel import Kernel
 
+# The settings of each job, by their names in the configuration.
+ASSIGN_KEYS = ("keep", "fresh", "reserve-tokens", "fragment", "serialize", "macros", "forward")
+LINT_KEYS = ("strict", "select", "ignore", "fragment")
+FIX_KEYS = (*LINT_KEYS, "fresh")
+
 
 class TargetOptions(TypedDict, total=False):
     """Named as on the command line, but for `with_`, since `with` is a keyword."""

@@ -3,6 +3,7 @@
 import argparse
 
 from iga_deps.api.options import names
+from iga_deps.cli.files import STDIN
 
 
 def numbers(text: str) -> list[int]:
@@ -28,6 +29,13 @@ def add_list(parser: argparse._ActionsContainer, name: str, what: str, text: str
 
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
+    """How to read the inputs."""
+    group = add_settings(parser)
+    add_switch(group, "--dump-config", "print the settings in effect for each kernel, and stop")
+    group.add_argument("--stdin-filename", metavar="NAME", help="read standard input as this file")
+
+
+def add_settings(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("target")
     group.add_argument("-p", "--platform", metavar="NAME", help="a platform, or your own FILE.toml")
     group.add_argument("--grf", metavar="N", type=count, help="the number of GRFs")
@@ -35,16 +43,46 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--mode", metavar="NAME", help="the encode mode, by name or IGA's number")
     add_list(group, "--with", "NAME", "switch a workaround on (`iga-deps platforms` lists them)")
     add_list(group, "--without", "NAME", "switch a workaround off")
+    group = parser.add_argument_group("input")
+    add_switch(group, "--cpp", "run the C preprocessor first; -I and -D imply this")
+    for flag, key, what, text in (
+        ("-I", "include", "DIR", "look here for #include"),
+        ("-D", "define", "NAME[=VALUE]", "define a macro"),
+    ):
+        group.add_argument(flag, dest=key, metavar=what, action="append", help=text)
     group.add_argument("--config", metavar="FILE", help="read settings from this TOML file")
-    add_switch(group, "--dump-config", "print the settings in effect for each kernel, and stop")
+    return group
+
+
+def add_paths(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="*", help=text)
+
+
+def settle_inputs(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """The input may be left out only with --stdin-filename."""
+    given = vars(arguments)
+    for key, standard in (("paths", [STDIN]), ("path", STDIN)):
+        if key in given and given[key] in (None, []):
+            if given.get("stdin_filename") is None:
+                parser.error("name an input, or - for standard input")
+            given[key] = standard
+        elif given.get("stdin_filename") is not None and given.get(key, standard) != standard:
+            parser.error("with --stdin-filename, the only input is standard input")
 
 
 def add_report_options(parser: argparse.ArgumentParser, formats: list[str]) -> None:
     parser.add_argument(
-        "path", metavar="FILE", help="assembly or machine code; - for standard input"
+        "path", metavar="FILE", nargs="?", help="assembly or machine code; - for standard input"
     )
     parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
     parser.add_argument("--format", choices=formats, default="text")
+
+
+def add_rule_options(parser: argparse.ArgumentParser) -> None:
+    add_switch(parser, "--strict", "also report the strict level, and fail on any warning")
+    add_list(parser, "--select", "RULE", "only these rules; `default` and `all` are groups")
+    add_list(parser, "--ignore", "RULE", "not these rules")
+    add_switch(parser, "--fragment", "any jump may later lead to unknown code")
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:
@@ -54,9 +92,7 @@ def add_jobs_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths", metavar="PATH", nargs="+", help="files, folders, or - for standard input"
-    )
+    add_paths(parser, "files, folders, or - for standard input")
     group = parser.add_mutually_exclusive_group()
     group.add_argument(
         "-o", "--output", metavar="OUT", help="write here instead of to standard output"

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from iga_deps.cli.settings import Configuration
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.hardware.schema import read_toml
 
@@ -23,6 +22,9 @@ class _Options(BaseModel):
     mode: str | int | None = None
     with_: list[str] | None = None
     without: list[str] | None = None
+    cpp: bool | None = None
+    include: list[str] | None = None
+    define: list[str] | None = None
     macros: Literal["auto", "reuse", "greedy", "none"] | None = None
     forward: bool | None = None
     keep: bool | None = None
@@ -46,8 +48,8 @@ class _File(_Options):
     kernel: list[_KernelTable] = []
 
 
-def read_configuration(path: str) -> Configuration | None:
-    """None for a `pyproject.toml` that says nothing about this tool."""
+def read_configuration(path: str) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:
+    """Its top level and its `[[kernel]]` tables; None for a `pyproject.toml` of other tools."""
     table = read_toml(path)
     tools = table.get("tool")
     if isinstance(tools, dict) and "iga-deps" in tools:
@@ -62,12 +64,14 @@ def read_configuration(path: str) -> Configuration | None:
     for each in (content, *kernels):
         if each.get("platform", "").lower().endswith(".toml"):
             each["platform"] = os.path.join(os.path.dirname(path), each["platform"])
+        if "include" in each:
+            each["include"] = [os.path.join(os.path.dirname(path), to) for to in each["include"]]
     for each in kernels:
         if "path" in each:
             each["path"] = os.path.join(os.path.dirname(path), each["path"])
         elif "name" not in each:
             raise IgaDepsError("a [[kernel]] table needs a `path` or a `name`", path)
-    return Configuration(path, content, kernels)
+    return content, kernels
 
 
 def _problem(error: Any) -> str:

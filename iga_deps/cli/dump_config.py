@@ -55,6 +55,10 @@ def _table(settings: Settings, path: str, kernel: Kernel) -> list[str]:
     chosen = settings.choices(path, kernel, _KEYS, origins)
     for key, value in zip(_KEYS, chosen.values(), strict=True):
         lines.append(_line(f"{key} = {_toml(value)}", origins.get(key, "the default")))
+    preprocessing = settings.preprocessing(path)
+    if preprocessing is not None and path != STDIN:
+        folders = [os.path.abspath(folder) for folder in preprocessing["include"]]
+        lines += [f"include = {_toml(folders)}", f"define = {_toml(preprocessing['define'])}"]
     return lines
 
 

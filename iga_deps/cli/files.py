@@ -56,7 +56,7 @@ class Inputs:
             if not found:
                 kinds = ".asm files or containers" if self._binaries else ".asm files"
                 self.failures.append(IgaDepsError(f"this folder holds no {kinds}", path))
-        return [(file, name) for file, name in found if not _is_excluded(file, name, patterns)]
+        return [(file, name) for file, name in found if not is_excluded(file, name, patterns)]
 
     def _walk(self, top: str) -> Iterator[str]:
         for folder, folders, names in os.walk(top, onerror=self._unreadable):
@@ -88,7 +88,7 @@ class Inputs:
             return file.read(8).startswith(CONTAINER_MAGIC)
 
 
-def _is_excluded(path: str, name: str, patterns: list[tuple[str, str]]) -> bool:
+def is_excluded(path: str, name: str, patterns: list[tuple[str, str]]) -> bool:
     """A pattern may match the file or a folder above it, by its last part or by its path."""
     if not patterns:
         return False

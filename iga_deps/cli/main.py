@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from iga_deps.cli.arguments import settle_inputs
 from iga_deps.cli.console import BAD_INPUT, report
 from iga_deps.errors import IgaDepsError, printable
 
@@ -77,8 +78,10 @@ def main(arguments: list[str]) -> int:
         formatter_class=_Help,
     )
     command.add_arguments(parser)
+    parsed = parser.parse_intermixed_args(arguments[1:])
+    settle_inputs(parser, parsed)
     try:
-        status: int = command.run(parser.parse_intermixed_args(arguments[1:]))
+        status: int = command.run(parsed)
     except IgaDepsError as error:
         report(error.render())
         return BAD_INPUT

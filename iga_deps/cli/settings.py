@@ -5,13 +5,15 @@ import os
 from functools import cache
 from typing import Any
 
-from iga_deps.api.loading import kernels_in
-from iga_deps.cli.files import STDIN, read_input
+from iga_deps.api.loading import is_machine_code, kernels_in, with_extension
+from iga_deps.cli.files import STDIN, is_excluded, read_input
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.hardware.settings import Layer, Request, first
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.text.parser import parse_source
 
 TARGET_KEYS = ("platform", "grf", "tokens", "mode", "with", "without")
+CPP_KEYS = ("cpp", "include", "define")
 DEFAULTS: dict[str, Any] = {
     "macros": "auto",
     "forward": False,
@@ -39,6 +41,9 @@ class Configuration:
             layer = Layer(f"{path}, [[kernel]]", table, table.get("name"))
             if "path" in table:
                 self.by_path.setdefault(os.path.realpath(table["path"]), []).append(layer)
+            elif any(key in table for key in CPP_KEYS):
+                message = "a kernel has no name yet when `cpp` runs; give this table a `path`"
+                raise IgaDepsError(message, path)
             if "name" in table:
                 self.by_name.append(layer)
 
@@ -47,11 +52,16 @@ class Configuration:
         return self.by_path.get(os.path.realpath(path), self.by_name)
 
 
+def _configuration_at(path: str) -> Configuration | None:
+    return _read_configuration(path, os.path.exists(path) and os.stat(path).st_mtime_ns)
+
+
 @cache
-def _read_configuration(path: str) -> Configuration | None:
+def _read_configuration(path: str, _version: int) -> Configuration | None:
     from iga_deps.cli.config_file import read_configuration
 
-    return read_configuration(path)
+    tables = read_configuration(path)
+    return None if tables is None else Configuration(path, *tables)
 
 
 @cache
@@ -61,7 +71,7 @@ def _nearest_configuration(folder: str) -> Configuration | None:
         with open(candidate, "rb") as file:
             # Validation imports pydantic, which takes longer than most runs.
             found = b"tool.iga-deps" in file.read().replace(b'"', b"").replace(b"'", b"")
-        if found and (configuration := _read_configuration(candidate)):
+        if found and (configuration := _configuration_at(candidate)):
             return configuration
     parent = os.path.dirname(folder)
     return None if parent == folder else _nearest_configuration(parent)
@@ -71,14 +81,23 @@ class Settings:
     def __init__(self, arguments: argparse.Namespace) -> None:
         given = {key.replace("_", "-"): value for key, value in vars(arguments).items()}
         self.options = Layer(
-            "the command line", {k: given.get(k) for k in (*TARGET_KEYS, *DEFAULTS)}
+            "the command line", {k: given.get(k) for k in (*TARGET_KEYS, *CPP_KEYS, *DEFAULTS)}
         )
         self.config_path: str | None = arguments.config
+        self.stdin_name: str = given.get("stdin-filename") or "<stdin>"
+
+    def name(self, path: str) -> str:
+        """What messages call an input, and what decides its settings."""
+        return self.stdin_name if path == STDIN else path
+
+    def refresh(self) -> None:
+        """For a process that outlives changes to the configuration."""
+        _nearest_configuration.cache_clear()
 
     def configuration(self, path: str) -> Configuration | None:
         if self.config_path is not None:
-            return _read_configuration(self.config_path)
-        folder = os.path.abspath("." if path == STDIN else path)
+            return _configuration_at(self.config_path)
+        folder = os.path.abspath(self.name(path))
         if not os.path.isdir(folder):
             folder = os.path.dirname(folder)
         return _nearest_configuration(folder) or _nearest_configuration(os.getcwd())
@@ -87,11 +106,35 @@ class Settings:
         configuration = self.configuration(path)
         if configuration is None:
             return Request([self.options], [])
-        return Request([self.options, *configuration.layers_for(path)], [configuration.general])
+        tables = configuration.layers_for(self.name(path))
+        return Request([self.options, *tables], [configuration.general])
+
+    def preprocessing(self, path: str) -> dict[str, list[str]] | None:
+        """`include` and `define`, which add up over the layers; None if `cpp` is off."""
+        request = self.request(path)
+        layers = [each.values for each in request.above + request.below]
+        layers = [each for each in layers if any(key in each for key in CPP_KEYS)]
+        if not layers or not layers[0].get("cpp", True):
+            return None
+        return {
+            "include": [folder for each in layers for folder in each.get("include", [])],
+            "define": [item for each in reversed(layers) for item in each.get("define", [])],
+        }
+
+    def read(self, path: str) -> bytes:
+        return read_input(path)
 
     def load(self, path: str) -> list[Kernel]:
-        name = "<stdin>" if path == STDIN else path
-        return kernels_in(read_input(path), name, self.request(path))
+        return self.kernels_in(read_input(path), self.name(path))
+
+    def kernels_in(self, data: bytes, name: str) -> list[Kernel]:
+        request, preprocessing = self.request(name), self.preprocessing(name)
+        if preprocessing is None or is_machine_code(data, name):
+            return kernels_in(data, name, request)
+        from iga_deps.text.preprocessor import Preprocessor
+
+        expansion = Preprocessor(**preprocessing).expand(data, name)
+        return [parse_source(expansion, with_extension(name, request), [])]
 
     def load_named(self, path: str, name: str | None) -> list[Kernel]:
         """Every kernel of a file or, with a name, that one."""
@@ -113,6 +156,10 @@ class Settings:
         layers = self.request(path).layers(kernel.name, [])
         values = {key: first(layers, key, {} if origins is None else origins) for key in keys}
         return {k.replace("-", "_"): DEFAULTS[k] if v is None else v for k, v in values.items()}
+
+    def excludes(self, path: str) -> bool:
+        name = self.name(path)
+        return is_excluded(name, os.path.basename(name), self.exclusions(name))
 
     def exclusions(self, path: str) -> list[tuple[str, str]]:
         """Patterns, each with the folder that it is relative to."""

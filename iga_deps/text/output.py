@@ -10,17 +10,15 @@ from iga_deps.text.rewriter import Rewriter, inserted_comment, set_span
 
 def edited_text(edits: Edits) -> bytes:
     source = edits.kernel.source
-    return (
-        _printed(edits, edits.instructions()) if source is None else Rewriter(edits, source).run()
-    )
+    return _printed(edits, edits.instructions()) if source is None else Rewriter(source).run(edits)
 
 
 def edited_kernel(edits: Edits) -> Kernel:
     kernel, instructions = edits.kernel, edits.instructions()
     if kernel.source is None:
         return edits.applied(instructions, Source(_printed(edits, instructions), kernel.path))
-    rewriter = Rewriter(edits, kernel.source, instructions)
-    source = Source(rewriter.run(), kernel.path)
+    rewriter = Rewriter(kernel.source, instructions)
+    source = Source(rewriter.run(edits), kernel.path)
     return edits.applied(instructions, source, rewriter.new_count_at)
 
 

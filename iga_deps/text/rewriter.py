@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.isa.instruction import Instruction, Options
+from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import Immediate
 from iga_deps.isa.swsb import Swsb
 from iga_deps.kernel.edits import Edits
@@ -24,6 +25,9 @@ from iga_deps.text.scanner import (
     is_digit,
 )
 from iga_deps.text.statements import StatementParser
+
+# The start and the end of the bytes that go, and what comes in their place.
+Replacement = tuple[int, int, bytes]
 
 _BRACES: Final[list[bytes | None]] = [None] * (1 << 14)
 _WORTH_A_VIEW: Final = 448  # bytes; a longer copy would not reuse the memory of small objects
@@ -52,10 +56,7 @@ def _new_braces(swsb: Swsb) -> bytes:
 class Rewriter:
     """Given the `edited` instructions, it also tells each where it stands in the new text."""
 
-    def __init__(
-        self, edits: Edits, source: Source, edited: list[Instruction] | None = None
-    ) -> None:
-        self.edits: Final = edits
+    def __init__(self, source: Source, edited: list[Instruction] | None = None) -> None:
         self.source: Final = source
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
@@ -64,16 +65,20 @@ class Rewriter:
         self.shift: i64 = 0  # how far the text after `copied` has moved
         self.edited: Final = edited
         self.placed: i64 = 0  # how many of those have their span
-        self.count_at = edits.kernel.count_at
+        self.log: list[Replacement] | None = None  # set it to be told each change
+        self.count_at: i64 = -1
+        self.count = 0
         self.new_count_at: i64 = -1
         self.previous_end = source.first  # of the statement before the one at hand
         # Braces that are spelled alike share their `Options`.
         self.edited_braces: Final[dict[Options, dict[int, bytes]]] = {}
 
-    def run(self) -> bytes:
-        instructions = self.edits.kernel.instructions
+    def run(self, edits: Edits) -> bytes:
+        instructions = edits.kernel.instructions
+        self.count_at = edits.kernel.count_at
+        self.count = edits.instruction_count() if self.count_at >= 0 else 0
         index: i64 = 0
-        for step in self.edits.steps:
+        for step in edits.steps:
             while index < step.index:
                 self._remove(instructions[index])
                 index += 1
@@ -81,8 +86,18 @@ class Rewriter:
             index += 1
         for removed in instructions[index:]:
             self._remove(removed)
-        self._finish()
+        self._finish(edits.after)
         return b"".join(self.out)
+
+    def run_locally(
+        self, instructions: list[Instruction], steps: list[Step], after: tuple[Instruction, ...]
+    ) -> None:
+        """Applies a few steps and leaves the other instructions, in time that follows the steps."""
+        for step in steps:
+            if step.index > 0:
+                self.previous_end = instructions[step.index - 1].end
+            self._rewrite(step, instructions[step.index])
+        self._finish(after)
 
     def _rewrite(self, step: Step, old: Instruction) -> None:
         if 0 <= self.count_at < old.start:
@@ -119,6 +134,8 @@ class Rewriter:
         else:
             self.out.append(memoryview(self.data)[self.copied : start])
         self.out.append(text)
+        if self.log is not None and (start < end or len(text)):
+            self.log.append((int(start), int(end), text))
         self.copied = end
         self.shift += len(text) - (end - start)
 
@@ -129,7 +146,7 @@ class Rewriter:
             end += 1
         if start >= self.copied:
             self.new_count_at = start + self.shift
-            self._replace(start, end, str(self.edits.instruction_count()).encode())
+            self._replace(start, end, str(self.count).encode())
 
     def _own_line_start(self, start: i64) -> i64:
         """The start of the line, if only blanks and whole comments lie before `start`; or -1."""
@@ -223,7 +240,11 @@ class Rewriter:
             was, value = old.sources[position], new.sources[position]
             assert isinstance(was, Immediate) and isinstance(value, Immediate)
             start = parser.starts[position + (old.dst is not None)]
-            self._replace(start, start + len(was.text), (value.text or str(value.value)).encode())
+            text = value.text or str(value.value)
+            if position and old.operation.form is Form.BRANCH and value.value < 0:
+                # After another number, the assembler would read the sign as a subtraction.
+                text = text if was.text.startswith("-") else f"({text})"
+            self._replace(start, start + len(was.text), text.encode())
         return True
 
     def _annotate(self, step: Step, old: Instruction) -> bool:
@@ -273,13 +294,13 @@ class Rewriter:
         separator = gaps[1] if len(gaps) > 2 else b","
         return b"{" + gaps[0] + separator.join(wanted) + (gaps[-1] if items else b"") + b"}"
 
-    def _finish(self) -> None:
+    def _finish(self, after: tuple[Instruction, ...]) -> None:
         size = self.source.size
         if self.count_at >= 0:
             self._update_count()
         ends_open = self.copied <= size and size > 0 and self.data[size - 1] != NEWLINE
         self._replace(size, size, b"")
-        if len(self.edits.after):
+        if len(after):
             ending = self._line_ending(size - 1)
             self._replace(size, size, ending if ends_open else b"")
-            self._insert_lines(self.edits.after, size, ending)
+            self._insert_lines(after, size, ending)

@@ -1,0 +1,285 @@
+"""Leads from the preprocessor's output back to the text that the author wrote.
+
+Line markers give the line. For the place within it, the author's text gets a numbered comment at
+each `;`, `{` and closing `)`, which the preprocessor keeps. These *anchors* and the ends of lines
+are places that correspond. From an anchor, the two texts are compared word by word: as far as they
+agree, the output is the author's own text, and where they part, a macro was expanded.
+"""
+
+import os
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.kernel.markers import COMMENT
+from iga_deps.kernel.source import Source, decode, encode
+from iga_deps.text.scanner import NEWLINE, is_blank
+
+NOWHERE: Final = -1
+_DIRECTIVE: Final = rb"(?m:^)[ \t]*#(?:\\\r?\n|%b|[^\n])*+" % COMMENT
+_PUNCTUATION: Final = rb"%b|%b|(;(?!\d)|[{()]|(?<=[ \t])\\\r?\n)" % (_DIRECTIVE, COMMENT)
+# The preprocessor breaks a line where the author's goes on below; a `+` says to join it again.
+_ANCHOR: Final = rb"(\n\s*)?/\*@iga-deps([+ ])(\d+)\*/"
+_WORD: Final = rb"\w+|\\\r?\n|\S"
+
+_Span = tuple[int, int]
+
+
+@final
+class Anchored:
+    """The author's text, and the same with anchors for the preprocessor."""
+
+    def __init__(self, source: Source) -> None:
+        self.source: Final = source
+        self.anchors: Final[list[int]] = []
+        self.brackets: Final[list[_Span]] = []  # the outermost; those of a macro hold arguments
+        self._joins: Final[set[int]] = set()
+        self._find_anchors()
+
+    def _find_anchors(self) -> None:
+        data, first = self.source.data, self.source.first
+        opened: list[int] = []
+        for match in re.finditer(_PUNCTUATION, data[first:]):
+            sign, at = match[1], first + match.start()
+            if sign == b"(":
+                opened.append(at)
+            elif sign == b")":
+                start = opened.pop() if opened else NOWHERE
+                if start != NOWHERE and not opened:
+                    self.brackets.append((start, at + 1))
+                    self._anchor_after_bracket(start, at + 1)
+            elif sign == b";" or sign == b"{":
+                self._anchor(at, False)
+            elif sign is not None and not opened:
+                self._anchor(at + len(sign), True)
+
+    def _anchor_after_bracket(self, start: int, end: int) -> None:
+        data = self.source.data
+        is_multiline = data.find(b"\n", start, end) >= 0
+        # A comment must not part a macro's name, which may be a result, from its arguments.
+        if is_multiline or (is_blank(data[end]) and data[end + 1] != ord("(")):
+            self._anchor(end, is_multiline)
+
+    def _anchor(self, offset: int, joins: bool) -> None:
+        if offset not in self.anchors[-1:]:
+            self.anchors.append(offset)
+        if joins:
+            self._joins.add(offset)
+
+    def text(self) -> bytes:
+        data, copied = self.source.data, int(self.source.first)
+        pieces: list[bytes] = []
+        for at in self.anchors:
+            sign = b"+" if at in self._joins else b" "
+            pieces += [data[copied:at], b"/*@iga-deps%b%d*/" % (sign, at)]
+            copied = at
+        return b"".join([*pieces, data[copied:]])
+
+    def bracket_at(self, offset: int) -> _Span:
+        """The outermost brackets that hold the byte at `offset`; both are `NOWHERE` if none do."""
+        count = bisect_left(self.brackets, (offset + 1, 0))
+        if count and offset < self.brackets[count - 1][1]:
+            return self.brackets[count - 1]
+        return NOWHERE, NOWHERE
+
+
+def _without_anchors(output: bytes) -> tuple[bytes, list[_Span]]:
+    """The output, and each anchor's offset in it and in the author's text."""
+    pieces = re.split(_ANCHOR, output)
+    kept: list[bytes] = [pieces[0]]
+    size = len(pieces[0])
+    anchors: list[_Span] = []
+    for n in range(1, len(pieces), 4):
+        gap, origin, rest = pieces[n] or b"", int(pieces[n + 2]), pieces[n + 3]
+        if gap and pieces[n + 1] == b"+":
+            anchors.append((size, origin))
+            gap = gap if rest.startswith(b"\n") else b" /*%b*/ " % gap
+        anchors.append((size + len(gap), origin))
+        kept += [gap, rest]
+        size += len(gap) + len(rest)
+    # An argument that its macro uses twice corresponds to no one place.
+    uses = Counter([int(number) for number in pieces[3::4]])
+    return b"".join(kept), [anchor for anchor in anchors if uses[anchor[1]] == 1]
+
+
+@final
+class _Agreement:
+    """How far the two texts agree, going from an anchor towards an offset of the output."""
+
+    def __init__(self, output: bytes, words: list[_Span], written: bytes, own: list[_Span]) -> None:
+        count = 0
+        for (start, end), (own_start, own_end) in zip(words, own, strict=False):
+            if output[start:end] != written[own_start:own_end]:
+                break
+            count += 1
+        self.lacking: Final = len(words) - count  # the words between the parting and the offset
+        # The author's last word that agrees, and the one after it.
+        self.last: Final = own[count - 1] if count else None
+        self.next: Final = own[count] if count < len(own) else None
+
+
+@final
+class Expansion(Source):
+    """The preprocessor's output. Its columns are those of the author's text."""
+
+    def __init__(
+        self, anchored: Anchored, output: bytes, expand: Callable[[bytes, str], "Expansion"]
+    ) -> None:
+        """`expand` preprocesses another version of the author's text in the same way."""
+        data, anchors = _without_anchors(output)
+        super().__init__(data, anchored.source.path)
+        self.expand: Final = expand
+        self._anchored: Final = anchored
+        self._anchors: Final = anchors
+        self._definitions: Final[dict[str, str]] = {}
+
+    @property
+    def written(self) -> Source:
+        return self._anchored.source
+
+    def written_span(self, start: i64, end: i64) -> tuple[int, int]:
+        """For text that the author has not spelled out, the macro or the `#include`."""
+        if self.path_at(start) != self.path:
+            return self._written_line(self.markers().line_on_return(start, self.path) - 1)
+        first, last = self.written_offset(start, False), self.written_offset(end, True)
+        first = self._macro_span(start)[0] if first == NOWHERE else first
+        last = self._macro_span(end)[1] if last == NOWHERE else last
+        if first == NOWHERE:
+            return self._written_line(self.line_number(start))
+        return first, max(first, last)
+
+    def _written_line(self, line: int) -> _Span:
+        start = max(self.written.start_of_line(line), 0)
+        return start, start + len(self.written.data[start : self.written.line_end(start)].rstrip())
+
+    def column(self, offset: i64) -> int:
+        if self.path_at(offset) != self.path:
+            return super().column(offset)
+        place = self.written_span(offset, offset)[0]
+        is_on_line = self.written.line_number(place) == self.line_number(offset)
+        return self.written.column(place) if is_on_line else 1
+
+    def written_offset(self, offset: i64, ends_word: bool) -> int:
+        """The same place in the author's text, or `NOWHERE` if it lies inside an expansion.
+
+        In the blanks between two words, `ends_word` chooses the left end.
+        """
+        if self.path_at(offset) != self.path:
+            return NOWHERE
+        origin, left = self._from_left(offset, ends_word)
+        if origin != NOWHERE and not left.lacking:
+            if ends_word or left.next is None:
+                return origin if left.last is None else left.last[1]
+            return left.next[0]
+        origin, right = self._from_right(offset)
+        if origin == NOWHERE or right.lacking:
+            return NOWHERE
+        if ends_word and right.next is not None:
+            return right.next[1]
+        return origin if right.last is None else right.last[0]
+
+    def written_line_start(self, offset: i64) -> int:
+        if self.path_at(offset) != self.path:
+            return NOWHERE
+        return self.written.start_of_line(self.line_number(offset))
+
+    def is_in_arguments(self, written_offset: int) -> bool:
+        return self._anchored.bracket_at(written_offset)[0] not in (NOWHERE, written_offset)
+
+    def holder(self, offset: i64) -> str:
+        """In words, what gives the text at `offset`, if the author has not spelled it out."""
+        if self.path_at(offset) != self.path:
+            return f"the included file {self.path_at(offset)}"
+        start, end = self._macro_span(offset)
+        name = decode(self.written.data[start:end].partition(b"(")[0].strip())
+        if not name.isidentifier():
+            return "a macro"
+        if name not in self._definitions:
+            self._definitions[name] = self._definition(name)
+        return f"the macro `{name}`{self._definitions[name]}"
+
+    def _definition(self, name: str) -> str:
+        """Where a macro is defined, unless there are several such places."""
+        pattern = rb"(?m)^[ \t]*#[ \t]*define[ \t]+%b\b" % re.escape(encode(name))
+        places: list[str] = []
+        for path in dict.fromkeys([marker.path for marker in self.markers().all]):
+            data = self.written.data if path == self.path else _content(path)
+            for match in re.finditer(pattern, data):
+                line = data.count(b"\n", 0, match.start()) + 1
+                places.append(f" ({path}:{line})")
+        return places[0] if len(places) == 1 else ""
+
+    def _macro_span(self, offset: i64) -> _Span:
+        """The name and the arguments of the macro at which the texts part, on the nearer side."""
+        sides = [self._from_left(offset, False)[1], self._from_right(offset)[1]]
+        if not sides[0].lacking or 0 < sides[1].lacking < sides[0].lacking:
+            sides.reverse()
+        word = sides[0].next or sides[1].next or sides[0].last
+        if word is None:
+            return NOWHERE, NOWHERE
+        data = self.written.data
+        opening, end = self._anchored.bracket_at(word[0])
+        if opening != NOWHERE:
+            before = _words(data, self._written_start(opening), opening)
+            return before[-1][0] if before else opening, end
+        following = word[1]
+        while is_blank(data[following]):
+            following += 1
+        return word[0], max(word[1], self._anchored.bracket_at(following)[1])
+
+    def _from_left(self, offset: i64, ends_word: bool) -> tuple[int, _Agreement]:
+        """The end of a word goes with that word, and not with an anchor directly behind it."""
+        count = bisect_left(self._anchors, (offset if ends_word else offset + 1, 0))
+        start, origin = self._anchors[count - 1] if count else (NOWHERE, NOWHERE)
+        if start < self.line_start(offset):
+            start, origin = self.line_start(offset), self.written_line_start(offset)
+        written = self.written.data
+        own = [] if origin == NOWHERE else _words(written, origin, self._written_end(origin))
+        return origin, _Agreement(self.data, _words(self.data, start, offset), written, own)
+
+    def _from_right(self, offset: i64) -> tuple[int, _Agreement]:
+        count = bisect_left(self._anchors, (offset, 0))
+        end, origin = self._anchors[count] if count < len(self._anchors) else (len(self.data), 0)
+        if end >= self.line_end(offset):
+            end, origin = self.line_end(offset) - 1, self.written_line_start(offset)
+            origin = NOWHERE if origin == NOWHERE else self.written.line_end(origin) - 1
+        written = self.written.data
+        own = [] if origin == NOWHERE else _words(written, self._written_start(origin), origin)
+        words = _words(self.data, offset, end)
+        return origin, _Agreement(self.data, words[::-1], written, own[::-1])
+
+    def _written_start(self, offset: int) -> int:
+        """The last anchor or line start before `offset`."""
+        anchors = self._anchored.anchors
+        count = bisect_left(anchors, offset)
+        return max(anchors[count - 1] if count else 0, int(self.written.line_start(offset)))
+
+    def _written_end(self, offset: int) -> int:
+        """The first anchor or line end after `offset`."""
+        anchors = self._anchored.anchors
+        count = bisect_right(anchors, offset)
+        line_end = int(self.written.line_end(offset)) - 1
+        return min(anchors[count], line_end) if count < len(anchors) else line_end
+
+
+def _words(data: bytes, start: int, end: int) -> list[_Span]:
+    matches = re.compile(_WORD).finditer(data, start, end)
+    return [match.span() for match in matches if data[match.end() - 1] != NEWLINE]
+
+
+def _content(path: str) -> bytes:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return b""
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def same_words(first: bytes, second: bytes) -> bool:
+    """Comments, which line markers are too, do not count."""
+    pattern = re.compile(rb"%b|(\w+|\S)" % COMMENT)
+    words = [[word for word in pattern.findall(text) if word] for text in (first, second)]
+    return words[0] == words[1]
