@@ -12,7 +12,6 @@ from naive.positions import (
     BITS,
     FLAGS,
     INTEGERS,
-    MME,
     SCALAR,
     is_bank,
     number_at,
@@ -170,7 +169,8 @@ class Footprint:
         return {ACCUMULATORS + n * self.grf + k for n in numbers if n < 16 for k in range(self.grf)}
 
     def _mme(self, number):
-        return {MME + number} if self.widened else set()
+        """The encoding places them above the eight accumulators."""
+        return self._accumulators([8 + number] if self.widened else [])
 
     def _operand(self, operand, written):
         channels = self.instruction.size

@@ -11,8 +11,7 @@ ADDRESS = 512 * 64  # The GRFs come first.
 SCALAR = ADDRESS + 64
 FLAGS = SCALAR + 64
 ACCUMULATORS = FLAGS + 128
-MME = ACCUMULATORS + 16 * 64
-POSITIONS = MME + 8
+POSITIONS = ACCUMULATORS + 16 * 64
 
 _BITS = {"q uq df": 64, "d ud f nf tf32": 32, "w uw hf bf": 16, "b ub bf8 hf8": 8, "u4 s4 e2m1": 4}
 BITS = {name: bits for names, bits in _BITS.items() for name in names.split()}

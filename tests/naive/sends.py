@@ -17,6 +17,7 @@ class Payload(NamedTuple):
     operand: object
     length: int  # in GRFs; the least that it can be, unless `known`
     known: bool = True
+    needed: int = 0  # by the message, where the text gives less
 
 
 def field(value, high, low):
@@ -214,14 +215,18 @@ class Send:
         def length(operand, otherwise):
             return operand.length if operand and operand.length >= 0 else otherwise
 
+        # The lengths above are for at least a whole GRF of channels. These are for its true size.
+        needed = derived if turned else _ceil(instruction.size * size, grf) * vector
+        pointers = min(addresses, _ceil(instruction.size * (8 if "a64" in rest else 4), grf))
+        needed = 0 if derived is None else needed
         data_length = length(data, derived and derived * (2 if name.endswith("cas") else 1))
         in_a0 = is_bank(address.surface, "a") and not self._suffix_holds()
         if in_a0 and self._value(address.surface) is None:
             data_length = None
         return (
-            _result(instruction.dst, length(instruction.dst, derived)),
-            _written(address.payload, length(address.payload, addresses)),
-            _written(data, data_length),
+            _result(instruction.dst, length(instruction.dst, derived))._replace(needed=needed),
+            _written(address.payload, length(address.payload, addresses))._replace(needed=pointers),
+            _written(data, data_length)._replace(needed=needed),
         )
 
     def grfs(self, payload, strict):
@@ -229,7 +234,9 @@ class Send:
         if not is_bank(payload.operand, "r"):
             return range(0)
         first = payload.operand.number
-        length = 32 if strict and not payload.known else payload.length
+        length = payload.length
+        if strict:
+            length = max(length, payload.needed) if payload.known else 32
         return range(first, min(first + length, self.target.grfs))
 
     def last_two(self):

@@ -65,7 +65,7 @@ def _special_registers(program):
         if not first.drains_pipes:
             before = [each for each in ops if first.index in paths.successors(each.index)]
             covered = all(each.form == "SYNC" and each.drains_pipes for each in before)
-            if first.index in paths.entries or not covered:
+            if first.index in paths.entries or paths.calls_unseen(first.index - 1) or not covered:
                 yield first.index, first.index, "missing-drain"
         yield from _undrained_after(last, program, passing=("ILLEGAL",))
 
@@ -168,13 +168,13 @@ def _reads_result(op, earlier, target):
 
 
 def _inner_reads(macro, program):
-    """M2. Reading: a misplaced `{Fwd}` is reported, and then acts as written."""
+    """M2. Reading: on a device without it, `{Fwd}` is reported, and then acts as written."""
     for first, second in combinations(range(len(macro)), 2):
         producer, consumer, between = macro[first], macro[second], macro[first:second]
         if producer.is_dummy or consumer.is_dummy:
             continue
         far_enough = not program.strict and sum(op.repeat for op in between) > program.dpas_latency
-        forwarded = all("Fwd" in op.options for op in between)
+        forwarded = all(_forwards(*pair, program.target) for pair in pairwise([*between, consumer]))
         if not far_enough and not forwarded and _reads_result(consumer, producer, program.target):
             yield producer.index, consumer.index, "read-after-write"
 
@@ -187,7 +187,7 @@ def _misplaced_forwarding(macro, target):
             continue
         pair = macro[count : count + 2]
         reads_outside = any(_reads_result(a, b, target) for a in pair for b in macro[:start])
-        if len(pair) < 2 or reads_outside or not _forwards(*pair, target):
+        if len(pair) < 2 or reads_outside or not (target.forwarding and _forwards(*pair, target)):
             yield op.index, op.index, "broken-macro"
 
 
@@ -195,7 +195,7 @@ def _forwards(op, following, target):
     dst, after = op.instruction.dst, following.instruction
     kinds = {dst.type.name, after.dst.type.name}
     return (
-        target.forwarding
+        "Fwd" in op.options
         and (op.name, op.channels) == (following.name, following.channels)
         and all(each.instruction.operation.repeat == 8 for each in (op, following))
         and all(_is_sound_member(each, target) for each in (op, following))

@@ -11,9 +11,21 @@ from random import Random
 from iga_deps.isa.operands import Immediate, Indirect, Register
 from naive.footprints import Footprint, element_starts, needs_values, rows_of
 from naive.paths import Place
-from naive.positions import ADDRESS, BITS, INTEGERS, POSITIONS, SCALAR, is_bank, number_at
+from naive.positions import (
+    ACCUMULATORS,
+    ADDRESS,
+    BITS,
+    FLAGS,
+    INTEGERS,
+    POSITIONS,
+    SCALAR,
+    is_bank,
+    number_at,
+)
 
-CONTROL = POSITIONS  # where `Executions` keeps cr0
+# Where `Executions` keeps cr0, and the channels of each flag.
+CONTROL = POSITIONS
+_PREDICATES = range(CONTROL + 16, CONTROL + 24)
 _OPERATIONS = {
     "mov": lambda a: a,
     "add": operator.add,
@@ -201,12 +213,14 @@ class Executions(_Machine):
         instruction = self.code[index]
         everyone = (1 << instruction.size) - 1
         enabled = everyone & (-1 if instruction.guard.no_mask else self.mask >> instruction.offset)
+        if instruction.guard.flag and instruction.operation.opcode.name != "sel":
+            enabled &= self._predicate(instruction, known)
+        if not self.written(index, known, widened=False).isdisjoint(range(FLAGS, ACCUMULATORS)):
+            _lose(known, _PREDICATES)
         if needs_values(instruction) and enabled:
             has_rows = any(len(rows_of(each, instruction.size)) > 1 for each in instruction.sources)
             if enabled == everyone or not has_rows:
                 self._samples[index].append(self._sample(instruction, known))
-        if instruction.guard.flag and instruction.operation.opcode.name != "sel":
-            enabled &= self.random.choice([0, -1, self.random.getrandbits(32)])
         if not enabled:
             return
         exception_state = known[CONTROL + 3] >> 7
@@ -222,6 +236,14 @@ class Executions(_Machine):
             known.setdefault(position, byte)
         if known[CONTROL + 3] >> 7 != exception_state:
             self.changes_exception_state.add(index)
+
+    def _predicate(self, instruction, known):
+        """The channels that it lets run. They stay the same until a flag is written."""
+        guard = instruction.guard
+        drawn = self.random.choice([0, -1, self.random.getrandbits(32)])
+        bits = known.setdefault(_PREDICATES[2 * guard.flag.number + max(guard.flag.sub, 0)], drawn)
+        bits = -(bits & 1) if guard.group else bits >> instruction.offset
+        return ~bits if guard.inverted else bits
 
     def _sample(self, instruction, known):
         """An address that can leave the register file might as well be anywhere in it."""

@@ -38,6 +38,7 @@ class Pending(NamedTuple):
     repeats: int = 0  # of the `dpas` issued since, as far as that matters (M5)
     younger_writes: frozenbitarray = NOTHING  # of flags and accumulators, in its pipe (A1)
     in_block: bool = False  # its write-combining block is still being issued
+    is_ray_query_check: bool = False
     is_fresh: bool = True  # nothing has been issued since
 
 
@@ -73,6 +74,8 @@ class Walk:
                 continue
             op = ops[place.index]
             rules, state = self._issue(op, state, paths.leaves(place))
+            if state and "unwaited-ray-query" in rules:  # O4 is about the next such place alone.
+                state = state._replace(is_ray_query_check=False)
             if state and self._owns_the_token_after(op, state):
                 found.add((op.index + 1, "broken-macro"))
             found.update((op.index, rule) for rule in rules)
@@ -96,6 +99,7 @@ class Walk:
             distances=tuple((pipe, 1) for pipe in sorted(op.pipes)),
             tail=Tail(self.last_two) if self.last_two else None,
             token=op.owns,
+            is_ray_query_check=op.is_ray_query_check,
             in_block=op.block is not None and "Atomic" in op.options,
         )
 
@@ -107,7 +111,7 @@ class Walk:
     def _issue(self, op, state, leaves):
         """W1: wait, be checked, become pending. Gives the broken rules and the next state."""
         rules = []
-        if self.producer.is_ray_query_check and op.index in self.program.labelled:
+        if state.is_ray_query_check and op.index in self.program.labelled:
             rules.append("unwaited-ray-query")  # O4. A wait behind the label comes too late.
         if op.index not in self.dropped:
             own_view = self._wait(op, state)
@@ -245,7 +249,7 @@ class Walk:
         is_exempt = op.drains == "dpas" and producer.is_token and not producer.repeat
         if op.drains and not is_exempt and self._holds_access(state):  # A3
             yield "missing-drain"
-        if producer.is_ray_query_check and (op.is_token or op.form == "BRANCH"):  # O4
+        if state.is_ray_query_check and (op.is_token or op.form == "BRANCH"):  # O4
             yield "unwaited-ray-query"
         # E1. Reading: an instruction that accesses nothing, such as a `join`, counts too.
         if "EOT" in op.options and producer.pipes and self.program.has("eot-drain"):
