@@ -44,6 +44,10 @@ from iga_deps.linter.subject import SpecialAccess, Subject
 from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.linter.workarounds import NO_KIND, Workaround
 
+_ARRIVE: Final = 0
+_CHECK: Final = 1
+_ISSUE: Final = 2
+
 
 @final
 class Walker:
@@ -96,6 +100,7 @@ class Walker:
     def _execute(self, index: i64, op: Op, must_drain: bool) -> None:
         pending = self.pending
         waits = written_waits(op.instruction, self.subject.target, self.strict)
+        self._call_workarounds(_ARRIVE, index, op, None)
         unwaited = pending.owners
         if waits is not NO_WAITS:
             self._wait(index, waits)
@@ -132,6 +137,22 @@ class Walker:
             bit = 1 << swsb.token
             pending.wait(bit, bit if swsb.use == DST else 0, wait_id(index, TOKEN_PART))
 
+    def _call_workarounds(self, stage: i64, index: i64, op: Op, fact: Fact | None) -> None:
+        kind = op.kind or NO_KIND
+        if not kind & self.any_watched:
+            return
+        recorder = self.recorder
+        for each in self.workarounds:
+            if kind & self.watched[each.number]:
+                recorder.reason = each.reason
+                if stage == _ARRIVE:
+                    each.arrive(recorder, index, op)
+                elif stage == _CHECK:
+                    each.check(recorder, index, op)
+                else:
+                    each.issue(recorder, index, op, fact)
+        recorder.reason = self.reason
+
     # Checks
 
     def _check(self, index: i64, op: Op, swsb: Swsb) -> None:
@@ -146,11 +167,7 @@ class Walker:
             self._check_orders(index, op)
         if swsb.use == INC and self.strict:
             self._check_counter(index, swsb.token)
-        if op.kind & self.any_watched:
-            for each in self.workarounds:
-                if op.kind & self.watched[each.number]:
-                    each.check(self._recorder_for(each), index, op)
-            self.recorder.reason = self.reason
+        self._call_workarounds(_CHECK, index, op, None)
 
     def _check_facts(self, facts: list[Fact], index: i64, op: Op) -> None:
         changed = op.writes.summary
@@ -165,7 +182,8 @@ class Walker:
         hazards, recorder = self.hazards, self.recorder
         if fact.workaround != NOBODY:
             workaround = self.workarounds[fact.workaround]
-            workaround.check_fact(self._recorder_for(workaround), fact, index, op)
+            recorder.reason = workaround.reason
+            workaround.check_fact(recorder, fact, index, op)
             recorder.reason = self.reason
             return
         if fact.producer == index and not self.strict and self.subject.swsb(index).use == INC:
@@ -279,16 +297,7 @@ class Walker:
             self.dpas_run += instruction.operation.repeat
         elif form is not Form.SYNC:
             self.dpas_run = 0
-        kind = op.kind or NO_KIND
-        if kind & self.any_watched:
-            for each in self.workarounds:
-                if kind & self.watched[each.number]:
-                    each.issue(self._recorder_for(each), index, op, fact)
-            self.recorder.reason = self.reason
-
-    def _recorder_for(self, workaround: Workaround) -> Recorder:
-        self.recorder.reason = workaround.reason
-        return self.recorder
+        self._call_workarounds(_ISSUE, index, op, fact)
 
     def _count(self, index: i64, op: Op) -> None:
         """D1."""

@@ -57,7 +57,7 @@ class Workaround:
         """Report what shows without following any path. This is called once for each level."""
 
     def watched_kinds(self) -> i64:
-        """The bits of `Op.kind` for which `check` and `issue` are called."""
+        """The bits of `Op.kind` for which `arrive`, `check` and `issue` are called."""
         return 0
 
     def awaited_kinds(self) -> i64:
@@ -71,6 +71,9 @@ class Workaround:
     def dropped(self) -> set[int]:
         """The instructions without which the kernel is checked once more."""
         return set()
+
+    def arrive(self, recorder: Recorder, index: i64, op: Op) -> None:
+        """`op` is about to wait."""
 
     def check(self, recorder: Recorder, index: i64, op: Op) -> None:
         """`op` has waited."""
@@ -352,14 +355,12 @@ class RayQueryWait(Workaround):
             for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
                 recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY)
 
-    def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
-        if op.kind & ENDS_THREAD or index + 1 == len(self.subject.instructions):
-            return
-        message = "the ray query that <producer> checks has to finish before this label"
-        for check in recorder.pending.unfinished(RAY_QUERY_CHECK):
-            if index + 1 in self.subject.entered_places():
-                finding = recorder.record(UNWAITED_RAY_QUERY, check, index + 1, EMPTY, message)
-                if finding is not None and finding.message == message:
+    def arrive(self, recorder: Recorder, index: i64, op: Op) -> None:
+        if index in self.subject.entered_places():
+            message = "the ray query that <producer> checks has to finish before this label"
+            for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
+                finding = recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY, message)
+                if finding is not None:
                     finding.leave_to_assigner("wait for its `.dst` on a `sync` above the label")
 
 
