@@ -78,8 +78,11 @@ def _indirect_sources(program):
 
 
 def _undrained_after(op, program, passing):
-    """The instructions after `op` that lack `A@1`. Those of the `passing` forms hand that on."""
-    work = list(program.paths.successors(op.index))
+    """The instructions after `op` that lack `A@1`. Those of the `passing` forms hand that on.
+
+    Reading: after a write of `ip`, that is the next in the text as well as the target.
+    """
+    work = list(program.paths.successors(op.index) | {op.index + 1})
     for index in work:
         if index == len(program.ops) or program.ops[index].drains_pipes:
             continue

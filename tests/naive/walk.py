@@ -38,7 +38,6 @@ class Pending(NamedTuple):
     repeats: int = 0  # of the `dpas` issued since, as far as that matters (M5)
     younger_writes: frozenbitarray = NOTHING  # of flags and accumulators, in its pipe (A1)
     in_block: bool = False  # its write-combining block is still being issued
-    is_ray_query_check: bool = False
     is_fresh: bool = True  # nothing has been issued since
 
 
@@ -62,8 +61,8 @@ class Walk:
         paths, ops = self.program.paths, self.program.ops
         start = self._start()
         places = paths.places[self.producer.index] if start else []
-        work = [step for place in places for step in self._steps(place, start)]
         found, seen = set(), set()
+        work = [step for place in places for step in self._steps(place, start, found)]
         while work:
             place, state = step = work.pop()
             if step in seen:
@@ -74,12 +73,10 @@ class Walk:
                 continue
             op = ops[place.index]
             rules, state = self._issue(op, state, paths.leaves(place))
-            if state and "unwaited-ray-query" in rules:  # O4 is about the next such place alone.
-                state = state._replace(is_ray_query_check=False)
             if state and self._owns_the_token_after(op, state):
                 found.add((op.index + 1, "broken-macro"))
             found.update((op.index, rule) for rule in rules)
-            work += self._steps(place, state) if state else []
+            work += self._steps(place, state, found) if state else []
         return found
 
     def _owns_the_token_after(self, op, state):
@@ -99,20 +96,24 @@ class Walk:
             distances=tuple((pipe, 1) for pipe in sorted(op.pipes)),
             tail=Tail(self.last_two) if self.last_two else None,
             token=op.owns,
-            is_ray_query_check=op.is_ray_query_check,
             in_block=op.block is not None and "Atomic" in op.options,
         )
 
-    def _steps(self, place, state):
+    def _steps(self, place, state, found):
         for to in self.program.paths.after(place, self.by_channel):
+            passes_label = to.index == place.index + 1 and to.index in self.program.labelled
+            if (
+                passes_label
+                and self.producer.is_ray_query_check
+                and to.index < len(self.program.ops)
+            ):
+                found.add((to.index, "unwaited-ray-query"))  # O4. A wait there comes too late.
             if self.strict or self.producer.is_token or to.index == place.index + 1:  # C4
                 yield to, state
 
     def _issue(self, op, state, leaves):
         """W1: wait, be checked, become pending. Gives the broken rules and the next state."""
         rules = []
-        if state.is_ray_query_check and op.index in self.program.labelled:
-            rules.append("unwaited-ray-query")  # O4. A wait behind the label comes too late.
         if op.index not in self.dropped:
             own_view = self._wait(op, state)
             if not (op.is_skippable and self.producer.is_token):  # F2
@@ -249,7 +250,7 @@ class Walk:
         is_exempt = op.drains == "dpas" and producer.is_token and not producer.repeat
         if op.drains and not is_exempt and self._holds_access(state):  # A3
             yield "missing-drain"
-        if state.is_ray_query_check and (op.is_token or op.form == "BRANCH"):  # O4
+        if producer.is_ray_query_check and (op.is_token or op.form == "BRANCH"):  # O4
             yield "unwaited-ray-query"
         # E1. Reading: an instruction that accesses nothing, such as a `join`, counts too.
         if "EOT" in op.options and producer.pipes and self.program.has("eot-drain"):
