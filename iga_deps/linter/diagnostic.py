@@ -33,6 +33,11 @@ class Place:
         return self.kernel.offsets()[self._given]
 
     @property
+    def path(self) -> str:
+        """The file that line markers name, or else that of the kernel."""
+        return self.kernel.file(self.index)
+
+    @property
     def line(self) -> int | None:
         return self.kernel.line(self.index)
 
@@ -48,7 +53,8 @@ class Place:
         return self.kernel.instructions[self.index].tag
 
     def as_json(self) -> dict[str, object]:
-        return {"line": self.line, "pc": self.pc}
+        place: dict[str, object] = {"line": self.line, "pc": self.pc}
+        return place if self.path == self.kernel.path else {"path": self.path, **place}
 
     def __reduce__(self) -> tuple[object, tuple[Kernel, int]]:
         return Place, (self.kernel, self._given)
@@ -131,6 +137,10 @@ class Diagnostic:
         return None if index == NOBODY else Place(self.subject.kernel, index)
 
     @property
+    def path(self) -> str:
+        return self.place.path
+
+    @property
     def line(self) -> int | None:
         return self.place.line
 
@@ -188,9 +198,8 @@ class Diagnostic:
         return {
             "rule": self.rule,
             "severity": self.severity,
-            "line": self.line,
+            **self.place.as_json(),
             "column": self.column,
-            "pc": self.pc,
             "register": self.register,
             "bytes": self.bytes,
             "producer": None if producer is None else producer.as_json(),

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from iga_deps.errors import EXCERPT_WIDTH, printable
+from iga_deps.errors import printable
 from iga_deps.isa.opcodes import CALL, CALLA, RET
 from iga_deps.linter import wording
 from iga_deps.linter.diagnostic import Diagnostic, Place
@@ -41,7 +41,7 @@ class _Snippet:
     def text(self, echoes: list[Diagnostic]) -> str:
         diagnostic = self.diagnostic
         marks = self._marks()
-        gutters = [_gutter(place) for place, _, _ in marks]
+        gutters = [_gutter(place, diagnostic.path) for place, _, _ in marks]
         margin = " " * (max([len(gutter) for gutter in gutters]) + 1)
         lines = [self._heading()]
         for position, (place, mark, label) in enumerate(marks):
@@ -62,7 +62,7 @@ class _Snippet:
 
     def _heading(self) -> str:
         diagnostic, kernel = self.diagnostic, self.kernel
-        where = f"{kernel.path}:{diagnostic.line}:{diagnostic.column}"
+        where = f"{diagnostic.path}:{diagnostic.line}:{diagnostic.column}"
         if diagnostic.line is None:
             where = f"{kernel.path}: {kernel.name}+{diagnostic.pc:#x}"
         severity = self.paint(diagnostic.severity, self.own_style)
@@ -102,9 +102,12 @@ class _Snippet:
         return f"the same cure also serves {places}{more}" if others else ""
 
 
-def _gutter(place: Place) -> str:
+def _gutter(place: Place, path: str) -> str:
+    """`path` is the file that the heading names."""
     line = place.line
-    return hex(place.kernel.offsets()[place.index]) if line is None else str(line)
+    if line is None:
+        return hex(place.kernel.offsets()[place.index])
+    return str(line) if place.path == path else f"{printable(place.path)}:{line}"
 
 
 def _excerpt(place: Place) -> tuple[str, int, int]:
@@ -113,15 +116,10 @@ def _excerpt(place: Place) -> tuple[str, int, int]:
     source = place.kernel.source
     if source is None:
         return str(instruction), 0, len(str(instruction))
-    start = source.column(instruction.start) - 1
-    skipped = max(0, start - EXCERPT_WIDTH // 2)
-    shown = printable(source.line_text(instruction.start)[skipped : skipped + 2 * EXCERPT_WIDTH])
-    statement = shown[start - skipped : start - skipped + int(instruction.end - instruction.start)]
-    # A dump pads its columns so widely that a line would wrap.
-    padded = "    " in statement
-    statement, rest = (
-        " ".join(statement.split()) if padded else statement,
-        shown[start - skipped + len(statement) :],
-    )
-    shown = shown[: start - skipped] + statement + (" " + rest.strip() if padded else rest)
-    return shown.rstrip(), start - skipped, len(statement)
+    line, start = source.excerpt(instruction.start)
+    shown = printable(line)
+    end = start + int(instruction.end - instruction.start)
+    statement, rest = shown[start:end], shown[end:]
+    if "    " in statement:  # a dump pads its columns so widely that a line would wrap
+        statement, rest = " ".join(statement.split()), " " + rest.strip()
+    return (shown[:start] + statement + rest).rstrip(), start, len(statement)

@@ -11,19 +11,17 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
-from iga_deps.deps.waits import EVERY_TOKEN, waits_with
+from iga_deps.deps.waits import EVERY_TOKEN, written_waits
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.rules import RULES
 from iga_deps.linter.subject import Subject
 
 # The parts of an instruction that wait. Each token of a list is a part too, under its number.
 DISTANCE_PART: Final = 32
 TOKEN_PART: Final = 33
 ALL_TOKENS_PART: Final = 34
-REASONS: Final = {rule.reason: rule.number for rule in RULES.values()}
 _NEAR: Final = 100  # instructions
 
 
@@ -34,7 +32,7 @@ def wait_id(index: i64, part: i64) -> i64:
 def spelled_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
     """The waits of one instruction, each with its id and its spelling."""
     instruction = subject.instructions[index]
-    written = waits_with(instruction, instruction.swsb, subject.target, False)
+    written = written_waits(instruction, subject.target, False)
     swsb = written.swsb
     waits: list[tuple[int, str]] = []
     if swsb.distance:
@@ -49,9 +47,6 @@ def spelled_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
     return waits
 
 
-written_waits = spelled_waits
-
-
 @final
 @mypyc_attr(acyclic=True)
 class Use:
@@ -59,7 +54,6 @@ class Use:
 
     def __init__(self, reason: str, producer: i64, consumer: i64, shared: DepSet) -> None:
         self.reason: Final = reason
-        self.rule: Final = REASONS.get(reason, 0)
         self.producer: Final = producer
         self.consumer: Final = consumer
         self.shared: Final = shared

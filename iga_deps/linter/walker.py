@@ -242,7 +242,8 @@ class Walker:
                 recorder.record(UNWAITED_FENCE, fact, index, EMPTY)
         if op.kind & BARRIER and self.strict:
             for fact in pending.unfinished(SLM_LOAD):  # O2
-                recorder.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
+                if not fact.op.kind & FENCE:
+                    recorder.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
         self._note_orders(
             index, SEND if op.kind & (BARRIER | MAY_WRITE_MEMORY) else MAY_WRITE_MEMORY
         )
