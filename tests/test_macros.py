@@ -6,6 +6,7 @@ import pytest
 
 import iga_deps
 from iga_deps import DpasMacroBuilder, IgaDepsError
+from iga_deps.deps.macro_rules import READS_A_RESULT, Member, forward_fault, written_faults
 from naive import check
 
 FIRST = "dpas.8x8 (16) r40:f r40:f r20:hf r30.0:hf"
@@ -203,7 +204,7 @@ def chained(macros):
 
 
 @pytest.mark.parametrize("platform", ["xehp", "xehpg", "xehpc"])
-def test_reuse_agrees_with_iga64(iga64, platform):
+def test_greedy_agrees_with_iga64(iga64, platform):
     # Its macros of short members need not be safe, so these are full size.
     lines = random_runs(platform, [8], 200)
     code = iga64.assemble(platform, "\n".join(lines), "-Xauto-deps")
@@ -212,7 +213,7 @@ def test_reuse_agrees_with_iga64(iga64, platform):
     assert len(theirs) == len(lines)
     atomic = {index for index, line in enumerate(theirs) if "Atomic" in line}
     assert len(atomic) > 50
-    assert chained(build(lines, platform, "reuse")) == atomic
+    assert chained(build(lines, platform, "greedy")) == atomic
 
 
 @pytest.mark.parametrize("platform", ["xehp", "xehpg", "xehpc", "xe3p"])
@@ -234,3 +235,77 @@ def test_every_macro_keeps_the_conditions(platform, rule):
         lines[macro.members[-1]] += " {$0}; (W) sync.nop null {$0.dst}"
     assert chained(macros)
     assert check(iga_deps.parse("\n".join(lines), platform), strict=True) == set()
+
+
+DUMMY = "dpas.8x8 (8) r40:f null:f r40:bf r40.0:bf"
+LED = "dpas.8x8 (8) r40:f r40:f r20:bf r10.0:bf"
+OTHER = "dpas.8x8 (8) r48:f r48:f r60:bf r70.0:bf"
+
+
+@pytest.mark.parametrize("rule", ["auto", "reuse", "greedy", "none"])
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ([DUMMY, LED], [[0, 1]]),
+        ([DUMMY, "sync.nop null {$1.dst}", "unused:", LED], [[0, 2]]),
+        ([DUMMY.replace("r40:bf r40.0", "r27:bf r27.0"), LED, OTHER], [[0, 1, 2]]),
+        ([OTHER, DUMMY, LED, LED], [[0], [1, 2], [3]]),
+        ([DUMMY, LED.replace(":bf", ":hf")], [[0, 1]]),
+        ([DUMMY, "target:", LED, "(f0.0) jmpi target"], [[0], [1]]),
+        ([DUMMY.replace("r40:bf r40.0", "r28:bf r28.0"), LED], [[0], [1]]),
+        ([DUMMY.replace("null", "r40"), LED], [[0], [1]]),
+    ],
+)
+def test_a_dummy_leads_its_macro_under_every_rule(rule, lines, expected):
+    assert [macro.members for macro in build(lines, "xehpg", rule)] == expected
+
+
+def test_only_dg2_has_dummies():
+    assert [macro.members for macro in build([DUMMY, LED], "mtl", "auto")] == [[0], [1]]
+
+
+def written(lines, platform, **options):
+    kernel = iga_deps.parse("\n".join(lines), platform, **options)
+    return [Member(each, kernel.target) for each in kernel.instructions], kernel.target
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_the_conditions_ignore_a_dummy(strict):
+    assert written_faults(*written([DUMMY, LED, OTHER], "xehpg"), strict) == []
+    assert written_faults(*written([DUMMY, LED, LED], "xehpg"), strict) == [(2, READS_A_RESULT)]
+
+
+@pytest.mark.parametrize(
+    ("platform", "is_error"), [("xehpg", False), ("mtl", False), ("xehp", True), ("xe2", True)]
+)
+def test_a_short_macro_that_changes_src1(platform, is_error):
+    macro = written([line.replace("8x8", "8x2") for line in (LED, OTHER)], platform)
+    assert bool(written_faults(*macro, False)) == is_error
+    assert written_faults(*macro, True)
+
+
+@pytest.mark.parametrize(("platform", "is_error"), [("cri", False), ("nvl-p", True)])
+def test_only_cri_may_change_src1_after_enough_rows(platform, is_error):
+    lines = [f"dpas.8x4 (16) r{n}:f r{n}:f r{src1}:bf r4.0:bf" for n, src1 in SHORT_MEMBERS]
+    assert bool(written_faults(*written(lines, platform), False)) == is_error
+
+
+SHORT_MEMBERS = [(40, 20), (44, 20), (48, 60)]
+
+
+@pytest.mark.parametrize(
+    ("platform", "options", "following", "cause"),
+    [
+        ("cri", {}, FIRST, ""),
+        ("cri", {}, SECOND, "accumulate"),
+        ("cri", {}, "(W) " + FIRST, "(W)"),
+        ("cri", {}, None, "no member"),
+        ("cri", {"mode": "FiveCvtToIntNoFwd"}, FIRST, "only Crescent Island"),
+        ("nvl-p", {}, FIRST, "only Crescent Island"),
+    ],
+)
+def test_where_a_written_forward_works(platform, options, following, cause):
+    lines = [FIRST + " {Atomic,Fwd}", following or FIRST]
+    (first, second), target = written(lines, platform, **options)
+    fault = forward_fault(first, second if following else None, target)
+    assert cause in fault and bool(fault) == bool(cause)

@@ -1,12 +1,13 @@
 """The platform files, their names, and the pipes and queues that follow from them."""
 
+import tarfile
 from pathlib import Path
 
 import pytest
 
 import iga_deps
 from iga_deps import IgaDepsError, Platform
-from iga_deps.hardware.catalog import builtin_platforms, builtin_texts
+from iga_deps.hardware.catalog import builtin_platforms, builtin_texts, variant_for_device
 from iga_deps.hardware.messages import NO_QUEUE, decode_message
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.schema import read_platform
@@ -39,15 +40,15 @@ def test_built_in_files_are_valid(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "aliases", "dump_names"),
     [
-        ("xelp", "12p1 xe tgl tgllp dg1 rkl adl-s adl-p adl-n", "TGLLP DG1 ADL"),
+        ("xelp", "12p1 xe tgl tgllp dg1 rkl adl-s adl-p adl-n rpl-s", "TGLLP DG1 ADL"),
         ("xehp", "12p5 xe_hp_sdv", "XeHP_SDV"),
-        ("xehpg", "12p71 dg2 acm-g10 acm-g11 acm-g12", "DG2"),
-        ("mtl", "arl", "MTL ARL"),
-        ("xehpc-early", "pvc-sdv", "PVC"),
-        ("xehpc", "12p72 pvc pvcxt", "PVCXT"),
-        ("xe2", "lnl", "XE2"),
-        ("xe3", "ptl", "XE3"),
-        ("xe3p", "xe3pxpc xe3p_cri nvl", "XE3P_CRI NVL"),
+        ("xehpg", "12p71 dg2 acm-g10 acm-g11 acm-g12 dg2-g10-a0", "DG2"),
+        ("mtl", "arl mtl-u mtl-h mtl-u-a0 arl-s arl-h", "MTL ARL"),
+        ("xehpc-early", "pvc-sdv pvc-xl-a0 pvc-xl-a0p", "PVC"),
+        ("xehpc", "12p72 pvc pvcxt pvc-xt-a0 pvc-xt-b0 pvc-vg", "PVCXT pvc Pvc"),
+        ("xe2", "2 lnl lnl-m bmg bmg-g21 bmg-g31", "XE2"),
+        ("xe3", "3 ptl ptl-h ptl-u wcl nvl-s nvl-u", "XE3"),
+        ("xe3p", "3pxpc xe3pxpc cri xe3p_cri nvl nvl-p nvl-p-a0", "XE3P_CRI NVL"),
     ],
 )
 def test_names(name, aliases, dump_names):
@@ -108,6 +109,12 @@ def test_windows(name):
         ("slm-fence-wait", "xehpg mtl xehpc-early xehpc"),
         ("null-fence-wait", "xe3p"),
         ("send-early-src", "xehpc-early xehpc"),
+        ("indirect-source-drain", "xelp xehp xehpg"),
+        ("fused-sends", "xelp"),
+        ("leading-byte-block", "xe2 xe3"),
+        ("skipped-wait", "xe2 xe3 xe3p"),
+        ("dummy-dpas", "xehpg"),
+        ("ray-query-wait", "xehpg mtl xehpc-early xehpc xe2 xe3 xe3p"),
     ],
 )
 def test_workarounds(workaround, platforms):
@@ -292,7 +299,8 @@ def test_an_option_that_fits_the_file(option, line, name):
 
 
 @pytest.mark.parametrize(
-    ("option", "line"), [("xehpc", "DG2"), ("xehpg", "MTL"), ("xehpc", "PVC"), ("xe2", "XE3")]
+    ("option", "line"),
+    [("xehpc", "DG2"), ("xehpg", "MTL"), ("xehpc", "PVC"), ("xehpc-early", "pvc"), ("xe2", "XE3")],
 )
 def test_an_option_that_contradicts_the_file(option, line):
     with pytest.raises(IgaDepsError, match=f"says {option}, but //.platform says {line}"):
@@ -331,3 +339,93 @@ def test_counts_come_from_the_file_unless_given():
 def test_bad_settings(platform, options, cause):
     with pytest.raises(IgaDepsError, match=cause):
         target_of(platform=platform, **options)
+
+
+def test_pvc_on_the_command_line_is_never_the_early_part():
+    with pytest.raises(IgaDepsError, match=r"says xehpc, but //.platform says PVC \(xehpc-early\)"):
+        target_of("//.platform PVC", "pvc")
+
+
+@pytest.mark.parametrize(
+    ("option", "line", "forwards"),
+    [
+        (None, "XE3P_CRI", True),
+        ("xe3p", "XE3P_CRI", True),
+        ("3pxpc", "", True),
+        (None, "NVL", False),
+        ("xe3p", "NVL", False),
+        ("3pxpc", "NVL", False),
+        ("nvl", "", False),
+        ("nvl-p", "xe3p", False),
+        ("nvl-p-a0", "XE3P_CRI", False),
+    ],
+)
+def test_nova_lake_never_forwards(option, line, forwards):
+    target = target_of(f"//.platform {line}", option)
+    assert (target.name, target.forwarding) == ("xe3p", forwards)
+
+
+@pytest.mark.parametrize(
+    ("product", "version", "forwards"),
+    [(1380, (35, 11, 0), True), (1360, None, False), (None, (35, 10, 4), False)],
+)
+def test_nova_lake_by_its_numbers(product, version, forwards):
+    assert variant_for_device(Platform.load("xe3p"), product, version).macros.forwarding == forwards
+
+
+def test_the_mode_without_forwarding():
+    assert not target_of(platform="cri", mode="FiveCvtToIntNoFwd").forwarding
+
+
+def released(name):
+    with tarfile.open(Path(__file__).with_name("platforms-format-1.tar.gz")) as archive:
+        return archive.extractfile(f"{name}.toml").read().decode()
+
+
+@pytest.mark.parametrize("name", PLATFORMS)
+def test_a_released_file_gets_the_new_settings_of_its_hardware(tmp_path, name):
+    old, new = Platform.load(write(tmp_path, released(name))), Platform.load(name)
+    assert set(old.workarounds) == set(new.workarounds)
+    assert set(old.opcodes) >= set(new.opcodes)
+    lists = {key: getattr(new, key) for key in ("workarounds", "opcodes", "aliases", "dump_names")}
+    assert old._replace(**lists) == new
+
+
+def test_a_released_file_does_not_make_nova_lake_forward(tmp_path):
+    path = write(tmp_path, released("xe3p"))
+    assert not target_of("//.platform NVL", path).forwarding
+    assert target_of("//.platform XE3P_CRI", path).forwarding
+
+
+def test_a_format_1_file_for_other_hardware_waits_for_more(tmp_path):
+    text = released("xehpc").replace('encoding = "12p72"', 'encoding = "future"')
+    target = target_of(platform=write(tmp_path, text.replace(', "slm-fence-wait"', "")))
+    assert target.skipped_wait and target.indirect_source_drain and target.ray_query_wait
+    assert target.fused_sends and target.leading_byte_block and target.dpas_window == 33
+    assert not (target.dummy_dpas or target.null_mov_discards or target.slm_fence_wait)
+
+
+@pytest.mark.parametrize("old", ["workarounds = [", "[windows]", 'encoding = "2"', "opcodes = ["])
+def test_a_damaged_format_1_file(tmp_path, old):
+    new = {"[windows]": "[other]", 'encoding = "2"': "encoding = [2]"}.get(old, old + "[1],")
+    with pytest.raises(IgaDepsError, match=r"`\w+"):
+        Platform.load(write(tmp_path, released("xe2").replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("text", "platforms"),
+    [
+        ("mac (8) r2:f r4:f r6:f", PLATFORMS[:8]),
+        ("macl (8) r2:d r4:d r6:d", PLATFORMS[4:8]),
+        ("brd (8) 16", PLATFORMS[:7]),
+        ("load.ugm.d32.a32 (8) r2:1 [r4:1]", PLATFORMS[2:7]),
+        ("mullh (8) r2:d r4:d r6:d", ["xe3p"]),
+    ],
+)
+def test_opcodes(text, platforms):
+    for name in PLATFORMS:
+        if name in platforms:
+            assert target_of(text, name).name == name
+        else:
+            with pytest.raises(IgaDepsError, match=f"{name} has no `"):
+                target_of(text, name)

@@ -20,7 +20,7 @@ from iga_deps.deps.depset import (
     Collector,
     DepSet,
 )
-from iga_deps.hardware.checks import branch_register_bytes, result_grfs
+from iga_deps.hardware.checks import branch_register_bytes, high_half_grfs, result_grfs
 from iga_deps.hardware.messages import UNKNOWN, Message, Payload, block_address, decode_message
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.systolic import (
@@ -175,6 +175,10 @@ class DepSetBuilder:
             # IGA takes a whole row even where the execution size is smaller.
             channels = max(channels, source.layout(channels, False).width)
         self._region(source, channels, False, self._read_granule(instruction, position))
+        if source.mme != OMITTED and source.region is not None and self.widened:
+            # A math macro reads packed elements, but the assembler encodes a written region.
+            plain = Register(source.bank, source.number, 0, source.type, source.region)
+            self._region(plain, max(channels, source.region.width), False, 1)
         if source.mme >= 0:
             self._math_macro(source)
 
@@ -202,8 +206,9 @@ class DepSetBuilder:
             granule = self._write_granule(instruction, dst)
             self._region(dst, instruction.size, True, granule)
             self._whole_grfs(dst.number, result_grfs(instruction))
-            if instruction.operation.opcode is MULLH:  # the high halves lie one GRF on
-                self._region(dst, instruction.size, True, granule, self._grf_bytes)
+            if instruction.operation.opcode is MULLH:
+                shift = high_half_grfs(instruction) * self._grf_bytes
+                self._region(dst, instruction.size, True, granule, shift)
 
     def _write_granule(self, instruction: Instruction, dst: Operand) -> i64:
         target = self.target

@@ -85,6 +85,11 @@ def result_grfs(instruction: Instruction) -> i64:
     return 2 if operation.form is Form.MATH and operation.function == "idiv" else 0
 
 
+def high_half_grfs(instruction: Instruction) -> i64:
+    """How many GRFs after its low halves a `mullh` puts the high ones."""
+    return 2 if instruction.size == 32 else 1
+
+
 def _check_operation(instruction: Instruction, target: Target) -> None:
     operation = instruction.operation
     name = "" if operation.opcode.universal else operation.opcode.name
@@ -129,7 +134,8 @@ def _check_arithmetic(instruction: Instruction, target: Target) -> None:
         raise OperandError(message, dst)
     if isinstance(dst, Register) and dst.file is File.GRF:
         if instruction.operation.opcode is MULLH:
-            _check_extent(dst, _end_byte(dst, instruction.size, True) + target.grf_bytes, target)
+            shift = high_half_grfs(instruction) * target.grf_bytes
+            _check_extent(dst, _end_byte(dst, instruction.size, True) + shift, target)
         _check_extent(dst, result_grfs(instruction) * target.grf_bytes, target)
     for source in instruction.sources:
         _check_operand(source, instruction.size, False, target)
