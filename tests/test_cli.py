@@ -3,12 +3,15 @@
 import os
 import pty
 import subprocess
+from collections import Counter
 from pathlib import Path
+from random import Random
 
 import pytest
 
 import iga_deps
 from conftest import COMPILED
+from iga_deps.cli.diffs import unified_diff
 from support import BAD, GOOD, bundled, load, run, write
 
 ASSIGNED = iga_deps.assign(iga_deps.parse(BAD)).text
@@ -103,6 +106,8 @@ def test_one_bad_file_does_not_stop_the_others(cli):
         ("assign a/k.asm -p dg2", "says xehpg, but //.platform says PVCXT"),
         ("assign a/k.asm -o no/such/k.asm", "cannot write it"),
         ("assign a/k.asm --without fused", "did you mean `fused-eu`"),
+        ("lint", "name an input"),
+        ("lint a --stdin-filename k.asm", "the only input is standard input"),
         ("lint empty", "holds no .asm files"),
         ("lint a --select read-after-wirte", "did you mean `read-after-write`"),
         ("lint a --diff --format json", "cannot share standard output"),
@@ -164,6 +169,19 @@ def test_patch_applies_a_diff(cli, ending):
     assert path.read_bytes() == mended
 
 
+def test_a_diff_of_repeating_lines_applies(tmp_path):
+    random = Random(1)
+    for _ in range(20):
+        old = random.choices([b"a\n", b"b\n", b"c\n"], k=random.randrange(40))
+        new = [random.choice([line] * 9 + [b"", b"x\n", b"a\n" + line]) for line in old]
+        path = write(tmp_path / "a b.asm", b"".join(old))
+        if diff := unified_diff(path.name, b"".join(old), b"".join(new)):
+            subprocess.run(["git", "apply", "-p0"], input=diff, cwd=tmp_path, check=True)
+        assert path.read_bytes() == b"".join(new)
+    lines = unified_diff("k", b"a\nb\n" * 5000, b"a\nx\nb\n" * 5000).splitlines()
+    assert Counter(line[:1] for line in lines[3:]) == {b" ": 10000, b"+": 5000}
+
+
 def test_strip_warns_of_a_moved_offset(cli):
     text = "sync.nop null {A@1}\nmov (1) r5:ud 0:ud {I@1} // R_SYM_ADDR_32: table\n"
     status, out, err = cli("strip", "-p", "xehpc", write("k.asm", text))
@@ -216,4 +234,6 @@ def test_text_needs_no_slow_import(tmp_path, command):
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     imports = run(command, write(tmp_path / "k.asm", GOOD), env=environment).stderr.decode()
     assert "argparse" in imports
-    assert not [name for name in ("numpy", "pydantic", "rich", "elftools") if name in imports]
+    assert not [
+        name for name in ("numpy", "pydantic", "rich", "pygls", "subprocess") if name in imports
+    ]

@@ -92,10 +92,19 @@ def test_output_to_an_open_file_is_appended(tmp_path, name):
 
 @pytest.mark.parametrize(
     "command",
-    ["lint", "lint --format github", "lint -p x", "explain", "encode 1"],
+    [
+        "lint",
+        "lint --diff",
+        "lint --format github",
+        "lint -p x",
+        "usage",
+        "deps",
+        "explain",
+        "encode 1",
+    ],
 )
 def test_an_escape_in_a_name_is_shown_as_text(cli, command):
-    text = f"//.kernel k\x1b[2J\n{BAD}".replace("PVCXT", "DG2").replace("1.0:f", "r4:df")
+    text = f"//.kernel k\x1b[2J\n\n\n{BAD}".replace("PVCXT", "DG2").replace("1.0:f", "r4:df")
     _, out, err = cli(*command.split(), write("k\x1b[2J.asm", text))
     assert "[2J" in out + err and "\x1b" not in out + err
 
@@ -156,6 +165,13 @@ def test_a_limit_refuses_under_a_cap(tmp_path, content, limit):
     cap = limited(resource.RLIMIT_AS, (1024 if limit == "2,000,000" else 200) << 20)
     done = run("lint", "-p", "xehpc", path, preexec_fn=cap)
     assert done.returncode == 2 and limit in done.stderr.decode()
+
+
+@pytest.mark.corpus
+def test_blank_lines_take_little_more_memory_than_their_size(tmp_path):
+    path = write(tmp_path / "k.asm", "\n" * (24 << 20) + BAD)
+    done = run("lint", path, preexec_fn=limited(resource.RLIMIT_AS, 200 << 20))
+    assert done.returncode == 1 and f"k.asm:{(24 << 20) + 3}:1" in done.stdout.decode()
 
 
 @pytest.mark.parametrize("shape", SHAPES)

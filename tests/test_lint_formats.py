@@ -5,8 +5,9 @@ import json
 import pytest
 import yaml
 
+import iga_deps
 from conftest import ROOT
-from support import BAD, write
+from support import BAD, END, load, write
 
 TWICE = BAD.replace("r1:d\n", "r1:d\n  mov (8) r3:d r1:d\n")
 
@@ -57,6 +58,56 @@ def test_sarif(report):
         "region": {"startLine": 3, "startColumn": 1},
     }
     assert result["relatedLocations"][0]["physicalLocation"]["region"] == {"startLine": 2}
+
+
+def fixed_by_sarif(text, result):
+    lines = [*text.splitlines(keepends=True), ""]
+    for each in reversed(result["fixes"][0]["artifactChanges"][0]["replacements"]):
+        first, start, last, end = (number - 1 for number in each["deletedRegion"].values())
+        new = lines[first][:start] + each["insertedContent"]["text"] + lines[last][end:]
+        lines[first : last + 1] = [new]
+    return "".join(lines)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BAD.replace("mov (8) r2", "/* é */ mov (8) r2"),
+        BAD.replace("mov (8) r2", '# 70 "elsewhere.asm"\nmov (8) r2'),
+        f"//.platform PVCXT\n(W&f0.0) jmpi 64\n{load(8)} {{$1}}\n{load(9)} {{$2}}\n"
+        f"add (8) r8:d r8:d r9:d {{$1.dst}}\n{END}",
+    ],
+    ids=["columns", "markers", "offsets"],
+)
+def test_the_fix_in_sarif_is_that_of_fix(cli, text):
+    log = json.loads(cli("lint", write("k.asm", text), "--format", "sarif").out)
+    (result,) = log["runs"][0]["results"]
+    assert fixed_by_sarif(text, result) == iga_deps.fix(iga_deps.parse(text)).text != text
+
+
+def test_an_offset_in_sarif_counts_from_its_kernel(cli, iga64):
+    write("k.krn12p72", iga64.assemble("xehpc", BAD))
+    (run,) = json.loads(cli("lint", "k.krn12p72", "--format", "sarif").out)["runs"]
+    address = run["results"][0]["locations"][0]["physicalLocation"]["address"]
+    assert address["relativeAddress"] == 16 and "fixes" not in run["results"][0]
+    assert run["addresses"][address["parentIndex"]]["name"] == "k"
+
+
+@pytest.mark.parametrize(
+    ("style", "shown"),
+    [
+        ("text", "Could not see: 1 indirect access."),
+        ("json", '"indirect_accesses": 1'),
+        ("sarif", '{"level": "note", "message": {"text": "k: could not see 1 indirect access"}'),
+        ("github", "::notice file=k.asm,title=iga-deps::k: could not see 1 indirect access"),
+    ],
+)
+def test_every_format_says_what_could_not_be_seen_and_has_all_errors(cli, style, shown):
+    write("k.asm", "mov (8) r1:f r[a0.0]:f")
+    write("broken.asm", "first\nsecond")
+    _, out, err = cli("lint", "-p", "xehpc", "k.asm", "broken.asm", "--format", style)
+    assert shown in out
+    assert all(f"`{word}`" in (err if style == "text" else out) for word in ("first", "second"))
 
 
 def test_github_commands_escape_a_path(report):

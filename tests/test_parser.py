@@ -401,6 +401,62 @@ def test_bad_input(platform, marked, cause):
     assert re.search(cause, error.message)
 
 
+def test_one_run_shows_every_error():
+    marked = """
+        mov (8) r1:d r2<1;1,0>:^dd; nop; ^moov /* ; */ (8) r1<1;1,0>:d // ; x
+        L: ^jmpi NOWHERE; jmpi L
+        nop // ^iga-deps: kepe
+        add (8) r1:d r2:d^
+        mov (1) ^r200:d 0:d; ^L:
+        nop ^/* open
+        x y z
+    """
+    error = refusal(marked.replace("^", ""))
+    places = [
+        (number, at.start() - count + 1)
+        for number, line in enumerate(marked.split("\n"), 1)
+        for count, at in enumerate(re.finditer(r"\^", line))
+    ]
+    assert [(each.line, each.column) for each in (error, *error.others)] == places
+
+
+def test_errors_are_limited_and_have_no_echoes():
+    assert len(refusal("x\n" * 1000).others) == 99
+    assert refusal("nop\n" * 3, None).others == refusal(".version 4.1\n.kernel x").others == []
+
+
+def test_places_on_a_long_line():
+    text = "\n" * 700 + "/*é*/nop;" * 200 + "nop 1"
+    error = refusal(text)
+    assert (error.line, error.column, error.text[error.caret :]) == (701, 1805, "1")
+    source = parse(text[:-2]).source
+    assert [source.column(700 + 10 * n) for n in (150, 3, 199)] == [1351, 28, 1792]
+    assert [source.start_of_line(n) for n in (0, 1, 513, 701, 702)] == [-1, 0, 512, 700, -1]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("nop; nop // iga-deps: ignore[a] iga-deps: keep", [True, True]),
+        ("nop; nop /*iga-deps: keep*/; nop", [False, True, False]),
+        ("nop; nop // see /* iga-deps: keep */", [True, True]),
+        ("nop\n/* iga-deps: keep */ nop", [False, False]),
+        ('nop\n# 1 "iga-deps: keep"\nnop // x', [False, False]),
+    ],
+)
+def test_what_a_note_is_about(text, kept):
+    assert [each.is_kept() for each in parse(text).instructions] == kept
+
+
+def test_a_relocation_comment_of_todays_dumps():
+    comment = "//  R_SYM_ADDR_16: __INTEL_PER_THREAD_OFF; ALU pipe: int; "
+    kernel = parse(f"nop\n(W) mad (1|M0) acc0.0<1>:ud 0x0:uw acc0.0<0;0>:ud 0x40:uw {comment}")
+    (anchor,) = kernel.anchors
+    assert (anchor.name, anchor.index) == ("R_SYM_ADDR_16: __INTEL_PER_THREAD_OFF", 1)
+    assert kernel.instructions[1].is_relocated and not kernel.movable
+    assert parse("//.movable\nnop").movable
+
+
 def test_a_message_shows_its_line():
     assert refusal("nop\r\n\tmov (1) r1:d 1%0:d\r\n", path="k.asm").render().split("\n") == [
         "k.asm:2:16: error: this divides by zero",

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from iga_deps.cli.console import is_terminal
 from iga_deps.cli.files import STDIN
-from iga_deps.errors import IgaDepsError
 
 Result = TypeVar("Result")
 _BYTES_PER_PROCESS = 4 << 20  # less work than this does not pay for starting one
@@ -56,12 +55,3 @@ def _collect_under_bar(results: Iterator[Any], done: int, total: int) -> list[An
             collected.append(result)
             progress.advance(task)
     return collected
-
-
-def failure_json(error: IgaDepsError, path: str) -> dict[str, Any]:
-    return {
-        "path": error.path or path,
-        "line": error.line,
-        "column": error.column,
-        "message": error.message,
-    }

@@ -6,40 +6,39 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from iga_deps.api.linting import fix
-from iga_deps.cli.arguments import add_jobs_option, add_list, add_switch, add_target_options
+from iga_deps.api.options import FIX_KEYS
+from iga_deps.cli.arguments import (
+    add_jobs_option,
+    add_paths,
+    add_rule_options,
+    add_switch,
+    add_target_options,
+)
 from iga_deps.cli.console import BAD_INPUT, FINE, FOUND, emit, report, wants_colour
 from iga_deps.cli.files import STDIN, Inputs, write_file
-from iga_deps.cli.jobs import failure_json, run_jobs
+from iga_deps.cli.jobs import run_jobs
 from iga_deps.cli.settings import Settings
-from iga_deps.errors import IgaDepsError, counted
+from iga_deps.errors import IgaDepsError, counted, printable
 from iga_deps.hardware.checks import platform_doubt
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.linter.blind_spots import blind_spots
-from iga_deps.linter.diagnostic import Diagnostic, chosen_rules, diagnose
+from iga_deps.linter.blind_spots import blind_spots, describe_blind_spots
+from iga_deps.linter.diagnostic import Diagnostic, diagnose
+from iga_deps.linter.rules import chosen_rules
 from iga_deps.linter.snippets import render
 from iga_deps.linter.subject import Subject
 
 USAGE = "[options] PATH..."
-_KEYS = ("strict", "select", "ignore", "fragment", "fresh")
-_BLIND_SPOTS = {
-    "indirect_accesses": ("indirect access", "indirect accesses"),
-    "unknown_lengths": ("unknown length", "unknown lengths"),
-    "unseen_callees": ("unseen callee", "unseen callees"),
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="text, binaries, folders, or -")
-    add_switch(parser, "--strict", "also report the strict level, and fail on any warning")
+    add_paths(parser, "text, binaries, folders, or - for standard input")
+    add_rule_options(parser)
     group = parser.add_mutually_exclusive_group()
-    group.add_argument("--fix", action="store_true", help="repair text in place, with few edits")
+    group.add_argument("--fix", action="store_true", help="repair in place, with few edits")
     group.add_argument("--diff", action="store_true", help="print what --fix would change")
-    add_list(parser, "--select", "RULE", "only these rules; `default` and `all` are groups")
-    add_list(parser, "--ignore", "RULE", "not these rules")
+    add_switch(parser, "--fresh", "let --fix move the offsets that a container records")
     parser.add_argument("--exclude", metavar="PATTERN", action="append", help="skip these files")
     parser.add_argument("--format", choices=["text", "json", "sarif", "github"], default="text")
-    add_switch(parser, "--fragment", "any jump may later lead to unknown code")
-    add_switch(parser, "--fresh", "let --fix move the offsets that a container records")
     add_jobs_option(parser)
     add_target_options(parser)
 
@@ -106,9 +105,11 @@ def _take(total: _Outcome, outcome: _Outcome, yields: bool) -> _Outcome:
 
 def _failure(error: IgaDepsError, path: str) -> _Outcome:
     error.path = error.path or path
-    return _Outcome(
-        BAD_INPUT, Counter(failed=1), [], [], [failure_json(error, path)], [error.render()], []
-    )
+    failures = [
+        {"path": each.path, "line": each.line, "column": each.column, "message": each.message}
+        for each in (error, *error.others)
+    ]
+    return _Outcome(BAD_INPUT, Counter(failed=1), [], [], failures, [error.render()], [])
 
 
 def _summary(counts: Counter[str], is_diff: bool) -> str:
@@ -123,9 +124,8 @@ def _summary(counts: Counter[str], is_diff: bool) -> str:
         )
     if counts["failed"]:
         lines.append(f"Could not check {counted(counts['failed'], 'path')}.")
-    unseen = [counted(counts[key], *nouns) for key, nouns in _BLIND_SPOTS.items() if counts[key]]
-    if unseen:
-        lines.append(f"Could not see: {', '.join(unseen)}.")
+    if unseen := describe_blind_spots(counts):
+        lines.append(f"Could not see: {unseen}.")
     return "\n".join(lines)
 
 
@@ -138,56 +138,84 @@ class _Job:
     def __call__(self, path: str) -> _Outcome:
         outcome = _Outcome(FINE, Counter(), [], [], [], [], [])
         try:
-            statuses = [self._check(path, kernel, outcome) for kernel in self.settings.load(path)]
+            statuses = self._check_file(path, outcome)
         except IgaDepsError as error:
-            return _failure(error, path)
+            return _failure(error, self.settings.name(path))
         return outcome._replace(status=max(statuses, default=FINE))
 
-    def _check(self, path: str, kernel: Kernel, outcome: _Outcome) -> int:
-        choices = self.settings.choices(path, kernel, _KEYS)
-        if (self.arguments.fix or self.arguments.diff) and not kernel.is_binary:
-            repair = fix(kernel, **choices)
-            self._deliver(path, kernel, repair.data, outcome)
-            subject, diagnostics = repair.subject, repair.remaining
-        else:
-            subject = Subject(kernel, choices["fragment"])
-            rules = chosen_rules(choices["select"], choices["ignore"])
-            diagnostics = diagnose(subject, choices["strict"], rules)
-        self._describe(subject, diagnostics, outcome)
-        failing = ("error", "warning") if choices["strict"] else ("error",)
-        failed = any(each.severity in failing for each in diagnostics)
-        return FOUND if failed or outcome.counts["edited"] else FINE
+    def _check_file(self, path: str, outcome: _Outcome) -> list[int]:
+        data, name = self.settings.read(path), self.settings.name(path)
+        if path == STDIN and self.settings.excludes(path):
+            outcome.product.append(data if self.arguments.fix else b"")
+            return []
+        kernels = self.settings.kernels_in(data, name)
+        if not (self.arguments.fix or self.arguments.diff) or kernels[0].is_binary:
+            return [self._describe(path, *self._lint(path, each), outcome) for each in kernels]
+        subject, diagnostics, repaired = self._fix(path, kernels[0])
+        self._deliver(path, data, repaired, outcome)
+        return [self._describe(path, subject, diagnostics, outcome)]
 
-    def _deliver(self, path: str, kernel: Kernel, data: bytes, outcome: _Outcome) -> None:
-        assert kernel.source is not None
-        original = kernel.source.original()
+    def _lint(self, path: str, kernel: Kernel) -> tuple[Subject, list[Diagnostic]]:
+        choices = self.settings.choices(path, kernel, FIX_KEYS)
+        subject = Subject(kernel, choices["fragment"])
+        rules = chosen_rules(choices["select"], choices["ignore"])
+        return subject, diagnose(subject, choices["strict"], rules)
+
+    def _fix(self, path: str, kernel: Kernel) -> tuple[Subject, list[Diagnostic], bytes]:
+        choices = self.settings.choices(path, kernel, FIX_KEYS)
+        if not _is_expanded(kernel):
+            repair = fix(kernel, **choices)
+            return repair.subject, repair.remaining, repair.data
+        from iga_deps.api.fixes import fix_through_macros
+
+        repaired = fix_through_macros(kernel, **choices)
+        assert repaired.source is not None
+        return *self._lint(path, repaired), repaired.source.written.original()
+
+    def _deliver(self, path: str, original: bytes, data: bytes, outcome: _Outcome) -> None:
         outcome.counts["edited"] += data != original
         if self.arguments.diff:
             from iga_deps.cli.diffs import unified_diff
 
-            outcome.product.append(unified_diff(kernel.path, original, data))
+            outcome.product.append(unified_diff(self.settings.name(path), original, data))
         elif path == STDIN:
             outcome.product.append(data)
         elif data != original:
             write_file(path, data)
 
-    def _describe(self, subject: Subject, diagnostics: list[Diagnostic], outcome: _Outcome) -> None:
+    def _describe(
+        self, path: str, subject: Subject, diagnostics: list[Diagnostic], outcome: _Outcome
+    ) -> int:
+        """Adds a kernel to the outcome, and gives its status."""
         kernel = subject.kernel
         unseen = blind_spots(subject)
+        leaders = [each for each in diagnostics if each.cause is None]
         outcome.counts.update(unseen, kernels=1, instructions=len(kernel))
-        outcome.counts.update(each.severity for each in diagnostics if each.cause is None)
+        outcome.counts.update(each.severity for each in leaders)
         if doubt := platform_doubt(kernel.instructions, kernel.target):
             outcome.messages.append(f"{kernel.path}: warning: {doubt}")
         if self.arguments.format == "text":
-            outcome.text.extend(render(diagnostics, self.colour))
-            return
-        outcome.kernels.append(
-            {
-                "path": kernel.path,
-                "name": kernel.name,
-                "platform": kernel.target.name,
-                "instructions": len(kernel),
-                **unseen,
-                "diagnostics": [each.as_json() for each in diagnostics],
-            }
-        )
+            snippets = render(diagnostics, self.colour)
+            outcome.text.extend(
+                map(_with_obstacle, snippets, leaders) if _is_expanded(kernel) else snippets
+            )
+        else:
+            from iga_deps.cli.lint_formats import kernel_json
+
+            outcome.kernels.append(kernel_json(kernel, unseen, diagnostics, self.arguments.format))
+        is_strict = self.settings.choices(path, kernel, ("strict",))["strict"]
+        failing = ("error", "warning") if is_strict else ("error",)
+        failed = any(each.severity in failing for each in diagnostics)
+        return FOUND if failed or outcome.counts["edited"] else FINE
+
+
+def _is_expanded(kernel: Kernel) -> bool:
+    return kernel.source is not None and kernel.source.written is not kernel.source
+
+
+def _with_obstacle(snippet: str, diagnostic: Diagnostic) -> str:
+    from iga_deps.api.fixes import obstacle
+
+    margin = snippet.splitlines()[-1].partition("= ")[0]
+    note = obstacle(diagnostic)
+    return f"{snippet}{margin}= note: {printable(note)}\n" if note else snippet

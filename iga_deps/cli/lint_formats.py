@@ -1,89 +1,80 @@
 """The reports of `lint` that programs read: JSON, SARIF 2.1.0 and GitHub's workflow commands."""
 
 import json
-import os
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from iga_deps import __version__
+from iga_deps.api.fixes import obstacle, replacements_of
 from iga_deps.cli.console import emit, emit_json
-from iga_deps.errors import printable
-from iga_deps.linter.findings import RULE_NAMES, RULES
+from iga_deps.errors import MOST_ERRORS, printable
+from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.source import Source
+from iga_deps.linter.blind_spots import describe_blind_spots
+from iga_deps.linter.diagnostic import Diagnostic
+from iga_deps.text.replacements import has_far_effects
 
 Json = dict[str, Any]
-_SARIF_SCHEMA = (
-    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-)
+
+
+def kernel_json(
+    kernel: Kernel, unseen: dict[str, int], diagnostics: list[Diagnostic], style: str
+) -> Json:
+    """A kernel's entry in the JSON report. For the other styles it has what those need too."""
+    entries = [_diagnostic_json(each, style) for each in diagnostics]
+    if style == "sarif":
+        _add_edits(kernel, diagnostics, entries)
+    return {
+        "path": kernel.path,
+        "name": kernel.name,
+        "platform": kernel.target.name,
+        "instructions": len(kernel),
+        **unseen,
+        "diagnostics": entries,
+    }
+
+
+def _diagnostic_json(diagnostic: Diagnostic, style: str) -> Json:
+    entry: Json = diagnostic.as_json()
+    if entry["cause"] is None and (reason := obstacle(diagnostic)):
+        entry["obstacle"] = reason
+    if style != "json":
+        entry["text"] = "; ".join(
+            entry[key] for key in ("message", "help", "obstacle") if key in entry
+        )
+    return entry
+
+
+def _add_edits(kernel: Kernel, diagnostics: list[Diagnostic], entries: list[Json]) -> None:
+    """A fix that changes numeric offsets takes a pass over the kernel, so those are limited."""
+    passes = 0
+    for diagnostic, entry in zip(diagnostics, entries, strict=True):
+        entry["edits"] = []
+        cure = diagnostic.fix if entry["cause"] is None and "obstacle" not in entry else None
+        if cure is None or kernel.source is None:
+            continue
+        is_slow = has_far_effects(kernel, cure.steps)
+        passes += is_slow
+        if not is_slow or passes <= MOST_ERRORS:
+            written = kernel.source.written
+            entry["edits"] = [
+                (_position(written, start), _position(written, end), text.decode(errors="replace"))
+                for start, end, text in replacements_of(diagnostic)
+            ]
+
+
+def _position(source: Source, offset: int) -> tuple[int, int]:
+    """The line and the column in the very file that is to be edited, whatever its markers say."""
+    return source.lines_before(offset) + 1, source.column(offset)
 
 
 def emit_report(style: str, kernels: list[Json], failures: list[Json]) -> None:
     if style == "json":
         emit_json(kernels=kernels, failures=failures)
     elif style == "sarif":
-        emit(json.dumps(_sarif(kernels, failures)) + "\n")
+        from iga_deps.cli.sarif import sarif_log
+
+        emit(json.dumps(sarif_log(kernels, failures)) + "\n")
     else:
         emit("".join(_github(kernels, failures)))
-
-
-def _text(diagnostic: Json) -> str:
-    return f"{diagnostic['message']}; {diagnostic['help']}"
-
-
-def _sarif(kernels: list[Json], failures: list[Json]) -> Json:
-    rules = [{"id": name, "shortDescription": {"text": text}} for name, text in RULES.items()]
-    notifications = [
-        {
-            "level": "error",
-            "message": _message(each["message"]),
-            "locations": [_location(each, each)],
-        }
-        for each in failures
-    ]
-    run = {
-        "tool": {"driver": {"name": "iga-deps", "version": __version__, "rules": rules}},
-        "invocations": [
-            {"executionSuccessful": not failures, "toolExecutionNotifications": notifications}
-        ],
-        "columnKind": "unicodeCodePoints",
-        "results": [_result(kernel, each) for kernel in kernels for each in kernel["diagnostics"]],
-    }
-    return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
-
-
-def _message(text: str) -> Json:
-    # In a SARIF message, braces are placeholders unless doubled, and brackets can start a link.
-    for plain, escaped in (("{", "{{"), ("}", "}}"), ("[", "\\["), ("]", "\\]")):
-        text = text.replace(plain, escaped)
-    return {"text": text}
-
-
-def _result(kernel: Json, diagnostic: Json) -> Json:
-    result = {
-        "ruleId": diagnostic["rule"],
-        "ruleIndex": RULE_NAMES.index(diagnostic["rule"]),
-        "level": diagnostic["severity"],
-        "message": _message(_text(diagnostic)),
-        "locations": [_location(kernel, diagnostic)],
-    }
-    if diagnostic["producer"] is not None:
-        related = _location(kernel, diagnostic["producer"])
-        result["relatedLocations"] = [{**related, "message": {"text": "the producer"}}]
-    return result
-
-
-def _location(file: Json, place: Json) -> Json:
-    path = file["path"]
-    uri = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(Path(path).as_posix()))
-    physical: Json = {"artifactLocation": {"uri": uri}}
-    if place["line"] is not None:
-        columns = {"startColumn": place["column"]} if place.get("column") else {}
-        physical["region"] = {"startLine": place["line"], **columns}
-    elif "pc" in place:
-        physical["address"] = {"name": file["name"], "relativeAddress": place["pc"]}
-        logical = [{"name": file["name"], "kind": "function"}]
-        return {"physicalLocation": physical, "logicalLocations": logical}
-    return {"physicalLocation": physical}
 
 
 def _github(kernels: list[Json], failures: list[Json]) -> list[str]:
@@ -95,9 +86,11 @@ def _github(kernels: list[Json], failures: list[Json]) -> list[str]:
             if each["cause"] is None:
                 where = "" if each["line"] else f"{kernel['name']}, offset {each['pc']:#x}: "
                 level = "notice" if each["severity"] == "note" else each["severity"]
-                commands.append(
-                    _command(level, kernel["path"], each, each["rule"], where + _text(each))
-                )
+                path = each.get("path", kernel["path"])
+                commands.append(_command(level, path, each, each["rule"], where + each["text"]))
+        if unseen := describe_blind_spots(kernel):
+            message = f"{kernel['name']}: could not see {unseen}"
+            commands.append(_command("notice", kernel["path"], {}, "iga-deps", message))
     return commands
 
 
@@ -106,7 +99,7 @@ def _escaped(text: str, special: str) -> str:
 
 
 def _command(level: str, path: str, place: Json, title: str, message: str) -> str:
-    given = {"file": path, "line": place["line"], "col": place["column"], "title": title}
+    given = {"file": path, "line": place.get("line"), "col": place.get("column"), "title": title}
     in_message, in_property = "%\r\n", "%\r\n:,"
     properties = ",".join(f"{k}={_escaped(str(v), in_property)}" for k, v in given.items() if v)
     return f"::{level} {properties}::{_escaped(message, in_message)}\n"

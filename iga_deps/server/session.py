@@ -1,0 +1,186 @@
+"""Speaks the protocol, and decides when a document is analysed.
+
+An edit after a pause is analysed at once. Edits that follow one another closely are analysed
+together, when they stop or when a request needs the result.
+"""
+
+import asyncio
+import gc
+import math
+import time
+
+from lsprotocol import types as lsp
+from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol, lsp_method
+from pygls.uris import to_fs_path
+
+from iga_deps import __version__
+from iga_deps.errors import IgaDepsError
+from iga_deps.server import actions, diagnostics, navigation
+from iga_deps.server.analysis import Analysis, Settings
+from iga_deps.server.document import Document
+
+PAUSE_SECONDS = 0.2
+_GLANCE_SECONDS = 0.001  # enough to notice that more edits are already on their way
+
+
+class _Open:
+    """A document and its analysis, which is None while the text has errors."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.analysis: Analysis | None = None
+        self.due: asyncio.TimerHandle | None = None  # set while the analysis is out of date
+        self.edited_at = -math.inf
+
+
+class _Protocol(LanguageServerProtocol):
+    @lsp_method(lsp.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: lsp.DidChangeTextDocumentParams) -> None:
+        # pygls would keep a second copy of the text, and rebuild all of it for each key.
+        assert isinstance(self._server, Session)
+        self._server.changed(params)
+
+
+class Session(LanguageServer):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("iga-deps", __version__, protocol_cls=_Protocol)
+        self.settings = settings
+        self.files: dict[str, _Open] = {}
+        self.is_shut_down = False
+
+    def opened(self, item: lsp.TextDocumentItem) -> None:
+        self.closed(item.uri)
+        encoding = self.workspace.position_encoding or "utf-16"
+        path = to_fs_path(item.uri) or item.uri
+        file = _Open(Document(item, path, getattr(encoding, "value", encoding)))
+        self.files[item.uri] = file
+        self.schedule(file, 0)
+
+    def changed(self, params: lsp.DidChangeTextDocumentParams) -> None:
+        file = self.files.get(params.text_document.uri)
+        if file is None:
+            return
+        for change in params.content_changes:
+            file.document.change(change)
+        file.document.version = params.text_document.version
+        is_typing = time.monotonic() - file.edited_at < PAUSE_SECONDS
+        file.edited_at = time.monotonic()
+        self.schedule(file, PAUSE_SECONDS if is_typing else _GLANCE_SECONDS)
+
+    def closed(self, uri: str) -> None:
+        file = self.files.pop(uri, None)
+        if file is not None:
+            if file.due is not None:
+                file.due.cancel()
+            self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, []))
+
+    def schedule(self, file: _Open, seconds: float) -> None:
+        if file.due is not None:
+            file.due.cancel()
+        file.due = asyncio.get_running_loop().call_later(seconds, self._analyse, file)
+
+    def analysis(self, uri: str) -> Analysis | None:
+        """Of the text as it is now."""
+        file = self.files.get(uri)
+        if file is not None and file.due is not None:
+            file.due.cancel()
+            self._analyse(file)
+        return None if file is None else file.analysis
+
+    def _analyse(self, file: _Open) -> None:
+        document = file.document
+        stale, file.analysis, file.due = file.analysis, None, None
+        found: list[lsp.Diagnostic] = []
+        gc.disable()  # an analysis makes many objects and no garbage
+        try:
+            self.settings.refresh()
+            if not self.settings.excludes(document.path):
+                file.analysis = Analysis(document, self.settings)
+                found = diagnostics.of_analysis(file.analysis)
+        except IgaDepsError as error:
+            found = diagnostics.of_error(document, error)
+        finally:
+            self.text_document_publish_diagnostics(
+                lsp.PublishDiagnosticsParams(document.uri, found, document.version)
+            )
+            del stale  # freeing it takes time, so the answer goes first
+            gc.enable()
+
+    def resolves_edits(self) -> bool:
+        """Whether the editor can ask for the edit of an action once that is chosen."""
+        offered = self.client_capabilities.text_document
+        if offered is None or offered.code_action is None:
+            return False
+        support = offered.code_action.resolve_support
+        return support is not None and "edit" in support.properties
+
+
+def serve(settings: Settings) -> int:
+    """Returns the status that the protocol prescribes."""
+    session = Session(settings)
+    _follow_documents(session)
+    _answer_questions(session)
+    _offer_actions(session)
+    gc.freeze()
+    session.start_io()
+    return 0 if session.is_shut_down else 1
+
+
+def _follow_documents(session: Session) -> None:
+    @session.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: lsp.DidOpenTextDocumentParams) -> None:
+        session.opened(params.text_document)
+
+    @session.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: lsp.DidCloseTextDocumentParams) -> None:
+        session.closed(params.text_document.uri)
+
+    @session.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
+    @session.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+    def saved(_: lsp.DidSaveTextDocumentParams | lsp.DidChangeWatchedFilesParams) -> None:
+        """The file on disk may be a configuration, or be included by any other."""
+        for file in session.files.values():
+            session.schedule(file, PAUSE_SECONDS)
+
+    @session.feature(lsp.SHUTDOWN)
+    def shut_down(_: None) -> None:
+        session.is_shut_down = True
+
+
+def _answer_questions(session: Session) -> None:
+    @session.feature(lsp.TEXT_DOCUMENT_HOVER)
+    def hover(params: lsp.HoverParams) -> lsp.Hover | None:
+        analysis = session.analysis(params.text_document.uri)
+        return navigation.hover(analysis, params.position) if analysis else None
+
+    @session.feature(lsp.TEXT_DOCUMENT_DEFINITION)
+    def definition(params: lsp.DefinitionParams) -> list[lsp.Location]:
+        uri = params.text_document.uri
+        if analysis := session.analysis(uri):
+            return navigation.definitions(analysis, params.position)
+        file = session.files.get(uri)
+        return navigation.labels(file.document, params.position) if file else []
+
+    @session.feature(lsp.TEXT_DOCUMENT_INLAY_HINT)
+    def inlay_hints(params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
+        analysis = session.analysis(params.text_document.uri)
+        return navigation.inlay_hints(analysis, params.range) if analysis else []
+
+
+def _offer_actions(session: Session) -> None:
+    options = lsp.CodeActionOptions(actions.KINDS, resolve_provider=True)
+
+    @session.feature(lsp.TEXT_DOCUMENT_CODE_ACTION, options)
+    def offer(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
+        analysis = session.analysis(params.text_document.uri)
+        return actions.actions(analysis, params, session.resolves_edits()) if analysis else []
+
+    @session.feature(lsp.CODE_ACTION_RESOLVE)
+    def resolve(action: lsp.CodeAction) -> lsp.CodeAction:
+        analysis = session.analysis(str(action.data))
+        try:
+            return actions.resolved(analysis, action) if analysis else action
+        except IgaDepsError as error:
+            session.window_show_message(lsp.ShowMessageParams(lsp.MessageType.Error, str(error)))
+            return action
