@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from iga_deps.api.linting import lint as lint
     from iga_deps.api.loading import load as load
     from iga_deps.api.loading import parse as parse
+    from iga_deps.api.patching import Program as Program
+    from iga_deps.api.patching import extract as extract
+    from iga_deps.api.patching import patch as patch
     from iga_deps.api.reporting import cost as cost
     from iga_deps.api.reporting import dependencies as dependencies
     from iga_deps.api.reporting import explain as explain
@@ -43,6 +46,9 @@ _MODULES = {
     "lint": "api.linting",
     "load": "api.loading",
     "parse": "api.loading",
+    "Program": "api.patching",
+    "extract": "api.patching",
+    "patch": "api.patching",
     "cost": "api.reporting",
     "dependencies": "api.reporting",
     "explain": "api.reporting",

@@ -168,7 +168,7 @@ def test_a_relocated_target_is_unseen(branch, placeholder):
     table = struct.pack("<5I256s", 54, 276, 1, 2, 28, b"f iga-deps: keep")
     (kernel,) = load(program(code, items=table))
     assert [(jump.index, jump.jip) for jump in kernel.jumps] == [(1, UNSEEN)]
-    assert kernel.instructions[1].notes is None
+    assert not kernel.instructions[1].is_kept()
 
 
 def test_branches_reach_across_the_pieces_of_a_disassembly(monkeypatch):

@@ -58,7 +58,7 @@ def test_no_instructions_are_no_bytes():
     ("text", "line", "column", "message"),
     [
         (b"\xef\xbb\xbfmov (8) r1:d r2<3;3,1>:d", 1, 17, "vertical stride"),
-        (b'# 9 "a.c"\n/* \xc3\xa9 */ mov (8) r1:d r2<3;3,1>:d', 2, 25, "vertical stride"),
+        (b'# 9 "a.c"\n/* \xc3\xa9 */ mov (8) r1:d r2<3;3,1>:d', 9, 25, "vertical stride"),
         (b"nop\nnop\nadd (8) r1:d r2:d 0x12345678:d {Compacted}", 3, 1, "compact"),
         (b"nop\nnop\0nop", 2, 4, "NUL"),
     ],
@@ -66,7 +66,7 @@ def test_no_instructions_are_no_bytes():
 def test_a_refusal_has_line_and_column(text, line, column, message):
     with pytest.raises(IgaDepsError, match=message) as caught:
         assemble(text, target("xehpc"), "k.asm")
-    assert caught.value.place == f"k.asm:{line}:{column}"
+    assert (caught.value.line, caught.value.column) == (line, column)
 
 
 def test_a_missing_library_says_what_to_install(monkeypatch):

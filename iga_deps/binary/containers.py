@@ -42,15 +42,16 @@ def read_container(data: bytes) -> list[Image]:
 
 def _read_archive(data: bytes) -> list[Image]:
     images = []
-    for member in filter(archive.Member.is_program, archive.read_members(data)):
+    for number, member in enumerate(archive.read_members(data)):
         try:
-            found = _read_file(member.content)
+            found = _read_file(member.content) if member.is_program() else []
         except IgaDepsError as error:
             raise IgaDepsError(f"member `{member.name}`: {error.message}") from None
         for image in found:
             version = image.device.ip_version or archive.ip_version_in(member.name)
             device = image.device._replace(ip_version=version)
-            images.append(image._replace(device=device, member=member.name + image.member))
+            name = member.name + image.member
+            images.append(image._replace(device=device, member=name, member_number=number))
     return images
 
 

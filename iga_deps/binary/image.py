@@ -1,5 +1,6 @@
 """What every container comes down to: pieces of code, and what is said about their GPU."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -66,12 +67,34 @@ class Code(NamedTuple):
     section: int = 0  # its number in a zebin
 
 
+class NewCode(NamedTuple):
+    """What becomes of a kernel's code, and of each offset into it."""
+
+    old: Code
+    data: bytes
+    old_offsets: list[int]  # of each old instruction, and of the end
+    landings: list[int]  # where a branch to each of those now arrives
+    entries: dict[Entry, int]  # all but those in the padding
+    relocations: list[tuple[int, int]]  # likewise: a number in `old.relocations`, and an offset
+    is_edited: bool  # in more than its waits
+
+    def moved(self, offset: int) -> int:
+        """What lies in the padding keeps its distance from the end."""
+        if offset >= len(self.old.data):
+            return offset - len(self.old.data) + len(self.data)
+        return self.landings[max(bisect_right(self.old_offsets, offset) - 1, 0)]
+
+    def moves_anything(self) -> bool:
+        return self.landings != self.old_offsets or len(self.data) != len(self.old.data)
+
+
 class Image(NamedTuple):
     """The kernels for one GPU. `member` is its name in an archive, or its place in a host file."""
 
     device: Device
     kernels: list[Code]
     member: str = ""
+    member_number: int = 0  # its place among `archive.read_members`
     read_only: str = ""  # why it cannot be written back
 
 

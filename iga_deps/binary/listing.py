@@ -30,6 +30,7 @@ from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.offsets import Anchor
+from iga_deps.text.notes import PROLOG
 from iga_deps.text.parser import parse_kernel
 
 # libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
@@ -225,7 +226,7 @@ class Listing:
     def _anchors(self) -> list[Anchor]:
         size = len(self.code.data)
         anchors = [
-            Anchor(label, self._index_at(entry.offset), True)
+            Anchor(PROLOG if entry.is_start else label, self._index_at(entry.offset), True)
             for entry, label in zip(self.code.entries, entry_labels(self.code), strict=True)
             if 0 < entry.offset < size
         ] + [

@@ -45,12 +45,15 @@ class MachineCode:
             self.images = [self._raw_image()] if self.is_raw else read_container(data)
 
     def load(
-        self, movable: bool = False, wanted: Callable[[Code], bool] = is_worth_reading
+        self,
+        movable: bool = False,
+        wanted: Callable[[Code], bool] = is_worth_reading,
+        member: str | None = None,
     ) -> list[Loaded]:
         """`movable` kernels are to go back into this file, whose writer moves what it records."""
         loaded = []
         with placed_at(self.path):
-            numbers = self._selected()
+            numbers = [n for n in self._selected() if member in (None, self.images[n].member)]
         for number in numbers:
             image = self.images[number]
             path = f"{self.path}({image.member})" if image.member else self.path

@@ -7,11 +7,12 @@ import yaml
 
 from iga_deps.binary.image import damaged, read_name
 from iga_deps.kernel.source import decode, encode
+from iga_deps.text.notes import PROLOG
 
 SECTION_TYPE = 0xFF000011
 # The keys that hold an offset at which threads may start, and the labels of those places.
 START_LABELS = {
-    "offset_to_skip_per_thread_data_load": "cross_thread_prolog",
+    "offset_to_skip_per_thread_data_load": PROLOG,
     "offset_to_skip_set_ffid_gp": "after_set_ffid",
 }
 

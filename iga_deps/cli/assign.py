@@ -1,23 +1,29 @@
 """`iga-deps assign`."""
 
 import argparse
-from functools import partial
 
-from iga_deps.api.assigning import assign
+from iga_deps.api.assigning import Assignment, assign
+from iga_deps.api.options import ASSIGN_KEYS
 from iga_deps.cli.arguments import add_output_options, add_switch, add_target_options, numbers
-from iga_deps.cli.rewriting import rewrite_files
+from iga_deps.cli.outputs import listed
+from iga_deps.cli.rewriting import RAW, SAME, rewrite_files
 from iga_deps.cli.settings import Settings
 from iga_deps.deps.macros import RULES
+from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.checks import platform_doubt
 from iga_deps.kernel.kernel import Kernel
 
 USAGE = "[options] PATH... [-o OUT | --in-place | --out-dir DIR]"
-_KEYS = ("keep", "fresh", "reserve-tokens", "fragment", "serialize", "macros", "forward")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser)
-    parser.add_argument("--binary", action="store_true", help="write machine code (needs libiga64)")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--binary", action="store_true", help="write raw code (needs libiga64)")
+    group.add_argument(
+        "--format", choices=["text", "json"], help="json: the fields and offsets, for a frontend"
+    )
+    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
     add_switch(parser, "--keep", "honour the written tokens, waits and chains; add what is missing")
     add_switch(parser, "--fresh", "take neither orders nor offsets from the input's annotations")
     parser.add_argument(
@@ -31,13 +37,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return rewrite_files(arguments, partial(_assigned, arguments.binary), arguments.binary)
+    form = RAW if arguments.binary else arguments.format or SAME
+    return rewrite_files(arguments, _assigned, form)
 
 
-def _assigned(
-    binary: bool, settings: Settings, path: str, kernel: Kernel
-) -> tuple[bytes, list[str]]:
-    result = assign(kernel, **settings.choices(path, kernel, _KEYS))
-    doubt = platform_doubt(kernel.instructions, kernel.target)
-    warnings = [f"{kernel.path}: warning: {doubt}"] if doubt else []
-    return result.binary if binary else result.data, warnings
+def _assigned(settings: Settings, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
+    choices = settings.choices(path, kernel, ASSIGN_KEYS)
+    result = assign(kernel, **choices)
+    if doubt := platform_doubt(kernel.instructions, kernel.target):
+        messages.append(f"{kernel.path}: warning: {doubt}")
+    if kernel.is_binary and not choices["fresh"] and result.moved:
+        raise IgaDepsError(
+            f"this would move {listed(result.moved)} in `{kernel.name}`, which its container"
+            " records; write the whole program with -o PROGRAM, which moves them too"
+        )
+    messages += [f"{kernel.path}: note: {note}" for note in getattr(result, "notes", [])]
+    return result

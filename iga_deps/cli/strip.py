@@ -2,11 +2,10 @@
 
 import argparse
 
-from iga_deps.api.assigning import strip
+from iga_deps.api.assigning import Assignment, strip
 from iga_deps.cli.arguments import add_output_options, add_target_options
 from iga_deps.cli.rewriting import rewrite_files
 from iga_deps.cli.settings import Settings
-from iga_deps.errors import printable
 from iga_deps.kernel.kernel import Kernel
 
 USAGE = "[options] PATH... [-o OUT | --in-place | --out-dir DIR]"
@@ -14,6 +13,7 @@ USAGE = "[options] PATH... [-o OUT | --in-place | --out-dir DIR]"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser)
+    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
     add_target_options(parser)
 
 
@@ -21,10 +21,5 @@ def run(arguments: argparse.Namespace) -> int:
     return rewrite_files(arguments, _stripped)
 
 
-def _stripped(settings: Settings, path: str, kernel: Kernel) -> tuple[bytes, list[str]]:
-    result = strip(kernel)
-    advice = "a container records that offset, so assign the annotated text if it has to stay"
-    warnings = [
-        f"{kernel.path}: warning: this moves `{printable(name)}`; {advice}" for name in result.moved
-    ]
-    return result.data, warnings
+def _stripped(settings: Settings, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
+    return strip(kernel)

@@ -1,5 +1,6 @@
 """Where things lie in machine code, and the bytes of the instructions that an assigner inserts."""
 
+import struct
 from typing import Final
 
 from iga_deps.isa.instruction import COMPACTED, Instruction
@@ -16,15 +17,16 @@ COMPACTED_BIT: Final = 29
 COMPACTED_BYTES: Final = 8
 NATIVE_BYTES: Final = 16
 
-# The native forms are the same from Xe-LP to Xe3p. All have (W) and one channel.
+# The first eight bytes of the native forms, the same from Xe-LP to Xe3p. All have (W).
 _SYNC: Final = 0x00010000_80000001
 _SYNC_WITH_TOKENS: Final = 0x00014200_80000001
-_MOV_REGISTER: Final = 0x4_00010220_80000061
+_MOV_REGISTER: Final = 0x00010220_80000061
 _MOV_CONSTANT: Final = 0x00014220_80000061
+# Their third 32-bit word has the function of a sync, or the source of a mov.
 _SYNC_FUNCTIONS: Final = {"nop": 0, "allrd": 2, "allwr": 3}
-_REGISTER_SHIFT: Final = 72
-_FUNCTION_SHIFT: Final = 92
-_CONSTANT_SHIFT: Final = 96
+_FUNCTION_SHIFT: Final = 28
+_IN_GRFS: Final = 4
+_REGISTER_SHIFT: Final = 8
 
 # A compacted form indexes tables that change between generations. This is `(W) sync.nop null`,
 # from each of IGA's platform numbers on, newest first.
@@ -45,12 +47,15 @@ def inserted_bytes(instruction: Instruction, field: int, iga_platform: int) -> b
     operation = instruction.operation
     source = instruction.sources[0]
     is_sync = operation.form is Form.SYNC
-    if is_sync:
-        bits |= _SYNC_FUNCTIONS[operation.function] << _FUNCTION_SHIFT
+    third = _SYNC_FUNCTIONS[operation.function] << _FUNCTION_SHIFT if is_sync else 0
+    constant = 0
     if isinstance(source, Immediate):
         bits |= _SYNC_WITH_TOKENS if is_sync else _MOV_CONSTANT
-        bits |= int(source.value) << _CONSTANT_SHIFT
+        constant = int(source.value)
+    elif is_sync:
+        bits |= _SYNC
     else:
         assert isinstance(source, Register)
-        bits |= _SYNC if is_sync else _MOV_REGISTER | source.number << _REGISTER_SHIFT
-    return bits.to_bytes(NATIVE_BYTES, "little")
+        bits |= _MOV_REGISTER
+        third = _IN_GRFS | int(source.number) << _REGISTER_SHIFT
+    return struct.pack("<Q2I", bits, third, constant)
