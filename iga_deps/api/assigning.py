@@ -6,7 +6,7 @@ from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.assigner.constraints import Constraints
-from iga_deps.assigner.passes import assignment_edits
+from iga_deps.assigner.phases import assignment_edits
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping
 from iga_deps.kernel.kernel import Kernel

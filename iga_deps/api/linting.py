@@ -132,7 +132,7 @@ class _Fixer:
 
     def _reassign(self, keep: bool) -> None:
         from iga_deps.assigner.constraints import Constraints
-        from iga_deps.assigner.passes import assignment_edits
+        from iga_deps.assigner.phases import assignment_edits
 
         kernel = self.subject.kernel
         constraints = Constraints(kernel, keep=keep, fragment=self.fragment)

@@ -25,12 +25,15 @@ class Constraints:
         serialize: bool = False,
         macros: str = "auto",
         forward: bool = False,
+        most_visits: i64 = 12,
     ) -> None:
         self.keep_all: Final = keep
         self.fragment: Final = fragment
         self.serialize: Final = serialize
         self.macros: Final = "none" if serialize else macros
         self.forward: Final = forward
+        # After this many visits a region assumes the worst, which bounds the work on any graph.
+        self.most_visits: Final = most_visits
         # Orders before barriers (O3) and recorded offsets come only from annotated input.
         self.keeps_orders: Final = not fresh and kernel.is_annotated()
         self.keeps_offsets = self.keeps_orders and not kernel.movable

@@ -5,11 +5,13 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.nodes import FLAG_REGISTERS, Node
+from iga_deps.assigner.choice.estimates import FLAG_REGISTERS, Estimate
+from iga_deps.assigner.choice.tuning import CYCLE
+from iga_deps.assigner.safety.slots import Slot
+from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES, SRC
 from iga_deps.timing.latency import FLAG_CYCLES, UNITS
 
-CYCLE: Final = 16  # the cost of one cycle on the critical path; one off it costs 1
 _RING: Final = 128
 _HISTORY: Final = 8  # older instructions have finished by the top of a region
 _LONG_AGO: Final = 1 << 20
@@ -23,15 +25,17 @@ _NO_TIMES: Final = vec[i64]([0] * (_FIRST_TOKEN + 3 * MAX_TOKENS))
 
 @final
 class Clock:
-    def __init__(self, nodes: list[Node], tokens: i64, pipes: i64) -> None:
-        self.nodes: Final = nodes
+    def __init__(self, tracker: Tracker, estimates: list[Estimate]) -> None:
+        tokens: i64 = len(tracker.setter)
+        self.estimates: Final = estimates
+        self.slots: Final = tracker.slots
         self.tokens: Final = tokens
-        self.pipes: Final = pipes
+        self.pipes: Final = tracker.pipes.used
+        self.counts: Final = tracker.pipes.counts
+        self.setter: Final = tracker.setter
+        self.branch_cycles: Final[i64] = tracker.target.platform.latency.branch
         self.now: i64 = 0  # the earliest issue of the next node
         self.bound: i64 = 0  # when the text will end, as far as is known
-        # An in-order node's stamp is its pipe's count once it has issued.
-        self.counts: Final = vec[i64]([_RING] * PIPES)
-        self.packed_counts: i64 = 0
         self.finish: Final = vec[i64]([0] * (PIPES * _RING))
         self.unit_free: Final = vec[i64]([0] * UNITS)
         self.unit_src: Final = vec[i64]([0] * UNITS)
@@ -39,13 +43,13 @@ class Clock:
         self.src_at: Final = vec[i64]([0] * tokens)
         self.dst_at: Final = vec[i64]([0] * tokens)
         self.latency: Final = vec[i64]([0] * tokens)
-        self.setter: Final = vec[i64]([-1] * tokens)  # its node, if that is in this region
 
-    def save(self, following: Node, delay: i64) -> vec[i64]:
-        """The times to come, counted from the issue of `following` after `delay` cycles."""
+    def save(self, following: i64, is_taken: bool) -> vec[i64]:
+        """The times to come, counted from the issue of `following`."""
+        delay = self.branch_cycles * i64(is_taken)
         now = self.now + delay
         saved = _NO_TIMES[: _FIRST_TOKEN + 3 * self.tokens]
-        saved[_SLACK] = 0 if delay else max(self.bound - now - following.tail, 0)
+        saved[_SLACK] = 0 if delay else max(self.bound - now - self.estimates[following].tail, 0)
         for pipe in range(self.pipes):
             saved[_FIRST_PIPE + pipe] = self.finish[_slot(pipe, self.counts[pipe])] - now
         for token in range(self.tokens):
@@ -54,12 +58,10 @@ class Clock:
             saved[_FIRST_TOKEN + 3 * token + 2] = self.latency[token]
         return saved
 
-    def load(self, saved: vec[i64], first: Node) -> None:
+    def load(self, saved: vec[i64], first: i64) -> None:
         """Start a region. With nothing saved, the machine is idle."""
         now = self.now = self.now + _LONG_AGO
-        self.bound = now + first.tail
-        for token in range(self.tokens):
-            self.setter[token] = -1
+        self.bound = now + self.estimates[first].tail
         if not len(saved):
             return
         self.bound += saved[_SLACK]
@@ -72,89 +74,79 @@ class Clock:
             self.dst_at[token] = now + saved[_FIRST_TOKEN + 3 * token + 1]
             self.latency[token] = saved[_FIRST_TOKEN + 3 * token + 2]
 
-    def forget_slack(self, following: Node) -> None:
-        self.bound = self.now + following.tail
+    def forget_slack(self, following: i64) -> None:
+        self.bound = self.now + self.estimates[following].tail
 
-    def arrive(self, node: Node) -> None:
-        """Set `node.issue` to its earliest, were it to wait for nothing."""
+    def arrive(self, slot: Slot) -> None:
+        """Take an instruction to issue at its earliest, were it to wait for nothing."""
+        estimate = self.estimates[slot.index]
         issue = self.now
-        if node.unit >= 0:
-            issue = max(issue, self.unit_free[node.unit])
-        for flag in range(FLAG_REGISTERS if node.flags else 0):
-            if node.flags >> flag & 1:
+        if estimate.unit >= 0:
+            issue = max(issue, self.unit_free[estimate.unit])
+        for flag in range(FLAG_REGISTERS if estimate.flags else 0):
+            if estimate.flags >> flag & 1:
                 issue = max(issue, self.flag_ready[flag])
-        node.issue = issue
-        node.stamps = self.packed_counts
+        estimate.issue = issue
 
-    def count_at(self, node: Node, pipe: i64) -> i64:
-        """The count of a pipe just before a recent node."""
-        count = self.counts[pipe]
-        return count - (count - (node.stamps >> 8 * pipe) & _RING - 1)
-
-    def distance_ready(self, node: Node, pipe: i64, distance: i64) -> i64:
+    def distance_ready(self, index: i64, pipe: i64, distance: i64) -> i64:
         if pipe != ALL:
-            return self.finish[_slot(pipe, (node.stamps >> 8 * pipe) - distance + 1)]
+            return self.finish[_slot(pipe, (self.slots[index].counts >> 8 * pipe) - distance + 1)]
         ready: i64 = 0
         for each in range(self.pipes):
-            ready = max(ready, self.distance_ready(node, each, distance))
+            ready = max(ready, self.distance_ready(index, each, distance))
         return ready
 
     def token_ready(self, use: i64, token: i64) -> i64:
         return self.src_at[token] if use == SRC else self.dst_at[token]
 
-    def expect(self, node: Node, issue: i64) -> None:
-        """`node` cannot issue earlier than this, whatever is decided."""
-        node.issue = max(node.issue, issue)
-        self.bound = max(self.bound, node.issue + node.tail)
+    def expect(self, index: i64, issue: i64) -> None:
+        """An instruction cannot issue earlier than this, whatever is decided."""
+        estimate = self.estimates[index]
+        estimate.issue = max(estimate.issue, issue)
+        self.bound = max(self.bound, estimate.issue + estimate.tail)
 
-    def cost(self, node: Node, issue: i64) -> i64:
-        """The price of holding `node` back until `issue`."""
-        if issue <= node.issue:
+    def cost(self, index: i64, issue: i64) -> i64:
+        """The price of holding an instruction back until `issue`."""
+        estimate = self.estimates[index]
+        if issue <= estimate.issue:
             return 0
-        return CYCLE * max(issue + node.tail - self.bound, 0) + (issue - node.issue)
+        return CYCLE * max(issue + estimate.tail - self.bound, 0) + (issue - estimate.issue)
 
-    def delay(self, node: Node, issue: i64, current: Node) -> None:
-        """Hold back `node`, and with it the nodes up to `current`."""
-        index = node.index
-        while index < current.index and issue > self.nodes[index].issue:
-            delayed = self.nodes[index]
-            self.expect(delayed, issue)
-            self._occupy(delayed)
+    def delay(self, index: i64, issue: i64, current: i64) -> None:
+        """Hold back an instruction, and with it those up to `current`."""
+        while index < current and issue > self.estimates[index].issue:
+            self.expect(index, issue)
+            self._occupy(self.slots[index])
             issue += 1
             index += 1
-        if index == current.index:
+        if index == current:
             self.expect(current, issue)
 
-    def issue(self, node: Node) -> None:
-        self.expect(node, 0)
-        self.now = node.issue + 1
-        pipe = node.unit
-        if 0 <= pipe < PIPES and node.counts and node.pipe == pipe:
-            self.counts[pipe] += 1
-            cleared = self.packed_counts & ~(0xFF << 8 * pipe)
-            self.packed_counts = cleared | (self.counts[pipe] & _RING - 1) << 8 * pipe
-        if node.takes_token and node.token >= 0:
-            self.setter[node.token] = node.index
-        self._occupy(node)
+    def issue(self, slot: Slot) -> None:
+        self.expect(slot.index, 0)
+        self.now = self.estimates[slot.index].issue + 1
+        self._occupy(slot)
 
-    def _occupy(self, node: Node) -> None:
+    def _occupy(self, slot: Slot) -> None:
+        node = self.estimates[slot.index]
         unit = node.unit
         if unit < 0:
             return
         issue = node.issue
         self.unit_free[unit] = max(self.unit_free[unit], issue + node.busy)
         if unit < PIPES:
-            stamp = (node.stamps >> 8 * unit) + (1 if node.counts and node.pipe == unit else 0)
-            slot = _slot(unit, stamp)
-            self.finish[slot] = max(issue + node.dst_cycles, self.finish[_slot(unit, stamp - 1)])
+            counts = slot.requirement.counts and slot.requirement.pipe == unit
+            stamp = (slot.counts >> 8 * unit) + i64(counts)
+            earlier = self.finish[_slot(unit, stamp - 1)]
+            self.finish[_slot(unit, stamp)] = max(issue + node.dst_cycles, earlier)
             for flag in range(FLAG_REGISTERS if node.flags else 0):
                 if node.flags >> FLAG_REGISTERS + flag & 1:
                     self.flag_ready[flag] = issue + FLAG_CYCLES
-        elif node.takes_token and node.token >= 0 and self.setter[node.token] == node.index:
+        elif slot.owns_token() and self.setter[slot.token] == slot.index:
             src = self.unit_src[unit] = max(self.unit_src[unit], issue + node.src_cycles)
-            self.src_at[node.token] = src
-            self.dst_at[node.token] = max(src, issue + node.dst_cycles)
-            self.latency[node.token] = node.dst_cycles
+            self.src_at[slot.token] = src
+            self.dst_at[slot.token] = max(src, issue + node.dst_cycles)
+            self.latency[slot.token] = node.dst_cycles
 
 
 def _slot(pipe: i64, stamp: i64) -> i64:

@@ -1,8 +1,8 @@
-"""Finds the distance that each node needs in each pipe, over all paths.
+"""Finds the distance that each instruction needs in each pipe, over all paths.
 
-The state holds, for each pipe and distance, what may be pending there. Paths join by union, so
-a producer counts at its smallest distance. A need is taken to be met at its node, which
-retires everything older in that pipe; where the wait really goes is decided later.
+The state holds, for each pipe and distance, what may be pending there. Paths join by union, so a
+producer counts at its smallest distance. The transfer takes a need to be met at its instruction,
+which retires everything older in that pipe. Where the wait really goes is decided later.
 """
 
 from typing import Final, final
@@ -10,22 +10,19 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.kept import kept_pipe
-from iga_deps.assigner.nodes import (
+from iga_deps.assigner.safety.kept import kept_pipe
+from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.requirements import (
     ANY_KIND,
     DISPUTED,
     EVERYTHING,
-    MOST_VISITS,
     Access,
-    Node,
-    covers,
-    merged,
+    Requirement,
 )
-from iga_deps.assigner.program import Program
+from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import EMPTY, FLAGS, NO_LIMIT
 from iga_deps.deps.ops import DUMMY_READ, EXECUTES, WIDE
-from iga_deps.deps.regions import Region
-from iga_deps.deps.worklist import Worklist
+from iga_deps.deps.regions import Exit
 from iga_deps.isa.swsb import ALL, INT, PIPES
 
 _RING: Final = 32  # more than any window
@@ -40,18 +37,35 @@ _IDLE_ROW: Final = [_NOTHING] * _ROW
 _WORST: Final = [_ANYTHING] * _ROW
 
 
-def find_distances(program: Program) -> None:
-    _Search(program, False).run()
-    if program.fused:
-        _Search(program, True).run()
+@final
+class Distances:
+    """What each instruction needs, a byte for each pipe: normally, and with fused EUs (F1)."""
+
+    def __init__(self, normal: vec[i64], fused: vec[i64]) -> None:
+        self.normal: Final = normal
+        self.fused: Final = fused
+
+
+def need_of(needs: i64, pipe: i64) -> i64:
+    return needs >> 8 * pipe & 0xFF
+
+
+def find_distances(program: Program) -> Distances:
+    normal, fused = _Search(program, False), _Search(program, True)
+    normal.solve()
+    if program.drops_masked:
+        fused.solve()
+    return Distances(normal.needs, fused.needs)
 
 
 @final
-class _Search:
+class _Search(Dataflow):
     """With `dropping`, only (W) producers count, and masked divergent code is dropped (F1)."""
 
     def __init__(self, program: Program, dropping: bool) -> None:
+        super().__init__(program.regions, program.constraints.most_visits)
         target = program.target
+        self.needs: Final = vec[i64]([0] * len(program.requirements))
         self.program: Final = program
         self.dropping: Final = dropping
         pipes = [INT] if target.strategy.single else [*range(target.mode.pipes), DISPUTED]
@@ -64,30 +78,14 @@ class _Search:
         self.counts: Final = vec[i64]([0] * (PIPES + 1))
         self.pending: Final = vec[i64]([0] * (PIPES + 1))  # the largest distance still pending
         self.states: Final[list[State | None]] = [None] * len(program.regions)
-        self.work: Final = Worklist(len(program.regions))
 
-    def run(self) -> None:
-        number = self.work.pop()
-        while number >= 0:
-            self._load(number)
-            self._walk(self.program.regions[number])
-            number = self.work.pop()
+    def transfer(self, start: i64, end: i64) -> None:
+        requirements = self.program.requirements
+        for index in range(start, end):
+            self._step(requirements[index])
 
-    def _walk(self, region: Region) -> None:
-        nodes = self.program.nodes
-        index = region.start
-        for edge in region.exits:
-            while index < edge.end:
-                self._step(nodes[index])
-                index += 1
-            if self.work.visits[edge.target] < MOST_VISITS and self._join(edge.target):
-                self.work.push(edge.target)
-        while index < region.end:
-            self._step(nodes[index])
-            index += 1
-
-    def _load(self, number: i64) -> None:
-        state = _WORST if self.work.visits[number] == MOST_VISITS else self.states[number]
+    def load(self, number: i64, assumes_worst: bool) -> None:
+        state = _WORST if assumes_worst else self.states[number]
         for pipe in self.pipes:
             self.counts[pipe] = _RING
             self.pending[pipe] = 0
@@ -99,7 +97,8 @@ class _Search:
                 if access is not _NOTHING:
                     self.pending[pipe] = back + 1
 
-    def _join(self, number: i64) -> bool:
+    def join(self, edge: Exit) -> bool:
+        number = edge.target
         depth: i64 = 0
         for pending in self.pending:
             depth = max(depth, pending)
@@ -115,26 +114,30 @@ class _Search:
                 slot = back * _ROW + pipe
                 if access is not _NOTHING and not _is_known(access, state, slot):
                     known = state[slot]
-                    state[slot] = access if known is _NOTHING else merged(known, access)
+                    state[slot] = access if known is _NOTHING else known.union(access)
                     grew = True
         return grew
 
-    def _step(self, node: Node) -> None:
+    def _step(self, requirement: Requirement) -> None:
         if not self.dropping:
-            node.needs = self._check(node, True)
-        elif node.may_run:
-            node.firm_needs = self._check(node, node.holds)
-        pipe = node.pipe
+            self.needs[requirement.index] = self._check(requirement, True)
+        elif requirement.may_run:
+            self.needs[requirement.index] = self._check(requirement, requirement.never_dropped)
+        pipe = requirement.pipe
         if pipe >= 0:
-            self._issue(node if node.no_mask or not self.dropping else _NOTHING, pipe, node.counts)
+            self._issue(
+                requirement if requirement.no_mask or not self.dropping else _NOTHING,
+                pipe,
+                requirement.counts,
+            )
 
-    def _check(self, node: Node, retires: bool) -> i64:
-        if node.kept.distance and retires:
-            self._retire(kept_pipe(self.program.target, node), node.kept.distance)
+    def _check(self, requirement: Requirement, retires: bool) -> i64:
+        if requirement.kept.distance and retires:
+            self._retire(kept_pipe(self.program.target, requirement), requirement.kept.distance)
         needs: i64 = 0
-        touched, changed = node.touched(), node.changed()
-        awaits = node.awaits | (EXECUTES if node.awaits_pipes else 0)
-        if node.overwrites.summary:
+        touched, changed = requirement.touched(), requirement.changed()
+        awaits = requirement.awaits | (EXECUTES if requirement.awaits_pipes else 0)
+        if requirement.overwrites.summary:
             awaits |= DUMMY_READ  # E4 counts a dummy only once it has retired
         ring = self.ring
         for pipe in self.pipes:
@@ -142,34 +145,36 @@ class _Search:
             for back in range(self.pending[pipe]):
                 earlier = ring[pipe * _RING + (count - back & _RING - 1)]
                 possible = earlier.writes.summary & touched | earlier.reads.summary & changed
-                if earlier.kind & awaits or (possible and self._conflicts(node, earlier, pipe)):
+                if earlier.kind & awaits or (
+                    possible and self._conflicts(requirement, earlier, pipe)
+                ):
                     needs |= (back + 1) << 8 * pipe
                     if retires:
                         self.pending[pipe] = back
                     break
-        if needs >= _DRAIN or (needs and node.drains) or node.forced:
+        if needs >= _DRAIN or (needs and requirement.drains) or requirement.has_drain:
             needs = _DRAIN if needs or not self.dropping else 0
             if retires:
                 self._retire(ALL, 1)
         return needs
 
-    def _conflicts(self, node: Node, earlier: Access, pipe: i64) -> bool:
+    def _conflicts(self, requirement: Requirement, earlier: Access, pipe: i64) -> bool:
         reads, writes = earlier.reads, earlier.writes
-        if writes.overlaps(node.rewrites):
+        if writes.overlaps(requirement.rewrites):
             return True
-        if writes.overlaps(node.settles) or reads.overlaps(node.settles):
+        if writes.overlaps(requirement.exclusive) or reads.overlaps(requirement.exclusive):
             return True
-        if pipe == node.pipe and pipe != DISPUTED:
+        if pipe == requirement.pipe and pipe != DISPUTED:
             # A pipe keeps its own order, and the hardware holds back a read of a flag or acc.
-            overtakes = earlier.kind & WIDE != 0 and not node.kind & WIDE
-            return writes.overlaps(node.check_reads, 0, FLAGS) or (
-                overtakes and writes.overlaps(node.check_writes, 0, FLAGS)
+            overtakes = earlier.kind & WIDE != 0 and not requirement.kind & WIDE
+            return writes.overlaps(requirement.check_reads, 0, FLAGS) or (
+                overtakes and writes.overlaps(requirement.check_writes, 0, FLAGS)
             )
         limit = self.limit
         return (
-            writes.overlaps(node.check_reads, 0, limit)
-            or writes.overlaps(node.check_writes, 0, limit)
-            or reads.overlaps(node.check_writes, 0, limit)
+            writes.overlaps(requirement.check_reads, 0, limit)
+            or writes.overlaps(requirement.check_writes, 0, limit)
+            or reads.overlaps(requirement.check_writes, 0, limit)
         )
 
     def _retire(self, pipe: i64, distance: i64) -> None:
@@ -183,7 +188,7 @@ class _Search:
             self.counts[pipe] += 1
         slot = pipe * _RING + (self.counts[pipe] & _RING - 1)
         if not counts and pending:  # it shares the distance of the one before
-            self.ring[slot] = merged(self.ring[slot], access)
+            self.ring[slot] = self.ring[slot].union(access)
         elif pending or access is not _NOTHING:
             self.ring[slot] = access
             self.pending[pipe] = min(pending + 1, self.windows[pipe])
@@ -192,7 +197,7 @@ class _Search:
 def _is_known(access: Access, state: State, slot: i64) -> bool:
     """At this distance or a smaller one. Otherwise each trip of a short loop would be news."""
     while slot >= 0:
-        if covers(state[slot], access):
+        if state[slot].covers(access):
             return True
         slot -= _ROW
     return False

@@ -8,8 +8,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.assigner.nodes import Node
-from iga_deps.assigner.program import Program
+from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.ops import BARRIER, SEND, lanes_of, surely_runs
 from iga_deps.deps.worklist import Worklist
 from iga_deps.hardware.pipes import TOKEN
@@ -20,21 +20,21 @@ from iga_deps.isa.swsb import ALL, DST, INC, SET, Swsb
 _RETIRED: Final = 32  # as the input's token
 
 
-def keep_orders(program: Program) -> None:
-    if not any([node.kind & BARRIER for node in program.unusual]):
+def keep_orders(program: Program, slots: list[Slot]) -> None:
+    if not any([each.kind & BARRIER for each in program.unusual]):
         return
-    added = _Search(program, {}, False).run()
+    added = _Search(program, slots, {}, False).run()
     if not added:
         return
     # One addition can make another idle. A second run would not repeat that one, so drop it.
-    for index, tokens in _Search(program, added, True).run().items():
-        node = program.nodes[index]
-        while node.follows:
-            node = program.nodes[node.index - 1]
-        node.sync_dst |= tokens
-        node.sync_src &= ~node.sync_dst
-        if node.forced:
-            node.sync_pipe, node.sync_distance = ALL, 1
+    for index, tokens in _Search(program, slots, added, True).run().items():
+        slot = slots[index]
+        while slot.requirement.continues_chain:
+            slot = slots[slot.index - 1]
+        slot.sync_dst |= tokens
+        slot.sync_src &= ~slot.sync_dst
+        if slot.requirement.has_drain:
+            slot.sync_pipe, slot.sync_distance = ALL, 1
 
 
 def _awaited(instruction: Instruction, swsb: Swsb) -> i64:
@@ -46,9 +46,12 @@ def _awaited(instruction: Instruction, swsb: Swsb) -> i64:
 class _Search:
     """Finds the waits to add or, when `pruning`, those of `added` that retire something."""
 
-    def __init__(self, program: Program, added: dict[int, int], pruning: bool) -> None:
+    def __init__(
+        self, program: Program, slots: list[Slot], added: dict[int, int], pruning: bool
+    ) -> None:
         self.program: Final = program
         self.added: Final = added
+        self.slots: Final = slots
         self.pruning: Final = pruning
         self.useful: Final[dict[int, int]] = {}
         self.sends: set[int] = set()
@@ -56,7 +59,7 @@ class _Search:
         self.inputs: i64 = 0
 
     def run(self) -> dict[int, int]:
-        regions, nodes = self.program.regions, self.program.nodes
+        regions, slots = self.program.regions, self.slots
         tops: list[set[int]] = [set() for _ in regions]
         work = Worklist(len(regions))
         number = work.pop()
@@ -65,13 +68,13 @@ class _Search:
             index = regions[number].start
             for edge in regions[number].exits:
                 while index < edge.end:
-                    self._step(nodes[index])
+                    self._step(slots[index])
                     index += 1
                 if not self.sends <= tops[edge.target]:
                     tops[edge.target] |= self.sends
                     work.push(edge.target)
-            for node in nodes[index : regions[number].end]:
-                self._step(node)
+            for slot in slots[index : regions[number].end]:
+                self._step(slot)
             number = work.pop()
         return self.useful
 
@@ -83,31 +86,33 @@ class _Search:
             self.outputs |= 1 << (packed & 31)
             self.inputs |= 1 << (packed >> 5 & 63)
 
-    def _step(self, node: Node) -> None:
+    def _step(self, slot: Slot) -> None:
         if self.sends:
             if not self.pruning:
-                self._input_waits(node)
-            self._output_waits(node)
-            if node.kind & BARRIER:
-                self._signal(node)
-        written = node.op.instruction.swsb
-        if node.kind & SEND and node.takes_token:
+                self._input_waits(slot)
+            self._output_waits(slot)
+            if slot.requirement.kind & BARRIER:
+                self._signal(slot)
+        written = slot.requirement.op.instruction.swsb
+        if slot.requirement.kind & SEND and slot.owns_token():
             tracked = self.pruning or written.use == SET or written.use == INC
             if tracked:
                 token: i64 = _RETIRED if self.pruning else written.token
-                self.sends.add(node.op.lanes() << 11 | token << 5 | node.token)
-                self.outputs |= 1 << node.token
+                self.sends.add(slot.requirement.op.lanes() << 11 | token << 5 | slot.token)
+                self.outputs |= 1 << slot.token
                 self.inputs |= 1 << token
 
-    def _input_waits(self, node: Node) -> None:
-        """The syncs that were removed before `node`, then its own annotation."""
+    def _input_waits(self, slot: Slot) -> None:
+        """The syncs that were removed before `slot`, then its own annotation."""
         kernel = self.program.kernel
-        first = self.program.nodes[node.index - 1].place + 1 if node.index else 0
-        for place in range(first, min(node.place + 1, len(kernel.instructions))):
+        first = self.slots[slot.index - 1].requirement.place + 1 if slot.index else 0
+        for place in range(first, min(slot.requirement.place + 1, len(kernel.instructions))):
             instruction = kernel.instructions[place]
             swsb = kernel.target.meaning(instruction, instruction.swsb)
             self._retire_input(_awaited(instruction, swsb), -1)
-            if swsb.use == SET and (node.pipe == TOKEN or instruction.operation.form is Form.SYNC):
+            if swsb.use == SET and (
+                slot.requirement.pipe == TOKEN or instruction.operation.form is Form.SYNC
+            ):
                 self._retire_input(1 << swsb.token, lanes_of(instruction))
 
     def _retire_input(self, tokens: i64, lanes: i64) -> None:
@@ -120,28 +125,28 @@ class _Search:
                 }
             )
 
-    def _output_waits(self, node: Node) -> None:
-        tokens = node.sync_dst | _awaited(node.op.instruction, node.fixed)
-        for inserted in node.prefix:
+    def _output_waits(self, slot: Slot) -> None:
+        tokens = slot.sync_dst | _awaited(slot.requirement.op.instruction, slot.requirement.fixed)
+        for inserted in slot.prefix:
             tokens |= _awaited(inserted, inserted.swsb)
-        self._retire_output(tokens | 1 << node.token if node.use == DST else tokens, -1)
-        if node.use == SET and (
-            node.takes_token or node.op.instruction.operation.form is Form.SYNC
+        self._retire_output(tokens | 1 << slot.token if slot.use == DST else tokens, -1)
+        if slot.use == SET and (
+            slot.owns_token() or slot.requirement.op.instruction.operation.form is Form.SYNC
         ):
-            self._retire_output(1 << node.token, node.op.lanes())
+            self._retire_output(1 << slot.token, slot.requirement.op.lanes())
 
     def _retire_output(self, tokens: i64, lanes: i64) -> None:
         if tokens & self.outputs:
             self._set({s for s in self.sends if not _hit(s, s & 31, tokens, lanes)})
 
-    def _signal(self, node: Node) -> None:
-        tokens = self.added.get(node.index, 0)
+    def _signal(self, slot: Slot) -> None:
+        tokens = self.added.get(slot.index, 0)
         if not self.pruning:
             for send in self.sends:
                 tokens |= 1 << (send & 31) if send >> 5 & 63 == _RETIRED else 0
-            self.added[node.index] = tokens
+            self.added[slot.index] = tokens
         if tokens & self.outputs:
-            self.useful[node.index] = self.useful.get(node.index, 0) | tokens & int(self.outputs)
+            self.useful[slot.index] = self.useful.get(slot.index, 0) | tokens & int(self.outputs)
             self._retire_output(tokens, -1)
 
 

@@ -10,7 +10,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.assigner.nodes import ANY_KIND, EVERYTHING, Node
+from iga_deps.assigner.safety.requirements import ANY_KIND, EVERYTHING, Requirement
 from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.ops import FENCE, SEND, may_overwrite, surely_runs
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
@@ -19,7 +19,7 @@ from iga_deps.isa.swsb import MAX_TOKENS
 
 _MIXED: Final = -1
 _NO_TOKENS: Final = vec[i64]([0] * MAX_TOKENS)
-_SHARED: Final = 1 << 11  # a kind: it stands for several instructions
+_SHARED: Final = 1 << 25  # a kind: it stands for several instructions
 
 
 @final
@@ -73,7 +73,7 @@ def _either(one: Owner, other: Owner) -> Owner:
 
 @final
 @mypyc_attr(acyclic=True)
-class Board:
+class Scoreboard:
     """Sets of tokens are bits. Only `unfinished` tokens have a meaningful owner."""
 
     def __init__(self, tokens: i64) -> None:
@@ -85,10 +85,6 @@ class Board:
         # For each token, those whose `.src` also retires its reads (T3), and its late GRFs (E4).
         self.freed_by = _NO_TOKENS[:tokens]
         self.outrun_by = _NO_TOKENS[:tokens]
-        # The answer of `check`.
-        self.need_src: i64 = 0
-        self.need_dst: i64 = 0
-        self.need_cure: i64 = 0
 
     def clear(self) -> None:
         self.unfinished = self.reading = self.lagging = self.passed_once = 0
@@ -101,13 +97,13 @@ class Board:
             self.owners[token] = _ANYBODY
             self.freed_by[token] = self.outrun_by[token] = 0
 
-    def copy(self, other: "Board") -> None:
+    def copy(self, other: "Scoreboard") -> None:
         self.unfinished, self.reading = other.unfinished, other.reading
         self.lagging, self.passed_once = other.lagging, other.passed_once
         self.owners = other.owners.copy()
         self.freed_by, self.outrun_by = other.freed_by[:], other.outrun_by[:]
 
-    def join(self, other: "Board") -> bool:
+    def join(self, other: "Scoreboard") -> bool:
         """Take in another path. True if that changes anything."""
         changed = (
             other.unfinished & ~self.unfinished
@@ -126,7 +122,7 @@ class Board:
         self.lagging |= other.lagging
         return changed
 
-    def _join_token(self, other: "Board", token: i64) -> bool:
+    def _join_token(self, other: "Scoreboard", token: i64) -> bool:
         known, freed_by, outrun_by = self.owners[token], self.freed_by[token], self.outrun_by[token]
         if not self.unfinished >> token & 1:
             self.owners[token] = other.owners[token]
@@ -156,36 +152,32 @@ class Board:
         late, unproven = (owner.late, owner.unproven) if lags else (EMPTY, EMPTY)
         return Owner(reads, owner.writes, late, unproven, owner.kind, owner.queue, owner.lanes)
 
-    def check(self, node: Node) -> None:
-        """Find the tokens that `node` has to wait for."""
-        self.need_src = self.need_dst = self.need_cure = 0
+    def check(self, requirement: Requirement) -> tuple[i64, i64, i64]:
+        """The tokens whose `.src`, whose `.dst` and whose late reads have to be retired first."""
+        src: i64 = 0
+        dst: i64 = 0
+        late: i64 = 0
         rest = self.unfinished
-        if not rest:
-            return
-        touched, changed = node.touched(), node.changed()
+        touched, changed = requirement.touched(), requirement.changed()
         while rest:
             token = lowest_bit(rest)
             bit = rest & -rest
             rest ^= bit
             owner = self.owners[token]
-            if owner.kind & node.awaits or (
-                owner.writes.summary & touched and needs_result(node, owner)
+            if owner.kind & requirement.awaits or (
+                owner.writes.summary & touched and needs_result(requirement, owner)
             ):
-                self.need_dst |= bit
+                dst |= bit
                 continue
-            if self.reading & bit and owner.reads.summary & changed and _clobbers(node, owner):
-                self.need_src |= bit
-            if self.lagging & bit and owner.late.overlaps(node.overwrites):
-                self.need_cure |= 0 if owner.kind & SEND == node.send_class else bit
-
-    def has_needs(self) -> bool:
-        return self.need_src | self.need_dst | self.need_cure != 0
-
-    def meet(self, tokens: i64) -> None:
-        """Drop the needs that a wait for the `.dst` of `tokens` meets."""
-        self.need_dst &= ~tokens
-        if self.need_src:
-            self.need_src &= ~self.freed(tokens)
+            if (
+                self.reading & bit
+                and owner.reads.summary & changed
+                and _clobbers(requirement, owner)
+            ):
+                src |= bit
+            if self.lagging & bit and owner.late.overlaps(requirement.overwrites):
+                late |= 0 if owner.kind & SEND == requirement.send_class else bit
+        return src, dst, late
 
     def freed(self, tokens: i64) -> i64:
         """The tokens whose reads a wait for `tokens` retires, those included."""
@@ -286,23 +278,23 @@ class Board:
         return False
 
     def __repr__(self) -> str:
-        return f"<Board unfinished={self.unfinished:#x} reading={self.reading:#x}>"
+        return f"<Scoreboard unfinished={self.unfinished:#x} reading={self.reading:#x}>"
 
 
-def needs_result(node: Node, owner: Owner) -> bool:
+def needs_result(requirement: Requirement, owner: Owner) -> bool:
     writes = owner.writes
     return (
-        writes.overlaps(node.check_reads)
-        or writes.overlaps(node.check_writes)
-        or writes.overlaps(node.rewrites)
-        or writes.overlaps(node.settles)
+        writes.overlaps(requirement.check_reads)
+        or writes.overlaps(requirement.check_writes)
+        or writes.overlaps(requirement.rewrites)
+        or writes.overlaps(requirement.exclusive)
     )
 
 
-def _clobbers(node: Node, owner: Owner) -> bool:
-    if owner.reads.overlaps(node.settles):
+def _clobbers(requirement: Requirement, owner: Owner) -> bool:
+    if owner.reads.overlaps(requirement.exclusive):
         return True
-    if not owner.reads.overlaps(node.check_writes):
+    if not owner.reads.overlaps(requirement.check_writes):
         return False
-    same_queue = owner.queue != NO_QUEUE and owner.queue == node.op.queue()
-    return not (same_queue and may_overwrite(node.op.lanes(), owner.lanes))
+    same_queue = owner.queue != NO_QUEUE and owner.queue == requirement.op.queue()
+    return not (same_queue and may_overwrite(requirement.op.lanes(), owner.lanes))

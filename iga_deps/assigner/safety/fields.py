@@ -1,11 +1,11 @@
-"""Which waits fit in a node's field, and how they are spelled."""
+"""Which waits fit in a requirement's field, and how they are spelled."""
 
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.nodes import Node
+from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
@@ -18,7 +18,7 @@ _USES: Final = NO_ACC + 1
 
 
 @final
-class Carriers:
+class Fields:
     def __init__(self, target: Target) -> None:
         self.target: Final = target
         self.sync: Final = target.formats[OTHER_CLASS]
@@ -31,36 +31,40 @@ class Carriers:
             fits[_entry(SEND_CLASS, SCALAR, UNUSED)] = 0
         self.fits: Final = vec[i64](fits)
 
-    def holds(self, node: Node, pipe: i64, use: i64) -> bool:
+    def holds(self, requirement: Requirement, pipe: i64, use: i64) -> bool:
         """Whether the field takes exactly this spelling."""
-        return self.fits[_entry(node.field_class, pipe, use)] != 0
+        return self.fits[_entry(requirement.field_class, pipe, use)] != 0
 
-    def spell(self, node: Node, pipe: i64, use: i64) -> i64:
+    def spell(self, requirement: Requirement, pipe: i64, use: i64) -> i64:
         """How to name `pipe` beside `use`: as itself, `BARE`, the wider `ALL`, or `NO_FIT`."""
-        kind = node.field_class
+        kind = requirement.field_class
         if self.single and pipe != NO_PIPE:
             pipe = BARE
         if self.fits[_entry(kind, pipe, use)]:
             return pipe
         if pipe == NO_PIPE:
             return NO_FIT
-        if use != UNUSED and self.fits[_entry(kind, BARE, use)] and pipe == self._bare_pipe(node):
+        if (
+            use != UNUSED
+            and self.fits[_entry(kind, BARE, use)]
+            and pipe == self._bare_pipe(requirement)
+        ):
             return BARE
         return ALL if self.fits[_entry(kind, ALL, use)] else NO_FIT
 
     def sync_pipe(self, pipe: i64) -> i64:
         return BARE if self.single and pipe != NO_PIPE else pipe
 
-    def _bare_pipe(self, node: Node) -> i64:
+    def _bare_pipe(self, requirement: Requirement) -> i64:
         """The pipe of a bare `@N`, where every implementation infers the same."""
-        instruction = node.op.instruction
+        instruction = requirement.op.instruction
         if instruction.operation.form is Form.BRANCH:
             return NO_PIPE
         if self.target.strategy.by_destination and instruction.source_traits & QUADWORD:
             return NO_PIPE  # I for vISA, L for Mesa
         pipe = self.target.trusted_bare_pipe(instruction)
         # nGEN takes the instruction's own pipe.
-        return pipe if node.pipe == pipe or node.pipe == TOKEN else NO_PIPE
+        return pipe if requirement.pipe == pipe or requirement.pipe == TOKEN else NO_PIPE
 
 
 def _entry(kind: i64, pipe: i64, use: i64) -> i64:

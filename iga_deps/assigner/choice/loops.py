@@ -5,10 +5,10 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
+from iga_deps.deps.flow import FlowGraph
 from iga_deps.isa import opcodes
-from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import MAX_TOKENS
-from iga_deps.kernel.offsets import UNSEEN, Jump
+from iga_deps.kernel.offsets import UNSEEN
 
 _LOOP_BRANCHES: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
 _UNNAMED: Final = vec[i64]([-1] * MAX_TOKENS)
@@ -26,18 +26,18 @@ class Loop:
         self.is_innermost = True
         if parent is not None:
             parent.is_innermost = False
-        self.first_use: Final = _UNNAMED[:]  # the first node to name each token
+        self.first_use: Final = _UNNAMED[:]  # the first instruction to name each token
 
 
-def find_loops(instructions: list[Instruction], jumps: list[Jump]) -> list[Loop | None]:
-    """The innermost loop around each node."""
+def find_loops(graph: FlowGraph) -> list[Loop | None]:
+    """The innermost loop around each instruction."""
     ends: dict[int, int] = {}
-    for jump in jumps:
+    for jump in graph.jumps:
         start = min(jump.jip, jump.uip)
         if UNSEEN < start <= jump.index:
             if jump.opcode in _LOOP_BRANCHES:
                 ends[start] = jump.index + 1
-    around: list[Loop | None] = [None] * (len(instructions) + 1)
+    around: list[Loop | None] = [None] * (len(graph.instructions) + 1)
     starts = sorted(ends, reverse=True)
     loop: Loop | None = None
     for index in range(starts[-1] if starts else len(around), len(around)):

@@ -1,0 +1,208 @@
+"""Walks the regions, gives each instruction its token, and places its waits.
+
+The state at the top of a region is the two scoreboards, and the times that are still to come.
+Scoreboards join by union, and the times are those of the likeliest way in. The transfer is that
+of the `Tracker`. Tokens are chosen on the first visit of a region and then stay, while its waits
+are placed anew each time, so the last visit has seen every path.
+"""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64, mypyc_attr
+
+from iga_deps.assigner.choice import tuning
+from iga_deps.assigner.choice.clock import Clock, blend
+from iga_deps.assigner.choice.early_src import Curer
+from iga_deps.assigner.choice.estimates import Estimate
+from iga_deps.assigner.choice.loops import Loop, note_use
+from iga_deps.assigner.choice.packing import PRICELESS, Packer
+from iga_deps.assigner.choice.tokens import TokenChooser
+from iga_deps.assigner.safety.kept import names_token
+from iga_deps.assigner.safety.scoreboard import Scoreboard
+from iga_deps.assigner.safety.slots import Slot
+from iga_deps.assigner.safety.tracker import NO_NEEDS, Needs, Tracker
+from iga_deps.deps.dataflow import Dataflow
+from iga_deps.deps.ops import ENDS_THREAD
+from iga_deps.deps.regions import Exit
+from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC
+
+
+@final
+@mypyc_attr(acyclic=True)
+class _Top:
+    def __init__(self, normal: Scoreboard, fused: Scoreboard, times: vec[i64]) -> None:
+        self.normal: Final = normal
+        self.fused: Final = fused
+        self.times = times
+        self.is_loop = False
+
+
+@final
+class Placement(Dataflow):
+    """Before slot `room_from`, offsets are fixed, so nothing is inserted that can be avoided."""
+
+    def __init__(
+        self, tracker: Tracker, estimates: list[Estimate], loops: list[Loop | None], room_from: i64
+    ) -> None:
+        program = tracker.program
+        super().__init__(program.regions, program.constraints.most_visits)
+        self.program: Final = program
+        self.tracker: Final = tracker
+        self.slots: Final = tracker.slots
+        self.loops: Final = loops
+        self.room_from: Final = room_from
+        self.clock: Final = Clock(tracker, estimates)
+        self.packer: Final = Packer(tracker, self.clock)
+        self.chooser: Final = TokenChooser(tracker, self.clock)
+        self.curer: Final = Curer(tracker, self.clock)
+        share = estimates[0].tail * tuning.CYCLE // tuning.PRICE_SHARE
+        self.price: Final = min(max(share, tuning.LEAST_PRICE), tuning.MOST_PRICE)
+        self.tops: Final[list[_Top | None]] = [None] * len(self.regions)
+        self.repeated: Final = vec[i64]([0] * len(self.regions))
+        self.first_visit = True
+
+    # One instruction
+
+    def transfer(self, start: i64, end: i64) -> None:
+        for index in range(start, end):
+            self._step(self.slots[index])
+
+    def _step(self, slot: Slot) -> None:
+        tracker, requirement = self.tracker, slot.requirement
+        if self.first_visit or not requirement.takes_token or requirement.kind & ENDS_THREAD:
+            slot.token = -1
+        tracker.begin(slot)
+        self.clock.arrive(slot)
+        if tracker.waits:
+            self._time_waits(slot, 0)
+        needs = tracker.token_needs(slot)
+        if needs is not NO_NEEDS:
+            self._expect(slot, needs)
+        if needs.late:
+            earliest = tracker.earliest(slot, max(tracker.pipes.top, self.room_from))
+            needs = self.curer.cure(slot, needs, earliest, self._price_at(slot))
+            self._expect(slot, needs)
+        if requirement.takes_token:
+            needs = self._take_token(slot, needs)
+        if needs is not NO_NEEDS:
+            known: i64 = len(tracker.waits)
+            tracker.owe_tokens(slot, needs)
+            self._time_waits(slot, known)
+        if tracker.waits:
+            self.packer.pack(slot, self._price_at(slot))
+        tracker.issue(slot)
+        self.clock.issue(slot)
+        loop = self.loops[slot.index]
+        if loop is not None:
+            self._note_in_loop(slot, loop)
+
+    def _price_at(self, slot: Slot) -> i64:
+        if slot.index < self.room_from:
+            return PRICELESS >> 8
+        return self.price if self.loops[slot.index] is None else self.price // tuning.LOOP_WEIGHT
+
+    def _time_waits(self, slot: Slot, first: i64) -> None:
+        clock, tracker = self.clock, self.tracker
+        for position in range(first, len(tracker.waits)):
+            wait = tracker.waits[position]
+            if wait.pipe == NO_PIPE:
+                wait.ready = clock.token_ready(wait.use, wait.token)
+                continue
+            distance: i64 = 1
+            if wait.pipe != ALL:
+                distance = tracker.pipes.counts[wait.pipe] - wait.number + 1
+            wait.ready = clock.distance_ready(slot.index, wait.pipe, distance)
+            clock.expect(slot.index, wait.ready)
+
+    def _expect(self, slot: Slot, needs: Needs) -> None:
+        clock = self.clock
+        dst = needs.dst | needs.fused_dst
+        rest = dst | needs.src | needs.fused_src
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            clock.expect(slot.index, clock.token_ready(DST if dst >> token & 1 else SRC, token))
+
+    def _take_token(self, slot: Slot, needs: Needs) -> Needs:
+        tracker = self.tracker
+        if slot.requirement.kind & ENDS_THREAD and not tracker.eot_needs_token(slot, needs):
+            return needs
+        if slot.token < 0 and not names_token(slot.requirement):
+            loop = self.loops[slot.index]
+            slot.token = self.chooser.choose(slot, needs, loop, self._price_at(slot))
+        if slot.use == INC:
+            return needs
+        if tracker.normal.unfinished >> slot.token & 1:
+            self.clock.expect(slot.index, self.clock.token_ready(DST, slot.token))
+        return tracker.set_token(slot, needs)
+
+    def _note_in_loop(self, slot: Slot, loop: Loop) -> None:
+        rest = self.tracker.awaited if self.first_visit else 0
+        if slot.owns_token():
+            rest |= 1 << slot.token
+        while rest:
+            note_use(loop, lowest_bit(rest), slot.index)
+            rest &= rest - 1
+        if loop.end == slot.index + 1:
+            self.clock.forget_slack(loop.end)  # the tails inside count a second trip
+
+    # Between regions
+
+    def load(self, number: i64, assumes_worst: bool) -> None:
+        tracker, top, region = self.tracker, self.tops[number], self.regions[number]
+        tracker.normal.clear()
+        tracker.fused.clear()
+        if assumes_worst:
+            lags = self.program.target.send_early_src
+            tracker.normal.assume_worst(tracker.tokens, lags)
+            if self.program.drops_masked:
+                tracker.fused.assume_worst(tracker.tokens, lags)
+        elif top is not None:
+            tracker.normal.copy(top.normal)
+            tracker.fused.copy(top.fused)
+        tracker.enter(region.start)
+        self.clock.load(vec[i64]() if top is None else top.times, region.start)
+        loop = self.loops[region.start]
+        if loop is not None and loop.start == region.start:
+            self.clock.forget_slack(region.start)  # only the first trip has it
+        self.packer.last_sync = -1
+        self.chooser.spreads = region.in_callee or (region.start > 0 and top is None)
+        self.first_visit = self.work.visits[number] == 1
+
+    def join(self, edge: Exit) -> bool:
+        normal, fused = self.tracker.normal, self.tracker.fused
+        start = self.regions[edge.target].start
+        times = self.clock.save(start, not edge.falls_through)
+        top = self.tops[edge.target]
+        if top is None:
+            tokens: i64 = len(normal.owners)
+            own_fused = Scoreboard(tokens) if self.program.drops_masked else fused
+            top = self.tops[edge.target] = _Top(Scoreboard(tokens), own_fused, times)
+        elif start < edge.end:  # most trips of a loop come this way
+            top.times = times
+        elif top.is_loop:
+            pass
+        elif edge.falls_through:  # the likeliest way in, since a thread runs both arms
+            blend(times, top.times, top.normal.unfinished & ~normal.unfinished)
+            top.times = times
+        else:
+            blend(top.times, times, normal.unfinished)
+        if start < edge.end and not top.is_loop:
+            top.is_loop = True
+            self._repeat(edge.target, edge.end)
+        elif start > edge.end and self.first_visit:
+            self.chooser.note_bypass(start)
+        grew = top.normal.join(normal)
+        return (self.program.drops_masked and top.fused.join(fused)) or grew
+
+    def _repeat(self, number: i64, end: i64) -> None:
+        """Place a loop's waits once more, now that the times of its last trip are known."""
+        regions = self.regions
+        while number < len(regions) and regions[number].start < end and regions[number].end > 0:
+            if self.work.visits[number] != 1 or self.repeated[number]:
+                return
+            self.repeated[number] = 1
+            self.work.push(number)
+            number += 1

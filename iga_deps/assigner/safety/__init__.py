@@ -1,0 +1,1 @@
+"""What has to wait for what, and where a wait may stand. Nothing here knows of time."""

@@ -1,0 +1,173 @@
+"""Puts a wait into a slot where it holds and fits, and can take it out again.
+
+Whoever places waits tries slots through this class, so no choice of theirs can be unsafe.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.assigner.safety.fields import NO_FIT
+from iga_deps.assigner.safety.pipes import REACH
+from iga_deps.assigner.safety.slots import Slot, Wait
+from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.isa.swsb import ALL, DST, MAX_DISTANCE, NO_PIPE, SRC, UNUSED
+from iga_deps.isa.syncs import sync_count
+
+
+@final
+class Change:
+    """A slot's field, or its syncs, as they were before one more wait was added."""
+
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
+        self.in_sync = False
+        self.pipe: i64 = NO_PIPE
+        self.distance: i64 = 0
+        self.use: i64 = UNUSED
+        self.token: i64 = 0
+        self.src: i64 = 0
+        self.dst: i64 = 0
+        self.ready: i64 = 0  # for whoever places the wait: the cycle at which it passes
+
+    def record(self, slot: Slot, in_sync: bool) -> None:
+        self.slot = slot
+        self.in_sync = in_sync
+        self.pipe = slot.sync_pipe if in_sync else slot.pipe
+        self.distance = slot.sync_distance if in_sync else slot.distance
+        self.use, self.token = slot.use, slot.token
+        self.src, self.dst = slot.sync_src, slot.sync_dst
+
+    def undo(self) -> None:
+        slot = self.slot
+        if self.in_sync:
+            slot.sync_pipe, slot.sync_distance = self.pipe, self.distance
+            slot.sync_src, slot.sync_dst = self.src, self.dst
+        else:
+            slot.pipe, slot.distance = self.pipe, self.distance
+            slot.use, slot.token = self.use, self.token
+
+
+@final
+class SlotEditor:
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker: Final = tracker
+        self.pipes: Final = tracker.pipes
+        self.fields: Final = tracker.fields
+        self.changes: Final[list[Change]] = []  # reused, so only the first `changed` count
+        self.changed: i64 = 0
+
+    def reaches(self, slot: Slot, wait: Wait) -> bool:
+        """Whether a wait in this slot would come after its producer."""
+        if slot.index < wait.earliest:
+            return False
+        if wait.pipe == NO_PIPE or slot.index == self.pipes.next:
+            return True
+        is_near = slot.index >= self.pipes.next - REACH
+        return is_near and self.pipes.count_at(slot, wait.pipe) >= wait.number
+
+    def add_to_field(self, slot: Slot, wait: Wait) -> Change | None:
+        """None, with nothing changed, if `wait` would not hold or fit there."""
+        requirement = slot.requirement
+        if requirement.is_closed or not self._serves(slot, wait):
+            return None
+        pipe, distance, use, token = slot.pipe, slot.distance, slot.use, slot.token
+        if wait.pipe == NO_PIPE and self._has_token_room(slot, wait):
+            use, token = DST if use == DST else wait.use, wait.token
+        elif wait.pipe != NO_PIPE and not requirement.fixed.distance:
+            pipe, distance = self._widened(slot, pipe, distance, wait)
+        else:
+            return None
+        spelled = self.fields.spell(requirement, pipe, use)
+        if spelled == NO_FIT and use == SRC and self._may_await_result(slot, token):
+            use = DST
+            spelled = self.fields.spell(requirement, pipe, use)
+        fixed = requirement.fixed
+        if spelled == NO_FIT or (fixed.distance and spelled != fixed.pipe):
+            return None
+        change = self._record(slot, False)
+        slot.serves_fused = slot.serves_fused or (wait.is_fused and wait.pipe == NO_PIPE)
+        slot.pipe, slot.distance = ALL if spelled == ALL else pipe, distance
+        slot.use, slot.token = use, token
+        return change
+
+    def _serves(self, slot: Slot, wait: Wait) -> bool:
+        """An instruction that may be dropped can hold only the waits that it needs itself."""
+        requirement = slot.requirement
+        if slot.index == self.pipes.next and not requirement.leaves:
+            return True
+        return (requirement.never_dropped or not wait.is_fused) and self.reaches(slot, wait)
+
+    def _may_await_result(self, slot: Slot, token: i64) -> bool:
+        """Whether a `.src` may become a `.dst`. The result of an unknown owner may be far off."""
+        is_free = slot.requirement.fixed.use == UNUSED
+        return is_free and 0 <= self.tracker.setter[token] < slot.index
+
+    def _has_token_room(self, slot: Slot, wait: Wait) -> bool:
+        """The token half is empty, or the new wait does all that the old one did."""
+        tracker, old = self.tracker, slot.token
+        if slot.use == UNUSED:
+            return True
+        if slot.requirement.fixed.use != UNUSED or (slot.use != SRC and slot.use != DST):
+            return False
+        if old == wait.token:
+            return True
+        if slot.use == DST or tracker.setter[old] >= slot.index:
+            return False
+        if slot.serves_fused and not tracker.fused.freed_by[old] >> wait.token & 1:
+            return False
+        return tracker.normal.freed_by[old] >> wait.token & 1 != 0
+
+    def _widened(self, slot: Slot, pipe: i64, distance: i64, wait: Wait) -> tuple[i64, i64]:
+        """One distance that covers both the given one and `wait`."""
+        wanted: i64 = 1
+        if wait.pipe != ALL:
+            wanted = min(self.pipes.count_at(slot, wait.pipe) - wait.number + 1, MAX_DISTANCE)
+        if pipe == NO_PIPE:
+            return wait.pipe, wanted
+        return pipe if pipe == wait.pipe else ALL, min(distance, wanted)
+
+    def add_to_sync(self, slot: Slot, wait: Wait, awaits_result: bool) -> Change | None:
+        """With `awaits_result`, a `.src` becomes a `.dst`."""
+        if not self.reaches(slot, wait):
+            return None
+        change = self._record(slot, True)
+        bit: i64 = 1 << wait.token
+        if wait.pipe != NO_PIPE:
+            pipe, distance = self._widened(slot, slot.sync_pipe, slot.sync_distance, wait)
+            slot.sync_pipe, slot.sync_distance = pipe, distance
+        elif wait.use == DST or awaits_result:
+            slot.sync_dst |= bit
+            slot.sync_src &= ~bit
+        else:
+            slot.sync_src |= bit & ~slot.sync_dst
+        return change
+
+    def sync_count(self, slot: Slot) -> i64:
+        pipe = self.fields.sync_pipe(slot.sync_pipe)
+        return sync_count(self.fields.sync, pipe, slot.sync_src, slot.sync_dst)
+
+    def _record(self, slot: Slot, in_sync: bool) -> Change:
+        if self.changed == len(self.changes):
+            self.changes.append(Change(slot))
+        change = self.changes[self.changed]
+        self.changed += 1
+        change.record(slot, in_sync)
+        return change
+
+    def undo(self, mark: i64) -> None:
+        """Take back the changes after the first `mark`."""
+        while self.changed > mark:
+            self.changed -= 1
+            self.changes[self.changed].undo()
+
+    def commit(self, change: Change) -> None:
+        """Retire what a change waits for."""
+        slot, tracker = change.slot, self.tracker
+        if change.in_sync:
+            tracker.retire(slot.sync_src & ~change.src, slot.sync_dst & ~change.dst, True)
+            self.pipes.retire(slot, slot.sync_pipe, slot.sync_distance, True)
+            return
+        if slot.use != change.use or slot.token != change.token:
+            tracker.retire_field_token(slot)
+        self.pipes.retire(slot, slot.pipe, slot.distance, slot.requirement.never_dropped)

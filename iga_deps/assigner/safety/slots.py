@@ -1,0 +1,67 @@
+"""The waits of an instruction: one that is owed, and the slot that holds those which are placed."""
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from iga_deps.assigner.safety.requirements import Requirement
+from iga_deps.isa.swsb import INC, NO_PIPE, SET, UNUSED
+from iga_deps.kernel.steps import NOTHING
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Slot:
+    """The field of one instruction, and what is inserted before it."""
+
+    def __init__(self, requirement: Requirement) -> None:
+        self.requirement: Final = requirement
+        self.index: Final = requirement.index
+        self.counts: i64 = 0  # a byte for each pipe: how many have issued there, modulo 128
+        # The field. `pipe` is the one that is meant, however it will be spelled.
+        self.pipe: i64 = NO_PIPE
+        self.distance: i64 = 0
+        self.use: i64 = UNUSED
+        self.token: i64 = -1
+        self.serves_fused = False  # its token wait is also relied on when others are dropped
+        # Before it: ready-made instructions, and then up to two syncs.
+        self.prefix = NOTHING
+        self.sync_src: i64 = 0
+        self.sync_dst: i64 = 0
+        self.sync_pipe: i64 = NO_PIPE
+        self.sync_distance: i64 = 0
+
+    def clear(self) -> None:
+        """Take away every wait. A token that has been chosen stays in `token`."""
+        self.pipe = self.sync_pipe = NO_PIPE
+        self.distance = self.sync_distance = self.sync_src = self.sync_dst = 0
+        self.use = UNUSED
+        self.serves_fused = False
+        self.prefix = NOTHING
+
+    def owns_token(self) -> bool:
+        return self.requirement.takes_token and (self.use == SET or self.use == INC)
+
+    def has_sync(self) -> bool:
+        return self.sync_src | self.sync_dst | self.sync_distance != 0
+
+    def __repr__(self) -> str:
+        return f"<Slot {self.index}: {self.requirement.op.instruction}>"
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Wait:
+    """For the instruction with a sequence `number` in a pipe, or for a token.
+
+    It may stand in any slot from `earliest` down to that of the instruction which needs it.
+    """
+
+    def __init__(self, pipe: i64, number: i64, use: i64, token: i64, earliest: i64) -> None:
+        self.pipe: Final = pipe
+        self.number: Final = number
+        self.use: Final = use
+        self.token: Final = token
+        self.earliest: Final = earliest
+        self.is_fused = False  # it is needed when masked instructions are dropped, too (F1)
+        self.ready: i64 = 0  # for whoever places it: the cycle at which it passes
