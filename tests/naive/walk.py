@@ -62,7 +62,7 @@ class Walk:
         start = self._start()
         places = paths.places[self.producer.index] if start else []
         found, seen = set(), set()
-        work = [step for place in places for step in self._steps(place, start, found)]
+        work = [step for place in places for step in self._steps(place, start)]
         while work:
             place, state = step = work.pop()
             if step in seen:
@@ -76,7 +76,7 @@ class Walk:
             if state and self._owns_the_token_after(op, state):
                 found.add((op.index + 1, "broken-macro"))
             found.update((op.index, rule) for rule in rules)
-            work += self._steps(place, state, found) if state else []
+            work += self._steps(place, state) if state else []
         return found
 
     def _owns_the_token_after(self, op, state):
@@ -99,21 +99,16 @@ class Walk:
             in_block=op.block is not None and "Atomic" in op.options,
         )
 
-    def _steps(self, place, state, found):
+    def _steps(self, place, state):
         for to in self.program.paths.after(place, self.by_channel):
-            passes_label = to.index == place.index + 1 and to.index in self.program.labelled
-            if (
-                passes_label
-                and self.producer.is_ray_query_check
-                and to.index < len(self.program.ops)
-            ):
-                found.add((to.index, "unwaited-ray-query"))  # O4. A wait there comes too late.
             if self.strict or self.producer.is_token or to.index == place.index + 1:  # C4
                 yield to, state
 
     def _issue(self, op, state, leaves):
         """W1: wait, be checked, become pending. Gives the broken rules and the next state."""
         rules = []
+        if self.producer.is_ray_query_check and op.index in self.program.labelled:
+            rules.append("unwaited-ray-query")  # O4. A wait behind the label comes too late.
         if op.index not in self.dropped:
             own_view = self._wait(op, state)
             if not (op.is_skippable and self.producer.is_token):  # F2
