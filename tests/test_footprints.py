@@ -107,7 +107,7 @@ xe3p | sendg.gtwy (1) r40 r4:1 null:0 0x0 | r4 | r40
 xehp | dpasw.8x8 (8) r40:f null:f r20:hf r30.0:hf | r20-r27 r30-r33 | r40-r47
 xehpc | ret (1) r10.2:uq | r10[8-15] |
 xehpc | calla (1) r10.2:w r4.2:w | r4[8-11] | r10[8-15]
-xehpc | (f1.1) math.invm (8) r9.nomme:f r2.nomme:f r2.nomme:f | r2[0-31] f1[16-23] | r9[0-31] f1[16-23]
+xehpc | (f1.1) math.rsqtm (16) r9.nomme:f r2.nomme:f | r2 f1[16-31] | r9 f1[16-31]
 xe3p | sendg.ugm (16) r10 r4:1 null:0 0x1582 | r4 | r10-r12
 xe3p | sendg.ugm (32) r10 r4:2 r6:2 0x100C | r4-r7 | r10-r11
 xe3p | sendg.slm (1) r10 r4:1 null:0 0x1F | r4 | r10

@@ -26,7 +26,7 @@ def accepted(platform, count):
             listing = disassemble(assemble(text.encode(), target), target.platform)
         except IgaDepsError:
             continue
-        if not re.search(rb"INVALID| :u?b", listing):  # it cannot print some that it encodes
+        if not re.search(rb"INVALID|[ \x01]:u?b", listing):  # it cannot print some that it encodes
             yield text, ours, iga_deps.parse(listing, platform).instructions[0]
 
 

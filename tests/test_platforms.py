@@ -429,3 +429,9 @@ def test_opcodes(text, platforms):
         else:
             with pytest.raises(IgaDepsError, match=f"{name} has no `"):
                 target_of(text, name)
+
+
+@pytest.mark.parametrize(("name", "grfs"), [("Intel_Symbol_Table_Void_Program", 128), ("k", 32)])
+def test_the_count_of_the_function_holder_does_not_bind(name, grfs):
+    header = f"//.kernel {name}\n//.platform XE3\n//.thread_config numGRF=32, numSWSB=32"
+    assert (target_of(header).grfs, target_of(header, grf=64).grfs) == (grfs, 64)

@@ -1,5 +1,6 @@
 """Settles a kernel's target from options, the file itself and the configuration."""
 
+import re
 from typing import Any, Final, final
 
 from iga_deps.errors import IgaDepsError
@@ -11,6 +12,10 @@ from iga_deps.hardware.catalog import (
 )
 from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.target import Target, make_target
+
+# Not a kernel: a stub that ends the thread, followed by the functions that are called by address.
+FUNCTION_HOLDER: Final = "Intel_Symbol_Table_Void_Program"
+STATED_COUNTS: Final = "//.thread_config"
 
 
 @final
@@ -37,7 +42,9 @@ class Request:
     def names_platform(self, kernel: str) -> bool:
         return first(self.layers(kernel, []), "platform", {}) is not None
 
-    def resolve(self, kernel: str, stated: list[Layer]) -> tuple[Target, dict[str, str]]:
+    def resolve(
+        self, kernel: str, stated: list[Layer], text: bytes = b""
+    ) -> tuple[Target, dict[str, str]]:
         """The target, and the origin of each setting that is not the platform's default."""
         layers = self.layers(kernel, stated)
         origins: dict[str, str] = {}
@@ -51,15 +58,27 @@ class Request:
                 switches[name] = name in enabled
                 origins[name] = layer.origin
         mode = first(layers, "mode", origins)
+        grfs = first(layers, "grf", origins)
+        if kernel == FUNCTION_HOLDER and origins.get("grf") == STATED_COUNTS:
+            grfs = _holder_grfs(platform, grfs, text)
         target = make_target(
             platform,
-            first(layers, "grf", origins),
+            grfs,
             first(layers, "tokens", origins),
             None if mode is None else str(mode),
             tuple([name for name, on in switches.items() if on]),
             tuple([name for name, on in switches.items() if not on]),
         )
         return target, origins
+
+
+def _holder_grfs(platform: Platform, stated: int, text: bytes) -> int:
+    """The stated count is the stub's. The functions keep their frame in their own last GRF."""
+    registers = platform.registers
+    named = [int(number) for number in re.findall(rb"\br(\d{1,3})\b", text)]
+    highest = max([*named, registers.default_grfs - 1])
+    counts = [count for count in registers.grf_counts if count >= stated and count > highest]
+    return min(counts) if counts and stated in registers.grf_counts else stated
 
 
 def settled(target: Target) -> Layer:
