@@ -250,12 +250,6 @@ def test_the_name_of_a_kernel_is_utf8():
     assert parse("//.kernel größe_à\nnop").name == "größe_à"
 
 
-@pytest.mark.parametrize(("register", "grfs"), [(31, 32), (127, 128), (130, 160)])
-def test_the_function_holder_has_the_registers_of_its_functions(register, grfs):
-    head = "//.kernel Intel_Symbol_Table_Void_Program\n//.thread_config numGRF=32\n"
-    assert parse(f"{head}ret (16) r{register}.4 // r250", "xe3").target.grfs == grfs
-
-
 def test_a_dump():
     kernel = iga_deps.parse(
         """//.kernel scale

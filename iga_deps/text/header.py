@@ -1,19 +1,15 @@
 """The comment lines in which a compiler dump describes itself."""
 
-import re
 from typing import Any, Final, final
 
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import builtin_platforms
-from iga_deps.hardware.settings import Layer, Request
+from iga_deps.hardware.settings import STATED_COUNTS, Layer, Request
 from iga_deps.hardware.target import Target, make_target
-from iga_deps.kernel.markers import COMMENT
 from iga_deps.kernel.source import Source, decode
 
-# The compiler's dummy kernel, behind which it puts the functions that are called by address.
-FUNCTION_HOLDER: Final = "Intel_Symbol_Table_Void_Program"
 _COUNTS: Final = {"numGRF": "grf", "numSWSB": "tokens"}
 
 
@@ -54,7 +50,7 @@ class Header:
             if name in _COUNTS:
                 if not (number.isascii() and number.isdigit() and len(number) < 6):
                     raise self.source.error(start, f"`{name}` needs a number, as in {name}=16")
-                self._state("//.thread_config", _COUNTS[name], int(number), start)
+                self._state(STATED_COUNTS, _COUNTS[name], int(number), start)
 
     def _state(self, origin: str, key: str, value: object, start: i64) -> None:
         earlier = self._values.setdefault(key, value)
@@ -67,23 +63,13 @@ class Header:
 
     def target(self, needed_at: i64) -> Target:
         try:
-            target, self.origins = self.request.resolve(self.name, self.stated)
-            if self.name == FUNCTION_HOLDER and self.origins.get("grf") == "//.thread_config":
-                stated = [self._count_for_functions(target), *self.stated]
-                target, self.origins = self.request.resolve(self.name, stated)
+            target, self.origins = self.request.resolve(self.name, self.stated, self.source.data)
         except IgaDepsError as error:
             if error.path is not None:  # a fault in a platform file
                 raise
             position = needed_at if self._last_setting < 0 else self._last_setting
             raise self.source.error(position, error.message) from None
         return target
-
-    def _count_for_functions(self, target: Target) -> Layer:
-        """The holder states the count of its own stub, but functions run with their caller's."""
-        numbers = re.findall(rb"%b|\br(\d{1,3})\b" % COMMENT, self.source.data)
-        needed = max([int(target.grfs), *[int(number) + 1 for number in numbers if number]])
-        counts = [count for count in target.platform.registers.grf_counts if count >= needed]
-        return Layer("the registers of its functions", {"grf": min(counts, default=None)})
 
     def target_without_code(self) -> Target:
         """A text without instructions needs no platform; any will do for it."""

@@ -1,5 +1,6 @@
 """Applies edits to the text of a kernel, and leaves every other byte alone."""
 
+from io import BytesIO
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -30,7 +31,10 @@ from iga_deps.text.statements import StatementParser
 Replacement = tuple[int, int, bytes]
 
 _BRACES: Final[list[bytes | None]] = [None] * (1 << 14)
-_WORTH_A_VIEW: Final = 448  # bytes; a longer copy would not reuse the memory of small objects
+# Braces that are spelled alike share their `Options`, in one text and from one to the next.
+_EDITED_BRACES: Final[dict[Options, dict[int, bytes]]] = {}
+_MOST_EDITED_BRACES: Final = 4096
+_PIECES_AT_ONCE: Final = 128  # few enough that their memory is reused while it is in the cache
 
 
 def inserted_comment(instruction: Instruction) -> str:
@@ -60,18 +64,19 @@ class Rewriter:
         self.source: Final = source
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
-        self.out: Final[list[bytes | memoryview]] = []
+        self.out: Final = BytesIO()
+        self.pieces: Final[list[bytes]] = []  # what is still to be written to `out`
         self.copied: i64 = 0
         self.shift: i64 = 0  # how far the text after `copied` has moved
         self.edited: Final = edited
         self.placed: i64 = 0  # how many of those have their span
-        self.log: list[Replacement] | None = None  # set it to be told each change
+        self.log: list[Replacement] | None = (
+            None  # if set, it gets the changes, and no text is made
+        )
         self.count_at: i64 = -1
         self.count = 0
         self.new_count_at: i64 = -1
         self.previous_end = source.first  # of the statement before the one at hand
-        # Braces that are spelled alike share their `Options`.
-        self.edited_braces: Final[dict[Options, dict[int, bytes]]] = {}
 
     def run(self, edits: Edits) -> bytes:
         instructions = edits.kernel.instructions
@@ -87,7 +92,8 @@ class Rewriter:
         for removed in instructions[index:]:
             self._remove(removed)
         self._finish(edits.after)
-        return b"".join(self.out)
+        self._flush()
+        return self.out.getvalue()
 
     def run_locally(
         self, instructions: list[Instruction], steps: list[Step], after: tuple[Instruction, ...]
@@ -129,15 +135,19 @@ class Rewriter:
     def _replace(self, start: i64, end: i64, text: bytes) -> None:
         if 0 <= self.count_at < start:
             self._update_count()
-        if start - self.copied < _WORTH_A_VIEW:
-            self.out.append(self.data[self.copied : start])
-        else:
-            self.out.append(memoryview(self.data)[self.copied : start])
-        self.out.append(text)
-        if self.log is not None and (start < end or len(text)):
+        if self.log is None:
+            self.pieces.append(self.data[self.copied : start])
+            self.pieces.append(text)
+            if len(self.pieces) >= _PIECES_AT_ONCE:
+                self._flush()
+        elif start < end or len(text):
             self.log.append((int(start), int(end), text))
         self.copied = end
         self.shift += len(text) - (end - start)
+
+    def _flush(self) -> None:
+        self.out.write(b"".join(self.pieces))
+        self.pieces.clear()
 
     def _update_count(self) -> None:
         start = end = self.count_at
@@ -267,9 +277,11 @@ class Rewriter:
         old = step.instruction.options
         if start == end and not step.regroups():
             return _new_braces(step.swsb)
-        edits = self.edited_braces.get(old)
+        edits = _EDITED_BRACES.get(old)
         if edits is None:
-            edits = self.edited_braces[old] = {}
+            if len(_EDITED_BRACES) >= _MOST_EDITED_BRACES:
+                _EDITED_BRACES.clear()
+            edits = _EDITED_BRACES[old] = {}
         change: int = step.swsb.key() << 2 | i64(step.forward) << 1 | i64(step.atomic)
         braces = edits.get(change)
         if braces is None and start == end:

@@ -86,7 +86,7 @@ class StatementParser:
             end = scanner.position
         instruction = Instruction(operation, guard, size, offset, condition, dst, sources, options)
         self._finish(instruction, start, body_end, end)
-        if len(sources) and (operation.form is Form.BRANCH or isinstance(sources[0], Label)):
+        if operation.form is Form.BRANCH or (len(sources) == 1 and type(sources[0]) is Label):
             self.label_users.append(instruction)
         return instruction
 
