@@ -6,9 +6,7 @@ import os
 import random
 import re
 import struct
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import zstandard
@@ -25,14 +23,13 @@ from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.hardware.catalog import builtin_texts
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.offsets import UNSEEN
+from zebins import FILES
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get(VARIABLE) or ctypes.util.find_library("iga64")),
     reason="needs libiga64: apt-get install libigc1",
 )
 
-with tarfile.open(Path(__file__).parent / "data/binary/containers.tar.xz") as _archive:
-    FILES = {member.name: _archive.extractfile(member).read() for member in _archive}
 STACK = FILES["xehpc-stack.zebin"]
 HOLDER = "Intel_Symbol_Table_Void_Program"
 DG2_OR_MTL, XEHPC = 0xC07, 0xC08

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from iga_deps.errors import IgaDepsError
 
-# Not a kernel: a stub that ends the thread, followed by the functions that are called by address.
-FUNCTION_HOLDER = "Intel_Symbol_Table_Void_Program"
 AFTER_PROLOGUE = "_entry"
 START_ALIGNMENT = 64  # the address at which a thread starts has no lower bits
 

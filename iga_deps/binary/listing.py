@@ -248,8 +248,8 @@ def _header(name: str, target: Target, movable: bool) -> bytes:
 
 
 def written_name(name: str) -> str:
-    """A kernel's name as the one word of a `//.kernel` line."""
-    return re.sub(r"[\s,]", "_", name.encode("utf-8", "replace").decode())
+    """A kernel's name as the one word of a `//.kernel` line, and as one part of a path."""
+    return re.sub(r"[\s,/]", "_", name.encode("utf-8", "replace").decode())
 
 
 def entry_labels(code: Code) -> list[str]:

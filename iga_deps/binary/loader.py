@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from iga_deps.binary.containers import is_container, read_container
 from iga_deps.binary.devices import names_encoding, possible_platforms, settle
-from iga_deps.binary.image import AFTER_PROLOGUE, FUNCTION_HOLDER, Code, Device, Image
+from iga_deps.binary.image import AFTER_PROLOGUE, Code, Device, Image
 from iga_deps.binary.listing import Listing
 from iga_deps.binary.walk import split_padding
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import find_platform
 from iga_deps.hardware.platform import Platform
-from iga_deps.hardware.settings import Layer, Request, first
+from iga_deps.hardware.settings import FUNCTION_HOLDER, Layer, Request, first
 from iga_deps.kernel.kernel import Kernel
 
 _NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")

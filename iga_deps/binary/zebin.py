@@ -9,7 +9,6 @@ from iga_deps.binary import ze_info
 from iga_deps.binary.dwarf import LineTable
 from iga_deps.binary.elf import REL, RELA, SYMTAB, Elf, Rela, Section, Symbol, notes
 from iga_deps.binary.image import (
-    FUNCTION_HOLDER,
     START_ALIGNMENT,
     Code,
     Device,
@@ -19,6 +18,7 @@ from iga_deps.binary.image import (
     damaged,
 )
 from iga_deps.binary.walk import split_padding
+from iga_deps.hardware.settings import FUNCTION_HOLDER
 from iga_deps.isa.encoding import NATIVE_BYTES, NOP_OPCODE
 
 TEXT = ".text"
