@@ -210,6 +210,16 @@ def test_assign_binary_stands_in_for_iga64(cli, iga64):
     assert cli("lint", "--strict", "-p", "xehpc", "out/k.krn").status == 0
 
 
+def test_fix_repairs_a_binary_in_place(cli, iga64):
+    path = write("k.krn12p72", iga64.assemble("xehpc", BAD))
+    status, out, err = cli("lint", "--diff", path)
+    assert (status, out) == (1, "") and "would change this binary" in err
+    status, out, _ = cli("lint", "--fix", path)
+    assert status == 1 and "no errors.\nRepaired 1 file" in out
+    assert path.read_bytes() == iga64.assemble("xehpc", GOOD)
+    assert cli("lint", "--fix", path).status == 0
+
+
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_colour_on_a_terminal(tmp_path, variables, coloured):
     reader, terminal = pty.openpty()

@@ -28,6 +28,7 @@ from iga_deps.linter.snippets import render
 from iga_deps.linter.subject import Subject
 
 USAGE = "[options] PATH..."
+_Checked = tuple[Subject, list[Diagnostic]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -149,13 +150,45 @@ class _Job:
             outcome.product.append(data if self.arguments.fix else b"")
             return []
         kernels = self.settings.kernels_in(data, name)
-        if not (self.arguments.fix or self.arguments.diff) or kernels[0].is_binary:
-            return [self._describe(path, *self._lint(path, each), outcome) for each in kernels]
-        subject, diagnostics, repaired = self._fix(path, kernels[0])
-        self._deliver(path, data, repaired, outcome)
-        return [self._describe(path, subject, diagnostics, outcome)]
+        repairs = self.arguments.fix or self.arguments.diff
+        if repairs and not kernels[0].is_binary:
+            subject, diagnostics, repaired = self._fix(path, kernels[0])
+            self._deliver(path, data, repaired, outcome)
+            return [self._describe(path, subject, diagnostics, outcome)]
+        checked = (self._lint(path, each) for each in kernels)
+        if repairs:
+            return self._fix_program(path, data, list(checked), outcome)
+        return [self._describe(path, *each, outcome) for each in checked]
 
-    def _lint(self, path: str, kernel: Kernel) -> tuple[Subject, list[Diagnostic]]:
+    def _fix_program(
+        self, path: str, data: bytes, checked: list[_Checked], outcome: _Outcome
+    ) -> list[int]:
+        """If the program cannot be written, its findings are still shown."""
+        from iga_deps.api.patching import Program
+
+        settings, name = self.settings, self.settings.name(path)
+        repaired, status = data, FINE
+        if any(each.severity != "note" for _, found in checked for each in found):
+            try:
+                program = Program(data, name, settings.request(path))
+                fixes = (fix(k, **settings.choices(path, k, FIX_KEYS)) for k in program.kernels)
+                repaired, notes, _ = program.rewritten(each.edits for each in fixes if each.changed)
+                outcome.messages.extend(f"{name}: note: {note}" for note in notes)
+            except IgaDepsError as error:
+                refusal = _failure(error, name)
+                outcome.messages.extend(refusal.messages)
+                outcome.failures.extend(refusal.failures)
+                status = refusal.status
+        if repaired != data:
+            checked = [self._lint(path, each) for each in settings.kernels_in(repaired, name)]
+        if not self.arguments.diff:
+            self._deliver(path, data, repaired, outcome)
+        elif repaired != data:
+            outcome.counts["edited"] += 1
+            outcome.messages.append(f"{name}: note: --fix would change this binary")
+        return [status, *(self._describe(path, *each, outcome) for each in checked)]
+
+    def _lint(self, path: str, kernel: Kernel) -> _Checked:
         choices = self.settings.choices(path, kernel, FIX_KEYS)
         subject = Subject(kernel, choices["fragment"])
         rules = chosen_rules(choices["select"], choices["ignore"])
