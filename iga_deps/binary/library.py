@@ -144,6 +144,8 @@ def _text_errors(
         while len(starts) < complaint.line and starts[-1] < len(source.data):
             starts.append(source.line_end(starts[-1]))
         message = f"{heading}: {complaint.message}"
+        if "unable to compact" in message:
+            message += "; take {Compacted} off"
         if 0 < complaint.line <= len(starts):
             yield placed(starts[complaint.line - 1] + max(complaint.column - 1, 0), message)
         else:

@@ -1,4 +1,6 @@
-"""Fuzzes the loading of machine code with atheris: only `IgaDepsError` may come out.
+"""Fuzzes the reading and writing of machine code with atheris.
+
+Only `IgaDepsError` may come out, and whatever is written has to be read again.
 
     python tests/fuzz/fuzz_containers.py -max_total_time=300
 
@@ -13,35 +15,61 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["iga_deps.binary"]):
-    import iga_deps.binary.zebin  # noqa: F401 - the loader would import it too late to instrument
-    from iga_deps.binary.containers import MAGIC, read_container
+    # These would otherwise be imported too late to be instrumented.
+    import iga_deps.binary.patching
+    import iga_deps.binary.zebin_writer  # noqa: F401
+    from iga_deps.api.assigning import strip
+    from iga_deps.api.patching import Program
+    from iga_deps.binary.containers import is_container, read_container
     from iga_deps.binary.fields import FieldArrays
-    from iga_deps.binary.loader import MachineCode
+    from iga_deps.binary.walk import COMPACTED_NOP
     from iga_deps.errors import IgaDepsError
     from iga_deps.hardware.settings import Layer, Request
+    from iga_deps.kernel.source import Source
+    from iga_deps.linter.rules import RULES
 
 SEEDS = Path(__file__).parent.parent / "data/binary/containers.tar.xz"
 RAW_PLATFORMS = ["xelp", "xehp", "xehpg", "mtl", "xehpc"]
 
 
 def check(data):
-    is_raw = not data.startswith(MAGIC)
+    is_raw = not is_container(data)
     platform = RAW_PLATFORMS[len(data) // 8 % len(RAW_PLATFORMS)] if is_raw else None
+    request = Request([Layer("-p", {"platform": platform})], [])
     try:
-        request = Request([Layer("-p", {"platform": platform})], [])
-        kernels = [each.kernel for each in MachineCode(data, "k.bin", request).load()]
+        program = Program(data, "k.bin", request)
+        kernels = program.kernels
     except IgaDepsError as error:
         assert error.line is None
         return
-    if is_raw and len(data) % 8 == 0:
-        # The library and the field arrays read the same bits independently.
-        (kernel,) = kernels
-        fields = FieldArrays(data, platform)
-        assert fields.offsets.tolist() == kernel.offsets()[:-1]
-        meant = [kernel.target.meaning(each, each.swsb) for each in kernel.instructions]
-        assert list(zip(*fields.decode(), strict=True)) == [
-            (each.pipe, each.distance, each.use, each.token) for each in meant
-        ]
+    if is_raw and len(data) % 8 == 0 and COMPACTED_NOP not in data:
+        check_fields(kernels[0], FieldArrays(data, platform))
+    for write in (stripped, grown, Program.assign)[: 3 if len(data) < 2000 else 2]:
+        try:
+            output = write(program).data
+        except IgaDepsError:
+            continue
+        if output.strip(b"\0"):  # raw code may have held nothing but waits
+            assert len(Program(output, "k.bin", request).kernels) == len(kernels)
+
+
+def check_fields(kernel, fields):
+    """The library and the field arrays read the same bits independently."""
+    assert fields.offsets.tolist() == kernel.offsets()[:-1]
+    meant = [kernel.target.meaning(each, each.swsb) for each in kernel.instructions]
+    assert list(zip(*fields.decode(), strict=True)) == [
+        (each.pipe, each.distance, each.use, each.token) for each in meant
+    ]
+
+
+def stripped(program):
+    return program.rewritten(strip(kernel).edits for kernel in program.kernels)
+
+
+def grown(program):
+    """With an instruction behind each label, whatever hazards that makes."""
+    text = next(iter(program.texts().values())).replace(b":\n", b":\nmov (1) r1:d 7:d\n")
+    return program.patched([Source(text, "k.asm")], lambda _: {"ignore": list(RULES)})
 
 
 def main():
