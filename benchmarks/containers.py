@@ -60,11 +60,10 @@ def measure(path: Path, folder: Path, repeat: int) -> tuple[float, float]:
     rounds = [(time_commands(ours), time_commands(theirs)) for _ in range(repeat)]
     own, other = (min(times) for times in zip(*rounds, strict=True))
     instructions = sum(map(len, program.kernels))
-    print(
-        f"| {path.name} | {len(program.kernels):,} | {instructions:,} | {1000 * own.seconds:,.0f}"
-        f" | {own.mebibytes:.0f} | {1000 * other.seconds:,.0f} | {other.seconds / own.seconds:.2f} |",
-        flush=True,
-    )
+    ours_cells = f"{1000 * own.seconds:,.0f} | {own.mebibytes:.0f}"
+    peer_cells = f"{1000 * other.seconds:,.0f} | {other.seconds / own.seconds:.2f}"
+    size = f"{len(program.kernels):,} | {instructions:,}"
+    print(f"| {path.name} | {size} | {ours_cells} | {peer_cells} |", flush=True)
     return own.seconds, other.seconds
 
 
