@@ -188,6 +188,9 @@ class FormCheck:
                 self.report(BROKEN_MACRO, index, message, previous).cure = END_BLOCK
                 continue
             producer = indices[unready_producer(macro, position, target, self.strict)]
+            if macro[position - 1].instruction.has(FORWARD):
+                if forward_fault(macro[position - 1], macro[position], target):
+                    continue  # the mistake is that {Fwd}, which is reported where it stands
             finding = self.report(READ_AFTER_WRITE, index, "", producer)
             finding.shared = self.ops[producer].writes & self.ops[index].reads
             finding.need.latest = finding.need.tokenless = producer

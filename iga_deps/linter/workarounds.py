@@ -23,6 +23,7 @@ from iga_deps.deps.ops import (
     Op,
 )
 from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
+from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
@@ -144,15 +145,19 @@ class DrainAtEnd(Workaround):
 
 @final
 class SlmFenceWait(Workaround):
-    """E2: no SLM load is pending at an SLM fence."""
+    """E2: no result of an `.slm` send is pending at an `.slm` fence."""
 
     def watched_kinds(self) -> i64:
         return FENCE
 
     def check(self, recorder: Recorder, index: i64, op: Op) -> None:
-        if op.message is not None and op.message.is_slm:
-            for fact in recorder.pending.unfinished(SLM_LOAD):
+        for fact in recorder.pending.unfinished(SLM_LOAD):
+            if _is_sent_to_slm(op) and _is_sent_to_slm(fact.op):
                 recorder.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
+
+
+def _is_sent_to_slm(op: Op) -> bool:
+    return op.message is not None and op.message.unit == SLM
 
 
 @final
@@ -359,6 +364,8 @@ class RayQueryWait(Workaround):
         if index in self.subject.entered_places():
             message = "the ray query that <producer> checks has to finish before this label"
             for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
+                if fact.via != NOBODY:
+                    continue  # it is reported at the branch
                 finding = recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY, message)
                 if finding is not None:
                     finding.leave_to_assigner("wait for its `.dst` on a `sync` above the label")
