@@ -4,10 +4,14 @@ Two programs are the same if they have the same instructions in order, waits asi
 holds an offset leads to the same instruction in both.
 """
 
+import io
 import re
 from bisect import bisect_left
 from itertools import takewhile
 from typing import NamedTuple
+
+import yaml
+from elftools.elf.elffile import ELFFile
 
 _LINE = re.compile(r"^/\* \[(\w+)\] +\*/ *([^{/\n]*)(?:\{(.*?)\})?", re.M)
 _WAIT = re.compile(r"sync\.(nop|allrd|allwr)")
@@ -33,6 +37,8 @@ class Assembled:
             for offset, text, options in _LINE.findall(listing)
         ]
         self.starts = {line.offset for line in lines} | {len(code)}
+        while lines and lines[-1].text == "illegal":  # zeros that fill a section
+            lines.pop()
         lines = [line for line in lines if not _WAIT.search(line.text)]
         self.dummies = [line.text for line in lines if _DUMMY.fullmatch(line.text)]
         self.lines = [line for line in lines if not _DUMMY.fullmatch(line.text)]
@@ -44,6 +50,10 @@ class Assembled:
     def reached(self, offset):
         """The number of the first instruction, waits aside, that runs after a jump to `offset`."""
         return bisect_left(self.offsets, offset) if offset in self.starts else f"byte {offset}"
+
+    def past_nops(self, offset):
+        later = self.lines[bisect_left(self.offsets, offset) :]
+        return next(line.offset for line in later if not line.text.endswith("nop"))
 
     def containing(self, offset):
         """The number of the instruction that holds a byte, and the byte's place in it."""
@@ -102,6 +112,38 @@ def _lasting_options(line):
 
 def assemble(iga64, platform, text):
     return Assembled(iga64, platform, iga64.assemble(platform, text))
+
+
+def programs_in(iga64, platform, zebin):
+    """For each code section: its program, and what each offset that the file records leads to."""
+    elf = ELFFile(io.BytesIO(zebin))
+    symbols = elf.get_section_by_name(".symtab")
+    kernels = yaml.safe_load(elf.get_section_by_name(".ze_info").data().rstrip(b"\0"))["kernels"]
+    settings = {f".text.{kernel['name']}": kernel["execution_env"] for kernel in kernels}
+    found = {}
+    for number, section in enumerate(elf.iter_sections()):
+        if not section.name.startswith(".text"):
+            continue
+        program = Assembled(iga64, platform, section.data())
+        records = [
+            (symbol.name, program.reached(symbol["st_value"]))
+            for symbol in symbols.iter_symbols()
+            if symbol["st_shndx"] == number
+        ]
+        for key, offset in settings.get(section.name, {}).items():
+            if key.startswith("offset_to_skip"):  # The hardware drops the low bits.
+                records.append((key, program.reached(program.past_nops(offset & ~63))))
+        for table in elf.iter_sections():
+            if table["sh_type"] in ("SHT_REL", "SHT_RELA") and table["sh_info"] == number:
+                records += [
+                    (
+                        symbols.get_symbol(each["r_info_sym"]).name,
+                        program.containing(each["r_offset"]),
+                    )
+                    for each in table.iter_relocations()
+                ]
+        found[section.name] = program, sorted(records, key=str)
+    return found
 
 
 def assert_same_program(given, output):

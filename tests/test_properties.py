@@ -46,22 +46,30 @@ def check_assignment(text, **options):
         assert iga_deps.strip(result.kernel).text == iga_deps.strip(kernel).text
 
 
+def comparable(kernel, index, rule):
+    """The model does not say which member of a macro to blame, so the first stands for all."""
+    code = kernel.instructions
+    if rule == "broken-macro" and code[index].operation.repeat:
+        while index and code[index - 1].operation.form.name in ("DPAS", "SYNC"):
+            index -= 1
+    return index, LINTER_NAMES.get(rule, rule)
+
+
 def check_agreement(text, strict):
     kernel = iga_deps.parse(text)
     found = {
-        (each.finding.index, each.rule)
+        comparable(kernel, each.finding.index, each.rule)
         for each in iga_deps.lint(kernel, strict=strict)
         if strict or each.severity == "error"
     }
     certain, allowed = (
-        {(index, LINTER_NAMES.get(rule, rule)) for index, rule in findings}
+        {comparable(kernel, *each) for each in findings}
         for findings in naive.verdicts(kernel, strict)
     )
     missed, invented = certain - found, found - allowed
-    if any(rule == "broken-macro" for _, rule in missed | invented):
-        # The model does not say which member to blame, nor what the rest of such a macro does.
-        assert found and allowed, (missed, invented)
-        return
+    if any(rule == "broken-macro" for _, rule in found):
+        # The model does not say what the rest of a broken block does, so the linter may fear more.
+        invented = {each for each in invented if each[1] == "broken-macro"}
     # The linter leaves out an early overwrite where the send has not even had its `.src`, and it
     # wants a dummy to have retired even after the send's `.dst`.
     overwrites = {index for index, rule in found if rule in ("write-after-read", "early-overwrite")}

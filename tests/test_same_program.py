@@ -5,15 +5,16 @@ The corpora are sampled, unless IGA_DEPS_WHOLE_CORPORA is set.
 
 import re
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import iga_deps
-from assembled import assemble, assert_same_program
+from assembled import Assembled, assemble, assert_same_program, programs_in
 from conftest import Corpus
 from iga_deps import IgaDepsError
 from strategies import PLATFORMS, seeded_kernel
-from support import is_fair_refusal, sampled
+from support import is_fair_refusal, sampled, write
 
 REWRITES = {
     "assign": iga_deps.assign,
@@ -68,6 +69,49 @@ def test_the_texts_of_the_corpora(corpus, iga64, name):
         except AssertionError as failure:
             failures[f"{path.parent.name}/{path.name}"] = str(failure)[:300]
     assert paths and failures == {}
+
+
+def rewritten_binaries(cli, path, *options):
+    """What each command that writes machine code makes of a file."""
+    for command in (["assign"], ["assign", "--keep"]):
+        outcome = cli(*command, *options, path, "-o", f"out{path.suffix}")
+        assert outcome.status == 0, outcome.err
+        yield Path(f"out{path.suffix}").read_bytes()
+    copy = write(path.name, path.read_bytes())
+    outcome = cli("lint", "--fix", "--strict", *options, copy)
+    assert outcome.status < 2 and "no errors" in outcome.out, outcome.out + outcome.err
+    yield copy.read_bytes()
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("name", ["dev", "current", "field"])
+def test_the_containers_of_the_corpora(corpus, iga64, cli, name):
+    paths = corpus.glob("bin/[xm]*/*.zebin", [name])
+    calling = [path for path in paths if path.stem == "pointers"]
+    assert paths
+    for path in sorted({*sampled(paths, 3), *calling[-1:]}):
+        given = programs_in(iga64, path.parent.name, path.read_bytes())
+        for data in rewritten_binaries(cli, path):
+            output = programs_in(iga64, path.parent.name, data)
+            assert output.keys() == given.keys()
+            for section, (program, records) in given.items():
+                assert_same_program(program, output[section][0])
+                assert output[section][1] == records, path
+
+
+@pytest.mark.corpus
+def test_the_raw_code_of_the_corpora(corpus, iga64, cli):
+    paths = corpus.glob("raw/*/*", ["field"])
+    assert paths
+    for path in sampled(paths, 8):
+        platform = path.parent.name
+        # iga64 cannot decode the compacted nop with which Mesa pads a kernel.
+        given, *outputs = (
+            Assembled(iga64, platform, code.removesuffix(b"\x60\0\0\x20\0\0\0\0"))
+            for code in [path.read_bytes(), *rewritten_binaries(cli, path, "-p", platform)]
+        )
+        for output in outputs:
+            assert_same_program(given, output)
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

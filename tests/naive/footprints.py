@@ -136,7 +136,7 @@ class Footprint:
         if instruction.condition and self.name not in ("sel", "csel"):
             self.written |= self._flag_bits(instruction.condition.flag)
         elif instruction.operation.text in ("math.invm", "math.rsqtm"):
-            self.written |= self._flag_bits(None)  # The assembler adds `(eo)f0.0`.
+            self.written |= self._flag_bits(guard.flag)  # The assembler adds an `(eo)`.
 
     def _flag_bits(self, flag):
         start = FLAGS + self.instruction.offset
@@ -191,6 +191,10 @@ class Footprint:
                 positions |= self._any_grf(written)
             else:
                 positions |= {address + offset + k for offset in offsets for k in range(size)}
+        if self.widened and self.name == "movi" and not written:  # an address for each channel
+            start = ADDRESS + 2 * max(operand.pointer.sub, 0)
+            self.read.update(range(start, min(start + 2 * self.instruction.size, SCALAR)))
+            positions = rounded(positions, self.grf)
         return {each for each in positions if 0 <= each < self.target.grfs * self.grf}
 
     def _grfs_of(self, positions):

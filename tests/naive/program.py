@@ -54,6 +54,7 @@ class Op:
         self.known = dict(set.intersection(*[set(each.items()) for each in samples or [{}]]))
         self.send = Send(instruction, target, self.known) if self.form == "SEND" else None
         operands = [instruction.dst, *instruction.sources]
+        self.is_branch = self.form == "BRANCH" or is_bank(instruction.dst, "ip")
         self.is_long = bool(types_of(*operands) & {"q", "uq", "df"})
         self.is_passive = self.form in ("SYNC", "NOP", "ILLEGAL")
         self.names_special = not self.is_passive and any(is_bank(o, *SPECIAL) for o in operands)

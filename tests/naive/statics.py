@@ -28,6 +28,8 @@ def static_findings(program):
             yield from _broken_conditions(macro, program)
             yield from _inner_reads(macro, program)
         yield from _misplaced_forwarding(macro, program.target)
+        if "Atomic" in macro[-1].options and macro[-1].owns is None:  # It never ends.
+            yield macro[-1].index, macro[-1].index, "broken-macro"
     if program.strict:
         yield from _special_registers(program)
         for op, following in pairwise(program.ops):  # M3

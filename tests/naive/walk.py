@@ -245,7 +245,7 @@ class Walk:
         is_exempt = op.drains == "dpas" and producer.is_token and not producer.repeat
         if op.drains and not is_exempt and self._holds_access(state):  # A3
             yield "missing-drain"
-        if producer.is_ray_query_check and (op.is_token or op.form == "BRANCH"):  # O4
+        if producer.is_ray_query_check and (op.is_token or op.is_branch):  # O4
             yield "unwaited-ray-query"
         # E1. Reading: an instruction that accesses nothing, such as a `join`, counts too.
         if "EOT" in op.options and producer.pipes and self.program.has("eot-drain"):
