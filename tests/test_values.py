@@ -15,7 +15,7 @@ from iga_deps.deps.depset import ADDRESS
 from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
-from iga_deps.deps.values import EVERYTHING, MOST_VISITS
+from iga_deps.deps.values import MOST_FACTS, MOST_VISITS
 
 ANY = "r0-r127"
 
@@ -35,6 +35,7 @@ def grfs_read(text, platform="xe2", strict=True, **options):
 
 SET, READ = "(W) mov (1) a0.0:uw 0x500:uw", "(W) mov (16) r1:ud r[a0.0]<1;1,0>:ud"
 SCALE = "(W) mul (1) r3.0:uw r3.0:uw 0x40:uw | (W) add (1) a0.0:uw r3.0:uw 0x780:uw"
+ROWS = "(W) mov (16) r1:ud r[a0.0]<1,0>:ud"
 RETURN = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}"
 
 
@@ -199,6 +200,13 @@ def test_with_too_few_visits_less_is_known():
     assert [grfs_read(text, most_visits=limit) for limit in (3, MOST_VISITS)] == [ANY, "r20"]
 
 
+@pytest.mark.parametrize(("count", "expected"), [(2, "r20"), (MOST_FACTS // 32 + 1, ANY)])
+def test_only_so_many_facts_leave_a_block(count, expected):
+    fill = " | ".join(f"(W) mov (16) r{n + 30}:uw 0x500:uw" for n in range(count))
+    uses = " | ".join(f"(W) mov (16) a0:uw r{n + 30}:uw | {ROWS}" for n in range(count))
+    assert grfs_read(f"{fill} | (f0.0) jmpi L | L: | {uses}").startswith(expected)
+
+
 def values_of(bound):
     return {(bound.low + n * bound.step) & 0xFFFF for n in range(bound.count)}
 
@@ -236,10 +244,8 @@ def contents(constants, modes):
     return state
 
 
-def joined(*states):
-    result = states[0].carried(EVERYTHING)
-    changes = [result.join(each, False) for each in states[1:]]
-    return result, any(changes)
+def joined(one, other):
+    return one.join(other, False)
 
 
 def facts(state):
@@ -255,16 +261,16 @@ STATES = st.builds(
 
 @given(STATES, STATES, STATES)
 def test_the_join_of_constants_is_their_intersection(one, other, third):
-    both, changed = joined(one, other)
-    assert facts(both) == facts(one) & facts(other) == facts(joined(other, one)[0])
-    assert changed == (facts(both) != facts(one))
-    assert facts(joined(both, third)[0]) == facts(joined(one, joined(other, third)[0])[0])
+    both = joined(one, other)
+    assert facts(both) == facts(one) & facts(other) == facts(joined(other, one))
+    assert (both is not one) == (facts(both) != facts(one))
+    assert facts(joined(both, third)) == facts(joined(one, joined(other, third)))
 
 
 def test_widening_drops_only_a_bound_that_grows():
     old, new = Contents(), Contents()
     old.bounds, new.bounds = {0: Bound(0, 4, 3), 2: Bound(8)}, {0: Bound(4), 2: Bound(9)}
-    assert old.join(new, True) and list(old.bounds) == [0]
+    assert list(old.join(new, True).bounds) == [0]
 
 
 @pytest.mark.parametrize("most_visits", [2, MOST_VISITS])

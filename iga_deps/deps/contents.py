@@ -71,6 +71,7 @@ class Contents:
         self.bounds: dict[int, Bound] = {}
         self.guarded: dict[int, Guarded] = {}
         self.modes: set[int] = set()
+        self._kept: DepSet | None = None  # what `carried` has already cut it down to
 
     def constant(self, position: i64, size: i64) -> int | None:
         """The unsigned number in `size` bytes."""
@@ -121,34 +122,45 @@ class Contents:
     def clear(self) -> None:
         self.constants, self.bounds, self.guarded, self.modes = {}, {}, {}, set()
 
-    def carried(self, kept: DepSet) -> "Contents":
-        """A copy of what holds in the next block, for the positions in `kept`."""
+    def copy(self) -> "Contents":
+        """Of a state between blocks, which is shared and never changed."""
         copy = Contents()
-        if kept:
-            copy.constants = {at: byte for at, byte in self.constants.items() if kept.has(at)}
-            copy.bounds = {
-                at: bound for at, bound in self.bounds.items() if kept.has(at) and kept.has(at + 1)
-            }
-            copy.modes = {at for at in self.modes if all([kept.has(at + n) for n in range(4)])}
+        copy.constants, copy.bounds = dict(self.constants), dict(self.bounds)
+        copy.modes = set(self.modes)
         return copy
 
-    def join(self, other: "Contents", widens: bool) -> bool:
-        """Keep what holds for both. True if that is less. To widen is to drop a growing bound."""
-        count = len(self.constants) + len(self.modes)
-        self.constants = {
+    def size(self) -> i64:
+        return len(self.constants) + len(self.bounds) + len(self.modes)
+
+    def carried(self, kept: DepSet) -> "Contents":
+        """What holds in the next block, for the positions in `kept`."""
+        if kept is self._kept:
+            return self
+        rest = Contents()
+        rest._kept = kept
+        rest.constants = {at: byte for at, byte in self.constants.items() if kept.has(at)}
+        rest.bounds = {
+            at: bound for at, bound in self.bounds.items() if kept.has(at) and kept.has(at + 1)
+        }
+        rest.modes = {at for at in self.modes if all([kept.has(at + n) for n in range(4)])}
+        return rest
+
+    def join(self, other: "Contents", widens: bool) -> "Contents":
+        """What holds for both: `self` itself if nothing is lost. Widening drops a growing bound."""
+        if other is self:
+            return self
+        both = Contents()
+        both.constants = {
             at: byte for at, byte in self.constants.items() if other.constants.get(at) == byte
         }
-        self.modes &= other.modes
-        changed = len(self.constants) + len(self.modes) < count
-        for position, bound in list(self.bounds.items()):
+        both.modes = self.modes & other.modes
+        has_grown = False
+        for position, bound in self.bounds.items():
             joined = bounds.join(bound, other.bounds.get(position))
-            if joined is not bound:
-                changed = True
-                if joined is None or widens:
-                    del self.bounds[position]
-                else:
-                    self.bounds[position] = joined
-        return changed
+            has_grown = has_grown or joined is not bound
+            if joined is not None and (joined is bound or not widens):
+                both.bounds[position] = joined
+        return both if has_grown or both.size() < self.size() else self
 
     def __repr__(self) -> str:
         return f"<Contents {self.constants} {self.bounds} {self.guarded} {self.modes}>"

@@ -268,20 +268,24 @@ class DepSetBuilder:
         bits = operand.type.bits
         if self.widened and instruction.operation.opcode is MOVI and position == 0:
             granule = self._grf_bytes  # further addresses choose among the elements of the GRF
+        length = row_bytes(instruction, operand)
+        is_solid = region.run(channels) == channels
         previous: Bound | None = None
         for address in self._pointers.get(position, _ANYWHERE):
             if address is None:
                 self._any_grf()
                 if self.widened:
                     return
-            elif address.count > _MOST_ADDRESSES:
-                end = address.high() + row_bytes(instruction, operand)
+            elif previous is not None and address.equals(previous):
+                continue
+            elif address.count > _MOST_ADDRESSES or (is_solid and 0 < address.step <= length):
+                end = address.high() + length
                 self._out.add(address.low & -granule, (end + granule - 1) & -granule)
-            elif previous is None or not address.equals(previous):
+            else:
                 for step in range(address.count):
                     start = 8 * (address.low + step * address.step)
                     self._elements(start, bits, region, channels, granule, self._grf_end)
-                previous = address
+            previous = address
 
     def _grf_span(self, instruction: Instruction, position: i64) -> tuple[i64, i64]:
         """The first and the last GRF of a source. The last is below the first if it has none."""

@@ -32,6 +32,7 @@ from iga_deps.isa.opcodes import INLINE, Form
 from iga_deps.isa.operands import Indirect
 
 MOST_VISITS: Final = 24  # of one block, after which nothing is known there
+MOST_FACTS: Final = 768  # that leave a block; with more, none does
 _VISITS_BEFORE_WIDENING: Final = 3
 _MOST_BOUNDED_ROWS: Final = 64  # a wider demand follows no further sources for the sake of bounds
 EVERYTHING: Final = depset_of([range(POSITIONS)])
@@ -206,7 +207,7 @@ class _Propagation(Dataflow):
         self._block = number
         top = self._nothing if assumes_worst else self._tops[number]
         is_changed = top is not None and len(self.slicer.steps[number]) > 0
-        self._state = top.carried(EVERYTHING) if top is not None and is_changed else top
+        self._state = top.copy() if top is not None and is_changed else top
 
     def transfer(self, start: i64, end: i64) -> None:
         state = self._state
@@ -246,7 +247,9 @@ class _Propagation(Dataflow):
             return False
         kept = self.slicer.below[self._block]
         leaving = state.carried(kept) if kept else self._nothing
-        if top is None or leaving is self._nothing:
-            self._tops[edge.target] = leaving
-            return True
-        return top.join(leaving, self.work.visits[edge.target] >= _VISITS_BEFORE_WIDENING)
+        if leaving.size() > MOST_FACTS:
+            leaving = self._nothing
+        if top is not None:
+            leaving = top.join(leaving, self.work.visits[edge.target] >= _VISITS_BEFORE_WIDENING)
+        self._tops[edge.target] = leaving
+        return leaving is not top
