@@ -75,11 +75,18 @@ def add_report_options(parser: argparse.ArgumentParser, formats: list[str]) -> N
         "path", metavar="FILE", nargs="?", help="assembly or machine code; - for standard input"
     )
     parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
-    parser.add_argument("--format", choices=formats, default="text")
+    add_format(parser, formats)
+
+
+def add_format(parser: argparse.ArgumentParser, formats: list[str]) -> None:
+    text = f"{', '.join(formats[:-1])} or {formats[-1]} (default: {formats[0]})"
+    parser.add_argument(
+        "--format", metavar="FORMAT", choices=formats, default=formats[0], help=text
+    )
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
-    add_switch(parser, "--strict", "also report the strict level, and fail on any warning")
+    add_switch(parser, "--strict", "also check the strict level; any warning counts as a failure")
     add_list(parser, "--select", "RULE", "only these rules; `default` and `all` are groups")
     add_list(parser, "--ignore", "RULE", "not these rules")
     add_switch(parser, "--fragment", "any jump may later lead to unknown code")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from iga_deps.api.linting import fix
 from iga_deps.api.options import FIX_KEYS
 from iga_deps.cli.arguments import (
+    add_format,
     add_jobs_option,
     add_paths,
     add_rule_options,
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--diff", action="store_true", help="print what --fix would change")
     add_switch(parser, "--fresh", "let --fix move the offsets that a container records")
     parser.add_argument("--exclude", metavar="PATTERN", action="append", help="skip these files")
-    parser.add_argument("--format", choices=["text", "json", "sarif", "github"], default="text")
+    add_format(parser, ["text", "json", "sarif", "github"])
     add_jobs_option(parser)
     add_target_options(parser)
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from iga_deps.cli.arguments import settle_inputs
 from iga_deps.cli.console import BAD_INPUT, report
-from iga_deps.errors import IgaDepsError, printable
+from iga_deps.errors import IgaDepsError, printable, suggestion
 
 # Each has a module of its name with `add_arguments` and `run`, imported only when chosen.
 COMMANDS = {
@@ -27,6 +27,7 @@ COMMANDS = {
     "decode": "print the annotation in a field",
     "platforms": "list the platforms, or print one as TOML",
 }
+_HELP = ("-h", "--help")
 INTERRUPTED = 130
 CLOSED_PIPE = 141
 
@@ -36,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
         super().error(printable(message))
 
 
-class _Help(argparse.HelpFormatter):
+class _Help(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         # With a width given, argparse does not import shutil for every command.
         super().__init__(prog, max_help_position=30, width=100)
@@ -56,14 +57,15 @@ def _choose_command(arguments: list[str]) -> NoReturn:
     parser = _Parser(
         prog="iga-deps",
         description="Assigns and checks the scoreboard (SWSB) annotations of Intel Xe GPU kernels.",
+        epilog="commands:\n" + "\n".join(f"  {name:<11}{job}" for name, job in COMMANDS.items()),
         formatter_class=_Help,
     )
     parser.add_argument("--version", action="version", version=version())
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, job in COMMANDS.items():
-        commands.add_parser(name, help=job)
-    parser.parse_args(arguments)
-    parser.error("put the command first")
+    parser.add_argument("command", metavar="COMMAND", help="each has a --help of its own")
+    if COMMANDS.keys() & arguments and arguments[0].startswith("-") and arguments[0] not in _HELP:
+        parser.error("put the command first")
+    name = parser.parse_args(arguments[:1]).command
+    parser.error(f"there is no command `{name}`; {suggestion(name, list(COMMANDS))}")
 
 
 def main(arguments: list[str]) -> int:

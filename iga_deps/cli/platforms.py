@@ -3,6 +3,7 @@
 import argparse
 
 from iga_deps.api.loading import read_file
+from iga_deps.cli.arguments import add_format
 from iga_deps.cli.console import FINE, emit, emit_json
 from iga_deps.hardware.catalog import builtin_platforms, builtin_texts, find_platform
 from iga_deps.hardware.pipes import STRATEGIES
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "name", metavar="NAME", nargs="?", help="print this one, as a file that -p accepts"
     )
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    add_format(parser, ["text", "json"])
 
 
 def run(arguments: argparse.Namespace) -> int:
