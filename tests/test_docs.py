@@ -80,7 +80,9 @@ def run_page(page, root):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_a_page_runs(page, tmp_path, monkeypatch):
+def test_a_page_runs(page, tmp_path, monkeypatch, request):
+    for tool in re.findall(r"^\$ .*?\b(ocloc|iga64) ", (ROOT / page).read_text(), re.M):
+        request.getfixturevalue(tool)
     monkeypatch.chdir(tmp_path)
     prepare_folder()
     for command, shown, done in run_page(page, ROOT):

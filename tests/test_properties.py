@@ -47,8 +47,13 @@ def check_assignment(text, **options):
 
 
 def comparable(kernel, index, rule):
-    """The model does not say which member of a macro to blame, so the first stands for all."""
+    """The model does not say where to report some faults, so one place stands for all."""
     code = kernel.instructions
+    if rule == "unwaited-ray-query":
+        return 0, rule
+    follows_atomic = 0 < index < len(code) and "Atomic" in code[index - 1].options.names
+    if rule == "read-after-write" and follows_atomic and code[index].operation.repeat:
+        rule = "broken-macro"
     if rule == "broken-macro" and code[index].operation.repeat:
         while index and code[index - 1].operation.form.name in ("DPAS", "SYNC"):
             index -= 1

@@ -270,7 +270,7 @@ class Program:
         chains = []
         for op in self.ops:
             last = chains[-1][-1] if chains else None
-            if last and "Atomic" in last.options and last.pipes and op.pipes:
+            if last and "Atomic" in last.options and last.pipes and op.pipes and not last.controls:
                 chains[-1].append(op)
             elif op.form != "SYNC":
                 chains.append([op])

@@ -62,6 +62,8 @@ class Walk:
         start = self._start()
         places = paths.places[self.producer.index] if start else []
         found, seen = set(), set()
+        if places and self._owns_the_token_after(self.producer, start):
+            found.add((self.producer.index + 1, "broken-macro"))
         work = [step for place in places for step in self._steps(place, start)]
         while work:
             place, state = step = work.pop()
@@ -107,8 +109,6 @@ class Walk:
     def _issue(self, op, state, leaves):
         """W1: wait, be checked, become pending. Gives the broken rules and the next state."""
         rules = []
-        if self.producer.is_ray_query_check and op.index in self.program.labelled:
-            rules.append("unwaited-ray-query")  # O4. A wait behind the label comes too late.
         if op.index not in self.dropped:
             own_view = self._wait(op, state)
             if not (op.is_skippable and self.producer.is_token):  # F2
@@ -245,7 +245,9 @@ class Walk:
         is_exempt = op.drains == "dpas" and producer.is_token and not producer.repeat
         if op.drains and not is_exempt and self._holds_access(state):  # A3
             yield "missing-drain"
-        if producer.is_ray_query_check and (op.is_token or op.is_branch):  # O4
+        # O4. Reading: a label takes no time, so a wait directly behind it will do.
+        ends_stretch = op.is_token or op.is_branch or op.index in self.program.labelled
+        if producer.is_ray_query_check and ends_stretch:
             yield "unwaited-ray-query"
         # E1. Reading: an instruction that accesses nothing, such as a `join`, counts too.
         if "EOT" in op.options and producer.pipes and self.program.has("eot-drain"):
