@@ -3,7 +3,6 @@
 import argparse
 
 from iga_deps.api.options import names
-from iga_deps.cli.files import STDIN
 
 
 def numbers(text: str) -> list[int]:
@@ -56,18 +55,6 @@ def add_settings(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 def add_paths(parser: argparse.ArgumentParser, text: str) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="*", help=text)
-
-
-def settle_inputs(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    """The input may be left out only with --stdin-filename."""
-    given = vars(arguments)
-    for key, standard in (("paths", [STDIN]), ("path", STDIN)):
-        if key in given and given[key] in (None, []):
-            if given.get("stdin_filename") is None:
-                parser.error("name an input, or - for standard input")
-            given[key] = standard
-        elif given.get("stdin_filename") is not None and given.get(key, standard) != standard:
-            parser.error("with --stdin-filename, the only input is standard input")
 
 
 def add_report_options(parser: argparse.ArgumentParser, formats: list[str]) -> None:

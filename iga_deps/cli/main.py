@@ -3,12 +3,10 @@
 import argparse
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
 
-from iga_deps.cli.arguments import settle_inputs
 from iga_deps.cli.console import BAD_INPUT, report
 from iga_deps.errors import IgaDepsError, printable, suggestion
 
@@ -68,6 +66,18 @@ def _choose_command(arguments: list[str]) -> NoReturn:
     parser.error(f"there is no command `{name}`; {suggestion(name, list(COMMANDS))}")
 
 
+def _settle_inputs(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """The input may be left out only with --stdin-filename."""
+    given = vars(arguments)
+    for key, standard in (("paths", ["-"]), ("path", "-")):
+        if key in given and given[key] in (None, []):
+            if given.get("stdin_filename") is None:
+                parser.error("name an input, or - for standard input")
+            given[key] = standard
+        elif given.get("stdin_filename") is not None and given.get(key, standard) != standard:
+            parser.error("with --stdin-filename, the only input is standard input")
+
+
 def main(arguments: list[str]) -> int:
     if not arguments or arguments[0] not in COMMANDS:
         _choose_command(arguments)
@@ -81,7 +91,7 @@ def main(arguments: list[str]) -> int:
     )
     command.add_arguments(parser)
     parsed = parser.parse_intermixed_args(arguments[1:])
-    settle_inputs(parser, parsed)
+    _settle_inputs(parser, parsed)
     try:
         status: int = command.run(parsed)
     except IgaDepsError as error:
@@ -90,15 +100,10 @@ def main(arguments: list[str]) -> int:
     return status
 
 
-def _interrupt(number: int, _: object) -> NoReturn:
-    signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C would break off the tidying up
-    raise KeyboardInterrupt
-
-
 def run() -> NoReturn:
     gc.disable()  # kernels hold no cycles, and tracing them costs a tenth of the run
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _interrupt)
+    # All other text is English too, and argparse's search for translations takes a millisecond.
+    vars(argparse)["_"] = lambda message: message
     try:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:

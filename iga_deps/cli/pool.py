@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from iga_deps.errors import IgaDepsError
 
@@ -18,6 +18,8 @@ _job: Callable[[str], Any]  # set once in each worker, so that a task is only a 
 
 def run_in_pool(job: Callable[[str], Result], paths: list[str], count: int) -> Iterator[Result]:
     pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(job,))
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     done = 0
     try:
         for result in pool.map(_run, paths):
@@ -33,6 +35,11 @@ def run_in_pool(job: Callable[[str], Result], paths: list[str], count: int) -> I
         if done < len(paths):
             _stop_workers()
         pool.shutdown(wait=done == len(paths), cancel_futures=True)
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C would break off stopping the workers
+    raise KeyboardInterrupt
 
 
 def _stop_workers() -> None:
