@@ -65,10 +65,10 @@ def rebuild(
         if isinstance(call, str):
             builder.label(call)
             continue
-        keywords = call.keywords
-        if call.flags:
-            keywords = keywords | {key: make(*recipe) for key, recipe in call.flags.items()}
-        emit(call.mnemonic, call.size, *starmap(make, call.operands), **keywords)
+        mnemonic, size, operands, keywords, flags = call
+        if flags:
+            keywords = keywords | {key: make(*recipe) for key, recipe in flags.items()}
+        emit(mnemonic, size, *starmap(make, operands), **keywords)
     return builder.build()
 
 

@@ -1,9 +1,13 @@
 """RegBuffer and its allocator."""
 
+import copy
+import pickle
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import iga_deps
 from iga_deps import DepSetBuilder, IgaDepsError, KernelBuilder, RegBuffer
 from iga_deps.frontend.allocator import RegAllocator
 from iga_deps.frontend.operands import null
@@ -110,3 +114,18 @@ def test_overlaps_are_refused_until_a_release():
         first.reg()
     with pytest.raises(IgaDepsError, match="not claimed here"):
         registers.release(first)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_buffers_and_operands_can_be_copied_and_pickled(clone):
+    builder = iga_deps.KernelBuilder("xehpc")
+    tile = builder.claim("tile", 4, "f", at=[10, 20], permutation=[2, 3, 0, 1])
+    handle = builder.emit("mov", 16, clone(tile).reg(), clone(tile.sub(4)))
+    for value in (tile, tile.span(), tile.region(0, 16), tile.payload(0, 2), handle):
+        assert repr(clone(value)) == repr(value)
+    builder.release(tile)
+    with pytest.raises(IgaDepsError, match="released"):
+        clone(tile).reg()
+    assert iga_deps.usage(clone(builder.build()))["tile"].registers == [20]

@@ -143,7 +143,7 @@ def test_edges_agree_with_an_enumeration(text):
     chains, plain_chains = followers(found), followers(found, False)
     for key in expected:
         assert key[1] in (plain_chains if key in direct else chains)[key[0]], key
-    if len(kernel) <= 8:
+    if len(kernel) <= 12:
         assert {key: positions(edge.shared) for key, edge in given.items()} == expected
 
 

@@ -200,7 +200,7 @@ def test_the_output_is_clean_at_the_strict_level(platform):
         assert iga_deps.usage(assigned)["other"].touched == 0
 
 
-@pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "xehpc", "xe2"])
+@pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "xehpc", "xe2", "xe3", "xe3p"])
 def test_the_output_assembles_without_warnings(platform, iga64):
     for kernel in kernels(platform):
         assert iga64.run(platform, iga_deps.assign(kernel).text, "-a", "-Wall")[1] == ""

@@ -1,16 +1,21 @@
 """The cost model, and `explain` as text, JSON and a page."""
 
+import copy
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
 from pathlib import Path
+from statistics import geometric_mean
 
 import pytest
 
 import iga_deps
-from support import END, load, parse, write
+from iga_deps.reports.listing import as_text
+from iga_deps.reports.unitrace import parse_profile
+from support import END, load, parse, store, write
 
 KERNEL = f"""\
 //.platform PVCXT
@@ -47,6 +52,61 @@ def test_memory_can_be_made_slower():
     assert iga_deps.cost(kernel, memory_factor=3).cycles == 601
 
 
+@pytest.mark.parametrize("factor", [0, -1, 2**62, 2**80])
+def test_a_memory_factor_that_would_wrap_is_refused(factor):
+    with pytest.raises(iga_deps.IgaDepsError, match="memory_factor is 1 to"):
+        iga_deps.cost(parse("nop"), memory_factor=factor)
+
+
+SUM = "dpas.8x8 (16) r40:f r40:f r10:bf r20.0:bf"
+FLAG_READ = "(f0.0) mov (8) r1:f 0.0:f\ncmp (8) (lt)f0.0 null:d r2:d 0:w"
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "floor"),
+    [
+        ("xe2", FLAG_READ, 11),
+        ("xe3", FLAG_READ, 2),
+        ("xe2", "(W&f0.0) jmpi on\ncmp (8) (lt)f0.0 null:f r2:f r3:f\non:", 2),
+        ("xe3p", f"{SUM}\n{SUM}\n{SUM}", 19),  # as with {Fwd}
+        ("xe3", f"{SUM}\n{SUM}", 36),
+        ("xehpc", f"{load(20)}\n(W) mov (1) null:ud r20.0:ud", 2),
+        ("xe2", f"{load(20)}\n(W) mov (1) null:ud r20.0:ud", 201),
+        ("xe2", f"{load(20)}\nmov (1) r4.8:ud 0:w", 2),  # beside the address of a block
+    ],
+)
+def test_what_the_floor_does_not_wait_for(platform, text, floor):
+    assert iga_deps.cost(parse(text, platform)).floor == floor
+
+
+# The generators' syncs and overhead in per cent, from a separate implementation of the model.
+GENERATORS = [
+    ("current", "xelp/*", 3460, 5.5),
+    ("current", "xehpg/*", 5798, 6.1),
+    ("current", "mtl/*", 7962, 7.2),
+    ("current", "xehpc/*", 7441, 10.5),
+    ("current", "xe2/*", 2635, 5.6),
+    ("current", "xe3/*", 2080, 4.5),
+    ("current", "xe3p/*", 2193, 7.0),
+    ("field", "xehpg/onednn*", 4675, 8.2),
+    ("field", "mtl/onednn*", 3365, 8.6),
+    ("field", "xehpc/onednn*", 15550, 25.0),
+    ("field", "xe2/onednn*", 2257, 8.8),
+    ("dev", "*/*", 41703, 4.4),
+]
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(("name", "pattern", "syncs", "overhead"), GENERATORS)
+def test_the_model_prices_the_generators_as_specified(corpus, name, pattern, syncs, overhead):
+    costs = [
+        iga_deps.cost(iga_deps.load(path)[0]) for path in corpus.glob(f"{pattern}.asm", [name])
+    ]
+    assert sum(cost.syncs for cost in costs) == syncs
+    mean = geometric_mean(cost.cycles / cost.floor for cost in costs)
+    assert 100 * (mean - 1) == pytest.approx(overhead, abs=0.06)
+
+
 def test_the_verdict_names_the_costliest_waits(cli):
     lines = [line.strip() for line in cli("explain", write("k.asm", KERNEL)).out.splitlines()]
     assert lines[0] == "k (xehpc): 7 instructions, 1 sync" and lines[1].startswith("Modelled: ")
@@ -66,6 +126,73 @@ def test_what_a_stalled_instruction_waits_for(cli, selection):
     assert [(w["wait"], w["producers"][0]["registers"]) for w in dpas["waits"]] == [
         ("$1.dst", "r20")
     ]
+
+
+def test_the_listing_names_the_producer_that_decides_and_a_line_all_of_them(cli):
+    text = "//.platform PVCXT\nmov (8) r1:f 0.0:f\nmov (8) r2:f 0.0:f\nadd (8) r3:d r1:d r2:d {F@1}"
+    first = "F@1 waits for line 3 `mov` (read-after-write on r2[0-31])"
+    assert f"{first} and 1 more [9 cycles]" in cli("explain", write("k.asm", text)).out
+    assert f"{first}, line 2 `mov`" in cli("explain", "k.asm", "--line=4").out
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "reason"),
+    [
+        ("xe2", f"{store(5)} {{$0}}\nnop {{$0.dst}}\n{store(6)} {{$1}}", "order of messages"),
+        ("xehpg", f"mov (8) r1:f 0.0:f\n{END}", "eot-drain"),
+        ("xelp", "mov (8) r1:f r[a0.0]<8;8,1>:f\nmov (8) r2:f 0.0:f {@1}", "indirect-source-drain"),
+    ],
+)
+def test_orders_and_workarounds_are_named_as_reasons(platform, text, reason):
+    kernel = parse(text, platform)
+    assert reason in as_text(iga_deps.explain(kernel), list(range(len(kernel))))
+
+
+def test_a_known_address_gives_an_exact_footprint():
+    kernel = parse("(W) mov (1) a0.0:uw 640:uw\nmov (16) r1:f r[a0.0]<1;1,0>:f")
+    assert iga_deps.explain(kernel).row(1).reads.startswith("r10, a0")
+    assert iga_deps.usage(kernel)["total"].registers == [1, 10]
+
+
+def test_source_lines_stand_in_the_listing(cli):
+    text = "//.platform XE2\nnop\n// File: /src/k.cl\n// Line 7:  x = <y>;\nnop\nnop\n"
+    assert "| // k.cl:7  x = <y>;\n     5 " in cli("explain", write("k.asm", text)).out
+    assert "| // k.cl:7  x = <y>;\n     6 " in cli("explain", "k.asm", "--line=6").out
+    assert "k.cl:7 x = &lt;y&gt;;" in cli("explain", "k.asm", "--format=html").out
+    rows = json.loads(cli("explain", "k.asm", "--format=json").out)["kernels"][0]["instructions"]
+    source = {"file": "/src/k.cl", "line": 7, "text": "x = <y>;"}
+    assert [row["source"] for row in rows] == [None, source, source]
+
+
+def test_line_markers_name_their_files(cli):
+    text = '//.platform XE2\n# 9 "inc.h"\nmov (8) r1:f 0.0:f\n# 9 "k.asm"\nmov (8) r2:d r1:d {F@1}'
+    assert "// in inc.h" in cli("explain", write("k.asm", text)).out
+    out = cli("explain", "k.asm", "--line=9", "--format=json").out
+    (row,) = json.loads(out)["kernels"][0]["instructions"]
+    assert "path" not in row and row["waits"][0]["producers"][0]["path"] == "inc.h"
+
+
+@pytest.mark.parametrize("command", ["explain", "usage", "deps"])
+def test_the_name_of_a_kernel_cannot_act_on_the_terminal(cli, command):
+    out = cli(command, write("größe\x1b[2J.asm", "//.platform XE2\nnop")).out
+    assert out.startswith("größe?[2J") and "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_results_can_be_copied_and_pickled(clone):
+    kernel = parse("//.kernel k\ntop:\n" + KERNEL.replace(END, "(W&f0.0) jmpi top"))
+    profile = parse_profile(b'Kernel, IP[Address], SbidStall[Events]\n"k", 30, 7', "p.csv")
+    found, usage = iga_deps.dependencies(kernel), iga_deps.usage(kernel, {"total": 1})
+    explanation = iga_deps.explain(kernel, against=kernel, profile=profile)
+    assert as_text(clone(explanation), None) == as_text(explanation, None)
+    assert str(clone(usage)) == str(usage) and clone(usage).failed
+    assert clone(explanation.rows)[3].waits[0].producers[0].registers == "r20"
+    assert clone(explanation.samples).caused == {0: 7}
+    assert clone(explanation.against).loops == explanation.against.loops
+    for value in (explanation.cost, found, found.edges, explanation.loops, usage.rows, usage.live):
+        assert repr(clone(value)) == repr(value)
 
 
 def test_a_missing_wait_is_not_sold_as_speed(cli):

@@ -66,3 +66,25 @@ def test_a_refused_call_emits_nothing(message, call):
     with pytest.raises(IgaDepsError, match=message):
         call(builder)
     assert len(builder) == 0
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_the_bytes_of_inserted_instructions_are_those_of_iga64(platform, iga64):
+    builder = KernelBuilder(platform)
+    for number in range(2, 6):
+        fence(builder, grf(number), "slm")
+    barrier(builder, grf(5))
+    builder.emit("mov", 8, grf(0, "f"), grf(2, "f"))
+    result = iga_deps.assign(builder.build(), fragment=True)
+    inserted = [each for step in result.steps for each in step.before] + list(result.after)
+    code = [each for step in result.steps for each in step.before_bytes] + result.after_bytes
+    text = "\n".join(map(str, inserted))
+    assert inserted and b"".join(code) == iga64.assemble(platform, text)
+
+
+def test_an_error_of_the_assembler_names_the_tag(iga64):
+    builder = KernelBuilder("xehpc")
+    builder.emit("math.sqt", 8, grf(1, "f"), grf(2, "f"), options="Compacted", tag="root")
+    builder.emit("mad", 8, grf(1, "f"), grf(2, "d"), grf(3, "q"), grf(4, "f"), tag="mine")
+    with pytest.raises(IgaDepsError, match=r"tag.*(root|mine)"):
+        iga_deps.assign(builder.build()).binary  # noqa: B018

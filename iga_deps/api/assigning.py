@@ -11,7 +11,7 @@ from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import decode
-from iga_deps.kernel.steps import Step, encode_field
+from iga_deps.kernel.steps import Step, encode_field, encode_inserted
 from iga_deps.text.output import edited_kernel, edited_text
 
 
@@ -35,6 +35,10 @@ class Assignment:
     def after_fields(self) -> list[int]:
         target = self.edits.kernel.target
         return [encode_field(target, inserted, inserted.swsb) for inserted in self.after]
+
+    @property
+    def after_bytes(self) -> list[bytes]:
+        return [encode_inserted(self.edits.kernel.target, inserted) for inserted in self.after]
 
     @cached_property
     def data(self) -> bytes:
@@ -63,9 +67,9 @@ class Assignment:
     @cached_property
     def binary(self) -> bytes:
         """Machine code. Needs libiga64."""
-        from iga_deps.binary.library import assemble
+        from iga_deps.binary.code import assembled
 
-        return assemble(self.data, self.edits.kernel.target, self.edits.kernel.path)
+        return assembled(self.edits, self.kernel)
 
 
 def assign(

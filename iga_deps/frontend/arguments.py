@@ -31,8 +31,13 @@ def whole(value: object, what: str) -> int:
 def integer(value: object, what: str, lowest: int = 0, highest: int = LARGEST) -> i64:
     number = value if isinstance(value, int) else whole(value, what)
     if not lowest <= number <= highest:
-        raise IgaDepsError(f"{what} is {lowest} to {highest}, not {shown(value)}")
+        raise _out_of_range(value, what, lowest, highest)
     return number
+
+
+def _out_of_range(value: object, what: str, lowest: int, highest: int) -> IgaDepsError:
+    """Apart from `integer`, so that the C compiler can inline that."""
+    return IgaDepsError(f"{what} is {lowest} to {highest}, not {shown(value)}")
 
 
 def unknown(what: str, name: object, known: list[str]) -> IgaDepsError:

@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.hardware.target import Target
+from iga_deps.isa.encoding import inserted_bytes
 from iga_deps.isa.instruction import ATOMIC, COMPACTED, FORWARD, NO_OPTIONS, Instruction, Options
 from iga_deps.isa.swsb import Swsb
 
@@ -38,6 +39,11 @@ class Step:
     def before_fields(self) -> list[int]:
         """The fields of the instructions in `before`."""
         return [encode_field(self.target, inserted, inserted.swsb) for inserted in self.before]
+
+    @property
+    def before_bytes(self) -> list[bytes]:
+        """The machine code of the instructions in `before`."""
+        return [encode_inserted(self.target, inserted) for inserted in self.before]
 
     @property
     def compacted(self) -> bool:
@@ -81,6 +87,11 @@ class Step:
 
 def encode_field(target: Target, instruction: Instruction, swsb: Swsb) -> i64:
     return target.field_format(instruction).encode(target.meaning(instruction, swsb))
+
+
+def encode_inserted(target: Target, inserted: Instruction) -> bytes:
+    field = encode_field(target, inserted, inserted.swsb)
+    return inserted_bytes(inserted, field, target.platform.container.iga_platform)
 
 
 def code_bytes(instructions: tuple[Instruction, ...]) -> i64:

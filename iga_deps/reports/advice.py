@@ -47,7 +47,8 @@ class Trip:
 def advice_for(model: Model, trip: Trip, bound: str, unit: str) -> str:
     lost = [0] * (_MODE + 1)
     worst = [-1] * (_MODE + 1)
-    for key, stall in trip.hazards.items():
+    for key in _critical(trip):
+        stall = trip.hazards[key]
         loss = _loss(model, key, stall)
         lost[loss] += stall.cycles
         if worst[loss] < 0 or stall.cycles > trip.hazards[worst[loss]].cycles:
@@ -65,6 +66,28 @@ def advice_for(model: Model, trip: Trip, bound: str, unit: str) -> str:
     if bound == "unit":
         return f"only less work for {unit} would help"
     return "fewer instructions would help, or more work for each taken branch"
+
+
+def _critical(trip: Trip) -> list[int]:
+    """The hazards that set the pace. Others pass while one of these is being waited for anyway.
+
+    Going backward from a stall to its producer, and otherwise to the instruction before, ends in
+    a cycle round the loop.
+    """
+    steps = trip.steps
+    keys = {key >> 6: key for key in trip.hazards}
+    places = {int(steps[step]): step for step in range(len(steps))}
+    visits = vec[i64]([0] * len(steps))
+    critical: list[int] = []
+    step: i64 = len(steps) - 1
+    while visits[step] < 2:
+        visits[step] += 1
+        key = keys.get(steps[step], -1)
+        if key >= 0 and visits[step] == 2:
+            critical.append(key)
+        blocker = -1 if key < 0 else int(trip.hazards[key].blocker)
+        step = places[blocker] if blocker in places else (step or len(steps)) - 1
+    return sorted(critical)
 
 
 def _loss(model: Model, key: i64, stall: Stall) -> int:

@@ -8,15 +8,18 @@ state, and so does an earlier wait that has already retired that part.
 
 from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.deps.paths import ENTERS, LEAVES, STEPS_OVER, Paths
+from iga_deps.deps.paths import ENTERS, KIND, LEAVES, STEPS_OVER, TARGET_SHIFT, Paths
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import ALL, PIPES
 from iga_deps.reports.timing import Model
 
 _MOST_BLOCKS: Final = 200  # of one search; what lies further back has long finished
 _IN_ORDER_REACH: Final = 32  # instructions, which take longer to issue than any pipe's latency
+_FOREVER: Final = 1 << 40  # time alone never retires a token
+_NO_SITE: Final = -1
 
 # What a search looks for, besides a distance in the pipe of that number.
 _RESULTS: Final = PIPES
@@ -50,39 +53,49 @@ class Causes:
         return list(dict.fromkeys(self.found))
 
     def _search(self, index: i64, sought: i64, state: i64) -> None:
-        """Each entry of the queue has the call site that its path came back from, or -1."""
+        """Breadth first. An entry of the queue is a node that has been passed, the call site that
+        its path came back from, the state, and how many more instructions are within reach.
+        """
         paths, blocks = self.paths, self.paths.graph.blocks
         first = blocks[paths.block_of[index]]
-        reach: i64 = len(self.model.ops) * _MOST_BLOCKS  # time alone never retires a token
-        if sought < PIPES or sought == _INTERLOCKS:
-            reach = _IN_ORDER_REACH
+        reach: i64 = _IN_ORDER_REACH if sought < PIPES or sought == _INTERLOCKS else _FOREVER
         state = self._scan(max(first.start, index - reach), index, sought, state)
-        left: int = reach - (index - first.start)
-        if not state or left <= 0:
+        reach -= index - first.start
+        if not state or reach <= 0:
             return
-        queue: list[tuple[int, int, int, int]] = [
-            (2 * int(first.number) + idle, -1, int(state), left) for idle in (0, 1)
-        ]
-        seen: set[tuple[int, int, int]] = set()
-        for node, site, wanted, left in queue:
-            for arc in paths.backward[node]:
-                is_elsewhere = arc.kind == LEAVES and site >= 0 and arc.target >> 1 != site
-                if arc.kind == STEPS_OVER or is_elsewhere:
+        queue: list[tuple[i64, i64, i64, i64]] = [(2 * first.number, _NO_SITE, state, reach)]
+        queue.append((2 * first.number + 1, _NO_SITE, state, reach))
+        seen: set[tuple[i64, i64, i64]] = set()
+        for node, site, state, reach in queue:
+            for arc in self._arcs_back(node, site):
+                earlier, kind = arc >> TARGET_SHIFT, arc & KIND
+                inside = (node >> 1) - 1 if kind == ENTERS else _NO_SITE if kind == LEAVES else site
+                key = (earlier, inside, state)
+                if kind == STEPS_OVER or key in seen:
                     continue
-                inner = (
-                    (node >> 1) - 1 if arc.kind == ENTERS else -1 if arc.kind == LEAVES else site
-                )
                 if len(seen) == _MOST_BLOCKS:
                     return
-                if (arc.target, inner, wanted) not in seen:
-                    seen.add((arc.target, inner, wanted))
-                    rest, size = wanted, 0
-                    if arc.target < paths.first_exit:
-                        block = blocks[arc.target >> 1]
-                        size = min(int(block.end - block.start), left)
-                        rest = self._scan(block.end - size, block.end, sought, wanted)
-                    if rest and left > size:
-                        queue.append((arc.target, inner, rest, left - size))
+                seen.add(key)
+                block = blocks[
+                    min(earlier >> 1, len(blocks) - 1)
+                ]  # an exit is as empty as the last
+                size = min(block.end - block.start, reach)
+                rest = self._scan(block.end - size, block.end, sought, state)
+                if rest and reach > size:
+                    queue.append((earlier, inside, rest, reach - size))
+
+    def _arcs_back(self, node: i64, site: i64) -> vec[i64]:
+        """A path that came back from a call leaves the subroutine through that call alone."""
+        backward, arcs = self.paths.backward, vec[i64]()
+        start = backward.starts[node]
+        for number in range(start, min(backward.starts[node + 1], start + _MOST_BLOCKS)):
+            if backward.arcs[number] & KIND == LEAVES and site != _NO_SITE:
+                if self.paths.graph.blocks[site].callee == node >> 1:
+                    idle = i64(not self.paths.graph.reached(2 * site))
+                    return append(arcs, 2 * site + idle << TARGET_SHIFT | LEAVES)
+                break
+            arcs = append(arcs, backward.arcs[number])
+        return arcs
 
     def _scan(self, start: i64, index: i64, sought: i64, state: i64) -> i64:
         """Goes back from before `index` to `start`, and gives what is still looked for."""

@@ -45,7 +45,8 @@ class Producer:
 class Wait:
     """`stall` is in modelled cycles, over all traces. The first producer is the one that decides.
 
-    `note` stands in for missing producers. Only a wait made from a profile has `samples`.
+    `note` names a rule that needs the wait, or stands in for missing producers.
+    Only a wait made from a profile has `samples`.
     """
 
     def __init__(
@@ -186,6 +187,7 @@ class Explanation:
     def at_line(self, line: int) -> list[int]:
         kernel = self.kernel
         found = [n for n in range(len(kernel.instructions)) if kernel.line(n) == line]
+        found = [n for n in found if kernel.file(n) == kernel.path] or found  # not an include's
         if not found:
             hint = "no instruction starts there"
             if kernel.is_binary:
@@ -214,15 +216,12 @@ class Explanation:
             Producer(use.producer, use.consumer, use.reason, self._names.of(use.shared))
             for use in record.uses
         ]
-        note = ""
+        rule = self._required.get(wait)
+        note = "" if rule is None else f"a rule asks for it here ({rule})"
         if not producers:
             retired = record.retires
-            note = "it retires nothing" if retired == NOBODY else "no hazard nearby needs it"
-            note = (
-                f"a rule asks for it here ({self._required[wait]})"
-                if wait in self._required
-                else note
-            )
+            idle = "it retires nothing" if retired == NOBODY else "no hazard nearby needs it"
+            note = note or idle
             if retired != NOBODY and stall is None:
                 producers.append(Producer(retired, index, _RETIRED, ""))
         if stall is not None and not record.keeps(stall.blocker):

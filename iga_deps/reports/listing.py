@@ -1,5 +1,6 @@
 """An explanation as text: the verdict, and the user's own listing with narrow columns beside it."""
 
+from bisect import bisect_right
 from typing import Final, final
 
 from librt.strings import StringWriter
@@ -9,7 +10,7 @@ from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
 from iga_deps.reports.loops import Loop
-from iga_deps.reports.statements import labels_by_place, source_lines, statement_text
+from iga_deps.reports.statements import file_changes, labels_by_place, source_lines, statement_text
 from iga_deps.reports.unitrace import ACTIVE
 from iga_deps.reports.verdict import (
     chain_text,
@@ -78,16 +79,14 @@ def footprint_text(row: Row) -> str:
 
 def samples_text(row: Row) -> str:
     counts = sorted([(-count, reason) for reason, count in (row.samples or {}).items()])
-    return printable(", ".join([f"{-count:,} {reason}" for count, reason in counts]))
+    return ", ".join([f"{-count:,} {reason}" for count, reason in counts])
 
 
 def as_text(explanation: Explanation, selected: list[int] | None) -> str:
     """With `selected`, only those instructions, but every producer of their waits."""
     lines = [heading(explanation)]
     loops = explanation.hottest_loops() if selected is None else []
-    if loops:
-        lines += loop_verdict(explanation, loops[0])
-    lines += kernel_verdict(explanation)
+    lines += loop_verdict(explanation, loops) + kernel_verdict(explanation)
     if explanation.against is not None:
         lines.append(f"Against {explanation.against.kernel.path}, in the model:")
         lines += _aligned(comparison_table(explanation, explanation.against))
@@ -154,10 +153,11 @@ class _Listing:
         above = [""] * (len(kernel) + 1)
         sources = source_lines(kernel)
         if self.is_selection:
+            starts, shown = list(sources), 0
             for index in indices:
-                start = max([-1] + [each for each in sources if each <= index])
-                if start >= 0 and (index - 1 not in indices or start == index):
-                    above[index] = f"{margin}// {sources[start]}"
+                count = bisect_right(starts, index)
+                if count != shown:
+                    above[index], shown = f"{margin}// {sources[starts[count - 1]]}", count
             return above
         for index, names in labels_by_place(kernel).items():
             above[index] = "".join([f"{margin}{name}:" for name in names])
@@ -165,6 +165,8 @@ class _Listing:
             above[loop.first] += f"{margin}loop to {kernel.place(loop.last)}: {loop_figures(loop)}"
             if loop.chain:
                 above[loop.first] += f"{margin}carried chain: {chain_text(kernel, loop)}"
+        for index, file in file_changes(kernel).items():
+            above[index] += f"{margin}// in {printable(file)}"
         for index, source in sources.items():
             above[index] += f"{margin}// {source}"
         return above

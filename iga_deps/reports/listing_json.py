@@ -8,6 +8,7 @@ from json.encoder import encode_basestring_ascii as quoted
 from librt.strings import StringWriter
 
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.linter.diagnostic import Place
 from iga_deps.reports.comparison import Comparison
 from iga_deps.reports.explanation import Explanation, Row, Wait
 from iga_deps.reports.loops import Loop
@@ -58,7 +59,7 @@ def _figures(kernel: Kernel, cost: Cost, errors: int) -> dict[str, object]:
 
 
 def _place(kernel: Kernel, index: int) -> dict[str, object]:
-    return {"line": kernel.line(index), "pc": kernel.offsets()[index]}
+    return Place(kernel, index).as_json()
 
 
 def _loop(kernel: Kernel, loop: Loop | None) -> dict[str, object] | None:

@@ -13,7 +13,7 @@ from iga_deps.errors import printable
 from iga_deps.reports.explanation import Explanation, Row, Wait
 from iga_deps.reports.listing import footprint_text, samples_text, stall_text, wait_text
 from iga_deps.reports.loops import Loop
-from iga_deps.reports.statements import labels_by_place, source_lines, statement_text
+from iga_deps.reports.statements import file_changes, labels_by_place, source_lines, statement_text
 from iga_deps.reports.verdict import (
     bound_text,
     chain_text,
@@ -25,10 +25,12 @@ from iga_deps.reports.verdict import (
     loop_place,
     loop_verdict,
 )
+from iga_deps.text.scanner import SPACE
 
 _CHUNK_ROWS: Final = 200
 _LISTED_LOOPS: Final = 12
 _DEEPEST_SHOWN: Final = 4
+_ENTITIES: Final = [escape(chr(code)) for code in range(128)]
 
 
 def html_page(
@@ -44,7 +46,24 @@ def html_page(
 
 
 def _escaped(text: str) -> str:
-    return escape(printable(text))
+    out = StringWriter()
+    _write_escaped(out, printable(text), 0, False)
+    return out.getvalue()
+
+
+def _write_escaped(out: StringWriter, text: str, start: i64, stops_at_comment: bool) -> i64:
+    """Also writes a run of spaces as one, which halves a dump. Gives the place where it stopped."""
+    previous: i64 = SPACE
+    for place in range(start, len(text)):
+        code: i64 = ord(text[place])
+        if code == ord("/") and stops_at_comment and text.startswith("//", place):
+            return place
+        if code == ord("<") or code == ord(">") or code == ord("&") or code == ord('"'):
+            out.write(_ENTITIES[code])
+        elif code != SPACE or previous != SPACE:
+            out.append(code)
+        previous = code
+    return len(text)
 
 
 def _paragraphs(lines: list[str]) -> str:
@@ -88,12 +107,10 @@ class _Section:
         out.write("</main></section>\n")
 
     def _summary(self) -> str:
-        explanation, kernel = self.explanation, self.kernel
+        explanation = self.explanation
         parts: list[str] = []
         if self.loops:
-            parts.append(
-                f"<header>{_paragraphs(loop_verdict(explanation, self.loops[0]))}</header>"
-            )
+            parts.append(f"<header>{_paragraphs(loop_verdict(explanation, self.loops))}</header>")
         parts.append(_paragraphs(kernel_verdict(explanation)))
         if explanation.against is not None:
             parts.append(f"<h2>Against {_escaped(explanation.against.kernel.path)}</h2>")
@@ -104,11 +121,7 @@ class _Section:
             rows = [self._loop_cells(loop) for loop in self.loops[:_LISTED_LOOPS] if loop.bound]
             parts.append(_table([["", "per trip", "floor", "bound"], *rows]))
         title = "Costliest waits" if explanation.samples is None else "Most sampled stalls"
-        waits = [
-            f"<li>{self._button(wait, stall_text(kernel, wait))}"
-            f" {_escaped(wait_text(kernel, wait, False))}</li>"
-            for wait in explanation.costliest()
-        ]
+        waits = [self._item(wait) for wait in explanation.costliest()]
         parts.append(f"<h2>{title}</h2><ol>{''.join(waits)}</ol>" if waits else "")
         return "".join(parts)
 
@@ -157,8 +170,10 @@ class _Section:
             )
         for index, names in labels_by_place(self.kernel).items():
             above[index] += tuple([f'<div class="label">{_escaped(name)}:</div>' for name in names])
+        for index, file in file_changes(self.kernel).items():
+            above[index] += (f'<div class="source">in {_escaped(file)}</div>',)
         for index, source in source_lines(self.kernel).items():
-            above[index] += (f'<div class="source">{escape(str(source))}</div>',)
+            above[index] += (f'<div class="source">{_escaped(str(source))}</div>',)
         return above
 
     def _write_row(self, row: Row) -> None:
@@ -167,7 +182,7 @@ class _Section:
         out.write('<div class="row consumer" id="' if is_chosen else '<div class="row" id="')
         out.write(f'{self.prefix}{index}" title="{footprint_text(row)}')
         if row.samples:
-            out.write(f"; samples: {escape(samples_text(row))}")
+            out.write(f"; samples: {_escaped(samples_text(row))}")
         line = kernel.line(index)
         out.write(
             f'"><i>{"" if line is None else str(line)}</i><i>{hex(kernel.offsets()[index])}</i>'
@@ -179,37 +194,36 @@ class _Section:
             out.write(_bar(row.caused, self.most_samples, "caused"))
         out.write("<span>")
         for wait in waits:
-            out.write(self._button(wait, wait.text))
+            self._write_button(out, wait, wait.text)
         for wait in self.explanation.sampled_waits(index) if row.samples else []:
-            out.write(self._button(wait, wait.text.partition("Stall")[0]))
+            self._write_button(out, wait, wait.text.partition("Stall")[0])
         out.write("</span><code>")
-        _write_statement(out, statement_text(kernel, index), row.macro)
+        text = statement_text(kernel, index)
+        comment = _write_escaped(out, text, 0, True)
+        if row.macro:
+            out.write(f"<em>{_escaped(row.macro)}</em>")
+        if comment < len(text):
+            out.write("<small>")
+            _write_escaped(out, text, comment, False)
+            out.write("</small>")
         out.write("</code></div>\n")
 
-    def _button(self, wait: Wait, label: str) -> str:
-        producers = " ".join([f"{self.prefix}{producer.index}" for producer in wait.producers])
-        return (
-            f'<button data-row="{self.prefix}{wait.index}" data-producers="{producers}"'
-            f' data-why="{_escaped(wait_text(self.kernel, wait))}">{_escaped(label)}</button>'
-        )
+    def _write_button(self, out: StringWriter, wait: Wait, label: str) -> None:
+        out.write(f'<button data-row="{self.prefix}{wait.index}" data-producers="')
+        for producer in wait.producers:
+            out.write(f"{self.prefix}{producer.index} ")
+        out.write('" data-why="')
+        _write_escaped(out, wait_text(self.kernel, wait), 0, False)
+        out.write('">')
+        _write_escaped(out, label, 0, False)
+        out.write("</button>")
+
+    def _item(self, wait: Wait) -> str:
+        out = StringWriter()
+        self._write_button(out, wait, stall_text(self.kernel, wait))
+        return f"<li>{out.getvalue()} {_escaped(wait_text(self.kernel, wait, False))}</li>"
 
 
 def _table(rows: list[list[str]]) -> str:
     lines = ["".join([f"<td>{cell}</td>" for cell in row]) for row in rows]
     return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
-
-
-def _write_statement(out: StringWriter, text: str, macro: str) -> None:
-    """Escaped, with runs of spaces as one, and with its comment and the macro's end dimmed."""
-    comment: i64 = text.find("//")
-    previous: i64 = 32
-    for place in range(len(text)):
-        code: i64 = ord(text[place])
-        if place == comment:
-            out.write(f"<em>{escape(macro)}</em><small>" if macro else "<small>")
-        if code == ord("<") or code == ord("&"):
-            out.write("&lt;" if code == ord("<") else "&amp;")
-        elif code != 32 or previous != 32:
-            out.append(code)
-        previous = code
-    out.write("</small>" if comment >= 0 else f"<em>{escape(macro)}</em>" if macro else "")

@@ -129,10 +129,10 @@ class Recurrences:
 
 
 def _cycle(deciders: vec[i64], member: i64) -> list[int]:
-    """The steps of a cycle as they run, from the first in the trip."""
+    """The steps of a cycle as they run, ending with the one that comes first in the trip."""
     steps: list[int] = [member]
     while deciders[steps[-1]] != member:
         steps.append(deciders[steps[-1]])
     steps.reverse()
-    first = steps.index(min(steps))
+    first = steps.index(min(steps)) + 1
     return steps[first:] + steps[:first]

@@ -1,5 +1,6 @@
 """The user's own text of each instruction, and what stands between the instructions."""
 
+import json
 import re
 from typing import Final, NamedTuple
 
@@ -67,11 +68,36 @@ def source_lines(kernel: Kernel) -> dict[int, SourceLine]:
     return lines
 
 
+def _mixes_files(kernel: Kernel) -> bool:
+    """Whether line markers put some instruction in another file than the kernel's own."""
+    source = kernel.source
+    if source is None or not kernel.instructions:
+        return False
+    return source.markers().mix_files or kernel.file(0) != kernel.path
+
+
+def file_changes(kernel: Kernel) -> dict[int, str]:
+    """The instructions from which on the lines are those of another file."""
+    changes: dict[int, str] = {}
+    file = kernel.path
+    for index in range(len(kernel) if _mixes_files(kernel) else 0):
+        if kernel.file(index) != file:
+            file = changes[index] = kernel.file(index)
+    return changes
+
+
 def json_places(kernel: Kernel) -> list[str]:
     """The members that name each instruction in JSON, and then the end of the text."""
-    offsets = kernel.offsets()
+    offsets, changes = kernel.offsets(), file_changes(kernel)
     places: list[str] = []
+    path = ""
     for index in range(len(kernel)):
+        if changes and index in changes:
+            path = (
+                "" if changes[index] == kernel.path else f'"path": {json.dumps(changes[index])}, '
+            )
         line = kernel.line(index)
-        places.append(f'"line": {"null" if line is None else str(line)}, "pc": {offsets[index]}')
+        places.append(
+            f'{path}"line": {"null" if line is None else str(line)}, "pc": {offsets[index]}'
+        )
     return [*places, f'"line": null, "pc": {offsets[-1]}']

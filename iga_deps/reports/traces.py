@@ -12,6 +12,10 @@ LOOP_TRIPS: Final = 3  # how often a backward branch is taken
 CALLS: Final = 16  # and how often a call is followed
 FOLLOWED: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
 _END: Final = -1
+# A nest of n loops runs its innermost 3 * n + 1 times. So that time stays in proportion, nothing is
+# repeated any more after this many instructions, plus so many for each of the kernel's.
+_ALLOWANCE: Final = 1 << 16
+_REPEATS: Final = 12
 
 
 @final
@@ -39,6 +43,7 @@ class _Tracer:
         self.first_trace: Final = [-1] * len(graph.blocks)
         self.reached: Final = [0] * len(graph.blocks)
         self.returns: list[int] = []
+        self.budget: i64 = _ALLOWANCE + _REPEATS * len(graph.instructions)
 
     def trace(self, block: Block, number: int) -> list[Leg]:
         legs: list[Leg] = []
@@ -46,6 +51,7 @@ class _Tracer:
         while True:
             if self.first_trace[block.number] < 0:
                 self.first_trace[block.number] = number
+            self.budget -= block.end - block.start
             following, taken = self._next(block)
             legs.append(Leg(block, taken))
             if following == _END or following == len(self.blocks) - 1:
@@ -60,7 +66,7 @@ class _Tracer:
             return _END if block.ends_path else following, False
         self.reached[block.number] += 1
         if block.calls():
-            if block.callee == UNSEEN or self.reached[block.number] > CALLS:
+            if block.callee == UNSEEN or self.reached[block.number] > CALLS or self.budget < 0:
                 return _END, False
             self.returns.append(following)
             return block.callee, True
@@ -73,6 +79,6 @@ class _Tracer:
             return _END, False
         if earlier > block.number:
             return (following, False) if block.predicated else (block.jip, True)
-        if self.reached[block.number] <= LOOP_TRIPS:
+        if self.reached[block.number] <= LOOP_TRIPS and self.budget >= 0:
             return earlier, True
         return following if block.predicated else _END, False

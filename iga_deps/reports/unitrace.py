@@ -4,7 +4,7 @@ import csv
 import re
 from typing import Final, final
 
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import IgaDepsError, printable
 
 ACTIVE: Final = "Active"
 TOKEN_STALL: Final = "SbidStall"
@@ -94,7 +94,7 @@ class _Reader:
     def _start_table(self, cells: list[str]) -> None:
         self.header, self.run = cells, []
         self.reasons = [
-            (column - len(cells), cell.removesuffix(_EVENTS))
+            (column - len(cells), printable(cell.removesuffix(_EVENTS)))
             for column, cell in enumerate(cells)
             if cell.endswith(_EVENTS)
         ]

@@ -8,6 +8,7 @@ from iga_deps.frontend.arguments import integer, unknown
 from iga_deps.frontend.buffers import RegBuffer, grf_names
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.blind_spots import blind_spots
+from iga_deps.linter.diagnostic import Place
 from iga_deps.linter.subject import Subject
 from iga_deps.reports.usage_labels import by_buffer, by_role
 from iga_deps.reports.usage_peaks import Peak, live_peak, token_peak
@@ -196,8 +197,4 @@ def _peak_text(kernel: Kernel, peak: Peak, available: int) -> str:
 def _peak_json(kernel: Kernel, peak: Peak) -> dict[str, object]:
     if peak.index < 0:
         return {"count": 0, "line": None, "pc": None}
-    return {
-        "count": peak.count,
-        "line": kernel.line(peak.index),
-        "pc": kernel.offsets()[peak.index],
-    }
+    return {"count": peak.count, **Place(kernel, peak.index).as_json()}

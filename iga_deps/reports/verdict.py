@@ -21,14 +21,24 @@ def heading(explanation: Explanation) -> str:
     return f"{kernel.name} ({kernel.target.name}): {size}"
 
 
-def loop_verdict(explanation: Explanation, loop: Loop) -> list[str]:
-    """What the hottest loop costs, what bounds it, and what would help."""
-    kernel = explanation.kernel
-    lines = [f"Hottest loop, {loop_place(kernel, loop)}: {loop_figures(loop)}."]
+def loop_verdict(explanation: Explanation, loops: list[Loop]) -> list[str]:
+    """What the first of `loops` costs, what bounds it, and what would help."""
+    if not loops:
+        return []
+    kernel, samples, loop = explanation.kernel, explanation.samples, loops[0]
+    place = loop_place(kernel, loop)
+    if samples is not None:
+        inside = [
+            sum(c.values()) for n, c in samples.counts.items() if loop.first <= n <= loop.last
+        ]
+        if not sum(inside):
+            return ["No sample lies in a loop."]
+        place += f", with {sum(inside) / sum(samples.totals.values()):.0%} of the samples"
+    lines = [f"Hottest loop, {place}: {loop_figures(loop)}."]
     if loop.bound:
         lines.append(f"It is bound by {bound_text(kernel, loop)}: {loop.advice}.")
         if loop.threads > 1:
-            lines.append(f"{loop.threads} threads on one engine would hide its stalls.")
+            lines.append(f"It would take {loop.threads} threads on one engine to hide its stalls.")
     return lines
 
 
@@ -65,7 +75,12 @@ def figure(cycles: float) -> str:
 
 
 def loop_place(kernel: Kernel, loop: Loop) -> str:
-    return f"{kernel.place(loop.first)} to {kernel.place(loop.last).rpartition(' ')[2]}"
+    """Such as `lines 4 to 9`."""
+    first, last = kernel.place(loop.first), kernel.place(loop.last)
+    word = first.partition(" ")[0]
+    if word not in ("line", "offset"):
+        return f"{first} to {last}"
+    return f"{word}s{first.removeprefix(word)} to{last.removeprefix(word)}"
 
 
 def loop_figures(loop: Loop) -> str:

@@ -1,0 +1,260 @@
+"""Follows each write of one chunk of the registers along the thread's paths.
+
+State: the bytes of the write that may still hold its value, as a mask.
+Join: union, so a block is entered again only with bytes that have not entered it.
+Transfer: a sure write removes its bytes.
+
+A walk forward meets the reads and writes that depend on the write. A walk backward meets the
+reads that it has to follow, so no set of readers is ever kept. Backward branches are taken last,
+which tells the carried edges from the others.
+
+A run of n predicated writes has n * n edges. So in a *crowded* chunk a walk leaves its bytes to
+another write that it has met, at the first place where that one's own walk goes on. Every edge
+that is lost then follows from two that are kept.
+"""
+
+from typing import Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from iga_deps.deps.accesses import Access, Effect, accesses_by_chunk
+from iga_deps.deps.edges import READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE, Edges, Hits
+from iga_deps.deps.paths import BACK, ENTERS, KIND, LEAVES, STEPS_OVER, TARGET_SHIFT, Paths
+
+CROWDED: Final = 400  # steps, if the walk of each write passed every access and every block
+_RECENT: Final = 64  # how many of the walks through a join are searched for a write that was met
+_ALL: Final = -1
+_NONE: Final = -1
+
+
+def find_edges(paths: Paths, effects: list[Effect]) -> Edges:
+    hits = Hits()
+    walker = _Walker(paths, hits)
+    for chunk, accesses in enumerate(accesses_by_chunk(effects, paths.block_of)):
+        if accesses:
+            walker.follow(chunk, accesses)
+    return hits.merged(len(effects))
+
+
+@final
+class _Heap:
+    """Numbers, the least first. With `heapq`, boxing them took a third of a walk."""
+
+    def __init__(self, room: i64) -> None:
+        self.items: Final = vec[i64]([0] * (room + 1))  # from 1 on
+        self.size: i64 = 0
+
+    def push(self, item: i64) -> None:
+        items = self.items
+        place = self.size = self.size + 1
+        while place > 1 and items[place >> 1] > item:
+            items[place] = items[place >> 1]
+            place >>= 1
+        items[place] = item
+
+    def pop(self) -> i64:
+        items = self.items
+        least, last = items[1], items[self.size]
+        size = self.size = self.size - 1
+        child: i64 = 2
+        while child <= size:
+            child += i64(child < size and items[child + 1] < items[child])
+            if last <= items[child]:
+                break
+            items[child >> 1] = items[child]
+            child *= 2
+        items[child >> 1] = last
+        return least
+
+
+@final
+class _Walker:
+    """A *state* is `2 * node`, plus 1 where the walk may not leave a subroutine: it has entered
+    that itself, or no call is under way.
+    """
+
+    def __init__(self, paths: Paths, hits: Hits) -> None:
+        states = 2 * paths.count
+        self.paths: Final = paths
+        self.hits: Final = hits
+        self.states: Final = states
+        # For the chunk at hand: its accesses, those of each block, and what survives a call.
+        self.chunk: i64 = 0
+        self.accesses: list[Access] = []
+        self.starts: Final = vec[i64]([0] * paths.count)
+        self.ends: Final = vec[i64]([0] * paths.count)
+        self.survivors = vec[i64]()
+        self.is_crowded = False
+        # For the direction at hand. A passage through a join is four numbers: the write, its
+        # bytes, whether they were carried, and where the passage before it is.
+        self.step: i64 = 1
+        self.ways = paths.forward
+        self.arrivals = paths.backward
+        self.first_walk: i64 = 0
+        self.passages = vec[i64]()
+        self.last_passage: Final = vec[i64]([_NONE] * states)
+        # For the walk at hand.
+        self.number: i64 = 0
+        self.write: i64 = 0
+        self.carried: i64 = 0
+        self.has_met_write = False
+        self.queue: Final = _Heap(2 * states)
+        self.queued: Final = vec[i64]([0] * (2 * states))
+        self.entered: Final = vec[i64]([0] * states)
+        self.entered_by: Final = vec[i64]([0] * states)
+
+    def follow(self, chunk: i64, accesses: list[Access]) -> None:
+        writes = vec[i64]()
+        for place, access in enumerate(accesses):
+            if access.writes:
+                writes = append(writes, place)
+            if self.ends[access.block] == 0:
+                self.starts[access.block] = place
+            self.ends[access.block] = place + 1
+        self.chunk, self.accesses = chunk, accesses
+        self.is_crowded = len(writes) * (len(accesses) + len(self.paths.graph.blocks)) > CROWDED
+        if self.paths.has_calls and len(writes):
+            self._find_survivors()
+        # The writes that a walk will meet go first, so that it can leave its bytes to them.
+        self._turn(1)
+        for number in range(len(writes) - 1, -1, -1):
+            self._walk(writes[number])
+        self._turn(-1)
+        for write in writes:
+            self._walk(write)
+        for access in accesses:
+            self.starts[access.block] = self.ends[access.block] = 0
+
+    def _turn(self, step: i64) -> None:
+        paths = self.paths
+        self.step, self.first_walk, self.passages = step, self.number + 1, vec[i64]()
+        self.ways = paths.forward if step > 0 else paths.backward
+        self.arrivals = paths.backward if step > 0 else paths.forward
+
+    def _find_survivors(self) -> None:
+        """By node, the bytes that some path from there to the subroutine's exit does not kill."""
+        paths = self.paths
+        forward, backward = paths.forward, paths.backward
+        survivors = self.survivors = vec[i64]([0] * paths.count)
+        stack: list[int] = list(range(paths.first_exit, paths.count))
+        while stack:
+            node: i64 = stack.pop()
+            mask: i64 = _ALL
+            if node < paths.first_exit:
+                mask = 0
+                for number in range(forward.starts[node], forward.starts[node + 1]):
+                    arc = forward.arcs[number]
+                    if arc & KIND != ENTERS:
+                        mask |= survivors[arc >> TARGET_SHIFT] & self._passing(node, arc)
+                for place in range(self.starts[node >> 1], self.ends[node >> 1]):
+                    mask &= ~self.accesses[place].kills
+            if mask != survivors[node]:
+                survivors[node] = mask
+                for number in range(backward.starts[node], backward.starts[node + 1]):
+                    if not paths.is_outside_calls(backward.arcs[number] >> TARGET_SHIFT):
+                        stack.append(backward.arcs[number] >> TARGET_SHIFT)
+
+    def _passing(self, node: i64, arc: i64) -> i64:
+        """The bytes that can get along an arc."""
+        if arc & KIND != STEPS_OVER:
+            return _ALL
+        return self.survivors[self.paths.stepped_over(node, arc >> TARGET_SHIFT)]
+
+    def _walk(self, place: i64) -> None:
+        write = self.accesses[place]
+        self.number += 1
+        self.write, self.carried, self.has_met_write = place, 0, False
+        mask = self._scan(write.block, place + self.step, write.writes)
+        if not mask:
+            return
+        for node in range(2 * write.block, 2 * write.block + 2):
+            self._spread(2 * node + i64(self.step > 0 and self.paths.is_outside_calls(node)), mask)
+        queue, queued, states = self.queue, self.queued, self.states
+        while queue.size:
+            turn = queue.pop()
+            mask, queued[turn] = queued[turn], 0
+            self.carried = i64(turn >= states)
+            self._enter(self._rank(turn - self.carried * states), mask)
+
+    def _rank(self, state: i64) -> i64:
+        """Where a state stands in the queue, which follows the text. It is its own inverse."""
+        return state if self.step > 0 else self.states - 1 - state
+
+    def _enter(self, state: i64, mask: i64) -> None:
+        earlier = self.entered_by[state]
+        if earlier == self.number:
+            mask &= ~self.entered[state]
+            self.entered[state] |= mask
+        else:
+            self.entered_by[state], self.entered[state] = self.number, mask
+        node, block = state >> 1, state >> 2
+        if self.is_crowded and self.arrivals.starts[node + 1] - self.arrivals.starts[node] > 1:
+            last = self.last_passage[state]
+            mask = self._pass_join(state, mask, last if earlier >= self.first_walk else _NONE)
+        if node < self.paths.first_exit and self.ends[block]:
+            first = self.starts[block] if self.step > 0 else self.ends[block] - 1
+            mask = self._scan(block, first, mask)
+        if mask:
+            self._spread(state, mask)
+
+    def _pass_join(self, state: i64, mask: i64, last: i64) -> i64:
+        """The bytes that no write that this walk has met takes through the join."""
+        passages, passage = self.passages, last
+        for _ in range(_RECENT * i64(self.has_met_write)):
+            if passage == _NONE or not mask:
+                break
+            write = passages[passage]
+            if write != self.write and self.accesses[write].met_by == self.number:
+                mask &= ~(passages[passage + 1] * i64(passages[passage + 2] <= self.carried))
+            passage = passages[passage + 3]
+        self.last_passage[state] = len(passages) if mask else last
+        if mask:
+            passages = append(append(passages, self.write), mask)
+            self.passages = append(append(passages, self.carried), last)
+        return mask
+
+    def _spread(self, state: i64, mask: i64) -> None:
+        ways, queued, node = self.ways, self.queued, state >> 1
+        for number in range(ways.starts[node], ways.starts[node + 1]):
+            arc = ways.arcs[number]
+            target, passing = 2 * (arc >> TARGET_SHIFT) + (state & 1), mask
+            if self.paths.has_calls:
+                if arc & KIND == LEAVES and state & 1:
+                    return  # these come last, and there is one for each call site
+                target, passing = self._across_calls(state, arc), mask & self._passing(node, arc)
+            if passing and target != _NONE:
+                turn = self._rank(target) + self.states * (self.carried | i64(arc & KIND == BACK))
+                if not queued[turn]:
+                    self.queue.push(turn)
+                queued[turn] |= passing
+
+    def _across_calls(self, state: i64, arc: i64) -> i64:
+        """The state that an arc leads to, or `_NONE` if no path with matching returns takes it."""
+        node, stays_inside = arc >> TARGET_SHIFT, state & 1
+        if not self.paths.is_outside_calls(node):
+            return 2 * node + (stays_inside | i64(arc & KIND == ENTERS))
+        if self.step > 0:
+            return 2 * node + 1
+        return _NONE if stays_inside else 2 * node  # it falls into the subroutine, without a call
+
+    def _scan(self, block: i64, place: i64, mask: i64) -> i64:
+        """Goes through a block's accesses from `place` on, and gives the bytes that are left."""
+        start, end = self.starts[block], self.ends[block]
+        index, where = self.accesses[self.write].index, 2 * self.chunk + self.carried
+        while mask and start <= place < end:
+            access = self.accesses[place]
+            read, written = mask & access.reads, mask & (access.writes | access.rewrites)
+            if self.step < 0:
+                if read:
+                    self.hits.add(access.index, index, WRITE_AFTER_READ, where, read)
+            else:
+                if read:
+                    self.hits.add(index, access.index, READ_AFTER_WRITE, where, read)
+                if written:
+                    self.hits.add(index, access.index, WRITE_AFTER_WRITE, where, written)
+            if mask & access.writes:
+                access.met_by, self.has_met_write = self.number, True
+                mask &= ~access.writes if self.is_crowded else ~access.kills
+            place += self.step
+        return mask

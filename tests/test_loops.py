@@ -1,0 +1,152 @@
+"""Loops in `explain`: the steady state, what bounds it, and a kernel beside its older self."""
+
+import json
+
+import pytest
+
+import gemm
+import iga_deps
+from support import bundled, load, parse, write
+
+AGAIN = "(W&f0.0) jmpi top"
+DPAS = "dpas.8x8 (16) r{0}:f r{0}:f r10:bf r20.0:bf"
+
+
+def looped(*lines):
+    return "\n".join(["//.platform PVCXT", "top:", *lines, AGAIN, ""])
+
+
+def only_loop(text):
+    (loop,) = iga_deps.explain(parse(text)).loops
+    return loop
+
+
+CHAIN = ["mul (8) r1:f r4:f 2.0:f {F@1}"] + [
+    f"mul (8) r{n + 1}:f r{n}:f 2.0:f {{F@1}}" for n in (1, 2, 3)
+]
+CHASE = [f"{load(4, 4)} {{$0}}"]
+KNOWN = [
+    # The lines of the body; cycles and floor; the busiest unit; the bound; a part of the advice.
+    (["nop"], 24, 24, ("I", 2), "issue", "each taken branch"),
+    ([f"mov (32) r{2 * n}:f 0.0:f" for n in range(30)], 140, 140, ("F", 120), "unit",
+     "less work for F"),
+    (CHAIN, 54, 54, ("F", 4), "stalls", "line 4 waits 9 cycles for the result of line 3"),
+    (CHASE, 200, 200, ("send.ugm", 1), "chain", "shorten that chain"),
+    ([f"{load(20)} {{$0}}", "mov (8) r1:f r20:f {$0.dst}"], 224, 224, ("send.ugm", 1), "stalls",
+     "the load at line 3 is too close to its use at line 4, which waits 199 cycles"),
+    ([f"{load(20)} {{$0}}", "mov (8) r20:f 0.0:f {$0.dst}"], 224, 224, ("send.ugm", 1), "stalls",
+     "r20 is reused too soon: line 4 waits 199 cycles"),
+    ([f"{load(20)} {{$0}}", f"{load(21)} {{$0}}"], 400, 200, ("send.ugm", 2), "stalls",
+     "token $0 is reused too soon: line 3 waits 176 cycles for its previous owner at line 4"),
+    (["cmp (8) (lt)f0.0 null:f r1:f r2:f"], 39, 39, ("F", 1), "stalls",
+     "waits 15 cycles for a flag"),
+    ([f"{DPAS.format(32 + 8 * n)} {{${n}}}" for n in range(12)], 134, 114, ("dpas", 98), "stalls",
+     "a broken macro costs 2 cycles at 11 places, first after line 3"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("body", "cycles", "floor", "unit", "bound", "advice"), KNOWN)
+def test_known_loops(body, cycles, floor, unit, bound, advice):
+    loop = only_loop(looped(*body))
+    assert (loop.cycles_per_trip, loop.floor_per_trip, loop.bound) == (cycles, floor, bound)
+    assert loop.unit_cycles == unit[1] and (unit[1] == 1 or loop.busiest_unit == unit[0])
+    assert advice in loop.advice
+
+
+def unrolled(kernel, loop, trips):
+    """The loop as straight-line code in which each trip ends in a taken branch."""
+    lines = [str(each) for each in kernel.instructions[loop.first : loop.last]]
+    body = "".join(f"{line}\n" for line in lines)
+    text = "".join(f"{body}(W) jmpi t{trip}\nt{trip}:\n" for trip in range(trips))
+    return iga_deps.cost(iga_deps.parse(text, kernel.platform, grf=kernel.target.grfs))
+
+
+@pytest.mark.parametrize("platform", ["xehpg", "xehpc", "xe2"])
+def test_a_trip_is_the_slope_of_the_cost_model(platform):
+    kernel = iga_deps.assign(gemm.build(platform)).kernel
+    (loop,) = iga_deps.explain(kernel).loops
+    few, many = unrolled(kernel, loop, 4), unrolled(kernel, loop, 10)
+    assert loop.cycles_per_trip == (many.cycles - few.cycles) / 6
+    assert loop.floor_per_trip == (many.floor - few.floor) / 6
+
+
+def test_the_chain_can_span_two_trips():
+    loop = only_loop(
+        looped(f"{load(20, 21)} {{$0}}", "mov (16) r21:d r22:d", "mov (16) r22:d r20:d")
+    )
+    links = [(link.producer, link.consumer, link.bytes, link.carried) for link in loop.chain]
+    assert links == [(0, 2, "r20", False), (2, 1, "r22", True), (1, 0, "r21[0-7]", True)]
+    assert loop.chain_cycles == (200 + 11 + 11) / 2
+
+
+def test_counters_that_share_a_register_are_chains_of_their_own():
+    loop = only_loop(looped("add (1) r1.0:d r1.0:d 1:w", "add (1) r1.1:d r1.1:d 1:w"))
+    assert (len(loop.chain), loop.chain_cycles) == (1, 10)
+
+
+def test_an_outer_trip_runs_the_inner_loop_once_and_the_inner_is_hottest():
+    explanation = iga_deps.explain(parse(looped("nop", "inner:", "nop", "(W&f1.0) jmpi inner")))
+    assert [(each.depth, each.cycles_per_trip) for each in explanation.loops] == [(1, 26), (2, 24)]
+    assert explanation.hottest_loops()[0].depth == 2
+
+
+def test_a_trip_stays_in_the_loop_and_follows_calls():
+    body = ["(W&f1.0) jmpi on", "(W) jmpi out", "on:", "(W) call (1) r9.0 sub"]
+    text = looped(*body) + "out:\n(W) jmpi end\nsub:\nnop\n(W) ret (1) r9.0\nend:"
+    assert only_loop(text).cycles_per_trip == 4 * 23 + 1
+
+
+def test_a_jump_back_from_cold_code_is_no_loop():
+    text = "(W&f0.0) jmpi cold\nback:\nnop\n(W) jmpi end\ncold:\nnop\n(W) jmpi back\nend:"
+    assert iga_deps.explain(parse(text)).loops == []
+
+
+def test_a_deep_nest_times_its_inner_loops_and_says_so_of_the_rest(cli):
+    heads = "".join(f"l{n}:\nnop\n" for n in range(200))
+    latches = "".join(f"(W&f0.0) jmpi l{n}\n" for n in reversed(range(200)))
+    out = cli("explain", write("k.asm", heads + latches), "-p", "xe2", "--format=json").out
+    (kernel,) = json.loads(out)["kernels"]
+    assert [kernel["loops"][n]["cycles_per_trip"] for n in (0, -1)] == [None, 24]
+    assert kernel["cycles"] < 100_000
+
+
+def test_json_and_the_verdict(cli):
+    path = write("k.asm", looped(*CHASE))
+    (loop,) = json.loads(cli("explain", path, "--format=json").out)["kernels"][0]["loops"]
+    assert [loop[key] for key in ("line", "last_line", "cycles_per_trip", "threads")] == [
+        3,
+        4,
+        200,
+        100,
+    ]
+    assert loop["chain"][0]["producer"] == {"line": 3, "pc": 0} and loop["chain"][0]["carried"]
+    lines = cli("explain", path).out.splitlines()
+    assert lines[1].startswith(
+        "Hottest loop, lines 3 to 4: 200 modelled cycles per trip, floor 200"
+    )
+    assert "a carried chain of 200 cycles (line 3 -> r4[0-7] -> line 3)" in lines[2]
+
+
+def test_an_unrolled_gemm_compares_fairly_with_its_original(cli):
+    old, new = (iga_deps.assign(gemm.build("xehpc", unroll=n)).text for n in (2, 4))
+    arguments = "explain", write("new.asm", new), "--against", write("old.asm", old)
+    (pair,) = json.loads(cli(*arguments, "--format=json").out)["kernels"][0]["against"]["loops"]
+    assert pair["work_factor"] == 2 and -0.15 < pair["change"] < 0.05
+    assert pair["new"]["cycles_per_trip"] > 1.7 * pair["old"]["cycles_per_trip"]
+    text = cli(*arguments).out
+    assert "for 2 times the dpas work" in text and "not comparable" in text
+
+
+def test_loops_are_matched_by_label_where_one_has_come():
+    old = parse(looped("nop"))
+    new = parse("first:\n(W&f0.0) jmpi first\ntop:\nnop\nnop\n" + AGAIN)
+    pairs = iga_deps.explain(new, against=old).against.loops
+    assert [(p.old and p.old.first, p.new.first) for p in pairs] == [(0, 1), (None, 0)]
+    assert pairs[0].change == pytest.approx(25 / 24 - 1)
+
+
+@pytest.mark.corpus
+def test_no_trip_of_a_bundled_kernel_is_shorter_than_its_busiest_unit():
+    for name, text in bundled().items():
+        for loop in iga_deps.explain(iga_deps.parse(text, path=name)).loops:
+            assert 0 < loop.unit_cycles <= loop.floor_per_trip <= 1.05 * loop.cycles_per_trip, name
