@@ -68,6 +68,7 @@ class Op:
         self.lender = None  # the `dpas` whose token it borrows (T5)
         self.is_dummy = False  # M4
         self.drains = None  # "dpas" or "all": the tokens that must be retired before it (A3)
+        self.rest_of_chain = []  # which does not wait for its use of a special register (A3)
         self.discards_read = self.discards_result = False  # D5
         self.is_skippable = False  # F2
         self.is_ray_query_check = False  # O4
@@ -277,7 +278,8 @@ class Program:
         for chain in chains:
             if special := [op for op in chain if op.names_special]:
                 chain[0].drains = "dpas" if all(map(self._is_mode_access, special)) else "all"
-                chain[-1].controls = True
+                for op in special:
+                    op.controls, op.rest_of_chain = True, chain[chain.index(op) + 1 :]
                 yield chain
 
     def _is_mode_access(self, op):
