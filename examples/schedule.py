@@ -1,7 +1,7 @@
 """A list scheduler on `iga_deps.dependencies`: it reorders each basic block of a kernel.
 
 The kernel has no annotations and no `{Atomic}` chains yet. `python examples/schedule.py xehpc`
-schedules the reorder example, and prints the modelled cycles before and after.
+prints the reorder example, scheduled and assigned, and its modelled cycles before and after.
 """
 
 import sys
@@ -32,7 +32,8 @@ def schedule(kernel: Kernel) -> Kernel:
     for name, place in kernel.labels.items():
         labels[place] += f"{name}:\n"
     lines = [f"{labels[place]}{kernel.instructions[index]}\n" for place, index in enumerate(order)]
-    return iga_deps.parse("".join(lines) + labels[-1], kernel.platform, grf=kernel.target.grfs)
+    text = f"//.platform {kernel.platform.dump_names[0]}\n{''.join(lines)}{labels[-1]}"
+    return iga_deps.parse(text, kernel.platform, grf=kernel.target.grfs)
 
 
 def _ordered(block: range, successors: Successors) -> list[int]:
@@ -63,5 +64,6 @@ def _ordered(block: range, successors: Successors) -> list[int]:
 
 if __name__ == "__main__":
     original = reorder.build(*sys.argv[1:6] or ["xehpc"])  # type: ignore[arg-type]
-    for title, each in (("as generated", original), ("scheduled", schedule(original))):
-        print(f"{title}: {iga_deps.cost(iga_deps.assign(each).kernel).cycles:,} modelled cycles")
+    results = [iga_deps.assign(each) for each in (original, schedule(original))]
+    before, after = (iga_deps.cost(result.kernel).cycles for result in results)
+    print(f"{results[1].text}// modelled cycles: {before:,} as generated, {after:,} scheduled")

@@ -184,6 +184,14 @@ class Explanation:
         ranked = sorted([(-own[n], -weights[n], n) for n in range(len(weights))])
         return [self.loops[n] for _, _, n in ranked]
 
+    def hottest_loop(self) -> Loop | None:
+        """None without loops, and if no sample of a profile lies in one."""
+        if not self.loops or (
+            self.samples is not None and not any(self.samples.by_loop(self.loops))
+        ):
+            return None
+        return self.hottest_loops()[0]
+
     def at_line(self, line: int) -> list[int]:
         kernel = self.kernel
         found = [n for n in range(len(kernel.instructions)) if kernel.line(n) == line]

@@ -9,7 +9,6 @@ from mypy_extensions import i64
 from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
-from iga_deps.reports.loops import Loop
 from iga_deps.reports.statements import file_changes, labels_by_place, source_lines, statement_text
 from iga_deps.reports.unitrace import ACTIVE
 from iga_deps.reports.verdict import (
@@ -85,13 +84,12 @@ def samples_text(row: Row) -> str:
 def as_text(explanation: Explanation, selected: list[int] | None) -> str:
     """With `selected`, only those instructions, but every producer of their waits."""
     lines = [heading(explanation)]
-    loops = explanation.hottest_loops() if selected is None else []
-    lines += loop_verdict(explanation, loops) + kernel_verdict(explanation)
+    lines += (loop_verdict(explanation) if selected is None else []) + kernel_verdict(explanation)
     if explanation.against is not None:
         lines.append(f"Against {explanation.against.kernel.path}, in the model:")
         lines += _aligned(comparison_table(explanation, explanation.against))
     if selected is None:
-        lines += _other_loops(explanation.kernel, loops[1:]) + _costliest(explanation)
+        lines += _other_loops(explanation) + _costliest(explanation)
     listing = _Listing(explanation, selected is not None)
     listing.out.write("\n".join([printable(line) for line in lines]))
     listing.write(list(range(len(explanation.kernel))) if selected is None else selected)
@@ -106,8 +104,9 @@ def _aligned(table: list[list[str]]) -> list[str]:
     ]
 
 
-def _other_loops(kernel: Kernel, loops: list[Loop]) -> list[str]:
-    if not loops:
+def _other_loops(explanation: Explanation) -> list[str]:
+    kernel, loops = explanation.kernel, explanation.hottest_loops()[1:]
+    if not loops or explanation.hottest_loop() is None:
         return []
     more = f" ({_OTHER_LOOPS} of {len(loops):,})" if len(loops) > _OTHER_LOOPS else ""
     shown = loops[:_OTHER_LOOPS]

@@ -19,10 +19,10 @@ from iga_deps.reports.timing import Cost
 def as_json_text(explanation: Explanation, selected: list[int] | None) -> str:
     """The kernel's entry of the document."""
     kernel, samples = explanation.kernel, explanation.samples
-    hottest = explanation.hottest_loops()[:1]
+    hottest = explanation.hottest_loop()
     summary = _figures(kernel, explanation.cost, explanation.errors)
     summary["loops"] = [_loop(kernel, loop) for loop in explanation.loops]
-    summary["hottest_loop"] = explanation.loops.index(hottest[0]) if hottest else None
+    summary["hottest_loop"] = None if hottest is None else explanation.loops.index(hottest)
     if explanation.against is not None:
         summary["against"] = _against(kernel, explanation.against)
     if samples is not None:

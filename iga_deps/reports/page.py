@@ -110,7 +110,7 @@ class _Section:
         explanation = self.explanation
         parts: list[str] = []
         if self.loops:
-            parts.append(f"<header>{_paragraphs(loop_verdict(explanation, self.loops))}</header>")
+            parts.append(f"<header>{_paragraphs(loop_verdict(explanation))}</header>")
         parts.append(_paragraphs(kernel_verdict(explanation)))
         if explanation.against is not None:
             parts.append(f"<h2>Against {_escaped(explanation.against.kernel.path)}</h2>")
@@ -142,11 +142,11 @@ class _Section:
             changes[loop.last + 1] -= 1
             cuts.update((loop.first, loop.last + 1))
         starts = sorted(cuts)
-        depth = 0
+        depth, hot = 0, self.explanation.hottest_loop()
         for number in range(len(starts) - 1):
             start, end = starts[number], starts[number + 1]
             depth += changes[start]
-            is_hot = len(self.loops) > 0 and self.loops[0].first <= start <= self.loops[0].last
+            is_hot = hot is not None and hot.first <= start <= hot.last
             height = end - start + sum([len(lines) for lines in above[start:end]])
             style = f"--rows:{height};--depth:{min(depth, _DEEPEST_SHOWN)}"
             self.out.write(f'<div class="chunk{" hot" * is_hot}" style="{style}">')

@@ -21,18 +21,16 @@ def heading(explanation: Explanation) -> str:
     return f"{kernel.name} ({kernel.target.name}): {size}"
 
 
-def loop_verdict(explanation: Explanation, loops: list[Loop]) -> list[str]:
-    """What the first of `loops` costs, what bounds it, and what would help."""
-    if not loops:
-        return []
-    kernel, samples, loop = explanation.kernel, explanation.samples, loops[0]
+def loop_verdict(explanation: Explanation) -> list[str]:
+    """What the hottest loop costs, what bounds it, and what would help."""
+    kernel, samples, loop = explanation.kernel, explanation.samples, explanation.hottest_loop()
+    if loop is None:
+        return ["No sample lies in a loop."] if explanation.loops else []
     place = loop_place(kernel, loop)
     if samples is not None:
         inside = [
             sum(c.values()) for n, c in samples.counts.items() if loop.first <= n <= loop.last
         ]
-        if not sum(inside):
-            return ["No sample lies in a loop."]
         place += f", with {sum(inside) / sum(samples.totals.values()):.0%} of the samples"
     lines = [f"Hottest loop, {place}: {loop_figures(loop)}."]
     if loop.bound:
@@ -122,7 +120,7 @@ def comparison_table(explanation: Explanation, old: Comparison) -> list[list[str
     totals = [_row("cycles", before.cycles, after.cycles), _row("floor", before.floor, after.floor)]
     if any([pair.factor != 1 or pair.old is None or pair.new is None for pair in old.loops]):
         for row in totals:
-            row[3] = f"not comparable, at {LOOP_TRIPS + 1} trips each"
+            row[3] = "not comparable"
     if old.errors or explanation.errors:
         totals.append([*_row("errors", old.errors, explanation.errors)[:3], "these look fast"])
     return table + totals
