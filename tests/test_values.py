@@ -72,6 +72,7 @@ RETURN = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}"
         (f"{SET} | call (1) r9.0 r8.0 | {READ}", "", ANY),
         (f"{SET} | call (1) r9.0 F | {RETURN} | F: | {READ} | ret (1) r9.0", "", ANY),
         (f"{SET} | (f0.0) jmpi L | L: | {READ} | (W) jmpi r8.0", "", ANY),
+        (f"(W) mov (1) r8.0:d L | (W) jmpi r8.0 | {SET} | L: | {READ}", "", ANY),
         (f"{SET} | .inline_inst 1 2 3 4 | {READ}", "", ANY),
         ("(W&f0.0) mov (1) a0.0:uw 0x500:uw | (W) mov (1) f0.0:uw 1:w"
          " | (W&f0.0) mov (1) r1:d r[a0.0]:d", "", ANY),

@@ -28,8 +28,8 @@ from iga_deps.deps.special import is_mode_access, writes_special_register
 from iga_deps.deps.uses import Resolved, Resolver, has_address
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import INLINE, Form
-from iga_deps.isa.operands import Indirect
+from iga_deps.isa.opcodes import INLINE, MOV, Form
+from iga_deps.isa.operands import Indirect, Label
 
 MOST_VISITS: Final = 24  # of one block, after which nothing is known there
 MOST_FACTS: Final = 768  # that leave a block; with more, none does
@@ -50,6 +50,8 @@ def resolve_uses(
 
     `uses` gives the bytes that some instructions need, and `writes` at least what each may write.
     """
+    if _may_enter_a_block(graph):
+        return {}
     with_bounds = strict and any([has_address(graph.instructions[index]) for index in uses])
     slicer = _Slicer(graph, target, with_bounds, uses, writes, most_visits)
     slicer.solve()
@@ -82,6 +84,15 @@ def _starts_afresh(graph: FlowGraph) -> set[int]:
         elif block.leaves and not block.returns:
             return set(range(len(graph.blocks)))
     return blocks
+
+
+def _may_enter_a_block(graph: FlowGraph) -> bool:
+    """A label whose offset is moved to a register starts no block, yet a branch may land on it."""
+    if any([block.leaves for block in graph.blocks]):
+        for instruction in graph.instructions:
+            if instruction.operation.opcode is MOV and isinstance(instruction.sources[0], Label):
+                return True
+    return False
 
 
 def _has_varying_result(instruction: Instruction, is_use: bool) -> bool:
