@@ -15,7 +15,7 @@ from elftools.elf.elffile import ELFFile
 import iga_deps
 from iga_deps import IgaDepsError
 from iga_deps.api.loading import kernels_in
-from iga_deps.binary import listing
+from iga_deps.binary import disassembler, listing
 from iga_deps.binary.containers import read_container
 from iga_deps.binary.fields import FieldArrays
 from iga_deps.binary.library import VARIABLE, assemble
@@ -170,7 +170,7 @@ def test_a_relocated_target_is_unseen(branch, placeholder):
 
 def test_branches_reach_across_the_pieces_of_a_disassembly(monkeypatch):
     text = "L:\nnop\nnop\ncalla (1) r2.0 F\n(W) jmpi L\nnop\nF:\ncalla (1) r4.0 L\nret (1) r2.0"
-    monkeypatch.setattr(listing, "_INSTRUCTIONS_AT_ONCE", 2)
+    monkeypatch.setattr(disassembler, "_INSTRUCTIONS_AT_ONCE", 2)
     code = code_of(text, "xehpc")
     (kernel,) = load(code, platform="xehpc")
     assert [jump.jip for jump in kernel.jumps] == [5, 0, 0, UNSEEN]
@@ -362,6 +362,20 @@ def ze_info(text):
     return with_content(STACK, ".ze_info", text)
 
 
+def test_ze_info_in_another_layout():
+    text = b"""---\r
+kernels:  # with the dash at the margin\r
+-   execution_env:\r
+      grf_count: '256'\r
+    arguments:\r
+      - name: other\r
+    name: "leaf"\r
+- name: nested\r
+...\r
+"""
+    assert [kernel.target.grfs for kernel in load(ze_info(text))] == [256, 128, 128, 128]
+
+
 def long_names():
     names = section(STACK, ".strtab").data()
     data = with_content(STACK, ".symtab", struct.pack("<I20x", len(names)) * 1000)
@@ -394,9 +408,8 @@ DAMAGE = {
     "relocation symbol": (patched(STACK, RELOCATION + 12, 99), "symbol that is missing"),
     "relocated section": (with_header(STACK, ".rel.text.leaf", INFO, 99), "section that is"),
     "note size": (with_content(STACK, ".note.intelgt.compat", b"\xff" * 12), "a note in"),
-    "binary ze_info": (ze_info(b"\xff\x01:"), "not YAML"),
-    "nested ze_info": (ze_info(b"- " * 1_000_000), "deep nesting"),
-    "aliases in ze_info": (ze_info(b"a: &a [1]\nb: [*a, *a]"), "aliases"),
+    "no name in ze_info": (ze_info(b"kernels:\n- a:\n    name: k"), "lacks its name"),
+    "no number in ze_info": (ze_info(b"kernels:\n- name: k\n    grf_count: x"), "not a number"),
     "no list in ze_info": (ze_info(b"kernels: 3"), "not a list"),
     "too many GRFs": (STACK.replace(b" 128\n", b" 999\n"), "leaf: xehpc has no mode with 999"),
     "no device binary": (FILES["xehpg.elf"].replace(b"CTNI", b"CTNX"), "begin with `CTNI`"),

@@ -2,6 +2,7 @@
 
 import itertools
 import struct
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 import iga_deps
 from iga_deps import IgaDepsError, Swsb
 from iga_deps.binary.fields import Annotations, FieldArrays
-from iga_deps.binary.walk import instruction_offsets
+from iga_deps.binary.walk import split_instructions
 from iga_deps.isa import swsb
 from iga_deps.isa.fields import CLASS_NAMES, MATH_CLASS
 from iga_deps.isa.opcodes import OPCODES, Form
@@ -41,7 +42,7 @@ def annotations(*texts):
 def test_offsets_are_those_of_a_walk(parts, padding):
     code = b"".join(instruction(compacted=compacted, rest=rest) for compacted, rest in parts)
     fields = FieldArrays(code + bytes(padding), "xehpc")
-    assert fields.offsets.tolist() == instruction_offsets(code, len(code))[:-1]
+    assert fields.offsets.tolist() == [0, *accumulate(map(len, split_instructions(code)))][:-1]
     assert fields.compacted.tolist() == [compacted for compacted, _ in parts]
     assert len(fields.decode().token) == len(parts)
 

@@ -105,7 +105,7 @@ def test_the_library_both_ways(iga64, tmp_path, platform):
 def test_raw_code_imports_nothing_heavy():
     script = (
         "import sys, iga_deps.binary.loader;"
-        "print([name for name in ('numpy', 'yaml', 'elftools') if name in sys.modules])"
+        "print([name for name in ('numpy', 'zstandard', 'rapidfuzz') if name in sys.modules])"
     )
     environment = os.environ | {"PYTHONPATH": str(Path(iga_deps.__file__).parent.parent)}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"[]\n"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from iga_deps.binary import archive, elf, patch_tokens
 from iga_deps.binary.image import Image, damaged
+from iga_deps.binary.zebin import Zebin
 from iga_deps.errors import IgaDepsError
 from iga_deps.text.parser import refuse_large
 
@@ -67,9 +68,6 @@ def _read_file(data: bytes) -> list[Image]:
 
 def _read_elf(file: elf.Elf, is_older: bool) -> Image:
     if not is_older:
-        # PyYAML takes longer to import than raw code takes to check.
-        from iga_deps.binary.zebin import Zebin
-
         return Zebin(file).image()
     found = [section for section in file.sections if section.type == _DEVICE_BINARY]
     if len(found) != 1:

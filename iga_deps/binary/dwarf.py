@@ -10,12 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from iga_deps.binary.elf import RELA, Elf, Rela, Section, Symbol
+from iga_deps.binary.elf import ADDRESS_32, ADDRESS_64, DEBUG, RELOCATED_BYTES, RELA, Elf, Rela, Section, Symbol
 from iga_deps.binary.image import SourceLine, cut, damaged, read_name
 from iga_deps.errors import IgaDepsError
-
-ADDRESS_64, ADDRESS_32 = 1, 2  # types of relocation
-RELOCATED_BYTES = {ADDRESS_64: 8, ADDRESS_32: 4}
 
 # The opcodes of a line program. The last two follow an `_EXTENDED`.
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE = 0, 1, 2, 3, 4
@@ -120,7 +117,7 @@ class LineTable:
         texts: Mapping[int, Section],
     ) -> None:
         self._elf, self._symbols, self._relocations = elf, symbols, relocations
-        self.sections = {s.name: s for s in elf.sections if s.name.startswith(".debug_")}
+        self.sections = {s.name: s for s in elf.sections if s.name.startswith(DEBUG)}
         self._strings = {name: section.data for name, section in self.sections.items()}
         # IGC refers to code through symbols of a debug section that bear the name of its section.
         by_name = {section.name: number for number, section in texts.items()}

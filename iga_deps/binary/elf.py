@@ -13,6 +13,9 @@ from iga_deps.errors import IgaDepsError
 
 MAGIC = b"\x7fELF"
 NULL, SYMTAB, STRTAB, RELA, NOBITS, REL = 0, 2, 3, 4, 8, 9  # `sh_type`
+DEBUG = ".debug_"  # begins the name of each debug section
+ADDRESS_64, ADDRESS_32 = 1, 2  # types of relocation
+RELOCATED_BYTES = {ADDRESS_64: 8, ADDRESS_32: 4}
 
 _SECTION_ALIGNMENT = 16
 _NOTE_HEADER = struct.Struct("<3I")

@@ -36,8 +36,8 @@ _LINE_MARKER = re.compile(rb"(/\*.*?(?:\*/|\Z)|//[^\n]*)|#[^\n]*", re.DOTALL)
 _LOCK = threading.Lock()
 
 
-class DecodeError(IgaDepsError):
-    """Bytes that are no instruction."""
+class LibraryError(IgaDepsError):
+    """The library cannot decode the instruction at `offset`."""
 
     def __init__(self, message: str, offset: int = 0) -> None:
         super().__init__(message)
@@ -94,7 +94,7 @@ def disassemble(code: bytes, platform: Platform, load_store: bool = False) -> by
         )
         if status:
             error = context.first_error(status)
-            raise DecodeError(f"libiga64 cannot decode this: {error.message}", error.offset)
+            raise LibraryError(f"libiga64 cannot decode this: {error.message}", error.offset)
         return text.value or b""
 
 

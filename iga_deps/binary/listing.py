@@ -8,10 +8,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from functools import cache
 from itertools import accumulate, takewhile
+from operator import itemgetter
 
 from iga_deps.binary.image import Code, Relocation
-from iga_deps.binary.library import DecodeError, disassemble
-from iga_deps.binary.walk import COMPACTED_NOP, instruction_offsets
+from iga_deps.binary.disassembler import DecodeError, Disassembler
+from iga_deps.binary.walk import is_whole, split_instructions
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import require_mode
 from iga_deps.hardware.platform import Platform
@@ -33,8 +34,7 @@ from iga_deps.kernel.offsets import Anchor
 from iga_deps.text.notes import PROLOG
 from iga_deps.text.parser import parse_kernel
 
-# libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
-_INSTRUCTIONS_AT_ONCE = 4096
+_BRANCH_OPCODE = re.compile(rb"[\x20-\x2f\xa0-\xaf]")  # in the first byte, whose top bit is no part
 _RELOCATION_NAMES = {1: "ADDR", 2: "ADDR_32", 3: "ADDR_32_HI", 7: "ADDR_16"}
 _NUMBER = re.compile(rb"(?<=\s)-?(?:0x[0-9A-F]+|\d+)(?!\S)")
 _TWO_DIGIT_GRF = re.compile(rb"r(\d\d+)")
@@ -42,28 +42,23 @@ _PAIR_AT_ZERO = 0b1000  # the top of an 8-bit field that has a token and a dista
 
 
 class Listing:
-    """`is_raw` code may hold `illegal`; in a compiler's output that is a wiped stretch.
-
-    With `load_store`, messages are spelled as in the compiler's dumps.
-    """
-
-    def __init__(
-        self, code: Code, platform: Platform, is_raw: bool, load_store: bool = False
-    ) -> None:
+    def __init__(self, code: Code, disassembler: Disassembler) -> None:
         self.code = code
-        self.offsets = instruction_offsets(code.data, len(code.data))
+        self._instructions = split_instructions(code.data)
+        self.offsets = [0, *accumulate(map(len, self._instructions))]
         self._check_extent()
-        words = memoryview(code.data).cast("I")
-        self._first_words = [words[offset >> 2] for offset in self.offsets[:-1]]
-        self._check_first_words(platform, is_raw)
-        self.lines = self._disassemble(platform, load_store)
+        try:
+            self.lines = disassembler.lines(self._instructions)
+        except DecodeError as error:
+            offset = self.offsets[self._instructions.index(error.instruction)]
+            raise self._error(offset, error.message) from None
 
     def uses_fp64(self) -> bool:
         return any(b":df" in line for line in self.lines)
 
     def highest_grf(self) -> int:
         """A lower bound, since an operand may reach beyond the register that it names."""
-        return max(map(int, set(_TWO_DIGIT_GRF.findall(b"".join(self.lines)))), default=0)
+        return max(map(int, set(_TWO_DIGIT_GRF.findall(b"".join(set(self.lines))))), default=0)
 
     def kernel(self, path: str, target: Target, origins: dict[str, str], movable: bool) -> Kernel:
         header, lines = _header(self.code.name, target, movable), self._marked_lines(target)
@@ -93,7 +88,7 @@ class Listing:
         if len(offsets) - 1 > MAX_INSTRUCTIONS:
             limit = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
             raise IgaDepsError(f"{code.name}: {limit}")
-        if offsets[-1] != len(code.data):
+        if self._instructions and not is_whole(self._instructions[-1]):
             raise self._error(
                 offsets[-2], "the code ends inside this instruction; is it truncated?"
             )
@@ -106,19 +101,6 @@ class Listing:
             if relocation.offset >= len(code.data) + len(code.padding):
                 raise self._error(relocation.offset, "a relocation lies outside the code")
 
-    def _check_first_words(self, platform: Platform, is_raw: bool) -> None:
-        """The library words a reserved field vaguely, and takes `illegal` for an instruction."""
-        mask = (1 << require_mode(platform.mode).bits) - 1
-        reserved = reserved_fields(platform.mode)
-        for word in dict.fromkeys(self._first_words):
-            message = ""
-            if word & OPCODE_MASK == ILLEGAL_OPCODE:
-                message = "" if is_raw else "the opcode is 0; the code is damaged"
-            elif (value := word >> FIELD_SHIFT & mask) in reserved:
-                message = f"the SWSB field holds {value:#x}, which is reserved on {platform.name}"
-            if message:
-                raise self._error(self.offsets[self._first_words.index(word)], message)
-
     def _check_offsets(self, parsed: list[int]) -> None:
         """The text shows no compaction on an opcode that has no compacted form."""
         if parsed != self.offsets:
@@ -126,32 +108,6 @@ class Listing:
                 lambda pair: pair[0] == pair[1], zip(self.offsets, parsed, strict=False)
             )
             raise self._error(max(right)[0], "this instruction has no form of this size")
-
-    def _disassemble(self, platform: Platform, load_store: bool) -> list[bytes]:
-        data = self._known_to_iga(platform)
-        lines: list[bytes] = []
-        count = len(self.offsets) - 1
-        for first in range(0, count, _INSTRUCTIONS_AT_ONCE):
-            last = min(first + _INSTRUCTIONS_AT_ONCE, count)
-            start, end = self.offsets[first], self.offsets[last]
-            try:
-                text = disassemble(data[start:end], platform, load_store)
-            except DecodeError as error:
-                advice = f"is the code damaged, or not for {platform.name}?"
-                raise self._error(start + error.offset, f"{error.message}; {advice}") from None
-            lines += map(bytes.rstrip, text.splitlines())
-            if len(lines) != last:
-                raise self._error(start, "libiga64 does not print a line for each instruction")
-        return lines
-
-    def _known_to_iga(self, platform: Platform) -> bytes:
-        """The code with a `sync.nop`, which does as little, for each compacted `nop`."""
-        data = bytearray(self.code.data)
-        for match in re.finditer(re.escape(COMPACTED_NOP), self.code.data):
-            if self.offsets[self._index_at(match.start())] == match.start():
-                form = platform.container.iga_platform
-                data[match.start() : match.end()] = inserted_bytes(sync_nop(NO_SWSB, True), 0, form)
-        return bytes(data)
 
     def _marked_lines(self, target: Target) -> list[bytes]:
         """The text of each instruction with what stands above it, and that of the end."""
@@ -175,8 +131,8 @@ class Listing:
 
         But a distance of 0 is not printed, which would leave a plain wait.
         """
-        for index, word in enumerate(self._first_words):
-            if word >> FIELD_SHIFT + 4 & 0xF == _PAIR_AT_ZERO and b":df" in lines[index]:
+        for index, instruction in enumerate(self._instructions):
+            if instruction[1] >> 4 == _PAIR_AT_ZERO and b":df" in lines[index]:
                 lines[index] = lines[index].replace(b".dst", b"")
 
     def _mark_relocations(self, lines: list[bytes]) -> set[int]:
@@ -202,10 +158,9 @@ class Listing:
             named.add(index)
             return b"L%d" % offset
 
-        for index, word in enumerate(self._first_words):
-            if word & OPCODE_MASK not in BRANCH_OPCODES:
-                continue
-            base = 0 if word & OPCODE_MASK == CALLA_OPCODE else self.offsets[index]
+        opcodes = bytes(map(itemgetter(0), self._instructions))
+        for index in [match.start() for match in _BRANCH_OPCODE.finditer(opcodes)]:
+            base = 0 if opcodes[index] & OPCODE_MASK == CALLA_OPCODE else self.offsets[index]
             if index in relocated:  # its target is only a placeholder
                 lines[index] = _NUMBER.sub(b"0", lines[index]) + b"; iga-deps: external"
             else:
@@ -277,17 +232,3 @@ def relocation_note(relocation: Relocation) -> str:
 def written_symbol(name: str) -> str:
     """The parser acts on some comments, so a symbol must not be able to spell one."""
     return re.sub(r"[^\w.]", "_", name, flags=re.ASCII)
-
-
-@cache
-def reserved_fields(mode_name: str) -> frozenset[int]:
-    """The values that mean nothing. They are the same for every class."""
-    mode = require_mode(mode_name)
-    field = FieldFormat(mode, OTHER_CLASS)
-    reserved = set()
-    for value in range(1 << mode.bits):
-        try:
-            field.decode(value)
-        except IgaDepsError:
-            reserved.add(value)
-    return frozenset(reserved)

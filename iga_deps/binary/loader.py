@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from iga_deps.binary.containers import is_container, read_container
 from iga_deps.binary.devices import names_encoding, possible_platforms, settle
+from iga_deps.binary.disassembler import Disassembler
 from iga_deps.binary.image import AFTER_PROLOGUE, Code, Device, Image
 from iga_deps.binary.listing import Listing
 from iga_deps.binary.walk import split_padding
@@ -41,6 +42,7 @@ class MachineCode:
     def __init__(self, data: bytes, path: str, request: Request) -> None:
         self.data, self.path, self.request = data, path, request
         self.is_raw = not is_container(data)
+        self._disassemblers: dict[Platform, Disassembler] = {}
         with placed_at(path):
             self.images = [self._raw_image()] if self.is_raw else read_container(data)
 
@@ -99,7 +101,7 @@ class MachineCode:
             platform, origin = possible[0], _ORIGIN
             if len(possible) > 1:
                 if uses_fp64 is None:
-                    listings = (Listing(each, platform, False) for each in image.kernels)
+                    listings = (self._listing(each, platform) for each in image.kernels)
                     uses_fp64 = any(listing.uses_fp64() for listing in listings)
                 platform = settle(image.device, possible, uses_fp64)
                 origin += f"'s core family, and code {'with' if uses_fp64 else 'without'} :df"
@@ -108,7 +110,12 @@ class MachineCode:
                 self.request.resolve(code.name, stated)
             except IgaDepsError as error:
                 raise IgaDepsError(f"{code.name}: {error.message}") from None
-            yield Listing(code, platform, self.is_raw), stated
+            yield self._listing(code, platform), stated
+
+    def _listing(self, code: Code, platform: Platform) -> Listing:
+        if platform not in self._disassemblers:
+            self._disassemblers[platform] = Disassembler(platform, self.is_raw)
+        return Listing(code, self._disassemblers[platform])
 
     def _choices(self, image: Image, code: Code) -> list[Platform]:
         """The platforms that a kernel may be for."""

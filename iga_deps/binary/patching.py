@@ -10,6 +10,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from iga_deps.binary.code import bare_text, edited_code, encoded, with_field
+from iga_deps.binary.disassembler import Disassembler
 from iga_deps.binary.image import AFTER_PROLOGUE, START_ALIGNMENT, Entry, NewCode
 from iga_deps.binary.listing import Listing, entry_labels, relocation_note, written_symbol
 from iga_deps.binary.loader import Loaded
@@ -74,7 +75,8 @@ class Patch:
         """The old instructions as text, and also in load/store syntax if the new text has that."""
         kernels = [self.old.kernel]
         if any(isinstance(s, Address) for each in self.kernel.instructions for s in each.sources):
-            listing = Listing(self.old.code, self.kernel.platform, is_raw=True, load_store=True)
+            disassembler = Disassembler(self.kernel.platform, is_raw=True, load_store=True)
+            listing = Listing(self.old.code, disassembler)
             kernels.append(listing.kernel(kernels[0].path, kernels[0].target, {}, movable=True))
         return [list(map(bare_text, kernel.instructions)) for kernel in kernels]
 

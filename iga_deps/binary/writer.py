@@ -6,6 +6,7 @@ from iga_deps.binary import archive
 from iga_deps.binary.image import NewCode
 from iga_deps.binary.loader import MachineCode, placed_at
 from iga_deps.binary.walk import COMPACTED_NOP
+from iga_deps.binary.zebin_writer import RECOMPILED, ZebinWriter
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.encoding import NATIVE_BYTES
 
@@ -17,9 +18,6 @@ def rewritten(file: MachineCode, changes: Mapping[int, list[NewCode]]) -> tuple[
         return file.data, []
     if file.is_raw:
         return _raw(changes[0][-1]), []
-    # PyYAML takes longer to import than raw code takes to write.
-    from iga_deps.binary.zebin_writer import RECOMPILED, ZebinWriter
-
     with placed_at(file.path):
         if not file.data.startswith(archive.MAGIC):
             return ZebinWriter(file.data, changes[0]).write()

@@ -1,26 +1,29 @@
-"""The register counts and the entry offsets in the `.ze_info` section of a zebin."""
+"""The register counts and the entry offsets in the `.ze_info` section of a zebin.
 
+The runtime reads only the block style of YAML, in which lines and their indentation say all, and
+so does this. A YAML library takes longer to import than most programs take to assign.
+"""
+
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import yaml
-
 from iga_deps.binary.image import damaged, read_name
-from iga_deps.kernel.source import decode, encode
 from iga_deps.text.notes import PROLOG
 
 SECTION_TYPE = 0xFF000011
 # The keys that hold an offset at which threads may start, and the labels of those places.
 START_LABELS = {
-    "offset_to_skip_per_thread_data_load": PROLOG,
-    "offset_to_skip_set_ffid_gp": "after_set_ffid",
+    b"offset_to_skip_per_thread_data_load": PROLOG,
+    b"offset_to_skip_set_ffid_gp": "after_set_ffid",
 }
-
-_MAX_DEPTH = 32
+_GRF_COUNT = b"grf_count"
 _MAX_DIGITS = 10
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-# The runtime loads a program without parsing this part, which is often the larger one.
-_NOT_NEEDED = b"\nkernels_misc_info:"
+
+_TOP_KEY = re.compile(rb"\n(\w+):(.*)")
+_ITEM = re.compile(rb"\n *- ")
+_VALUE = rb": *(\"[^\"\n]*\"|'[^'\n]*'|\S*)"
+_NUMBER = re.compile(rb"\n +(%b)%b" % (b"|".join([_GRF_COUNT, *START_LABELS]), _VALUE))
 
 
 class Number(NamedTuple):
@@ -38,87 +41,49 @@ class Environment(NamedTuple):
     starts: dict[str, Number]
 
 
-class ZeInfo(NamedTuple):
-    kernels: dict[str, Environment]
-    functions: dict[str, Environment]
+def read_environments(data: bytes, key: str) -> dict[str, Environment]:
+    """Those of the list `kernels` or `functions`, by name."""
+    text = b"\n" + data  # so that every line begins alike
+    found = {}
+    for start, end, column in _items(text, key):
+        named = re.compile(rb"\n[ -]{%d}name%b" % (column, _VALUE)).search(text, start, end)
+        name = read_name(named[1].strip(b"\"'")) if named else ""
+        if not name:
+            raise damaged(f"one of the `{key}` in `.ze_info` lacks its name")
+        numbers = {each[1]: _number(each, name) for each in _NUMBER.finditer(text, start, end)}
+        grfs = numbers.pop(_GRF_COUNT, Number(0, 0, 0)).value
+        starts = {START_LABELS[each]: number for each, number in numbers.items() if number.value}
+        found[name] = Environment(grfs or None, starts)
+    return found
 
 
-def read_ze_info(data: bytes) -> ZeInfo:
-    try:
-        text = data.partition(_NOT_NEEDED)[0].rstrip(b"\0").decode()
-        events = iter(yaml.parse(text, _LOADER))
-        roots = [_value(event, events, 0) for event in events if isinstance(event, yaml.NodeEvent)]
-    except (yaml.YAMLError, ValueError):
-        raise damaged("`.ze_info` is not YAML") from None
-    if not roots:
-        return ZeInfo({}, {})
-    if len(roots) != 1 or not isinstance(roots[0], dict):
-        raise damaged("`.ze_info` does not describe a program")
-    return ZeInfo(_environments(roots[0], "kernels"), _environments(roots[0], "functions"))
+def _items(text: bytes, key: str) -> Iterator[tuple[int, int, int]]:
+    """The start and end of each item of a list at the top level, and the column of its keys."""
+    tops = list(_TOP_KEY.finditer(text))
+    for top, end in zip(tops, [*(each.start() for each in tops[1:]), len(text)], strict=False):
+        if top[1].decode() != key:
+            continue
+        if top[2].partition(b"#")[0].strip(b" \r\0[]"):
+            raise damaged(f"`{key}` in `.ze_info` is not a list")
+        if first := _ITEM.search(text, top.end(), end):
+            dashes = list(re.compile(re.escape(first[0]) + b" *").finditer(text, top.end(), end))
+            ends = [*(dash.start() for dash in dashes[1:]), end]
+            for dash, item_end in zip(dashes, ends, strict=True):
+                yield dash.start(), item_end, len(dash[0]) - 1
+
+
+def _number(match: re.Match[bytes], name: str) -> Number:
+    digits = match[2].strip(b"\"'\0")
+    if not digits.isdigit() or len(digits) >= _MAX_DIGITS:
+        raise damaged(f"`{match[1].decode()}` of `{name}` in `.ze_info` is not a number")
+    start = match.start(2) + match[2].index(digits) - 1
+    return Number(int(digits), start, start + len(digits))
 
 
 def with_numbers(data: bytes, values: Mapping[Number, int]) -> bytes:
     """The section with other values for some numbers, and every other byte as it was."""
-    text = decode(data)
     parts, copied = [], 0
     for number in sorted(values, key=lambda number: number.start):
-        if text[number.start : number.end].strip("'\"0123456789"):
-            raise damaged("an offset in `.ze_info` is written in a way that no compiler uses")
-        parts += [text[copied : number.start], str(values[number])]
+        parts += [data[copied : number.start], b"%d" % values[number]]
         copied = number.end
-    return encode("".join(parts) + text[copied:])
-
-
-def _value(first: yaml.Event, events: Iterator[yaml.Event], depth: int) -> object:
-    """Scalars, lists and dictionaries. `yaml.load` would overflow the C stack on deep nesting."""
-    if isinstance(first, yaml.AliasEvent) or depth == _MAX_DEPTH:
-        raise damaged("`.ze_info` has aliases or deep nesting, which no compiler writes")
-    if isinstance(first, yaml.ScalarEvent):
-        return first
-    items: list[object] = []
-    for event in events:
-        if isinstance(event, yaml.ScalarEvent):
-            items.append(event)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            break
-        else:
-            items.append(_value(event, events, depth + 1))
-    if isinstance(first, yaml.SequenceStartEvent):
-        return items
-    return dict(zip(map(_text, items[::2]), items[1::2], strict=True))
-
-
-def _text(item: object) -> str:
-    return item.value if isinstance(item, yaml.ScalarEvent) else ""
-
-
-def _environments(root: dict[str, object], key: str) -> dict[str, Environment]:
-    entries = root.get(key, [])
-    if isinstance(entries, dict) or _text(entries):
-        raise damaged(f"`{key}` in `.ze_info` is not a list")
-    found = {}
-    for entry in entries if isinstance(entries, list) else []:
-        name = read_name(_text(_item(entry, "name")).encode("utf-8", "replace"))
-        if not name:
-            raise damaged(f"one of the `{key}` in `.ze_info` lacks its name")
-        facts = _item(entry, "execution_env")
-        grfs = _number(facts, "grf_count", name)
-        starts = {label: _number(facts, each, name) for each, label in START_LABELS.items()}
-        stated = {label: number for label, number in starts.items() if number and number.value}
-        found[name] = Environment(grfs.value or None if grfs else None, stated)
-    return found
-
-
-def _item(mapping: object, key: str) -> object:
-    return mapping.get(key) if isinstance(mapping, dict) else None
-
-
-def _number(mapping: object, key: str, name: str) -> Number | None:
-    item = _item(mapping, key)
-    if item is None:
-        return None
-    text = _text(item)
-    if not (text.isascii() and text.isdigit() and len(text) < _MAX_DIGITS):
-        raise damaged(f"`{key}` of `{name}` in `.ze_info` is not a number")
-    assert isinstance(item, yaml.ScalarEvent) and item.start_mark and item.end_mark
-    return Number(int(text), item.start_mark.index, item.end_mark.index)
+    return b"".join(parts) + data[copied:]

@@ -4,10 +4,10 @@ It refuses what the runtime refuses, and what would let code go missing unnotice
 """
 
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from iga_deps.binary import ze_info
-from iga_deps.binary.dwarf import LineTable
-from iga_deps.binary.elf import REL, RELA, SYMTAB, Elf, Rela, Section, Symbol, notes
+from iga_deps.binary.elf import DEBUG, REL, RELA, SYMTAB, Elf, Rela, Section, Symbol, notes
 from iga_deps.binary.image import (
     START_ALIGNMENT,
     Code,
@@ -21,6 +21,9 @@ from iga_deps.binary.walk import split_padding
 from iga_deps.hardware.settings import FUNCTION_HOLDER
 from iga_deps.isa.encoding import NATIVE_BYTES, NOP_OPCODE
 
+if TYPE_CHECKING:
+    from iga_deps.binary.dwarf import LineTable
+
 TEXT = ".text"
 _PRODUCT_NOTE, _CORE_NOTE, _TARGET_NOTE, _IP_NOTE = 1, 2, 3, 6
 
@@ -31,7 +34,9 @@ class Zebin:
         self.texts = {each.number: each for each in elf.sections if _is_code(each)}
         elf.refuse_overlaps(set(self.texts))
         self.info_section = self._only(ze_info.SECTION_TYPE, "`.ze_info` sections")
-        self.info = ze_info.read_ze_info(self.info_section.data if self.info_section else b"")
+        info = self.info_section.data if self.info_section else b""
+        self.kernels = ze_info.read_environments(info, "kernels")
+        self.functions = ze_info.read_environments(info, "functions")
         self.symbol_table = self._only(SYMTAB, "symbol tables")
         self.symbols = elf.symbols(self.symbol_table) if self.symbol_table else []
         # By the number of the section that they patch.
@@ -39,11 +44,15 @@ class Zebin:
         for section in elf.sections:
             if section.type in (REL, RELA):
                 self.relocations[section.info].append((section, self._relocations(section)))
-        self.line_table = LineTable(elf, self.symbols, self.relocations, self.texts)
+        self.line_table: LineTable | None = None
+        if any(section.name.startswith(DEBUG) for section in elf.sections):
+            from iga_deps.binary import dwarf
+
+            self.line_table = dwarf.LineTable(elf, self.symbols, self.relocations, self.texts)
 
     def image(self) -> Image:
         names = {kernel_name(section) for section in self.texts.values()}
-        for name in self.info.kernels:
+        for name in self.kernels:
             if name not in names:
                 raise damaged(f"the kernel `{name}` has no code")
         defined: dict[int, list[Symbol]] = defaultdict(list)
@@ -74,7 +83,7 @@ class Zebin:
             if symbol.is_global() and symbol.value + symbol.size > len(section.data):
                 raise damaged(f"the function `{symbol.name}` runs past the end of `{name}`")
         entries = [Entry(symbol.name, symbol.value) for symbol in symbols if symbol.name]
-        environment = self.info.kernels.get(name, ze_info.Environment(None, {}))
+        environment = self.kernels.get(name, ze_info.Environment(None, {}))
         for label, number in environment.starts.items():
             entries.append(Entry(label, start_offset(data, number.value), is_start=True))
         relocations = [
@@ -84,9 +93,9 @@ class Zebin:
         ]
         grfs = environment.grfs
         if name in (FUNCTION_HOLDER, TEXT):
-            listed = [self.info.functions.get(symbol.name) for symbol in symbols]
+            listed = [self.functions.get(symbol.name) for symbol in symbols]
             grfs = max([grfs or 0, *[each.grfs or 0 for each in listed if each]]) or None
-        lines = self.line_table.lines(section.number)
+        lines = self.line_table.lines(section.number) if self.line_table else []
         return Code(name, data, padding, grfs, entries, relocations, lines, section.number)
 
 

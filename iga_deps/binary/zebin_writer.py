@@ -1,7 +1,6 @@
 """Writes a zebin in which some kernels have new code, and moves all that holds an offset."""
 
-from iga_deps.binary.dwarf import RELOCATED_BYTES
-from iga_deps.binary.elf import REL, Elf, Rela, Section, Symbol
+from iga_deps.binary.elf import DEBUG, RELOCATED_BYTES, REL, Elf, Rela, Section, Symbol
 from iga_deps.binary.image import START_ALIGNMENT, Entry, NewCode
 from iga_deps.binary.ze_info import Number, with_numbers
 from iga_deps.binary.zebin import Zebin, start_offset
@@ -39,7 +38,7 @@ class ZebinWriter:
             self.contents[table.number] = self.elf.moved_symbols(table, self.symbols)
         self._move_starts()
         for number, tables in self.zebin.relocations.items():
-            if not self.elf.sections[number].name.startswith(".debug_"):
+            if not self.elf.sections[number].name.startswith(DEBUG):
                 self._move_relocations(number, tables)
         self._drop_source()
         if any(new.is_edited or new.moves_anything() for new in self.codes.values()):
@@ -67,7 +66,7 @@ class ZebinWriter:
     def _move_starts(self) -> None:
         values: dict[Number, int] = {}
         for new in self.codes.values():
-            environment = self.zebin.info.kernels.get(new.old.name)
+            environment = self.zebin.kernels.get(new.old.name)
             for entry, offset in new.entries.items():
                 if not entry.is_start or environment is None:
                     continue
@@ -146,12 +145,12 @@ class ZebinWriter:
         table = self.zebin.line_table
         sizes = {number: len(section.data) for number, section in self.zebin.texts.items()}
         sizes |= {number: len(new.data) for number, new in self.codes.items()}
-        kept = table.moved(self._moved, self.symbols, sizes)
+        kept = table.moved(self._moved, self.symbols, sizes) if table else {}
         self.contents |= kept
         gone = [
             section
             for section in self.elf.sections
-            if section.name.startswith(".debug_") and section.number not in kept
+            if section.name.startswith(DEBUG) and section.number not in kept
             if not (kept and section.name in _STRINGS)
         ]
         self._drop(gone, "which would no longer be true")

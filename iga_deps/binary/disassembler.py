@@ -1,0 +1,91 @@
+"""Gives the line of text for each instruction. Most repeat, and libiga64 sees each only once."""
+
+from bisect import bisect_right
+from functools import cache
+from itertools import accumulate
+
+from iga_deps.binary.library import LibraryError, disassemble
+from iga_deps.binary.walk import COMPACTED_NOP
+from iga_deps.errors import IgaDepsError
+from iga_deps.hardware.catalog import require_mode
+from iga_deps.hardware.platform import Platform
+from iga_deps.isa.encoding import FIELD_SHIFT, ILLEGAL_OPCODE, OPCODE_MASK, inserted_bytes
+from iga_deps.isa.fields import OTHER_CLASS, FieldFormat
+from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.syncs import sync_nop
+
+# libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
+_INSTRUCTIONS_AT_ONCE = 1024
+
+
+class DecodeError(IgaDepsError):
+    """Bytes that are no instruction."""
+
+    def __init__(self, message: str, instruction: bytes = b"") -> None:
+        super().__init__(message)
+        self.instruction = instruction
+
+
+class Disassembler:
+    """`is_raw` code may hold `illegal`; in a compiler's output that is a wiped stretch.
+
+    With `load_store`, messages are spelled as in the compiler's dumps.
+    """
+
+    def __init__(self, platform: Platform, is_raw: bool, load_store: bool = False) -> None:
+        self.platform = platform
+        self.is_raw = is_raw
+        self.load_store = load_store
+        self._known: dict[bytes, bytes] = {}
+
+    def lines(self, instructions: list[bytes]) -> list[bytes]:
+        known = self._known
+        fresh = [each for each in dict.fromkeys(instructions) if each not in known]
+        self._check_first_words(fresh)
+        for start in range(0, len(fresh), _INSTRUCTIONS_AT_ONCE):
+            self._learn(fresh[start : start + _INSTRUCTIONS_AT_ONCE])
+        return list(map(known.__getitem__, instructions))
+
+    def _check_first_words(self, instructions: list[bytes]) -> None:
+        """The library words a reserved field vaguely, and takes `illegal` for an instruction."""
+        platform = self.platform
+        mask = (1 << require_mode(platform.mode).bits) - 1
+        reserved = _reserved_fields(platform.mode)
+        for start in dict.fromkeys([each[:3] for each in instructions]):
+            message = ""
+            if start[0] & OPCODE_MASK == ILLEGAL_OPCODE:
+                message = "" if self.is_raw else "the opcode is 0; the code is damaged"
+            elif (value := int.from_bytes(start, "little") >> FIELD_SHIFT & mask) in reserved:
+                message = f"the SWSB field holds {value:#x}, which is reserved on {platform.name}"
+            if message:
+                raise DecodeError(message, next(each for each in instructions if each[:3] == start))
+
+    def _learn(self, instructions: list[bytes]) -> None:
+        shown = list(instructions)
+        if COMPACTED_NOP in shown:  # IGA lacks this form, and a `sync.nop` does as little
+            form = self.platform.container.iga_platform
+            shown[shown.index(COMPACTED_NOP)] = inserted_bytes(sync_nop(NO_SWSB, True), 0, form)
+        try:
+            lines = disassemble(b"".join(shown), self.platform, self.load_store).splitlines()
+        except LibraryError as error:
+            index = bisect_right(list(accumulate(map(len, shown[:-1]))), error.offset)
+            advice = f"is the code damaged, or not for {self.platform.name}?"
+            raise DecodeError(f"{error.message}; {advice}", instructions[index]) from None
+        if len(lines) != len(instructions):
+            message = "libiga64 does not print a line for each instruction"
+            raise DecodeError(message, instructions[0])
+        self._known.update(zip(instructions, map(bytes.rstrip, lines), strict=True))
+
+
+@cache
+def _reserved_fields(mode_name: str) -> frozenset[int]:
+    """The values that mean nothing. They are the same for every class."""
+    mode = require_mode(mode_name)
+    field = FieldFormat(mode, OTHER_CLASS)
+    reserved = set()
+    for value in range(1 << mode.bits):
+        try:
+            field.decode(value)
+        except IgaDepsError:
+            reserved.add(value)
+    return frozenset(reserved)
