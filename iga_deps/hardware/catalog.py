@@ -1,7 +1,7 @@
 """Finds platforms by name, and loads them."""
 
+import marshal
 import os
-import tomllib
 from functools import cache
 from typing import Any
 
@@ -30,8 +30,19 @@ def builtin_texts() -> dict[str, str]:
 @cache
 def _builtin(name: str) -> Platform:
     # Tests validate the built-in files: importing pydantic takes longer than most runs.
-    platform: Platform = _freeze(Platform, tomllib.loads(builtin_texts()[name]))
+    platform: Platform = _freeze(Platform, _table(name))
     return platform
+
+
+def _table(name: str) -> object:
+    """An install holds each file already parsed, since importing tomllib would slow every start."""
+    parsed = os.path.join(_FOLDER, f"{name}.marshal")
+    if os.path.exists(parsed):
+        with open(parsed, "rb") as file:
+            return marshal.load(file)
+    import tomllib
+
+    return tomllib.loads(builtin_texts()[name])
 
 
 def _freeze(kind: Any, value: object) -> Any:
