@@ -271,9 +271,9 @@ class Program:
         chains = []
         for op in self.ops:
             last = chains[-1][-1] if chains else None
-            if last and "Atomic" in last.options and last.pipes and op.pipes and not last.controls:
+            if last and "Atomic" in last.options and last.pipes and op.pipes:
                 chains[-1].append(op)
-            elif op.form != "SYNC":
+            else:
                 chains.append([op])
         for chain in chains:
             if special := [op for op in chain if op.names_special]:
