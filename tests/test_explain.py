@@ -11,10 +11,14 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import pytest
+from hypothesis import given
 
 import iga_deps
 from iga_deps.reports.listing import as_text
+from iga_deps.reports.listing_json import as_json_text
+from iga_deps.reports.page import html_page
 from iga_deps.reports.unitrace import parse_profile
+from strategies import annotated_kernels
 from support import END, load, parse, store, write
 
 KERNEL = f"""\
@@ -223,3 +227,18 @@ def test_choosing_a_wait_on_the_page_shows_its_producers(cli):
     assert b"<title>k - iga-deps explain</title>" in dom and dom.count(b'class="bar"') >= 2
     assert b'class="row producer" id="k0-1"' in dom and b'class="row consumer" id="k0-2"' in dom
     assert "F@1 waits for line 3" in panel and "// &lt;script&gt;document.title" in panel
+
+
+@given(text=annotated_kernels())
+def test_any_kernel_is_explained_in_every_format(text):
+    kernel = iga_deps.parse("//.kernel k\n" + text)
+    rows = "".join(f'"k", {offset:x}, 1, 2\n' for offset in kernel.offsets()[:-1])
+    header = "Kernel, IP[Address], DistStall[Events], SbidStall[Events]\n"
+    profile = parse_profile((header + rows).encode(), "p.csv")
+    explanation = iga_deps.explain(kernel, against=kernel, profile=profile)
+    document = json.loads(as_json_text(explanation, None))
+    assert len(document["instructions"]) == len(kernel)
+    assert all(pair["change"] in (0, None) for pair in document["against"]["loops"])
+    assert all(loop.unit_cycles <= loop.floor_per_trip for loop in explanation.loops)
+    assert as_text(explanation, None).count("samples: 2 SbidStall, 1 DistStall") == len(kernel)
+    assert html_page("{{}}{{}}", [explanation], [None]).count('<div class="row" ') == len(kernel)
