@@ -49,10 +49,18 @@ def assign(kernel, **options):
     return result
 
 
-def is_fair_refusal(text, error):
+def may_fix_its_layout(text):
+    """Whether a drawn kernel branches through a register that holds who knows what."""
+    return bool(re.search(r"(jmpi|call \(1\) r63\.0) r[12]\d\.", text))
+
+
+def is_fair_refusal(text, error, keep=False):
     """Whether a drawn kernel has what the error blames: a place where no sync can go."""
-    chained = "{Atomic}" in error.message and "Atomic" in text
-    return chained or bool(re.search(r"jmpi r\d", text) and "jmpi" in error.message)
+    if "cannot be kept" in error.message or "NoAccSBSet" in error.message:
+        return keep or may_fix_its_layout(text)
+    if "cannot move" in error.message:
+        return may_fix_its_layout(text)
+    return "{Atomic}" in error.message and "Atomic" in text
 
 
 def sampled(paths, count):

@@ -473,7 +473,7 @@ def test_a_loop_through_ip_is_followed():
 
 def test_a_jump_to_cases_of_a_fixed_size_is_refused():
     case = Case("jump_table")
-    with pytest.raises(IgaDepsError, match="jmpi"):
+    with pytest.raises(IgaDepsError, match="cannot move"):
         iga_deps.assign(case.kernel)
 
 

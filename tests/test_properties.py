@@ -8,7 +8,7 @@ import iga_deps
 import naive
 from iga_deps import IgaDepsError
 from strategies import PLATFORMS, annotated_kernels, kernels
-from support import assign, is_fair_refusal
+from support import assign, is_fair_refusal, may_fix_its_layout
 
 each_platform = pytest.mark.parametrize("platform", PLATFORMS)
 OPTIONS = st.fixed_dictionaries(
@@ -36,13 +36,11 @@ def check_assignment(text, **options):
     try:
         result = assign(kernel, **options)
     except IgaDepsError as error:
-        assert is_fair_refusal(text, error) or (
-            options.get("keep") and "NoAccSBSet" in error.message
-        )
+        assert is_fair_refusal(text, error, options.get("keep"))
         return
     if options.get("keep"):
         assert len(result.steps) == len(kernel)
-    else:
+    elif not may_fix_its_layout(text):
         assert iga_deps.strip(result.kernel).text == iga_deps.strip(kernel).text
 
 
