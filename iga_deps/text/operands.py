@@ -1,6 +1,6 @@
 """Parses operands. Nothing here depends on the platform or the instruction."""
 
-from typing import Final, cast
+from typing import Final, cast, final
 
 from mypy_extensions import i64
 
@@ -51,9 +51,20 @@ from iga_deps.text.words import WordCache
 _OPERANDS: Final = WordCache(14)
 _BARE_WORDS: Final = WordCache(12)
 _ADDRESSES: Final = WordCache(11)
-_REGIONS: Final[dict[int, Region]] = {}  # few are valid
+_SUFFIXES: Final = WordCache(11)
+_GRFS: Final = BANKS["r"]
 _SPACES: Final = ("flat", "bti", "ss", "bss")
 _MME_NAMES: Final = [f"mme{number}" for number in range(8)]
+
+
+@final
+class _Suffix:
+    """What follows a register's number: a region, then a colon with a length or a type."""
+
+    def __init__(self, region: Region | None, length: i64, type: Type) -> None:
+        self.region: Final = region
+        self.length: Final = length
+        self.type: Final = type
 
 
 def parse_operand(scanner: Scanner, may_be_label: bool) -> Operand:
@@ -65,7 +76,7 @@ def parse_operand(scanner: Scanner, may_be_label: bool) -> Operand:
         return cast(Operand, known)
     if may_be_label and is_letter(scanner.current()):
         name = scanner.name()
-        if bank_named(name) is None and name not in FLOAT_NAMES and scanner.at_operands_end():
+        if scanner.at_operands_end() and bank_named(name) is None and name not in FLOAT_NAMES:
             return Label(name, UD)
         scanner.position = start
     operand = _parse_register_operand(scanner)
@@ -206,9 +217,17 @@ def parse_register(scanner: Scanner) -> Register:
     )
 
 
+def _at_grf(scanner: Scanner) -> bool:
+    """Telling the usual bank by two bytes spares making a string of its name."""
+    return scanner.current() == ord("r") and is_digit(scanner.data[scanner.position + 1])
+
+
 def _parse_bank(scanner: Scanner) -> Bank | None:
     scanner.peek()
     start = scanner.position
+    if _at_grf(scanner):
+        scanner.position += 1
+        return _GRFS
     bank = BANKS.get(scanner.letters())
     if bank is None:
         scanner.position = start
@@ -252,9 +271,8 @@ def _parse_register_operand(scanner: Scanner) -> Operand | None:
             mme = _parse_mme(scanner)
         else:
             sub = scanner.number("a subregister")
-    region = _parse_region(scanner)
-    length, type = _parse_suffix(scanner)
-    return Register(bank, number, sub, type, region, modifier, length, mme)
+    suffix = _parse_suffix(scanner)
+    return Register(bank, number, sub, suffix.type, suffix.region, modifier, suffix.length, mme)
 
 
 def _parse_mme(scanner: Scanner) -> i64:
@@ -274,9 +292,8 @@ def _parse_indirect(scanner: Scanner, modifier: str) -> Indirect:
         if abs(offset) > 0xFFFF:
             raise scanner.error("this offset lies outside the register file", start)
     scanner.expect(CLOSE_SQUARE, "to close the indirect operand")
-    region = _parse_region(scanner)
-    length, type = _parse_suffix(scanner)
-    return Indirect(pointer, offset, type, region, modifier, length)
+    suffix = _parse_suffix(scanner)
+    return Indirect(pointer, offset, suffix.type, suffix.region, modifier, suffix.length)
 
 
 def _parse_region(scanner: Scanner) -> Region | None:
@@ -287,28 +304,29 @@ def _parse_region(scanner: Scanner) -> Region | None:
     second = scanner.number("a width or stride") if scanner.accept(SEMICOLON) else OMITTED
     last = scanner.number("a stride") if scanner.accept(COMMA) else OMITTED
     scanner.expect(GREATER, "to close the region")
-    key: int = first << 40 | second + 1 << 20 | last + 1
-    known = _REGIONS.get(key)
-    if known is not None:
-        return known
     try:
         if second == OMITTED:
-            region = strided(first) if last == OMITTED else per_row(first, last)
-        else:
-            region = ternary(first, second) if last == OMITTED else rectangular(first, second, last)
+            return strided(first) if last == OMITTED else per_row(first, last)
+        return ternary(first, second) if last == OMITTED else rectangular(first, second, last)
     except IgaDepsError as error:
         raise scanner.error(error.message, start) from None
-    _REGIONS[key] = region
-    return region
 
 
-def _parse_suffix(scanner: Scanner) -> tuple[i64, Type]:
-    """A length or a type, after a colon."""
+def _parse_suffix(scanner: Scanner) -> _Suffix:
+    """A register that is new to the cache mostly has a suffix that is not."""
+    start = scanner.position
+    known = _SUFFIXES.take(scanner)
+    if known is not None:
+        return cast(_Suffix, known)
+    region = _parse_region(scanner)
     if not scanner.accept(COLON):
-        return OMITTED, UNTYPED
+        return _Suffix(region, OMITTED, UNTYPED)
     if is_digit(scanner.peek()):
-        return scanner.number("a length"), UNTYPED
-    return OMITTED, parse_type(scanner)
+        suffix = _Suffix(region, scanner.number("a length"), UNTYPED)
+    else:
+        suffix = _Suffix(region, OMITTED, parse_type(scanner))
+    _SUFFIXES.put(scanner, start, suffix)
+    return suffix
 
 
 def parse_type(scanner: Scanner) -> Type:

@@ -60,18 +60,21 @@ def parse_source(
     target = parser.run()
     instructions, labels = parser.instructions, parser.labels
     anchors = find_anchors(instructions, labels, source, parser.prologs)
-    return Kernel(
-        header.name,
-        target,
-        instructions,
-        labels,
-        source,
-        anchors,
-        is_binary,
-        header.origins,
-        count_at=header.count_at,
-        movable=header.movable,
-    )
+    try:
+        return Kernel(
+            header.name,
+            target,
+            instructions,
+            labels,
+            source,
+            anchors,
+            is_binary,
+            header.origins,
+            count_at=header.count_at,
+            movable=header.movable,
+        )
+    except IgaDepsError as error:  # linking stops at the first label that it misses
+        raise gathered(parser.undefined_labels() or [error]) from None
 
 
 def refuse_large(size: int, path: str) -> None:
@@ -130,8 +133,8 @@ class _Parser:
                 self._skip_statement()
         if self.target is not None:
             errors += read_notes(self.instructions, self.target, self.source)
-            errors += self._undefined_labels()
         if errors:
+            errors += self.undefined_labels()
             raise gathered(sorted(errors, key=_position)[:MOST_ERRORS])
         return self.target or self.header.target_without_code()
 
@@ -140,9 +143,9 @@ class _Parser:
         assert rest is not None
         self.scanner.position = rest.end()
 
-    def _undefined_labels(self) -> list[IgaDepsError]:
+    def undefined_labels(self) -> list[IgaDepsError]:
         errors: list[IgaDepsError] = []
-        for user in self.statements.label_users:
+        for user in self.instructions:
             for name in dict.fromkeys([x.name for x in user.sources if isinstance(x, Label)]):
                 if name not in self.labels and len(errors) < MOST_ERRORS:
                     errors.append(

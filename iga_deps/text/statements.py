@@ -9,8 +9,8 @@ from iga_deps.errors import IgaDepsError, OperandError
 from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import NO_OPTIONS, UNGUARDED, Instruction
-from iga_deps.isa.opcodes import JMPI, Form, Operation
-from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Label, Operand, Register
+from iga_deps.isa.opcodes import JMPI, Operation
+from iga_deps.isa.operands import OMITTED, Immediate, Indirect, Operand, Register
 from iga_deps.isa.types import UNTYPED
 from iga_deps.text.expressions import Evaluator
 from iga_deps.text.grammar import (
@@ -58,7 +58,6 @@ class StatementParser:
         # Where each operand of the last statement starts, in the order of the text.
         self.starts = vec[i64]([0] * (1 + MOST_SOURCES))
         self.count: i64 = 0
-        self.label_users: Final[list[Instruction]] = []
 
     def parse(self, start: i64, operation: Operation | None) -> Instruction:
         """The statement at `start`. `operation` is its mnemonic if that is already taken."""
@@ -86,8 +85,6 @@ class StatementParser:
             end = scanner.position
         instruction = Instruction(operation, guard, size, offset, condition, dst, sources, options)
         self._finish(instruction, start, body_end, end)
-        if operation.form is Form.BRANCH or (len(sources) == 1 and type(sources[0]) is Label):
-            self.label_users.append(instruction)
         return instruction
 
     def parse_inline(self, start: i64) -> Instruction:

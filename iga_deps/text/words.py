@@ -58,6 +58,7 @@ class WordCache:
     """
 
     def __init__(self, bits: i64) -> None:
+        self.shift: Final = 64 - bits
         self.last: Final[i64] = (1 << bits) - 1
         self.entries: Final[list[_Entry | None]] = [None] * (1 << bits)
 
@@ -80,4 +81,4 @@ class WordCache:
 
     def _slot(self, word: _Word) -> i64:
         mixed = ((word[1] * _MIX + word[2]) * _MIX + word[3] + word[4]) * _MIX
-        return mixed >> 44 & self.last
+        return mixed >> self.shift & self.last  # only the top bits depend on every byte
