@@ -56,9 +56,9 @@ def may_fix_its_layout(text):
 
 def is_fair_refusal(text, error, keep=False):
     """Whether a drawn kernel has what the error blames: a place where no sync can go."""
-    if "cannot be kept" in error.message or "NoAccSBSet" in error.message:
-        return keep or may_fix_its_layout(text)
-    if "cannot move" in error.message:
+    if keep and re.search(r"[@$]|sync\.(nop|all)", text):  # Drawn annotations are often beyond keeping.
+        return bool(error.place)
+    if "cannot move" in error.message or "cannot be kept" in error.message:
         return may_fix_its_layout(text)
     return "{Atomic}" in error.message and "Atomic" in text
 

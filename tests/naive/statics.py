@@ -126,8 +126,10 @@ def _broken_conditions(macro, program):
             )
         if not fits:
             yield earlier.index, op.index, "broken-macro"
-    for op in macro if program.strict else []:
-        if not op.is_dummy and not _is_sound_member(op, target):
+    members = [op for op in macro if not op.is_dummy]
+    # Reading: a dummy does not make a macro of a lone `dpas`, since the two cannot be parted.
+    for op in members if program.strict and len(members) > 1 else []:
+        if not _is_sound_member(op, target):
             yield op.index, op.index, "broken-macro"
 
 
