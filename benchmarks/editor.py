@@ -2,8 +2,9 @@
 
     python benchmarks/editor.py [FILE.asm...]
 
-Without files it takes a made-up kernel of 2,000 instructions. Times are medians of wall time, in
-milliseconds. A burst is 30 keys, sent at once or at the pace of a held key.
+Without files it takes a made-up kernel of 2,000 instructions. Times are medians in milliseconds:
+`edit` is the server's CPU time for one key, and the columns after `edit/lint` are what the editor
+waits. The last two count the analyses for 30 keys, sent at once and at the pace of a held key.
 """
 
 import json
@@ -70,6 +71,10 @@ class Client:
             count += 1
         return count
 
+    def cpu_seconds(self) -> float:
+        time.sleep(0.01)  # Linux brings the figure up to date when the process goes to sleep
+        return int(Path(f"/proc/{self.server.pid}/schedstat").read_text().split()[0]) / 1e9
+
     def burst(self, gap: float) -> int:
         time.sleep(2 * PAUSE_SECONDS)
         for _ in range(30):
@@ -83,10 +88,10 @@ def _lines(first: int, end: int) -> Json:
     return {"start": {"line": first, "character": 0}, "end": {"line": end, "character": 0}}
 
 
-def _timed(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def _timed(call: Callable[[], object], clock: Callable[[], float]) -> float:
+    start = clock()
     call()
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * (clock() - start)
 
 
 def measure(path: Path, text: str) -> Json:
@@ -105,24 +110,30 @@ def measure(path: Path, text: str) -> Json:
         actions = request("codeAction", range=_lines(line, line), context={"diagnostics": []})
         client.ask("codeAction/resolve", **actions[-1])
 
-    jobs: dict[str, Callable[[], object]] = {
-        "lint": lambda: iga_deps.lint(iga_deps.parse(text)),
-        "edit": edit,
-        "first hover": lambda: request("hover", position={"line": line, "character": 9}),
-        "hints": lambda: request("inlayHint", range=_lines(line, line + 60)),
-        "assign": assign,
+    def hover() -> None:
+        request("hover", position={"line": line, "character": 9})
+
+    jobs: dict[str, tuple[Callable[[], object], Callable[[], float]]] = {
+        "lint": (lambda: iga_deps.lint(iga_deps.parse(text)), time.process_time),
+        "edit": (edit, client.cpu_seconds),
+        "answer": (edit, time.perf_counter),
+        "first hover": (hover, time.perf_counter),
+        "hints": (lambda: request("inlayHint", range=_lines(line, line + 60)), time.perf_counter),
+        "assign": (assign, time.perf_counter),
     }
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(REPEAT):
-        for name, job in jobs.items():
-            if name in ("lint", "edit"):  # both start after a pause, with cold caches
+        for name, (job, clock) in jobs.items():
+            if name in ("lint", "edit", "answer"):  # each after a pause, with cold caches
                 time.sleep(1.25 * PAUSE_SECONDS)
-            times[name].append(_timed(job))
-    row = {name: round(statistics.median(each), 1) for name, each in times.items()}
-    bursts = {"burst": client.burst(0), "held key": client.burst(0.03)}
+            times[name].append(_timed(job, clock))
+    medians = {name: round(statistics.median(each), 1) for name, each in times.items()}
+    row = {"kernel": path.name, "instructions": len(kernel)}
+    row |= {"lint": medians["lint"], "edit": medians["edit"]}
+    row |= {"edit/lint": round(medians["edit"] / medians["lint"], 2), **medians}
+    row |= {"burst": client.burst(0), "held key": client.burst(0.03)}
     client.server.communicate(b"")
-    ratio = round(row["edit"] / row["lint"], 2)
-    return {"kernel": path.name, "instructions": len(kernel), **row, "edit/lint": ratio, **bursts}
+    return row
 
 
 def main(paths: list[str]) -> None:

@@ -4,12 +4,15 @@ An edit after a pause is analysed at once. Edits that follow one another closely
 together, when they stop or when a request needs the result.
 """
 
-import asyncio
 import gc
 import math
+import sys
+import threading
 import time
+from contextlib import suppress
 
 from lsprotocol import types as lsp
+from pygls.io_ import StdoutWriter, run
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 from pygls.uris import to_fs_path
@@ -19,9 +22,11 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.server import actions, diagnostics, navigation
 from iga_deps.server.analysis import Analysis, Settings
 from iga_deps.server.document import Document
+from iga_deps.server.inbox import Inbox
 
 PAUSE_SECONDS = 0.2
-_GLANCE_SECONDS = 0.001  # enough to notice that more edits are already on their way
+_GLANCE_SECONDS = 0.0003  # enough to notice that more edits are already on their way
+_OBJECTS_PER_COLLECTION = 200_000  # an analysis makes many objects, and no cycles
 
 
 class _Open:
@@ -30,7 +35,7 @@ class _Open:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.analysis: Analysis | None = None
-        self.due: asyncio.TimerHandle | None = None  # set while the analysis is out of date
+        self.due_at: float | None = 0  # None while the analysis is up to date
         self.edited_at = -math.inf
 
 
@@ -50,12 +55,9 @@ class Session(LanguageServer):
         self.is_shut_down = False
 
     def opened(self, item: lsp.TextDocumentItem) -> None:
-        self.closed(item.uri)
         encoding = self.workspace.position_encoding or "utf-16"
         path = to_fs_path(item.uri) or item.uri
-        file = _Open(Document(item, path, getattr(encoding, "value", encoding)))
-        self.files[item.uri] = file
-        self.schedule(file, 0)
+        self.files[item.uri] = _Open(Document(item, path, getattr(encoding, "value", encoding)))
 
     def changed(self, params: lsp.DidChangeTextDocumentParams) -> None:
         file = self.files.get(params.text_document.uri)
@@ -64,48 +66,48 @@ class Session(LanguageServer):
         for change in params.content_changes:
             file.document.change(change)
         file.document.version = params.text_document.version
-        is_typing = time.monotonic() - file.edited_at < PAUSE_SECONDS
-        file.edited_at = time.monotonic()
-        self.schedule(file, PAUSE_SECONDS if is_typing else _GLANCE_SECONDS)
+        now = time.monotonic()
+        is_typing = now - file.edited_at < PAUSE_SECONDS
+        file.edited_at, file.due_at = now, now + (PAUSE_SECONDS if is_typing else _GLANCE_SECONDS)
 
     def closed(self, uri: str) -> None:
-        file = self.files.pop(uri, None)
-        if file is not None:
-            if file.due is not None:
-                file.due.cancel()
-            self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, []))
+        self.files.pop(uri, None)
+        self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, []))
 
-    def schedule(self, file: _Open, seconds: float) -> None:
-        if file.due is not None:
-            file.due.cancel()
-        file.due = asyncio.get_running_loop().call_later(seconds, self._analyse, file)
+    def work(self) -> float | None:
+        """Analyses one document if that is due. Gives the seconds until it may have more to do."""
+        due = [(file.due_at, uri) for uri, file in self.files.items() if file.due_at is not None]
+        if not due:
+            return None
+        due_at, uri = min(due)
+        if due_at <= time.monotonic():
+            self.analysis(uri)
+        return max(due_at - time.monotonic(), 0)
 
     def analysis(self, uri: str) -> Analysis | None:
         """Of the text as it is now."""
         file = self.files.get(uri)
-        if file is not None and file.due is not None:
-            file.due.cancel()
-            self._analyse(file)
+        if file is not None and file.due_at is not None:
+            file.analysis = file.due_at = None
+            found = self._analyse(file)
+            version = file.document.version
+            self.text_document_publish_diagnostics(
+                lsp.PublishDiagnosticsParams(uri, found, version)
+            )
         return None if file is None else file.analysis
 
-    def _analyse(self, file: _Open) -> None:
+    def _analyse(self, file: _Open) -> list[lsp.Diagnostic]:
         document = file.document
-        stale, file.analysis, file.due = file.analysis, None, None
-        found: list[lsp.Diagnostic] = []
-        gc.disable()  # an analysis makes many objects and no garbage
         try:
             self.settings.refresh()
-            if not self.settings.excludes(document.path):
-                file.analysis = Analysis(document, self.settings)
-                found = diagnostics.of_analysis(file.analysis)
+            if self.settings.excludes(document.path):
+                return []
+            file.analysis = Analysis(document, self.settings)
+            return diagnostics.of_analysis(file.analysis)
         except IgaDepsError as error:
-            found = diagnostics.of_error(document, error)
-        finally:
-            self.text_document_publish_diagnostics(
-                lsp.PublishDiagnosticsParams(document.uri, found, document.version)
-            )
-            del stale  # freeing it takes time, so the answer goes first
-            gc.enable()
+            return diagnostics.of_error(document, error)
+        except Exception as error:  # a fault of ours must not end the session for other files
+            return diagnostics.of_error(document, IgaDepsError(f"iga-deps has failed: {error!r}"))
 
     def resolves_edits(self) -> bool:
         """Whether the editor can ask for the edit of an action once that is chosen."""
@@ -123,7 +125,11 @@ def serve(settings: Settings) -> int:
     _answer_questions(session)
     _offer_actions(session)
     gc.freeze()
-    session.start_io()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.enable()
+    session.protocol.set_writer(StdoutWriter(sys.stdout.buffer))
+    with suppress(SystemExit):  # by which pygls answers `exit`
+        run(threading.Event(), Inbox(session.work), session.protocol)
     return 0 if session.is_shut_down else 1
 
 
@@ -141,7 +147,7 @@ def _follow_documents(session: Session) -> None:
     def saved(_: lsp.DidSaveTextDocumentParams | lsp.DidChangeWatchedFilesParams) -> None:
         """The file on disk may be a configuration, or be included by any other."""
         for file in session.files.values():
-            session.schedule(file, PAUSE_SECONDS)
+            file.due_at = time.monotonic() + PAUSE_SECONDS
 
     @session.feature(lsp.SHUTDOWN)
     def shut_down(_: None) -> None:
