@@ -57,7 +57,7 @@ def test_every_attribute_of_notes_is_kept(clone):
     notes = Notes()
     for name in attributes(notes):
         value = getattr(notes, name)
-        changed = {bool: True, dict: {0: [range(4)]}}.get(type(value), [range(1)])
+        changed = {bool: True, str: "x", dict: {0: [range(4)]}}.get(type(value), [range(1)])
         setattr(notes, name, changed)
     assert attributes(clone(notes)) == attributes(notes)
 

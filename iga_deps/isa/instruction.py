@@ -124,6 +124,7 @@ class Notes:
         self.pinned = False  # the token that it sets stays, and waits are still added
         self.dummy = False  # inserted by the assigner, and removed like a waiting sync
         self.external = False  # a branch whose target lies outside this code, or is set later
+        self.reaches = ""  # the label that the constant of arithmetic on `ip` has to lead to
         self.ignore: list[str] = []
         self.reads: dict[int, list[range]] = {}
         self.writes: list[range] | None = None
@@ -138,7 +139,7 @@ class Notes:
         notes.keep, notes.dummy, notes.ignore = self.keep, self.dummy, self.ignore
         notes.reads, notes.writes, notes.overrides_dst = self.reads, self.writes, self.overrides_dst
         notes.tag, notes.after_bytes, notes.pinned = self.tag, self.after_bytes, self.pinned
-        notes.external = self.external
+        notes.external, notes.reaches = self.external, self.reaches
         notes.after = [places[place] for place in self.after if place in places]
         return notes
 
@@ -147,8 +148,8 @@ class Notes:
 
 
 _NOTES: Final = (
-    "keep pinned dummy external ignore reads writes overrides_dst tag after after_bytes".split()
-)
+    "keep pinned dummy external reaches ignore reads writes overrides_dst tag after after_bytes"
+).split()
 _SET_LATER: Final = "notes is_relocated start body_end end".split()  # attributes of an instruction
 
 
