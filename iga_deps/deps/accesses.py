@@ -82,7 +82,9 @@ def _access(accesses: list[Access], index: i64, block: i64) -> Access:
 
 def _mask(row: i64) -> i64:
     """A row of a `DepSet` as a mask of its chunk. An odd row is the upper half, with the sign."""
-    return ((row & _HALF ^ _SIGN) - _SIGN) << 32 if row >> 32 & 1 else row & _HALF
+    if row >> 32 & 1:
+        return ((row & _HALF ^ _SIGN) - _SIGN) << 32
+    return row & _HALF
 
 
 def collect(out: Collector, chunk: i64, mask: i64) -> None:

@@ -44,8 +44,10 @@ class Hits:
         self.masks = vec[i64]()
 
     def add(self, producer: i64, consumer: i64, kind: i64, place: i64, mask: i64) -> None:
+        if _is_order(place):
+            kind = ORDER
         self.consumers = append(self.consumers, consumer)
-        self.sources = append(self.sources, 4 * producer + (ORDER if _is_order(place) else kind))
+        self.sources = append(self.sources, 4 * producer + kind)
         self.places = append(self.places, place)
         self.masks = append(self.masks, mask)
 

@@ -15,7 +15,7 @@ from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
 from iga_deps.deps.effects import is_predicated
 from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.ops import Op
-from iga_deps.deps.regions import Exit, reversed_regions
+from iga_deps.deps.regions import Exit, Region, reversed_regions
 from iga_deps.hardware.target import Target
 
 _MASK: Final = 0xFFFFFFFF
@@ -33,7 +33,7 @@ class _Liveness(Dataflow):
     """The state of the walk is a mask for each 32 bytes, with the number of GRFs that have any."""
 
     def __init__(self, graph: FlowGraph, ops: list[Op], target: Target) -> None:
-        super().__init__(reversed_regions(graph, True))
+        super().__init__(_along_edges(reversed_regions(graph, True)))
         self.ops: Final = ops
         self.kills: Final = _kills(ops, target.grf_bytes)
         self.counts: Final = vec[i64]([0] * len(ops))
@@ -47,7 +47,8 @@ class _Liveness(Dataflow):
     def load(self, number: i64, assumes_worst: bool) -> None:
         masks = self.masks = self.at_end[number][:]
         count: i64 = 0
-        for row in range(0, self.rows, self.twin + 1):
+        for grf in range(self.rows >> self.twin):
+            row = grf << self.twin
             count += i64(masks[row] | masks[row + self.twin] != 0)
         self.count = count
 
@@ -86,6 +87,30 @@ class _Liveness(Dataflow):
                 masks[row] &= ~each
                 if masks[row] | masks[row ^ self.twin] == 0:
                     self.count -= 1
+
+
+def _along_edges(regions: list[Region]) -> list[Region]:
+    """The same regions in reverse postorder. In the order of the text, a register would need a
+    sweep of its own for each subroutine that it passes.
+    """
+    order: list[int] = []
+    taken = vec[i64]([-1] * len(regions))  # how many of a region's exits have been followed
+    for root in range(len(regions)):
+        stack: list[int] = [root] if taken[root] < 0 else []
+        while stack:
+            number = stack[-1]
+            taken[number] += 1
+            if taken[number] == len(regions[number].exits):
+                order.append(stack.pop())
+            elif taken[regions[number].exits[taken[number]].target] < 0:
+                stack.append(regions[number].exits[taken[number]].target)
+    order.reverse()
+    places = vec[i64]([0] * len(regions))
+    for place, number in enumerate(order):
+        places[number] = place
+    for region in regions:
+        region.exits[:] = [Exit(edge.end, places[edge.target], False) for edge in region.exits]
+    return [regions[number] for number in order]
 
 
 def _kills(ops: list[Op], grf_bytes: i64) -> list[DepSet]:

@@ -24,8 +24,8 @@ from iga_deps.deps.paths import BACK, ENTERS, KIND, LEAVES, STEPS_OVER, TARGET_S
 
 CROWDED: Final = 400  # steps, if the walk of each write passed every access and every block
 _RECENT: Final = 64  # how many of the walks through a join are searched for a write that was met
-_ALL: Final = -1
-_NONE: Final = -1
+_ALL: Final[i64] = -1
+_NONE: Final[i64] = -1
 
 
 def find_edges(paths: Paths, effects: list[Effect]) -> Edges:
@@ -133,7 +133,7 @@ class _Walker:
         self.arrivals = paths.backward if step > 0 else paths.forward
 
     def _find_survivors(self) -> None:
-        """By node, the bytes that some path from there to the subroutine's exit does not kill."""
+        """By node, the bytes that some path from there to the subroutine's exit does not stop."""
         paths = self.paths
         forward, backward = paths.forward, paths.backward
         survivors = self.survivors = vec[i64]([0] * paths.count)
@@ -148,12 +148,16 @@ class _Walker:
                     if arc & KIND != ENTERS:
                         mask |= survivors[arc >> TARGET_SHIFT] & self._passing(node, arc)
                 for place in range(self.starts[node >> 1], self.ends[node >> 1]):
-                    mask &= ~self.accesses[place].kills
+                    mask &= ~self._stops(self.accesses[place])
             if mask != survivors[node]:
                 survivors[node] = mask
                 for number in range(backward.starts[node], backward.starts[node + 1]):
                     if not paths.is_outside_calls(backward.arcs[number] >> TARGET_SHIFT):
                         stack.append(backward.arcs[number] >> TARGET_SHIFT)
+
+    def _stops(self, access: Access) -> i64:
+        """The bytes that a walk does not follow past an access."""
+        return access.writes if self.is_crowded else access.kills
 
     def _passing(self, node: i64, arc: i64) -> i64:
         """The bytes that can get along an arc."""
@@ -190,26 +194,28 @@ class _Walker:
             self.entered_by[state], self.entered[state] = self.number, mask
         node, block = state >> 1, state >> 2
         if self.is_crowded and self.arrivals.starts[node + 1] - self.arrivals.starts[node] > 1:
-            last = self.last_passage[state]
-            mask = self._pass_join(state, mask, last if earlier >= self.first_walk else _NONE)
+            if earlier < self.first_walk:
+                self.last_passage[state] = _NONE
+            mask = self._pass_join(state, mask)
         if node < self.paths.first_exit and self.ends[block]:
             first = self.starts[block] if self.step > 0 else self.ends[block] - 1
             mask = self._scan(block, first, mask)
         if mask:
             self._spread(state, mask)
 
-    def _pass_join(self, state: i64, mask: i64, last: i64) -> i64:
+    def _pass_join(self, state: i64, mask: i64) -> i64:
         """The bytes that no write that this walk has met takes through the join."""
-        passages, passage = self.passages, last
-        for _ in range(_RECENT * i64(self.has_met_write)):
+        passages = self.passages
+        last = passage = self.last_passage[state]
+        for _turn in range(_RECENT * i64(self.has_met_write)):
             if passage == _NONE or not mask:
                 break
             write = passages[passage]
             if write != self.write and self.accesses[write].met_by == self.number:
                 mask &= ~(passages[passage + 1] * i64(passages[passage + 2] <= self.carried))
             passage = passages[passage + 3]
-        self.last_passage[state] = len(passages) if mask else last
         if mask:
+            self.last_passage[state] = len(passages)
             passages = append(append(passages, self.write), mask)
             self.passages = append(append(passages, self.carried), last)
         return mask
@@ -223,6 +229,8 @@ class _Walker:
                 if arc & KIND == LEAVES and state & 1:
                     return  # these come last, and there is one for each call site
                 target, passing = self._across_calls(state, arc), mask & self._passing(node, arc)
+            if target != _NONE and self.entered_by[target] == self.number:
+                passing &= ~self.entered[target]
             if passing and target != _NONE:
                 turn = self._rank(target) + self.states * (self.carried | i64(arc & KIND == BACK))
                 if not queued[turn]:
@@ -236,7 +244,9 @@ class _Walker:
             return 2 * node + (stays_inside | i64(arc & KIND == ENTERS))
         if self.step > 0:
             return 2 * node + 1
-        return _NONE if stays_inside else 2 * node  # it falls into the subroutine, without a call
+        if stays_inside:  # this code falls into the subroutine, without a call
+            return _NONE
+        return 2 * node
 
     def _scan(self, block: i64, place: i64, mask: i64) -> i64:
         """Goes through a block's accesses from `place` on, and gives the bytes that are left."""
@@ -255,6 +265,6 @@ class _Walker:
                     self.hits.add(index, access.index, WRITE_AFTER_WRITE, where, written)
             if mask & access.writes:
                 access.met_by, self.has_met_write = self.number, True
-                mask &= ~access.writes if self.is_crowded else ~access.kills
+                mask &= ~self._stops(access)
             place += self.step
         return mask

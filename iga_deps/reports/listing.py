@@ -4,7 +4,7 @@ from bisect import bisect_right
 from typing import Final, final
 
 from librt.strings import StringWriter
-from mypy_extensions import i64
+from mypy_extensions import i32, i64
 
 from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
@@ -188,11 +188,11 @@ class _Listing:
     def _write_number(self, value: i64, base: i64, width: i64) -> None:
         """Flush right, and blank for a decimal 0. Compiled code calls `format` slowly."""
         power: i64 = 1
-        width -= 3 if base == 16 else 1
+        width -= 1 + 2 * i64(base == 16)
         while power * base <= value:
             power *= base
             width -= 1
-        for _ in range(width):
+        for _column in range(width):
             self.out.append(SPACE)
         if base == 16:
             self.out.write("0x")
@@ -200,7 +200,7 @@ class _Listing:
             self.out.append(SPACE)
             return
         while power:
-            self.out.append(_DIGITS[value // power % base])
+            self.out.append(i32(_DIGITS[value // power % base]))
             power //= base
 
     def _write_details(self, row: Row) -> None:

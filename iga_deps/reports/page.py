@@ -7,7 +7,7 @@ from html import escape
 from typing import Final, final
 
 from librt.strings import StringWriter
-from mypy_extensions import i64
+from mypy_extensions import i32, i64
 
 from iga_deps.errors import printable
 from iga_deps.reports.explanation import Explanation, Row, Wait
@@ -56,12 +56,13 @@ def _write_escaped(out: StringWriter, text: str, start: i64, stops_at_comment: b
     previous: i64 = SPACE
     for place in range(start, len(text)):
         code: i64 = ord(text[place])
-        if code == ord("/") and stops_at_comment and text.startswith("//", place):
-            return place
+        if stops_at_comment and code == ord("/") and place + 1 < len(text):
+            if ord(text[place + 1]) == code:
+                return place
         if code == ord("<") or code == ord(">") or code == ord("&") or code == ord('"'):
             out.write(_ENTITIES[code])
         elif code != SPACE or previous != SPACE:
-            out.append(code)
+            out.append(i32(code))
         previous = code
     return len(text)
 

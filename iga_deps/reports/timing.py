@@ -281,7 +281,7 @@ class Floor(Run):
                 is_near = flight.written_rows & touched or flight.read_rows & written
                 if is_near and flight.dst > self.ready:
                     self._await(flight, index, op)
-        for _ in range(kept, len(flights)):
+        while len(flights) > kept:
             flights.pop()
 
     def _await(self, flight: _Flight, index: i64, op: Op) -> None:
