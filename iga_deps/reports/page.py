@@ -15,9 +15,9 @@ from iga_deps.reports.listing import footprint_text, samples_text, stall_text, w
 from iga_deps.reports.loops import Loop
 from iga_deps.reports.statements import file_changes, labels_by_place, source_lines, statement_text
 from iga_deps.reports.verdict import (
-    bound_text,
     chain_text,
     comparison_table,
+    diagnosis,
     figure,
     heading,
     kernel_verdict,
@@ -161,7 +161,7 @@ class _Section:
         above: list[tuple[str, ...]] = [()] * (len(self.rows) + 1)
         for loop in self.loops:
             text = f"Loop, {loop_place(self.kernel, loop)}: {loop_figures(loop)}"
-            why = f"Bound by {bound_text(self.kernel, loop)}: {loop.advice}." if loop.bound else ""
+            why = diagnosis(self.kernel, loop) if loop.bound else ""
             why += f" Carried chain: {chain_text(self.kernel, loop)}." if loop.chain else ""
             chain = " ".join([f"{self.prefix}{link.producer}" for link in loop.chain])
             name = f"{self.prefix}loop{loop.first}"

@@ -34,7 +34,7 @@ def loop_verdict(explanation: Explanation) -> list[str]:
         place += f", with {sum(inside) / sum(samples.totals.values()):.0%} of the samples"
     lines = [f"Hottest loop, {place}: {loop_figures(loop)}."]
     if loop.bound:
-        lines.append(f"It is bound by {bound_text(kernel, loop)}: {loop.advice}.")
+        lines.append(diagnosis(kernel, loop))
         if loop.threads > 1:
             lines.append(f"It would take {loop.threads} threads on one engine to hide its stalls.")
     return lines
@@ -86,15 +86,20 @@ def loop_figures(loop: Loop) -> str:
         return "not timed, as it holds too many other loops or calls"
     return (
         f"{figure(loop.cycles_per_trip)} modelled cycles per trip, floor"
-        f" {figure(loop.floor_per_trip)}; {loop.busiest_unit} is busy for {loop.unit_cycles:,}"
+        f" {figure(loop.floor_per_trip)}; unit {loop.busiest_unit} is busy for {loop.unit_cycles:,}"
     )
 
 
-def bound_text(kernel: Kernel, loop: Loop) -> str:
+def diagnosis(kernel: Kernel, loop: Loop) -> str:
+    separator = ":" if loop.bound == "stalls" else ";"
+    return f"It is bound by {_bound_text(kernel, loop)}{separator} {loop.advice}."
+
+
+def _bound_text(kernel: Kernel, loop: Loop) -> str:
     if loop.bound == "chain":
         return f"a carried chain of {chain_text(kernel, loop)}"
     if loop.bound == "unit":
-        return f"the {loop.busiest_unit} unit"
+        return f"unit {loop.busiest_unit}"
     return "issue and taken branches" if loop.bound == "issue" else "its stalls"
 
 
