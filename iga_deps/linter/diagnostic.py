@@ -14,7 +14,6 @@ from iga_deps.linter.cures import Cure, Fix, cures_for
 from iga_deps.linter.findings import NOBODY, Finding, Need
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
 from iga_deps.linter.rules import HAZARDS, NEEDLESS_WAIT, check_rule_names
-from iga_deps.linter.rules import chosen_rules as chosen_rules
 from iga_deps.linter.spare_tokens import SpareTokens
 from iga_deps.linter.subject import Subject
 

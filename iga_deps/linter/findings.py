@@ -6,11 +6,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
 from iga_deps.isa.swsb import ALL, MAX_DISTANCE, NO_PIPE
-from iga_deps.linter.rules import ERROR, WARNING, Rule
-from iga_deps.linter.rules import RULES as RECORDS
-
-RULES: Final = {name: rule.summary for name, rule in RECORDS.items()}
-RULE_NAMES: Final = list(RECORDS)
+from iga_deps.linter.rules import ERROR, RULES, WARNING, Rule
 
 # Which reading of the hardware a finding comes from.
 ERROR_LEVEL: Final = 0
@@ -110,7 +106,7 @@ _NEED_FIELDS: Final = ["pipe", "distance", "src", "dst", "level", "latest", "tok
 def _restored(
     identity: Any, shared: list[range], own: dict[str, object], need: dict[str, int]
 ) -> Finding:
-    finding = Finding(RECORDS[identity[0]], identity[1], identity[2], identity[3])
+    finding = Finding(RULES[identity[0]], identity[1], identity[2], identity[3])
     finding.shared = depset_of(shared)
     for name, value in own.items():
         setattr(finding, name, value)

@@ -176,7 +176,8 @@ class NullFenceWait(Workaround):
         swsb = self.subject.swsb(index)
         instruction = forms.ops[index].instruction
         can_set = forms.ops[index].pipe == TOKEN or instruction.operation.form is Form.SYNC
-        if swsb.token == token and (swsb.use == DST or (swsb.use == SET and can_set)):
+        can_wait = not forms.ops[index].kind & SKIPPABLE
+        if swsb.token == token and (can_wait if swsb.use == DST else can_set and swsb.use == SET):
             forms.require(index, TOKEN_PART)
         elif instruction.operation.function == "allwr" and instruction.listed_tokens() >> token & 1:
             forms.require(index, token)
@@ -364,8 +365,6 @@ class RayQueryWait(Workaround):
         if index in self.subject.entered_places():
             message = "the ray query that <producer> checks has to finish before this label"
             for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
-                if fact.via != NOBODY:
-                    continue  # it is reported at the branch
                 finding = recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY, message)
                 if finding is not None:
                     finding.leave_to_assigner("wait for its `.dst` on a `sync` above the label")
