@@ -7,7 +7,9 @@ import pytest
 import iga_deps
 from iga_deps import DepSetBuilder, IgaDepsError
 from iga_deps.binary.library import assemble, disassemble
+from iga_deps.hardware.messages import UNKNOWN, decode_message
 from iga_deps.hardware.target import make_target
+from iga_deps.isa.opcodes import Form
 from loose_text import statements
 from strategies import PLATFORMS
 
@@ -39,6 +41,11 @@ def test_footprints_cover_those_of_the_disassembly(platform):
         assert not builder.reads(theirs) - builder.reads(ours), (text, theirs)
         assert not builder.writes(theirs) - builder.writes(ours), (text, theirs)
         assert target.strategy.classify(ours) == target.strategy.classify(theirs), (text, theirs)
+        if ours.operation.form is Form.SEND:
+            # Rule E4 counts on the GRFs that are surely sent, and on which are the last.
+            mine, real = decode_message(ours, target), decode_message(theirs, target)
+            assert mine.src0.least <= real.src0.least, (text, theirs)
+            assert mine.src1.least <= real.src1.least or real.src1.length == UNKNOWN, (text, theirs)
         compared += 1
     assert compared > 50
 
@@ -46,7 +53,7 @@ def test_footprints_cover_those_of_the_disassembly(platform):
 @pytest.mark.usefixtures("iga64")
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_assigned_text_lints_clean_after_assembly(platform):
-    lines = [t for t, ours, _ in accepted(platform, 300) if ours.operation.form.name != "BRANCH"]
+    lines = [t for t, ours, _ in accepted(platform, 300) if ours.operation.form is not Form.BRANCH]
     assert len(lines) > 30
     for start in range(0, len(lines), 20):
         result = iga_deps.assign(iga_deps.parse("\n".join(lines[start : start + 20]), platform))

@@ -243,29 +243,40 @@ def _decode_transfer(
     """A length that is left out is derived as the assembler does, for at least a full row."""
     address = instruction.sources[0]
     assert isinstance(address, Address)
-    grf_bytes, size = target.grf_bytes, instruction.size
+    operation, grf_bytes, size = instruction.operation, target.grf_bytes, instruction.size
     lanes = max(size, grf_bytes // 4)
-    derived, needed = (
-        _data_length(transfer, lanes, grf_bytes),
-        _data_length(transfer, size, grf_bytes),
+    derived = _data_length(transfer, lanes, grf_bytes)
+    needed = _data_length(transfer, size, grf_bytes)
+    written = _result_length(_suffix(dst))
+    result = _sized(dst, written, derived, needed, operation.has_doubtful_data)
+    first = _sized(
+        address.payload,
+        address.payload.length,
+        _address_length(transfer, lanes, grf_bytes),
+        1 if operation.has_doubtful_address else _address_length(transfer, size, grf_bytes),
+        operation.has_doubtful_address,
     )
-    length = _suffix(dst)
-    result = Payload(dst, derived if length == OMITTED else _result_length(length), 1, needed)
-    length = address.payload.length
-    if length == OMITTED:
-        length = _address_length(transfer, lanes, grf_bytes)
-    first = Payload(address.payload, length, 1, _address_length(transfer, size, grf_bytes))
     second = _NO_PAYLOAD
     if len(instruction.sources) > 1:
-        data = instruction.sources[1]
-        length = _suffix(data)
-        if length == OMITTED and derived != UNKNOWN:
-            length = derived * transfer.operands
-        least = length
+        data, count = instruction.sources[1], transfer.operands
+        if derived != UNKNOWN:
+            derived *= count
+        second = _sized(data, _suffix(data), derived, needed * count, operation.has_doubtful_data)
         if isinstance(address.surface, Register):
-            length = _beside_register(instruction, data, length, target, known).length
-        second = Payload(data, length, least, needed * transfer.operands)
+            length = _beside_register(instruction, data, second.length, target, known).length
+            second = Payload(data, length, second.least, second.most)
     return Message(instruction, result, first, second, UNKNOWN)
+
+
+def _sized(operand: Operand, written: i64, derived: i64, needed: i64, is_doubtful: bool) -> Payload:
+    """Where assemblers derive different lengths, only one GRF is sure."""
+    if written != OMITTED:
+        return Payload(operand, written, 1, needed)
+    return (
+        Payload(operand, 1, 1, derived)
+        if is_doubtful and derived > 0
+        else Payload(operand, derived)
+    )
 
 
 def _address_length(transfer: Transfer, lanes: i64, grf_bytes: i64) -> i64:

@@ -172,6 +172,12 @@ class Operation:
         self.is_math_macro: Final = opcode is MADM or function in ("invm", "rsqtm")
         # The assembler encodes `(eo)` on these, written or not.
         self.always_writes_flag: Final = function in ("invm", "rsqtm")
+        # Assemblers ignore parts of these mnemonics when they derive a length, each its own way.
+        self.has_doubtful_address: Final = ".a16" in text or function == "tgm"
+        self.has_doubtful_data: Final = transfer is not None and (
+            (transfer.vector > 1 and ("u32" in text or "c32" in text))
+            or (transfer.shape == "strided" and "t.a" in text)
+        )
         self.has_size: Final = opcode is not JMPI and form not in (
             Form.SYNC,
             Form.NOP,
