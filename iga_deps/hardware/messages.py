@@ -76,7 +76,9 @@ class Payload:
         is_null = isinstance(operand, Register) and operand.file is File.NULL
         self.operand: Final = operand
         self.length: Final[i64] = 0 if is_null else length
-        self.least: Final[i64] = max(least, 1) if self.length == UNKNOWN else self.length
+        if least == OMITTED:
+            least = 1
+        self.least: Final[i64] = least if self.length == UNKNOWN else self.length
         most: i64 = LONGEST_PAYLOAD
         if self.length != UNKNOWN:
             most = 0 if is_null else max(length, min(needs, most))
