@@ -10,7 +10,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from iga_deps.binary.elf import ADDRESS_32, ADDRESS_64, DEBUG, RELOCATED_BYTES, RELA, Elf, Rela, Section, Symbol
+from iga_deps.binary.elf import (
+    ADDRESS_32,
+    ADDRESS_64,
+    DEBUG,
+    RELA,
+    RELOCATED_BYTES,
+    Elf,
+    Rela,
+    Section,
+    Symbol,
+)
 from iga_deps.binary.image import SourceLine, cut, damaged, read_name
 from iga_deps.errors import IgaDepsError
 

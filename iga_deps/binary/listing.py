@@ -6,29 +6,19 @@ Whatever holds an offset becomes a label or a comment, as in a compiler's dump.
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from functools import cache
 from itertools import accumulate, takewhile
 from operator import itemgetter
 
-from iga_deps.binary.image import Code, Relocation
 from iga_deps.binary.disassembler import DecodeError, Disassembler
+from iga_deps.binary.image import Code, Relocation
 from iga_deps.binary.walk import is_whole, split_instructions
 from iga_deps.errors import IgaDepsError
-from iga_deps.hardware.catalog import require_mode
-from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.settings import Request, settled
 from iga_deps.hardware.target import Target
 from iga_deps.isa.encoding import (
-    BRANCH_OPCODES,
     CALLA_OPCODE,
-    FIELD_SHIFT,
-    ILLEGAL_OPCODE,
     OPCODE_MASK,
-    inserted_bytes,
 )
-from iga_deps.isa.fields import OTHER_CLASS, FieldFormat
-from iga_deps.isa.swsb import NO_SWSB
-from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.offsets import Anchor
 from iga_deps.text.notes import PROLOG

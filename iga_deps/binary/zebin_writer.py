@@ -1,6 +1,6 @@
 """Writes a zebin in which some kernels have new code, and moves all that holds an offset."""
 
-from iga_deps.binary.elf import DEBUG, RELOCATED_BYTES, REL, Elf, Rela, Section, Symbol
+from iga_deps.binary.elf import DEBUG, REL, RELOCATED_BYTES, Elf, Rela, Section, Symbol
 from iga_deps.binary.image import START_ALIGNMENT, Entry, NewCode
 from iga_deps.binary.ze_info import Number, with_numbers
 from iga_deps.binary.zebin import Zebin, start_offset
