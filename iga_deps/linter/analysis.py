@@ -15,7 +15,7 @@ from iga_deps.linter.pending import Pending
 from iga_deps.linter.points import find_points
 from iga_deps.linter.recorder import Recorder
 from iga_deps.linter.result_reads import ResultReads
-from iga_deps.linter.search import Search
+from iga_deps.linter.search import search
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import WaitUses
 from iga_deps.linter.walker import Walker
@@ -98,7 +98,7 @@ class _Analysis:
         if level == ERROR_LEVEL and self._diverges():
             recorder.list_channel_reads = partial(_Analysis.list_channel_reads, self)
         workarounds = [] if level == ERROR_LEVEL else self.workarounds
-        Search(Walker(subject, recorder, workarounds, dropped), subject.points, self.limits).run()
+        search(Walker(subject, recorder, workarounds, dropped), subject.points, self.limits)
 
     def list_channel_reads(self) -> ResultReads:
         """C3: reading a result is an error only if one channel can take such a path too."""
@@ -106,7 +106,7 @@ class _Analysis:
         recorder = self._recorder(ERROR_LEVEL, Findings(count), None)
         reads = recorder.listed = ResultReads(count)
         walker = Walker(self.subject, recorder, [], set())
-        Search(walker, find_points(self.subject.graph, True), self.limits).run()
+        search(walker, find_points(self.subject.graph, True), self.limits)
         return reads
 
     def _recorder(self, level: i64, findings: Findings, uses: WaitUses | None) -> Recorder:

@@ -13,7 +13,7 @@ from iga_deps.linter.analysis import find_all
 from iga_deps.linter.cures import Cure, Fix, cures_for
 from iga_deps.linter.findings import NOBODY, Finding, Need
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
-from iga_deps.linter.rules import HAZARDS, NEEDLESS_WAIT, check_rule_names
+from iga_deps.linter.rules import HAZARDS, MISSING_TOKEN, NEEDLESS_WAIT, check_rule_names
 from iga_deps.linter.spare_tokens import SpareTokens
 from iga_deps.linter.subject import Subject
 
@@ -197,8 +197,10 @@ class Diagnostic:
         return {
             "rule": self.rule,
             "severity": self.severity,
-            **self.place.as_json(),
+            **({} if self.path == self.subject.kernel.path else {"path": self.path}),
+            "line": self.line,
             "column": self.column,
+            "pc": self.pc,
             "register": self.register,
             "bytes": self.bytes,
             "producer": None if producer is None else producer.as_json(),
@@ -225,9 +227,9 @@ def diagnose(
     subject: Subject, strict: bool, rules: list[str], limits: Limits = DEFAULT_LIMITS
 ) -> list[Diagnostic]:
     ignored = _ignored(subject.kernel)
-    chosen = [rule.name in rules for rule in HAZARDS]
+    chosen = [rule.name in rules for rule in [*HAZARDS, MISSING_TOKEN]]
     if ignored or (any(chosen) and not all(chosen)):  # an echo may be all that is left to report
-        limits = Limits(limits.facts, limits.variants, sys.maxsize)
+        limits = Limits(limits.facts, limits.variants, sys.maxsize, limits.stand_ins)
     findings = find_all(subject, strict, NEEDLESS_WAIT.name in rules, limits)
     last = len(subject.instructions) - 1
     findings = [

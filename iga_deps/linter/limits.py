@@ -7,7 +7,9 @@ from mypy_extensions import i64
 
 @final
 class Limits:
-    def __init__(self, facts: i64 = 64, variants: i64 = 12, hazards: i64 = 256) -> None:
+    def __init__(
+        self, facts: i64 = 64, variants: i64 = 12, hazards: i64 = 256, stand_ins: i64 = 512
+    ) -> None:
         # Above this many facts at one point, those that others stand for are dropped. The same
         # instructions are still reported, but perhaps with another producer.
         self.facts: Final = facts
@@ -15,8 +17,11 @@ class Limits:
         # worst of them. That can only add findings.
         self.variants: Final = variants
         # After this many hazards, each is taken to be cured where it is found, so that its
-        # echoes are no longer listed.
+        # echoes are no longer listed. Nor are the hazards that follow from a missing token.
         self.hazards: Final = hazards
+        # Once this many facts for each 2,048 instructions of the kernel have been passed on
+        # from one subroutine to another, call sites are merged. That can only add findings.
+        self.stand_ins: Final = stand_ins
 
 
 DEFAULT_LIMITS: Final = Limits()

@@ -11,6 +11,7 @@ from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, Collector, DepSet
 from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.swsb import ALL, NO_PIPE
 from iga_deps.linter.facts import Fact, token_bit
 from iga_deps.linter.findings import NOBODY, Finding, Findings, Need
@@ -122,8 +123,12 @@ class Recorder:
         if cure.pipe != NO_PIPE:
             pending.retire(cure.pipe, cure.distance, NOBODY)
         pending.wait(cure.src, cure.dst, NOBODY)
-        if self._tokenless:
-            pending.owners = [fact for fact in pending.owners if not self._is_given_up(fact)]
+        pending.owners = [fact for fact in pending.owners if self._can_retire(fact)]
+
+    def _can_retire(self, fact: Fact) -> bool:
+        """A dpas may yet borrow a token (T5). Any other without one is reported for that."""
+        may_borrow = fact.op.queue() == DPAS_QUEUE and not self._is_given_up(fact)
+        return fact.token != NO_TOKEN or may_borrow
 
     def _is_given_up(self, fact: Fact) -> bool:
         return fact.token == NO_TOKEN and fact.producer in self._tokenless

@@ -2,7 +2,8 @@
 
 A subroutine is walked once for all its callers. A fact that enters it is replaced by a
 stand-in, shared by every fact that would fare the same, and what is left of the stand-in at
-the returns is handed back to each of those. So call sites stay apart at any depth.
+the returns is handed back to each of those. So call sites stay apart at any depth. Where
+nested calls need too many stand-ins, the search starts again with all call sites merged.
 """
 
 from typing import Final, final
@@ -40,9 +41,18 @@ class _Summary:
         return made
 
 
+def search(walker: Walker, points: list[Point], limits: Limits) -> None:
+    if not _Search(walker, points, limits, False).run():
+        _Search(walker, points, limits, True).run()
+
+
 @final
-class Search:
-    def __init__(self, walker: Walker, points: list[Point], limits: Limits) -> None:
+class _Search:
+    def __init__(
+        self, walker: Walker, points: list[Point], limits: Limits, merges_calls: bool
+    ) -> None:
+        self.merges_calls: Final = merges_calls
+        self.stand_ins_left: i64 = limits.stand_ins * (1 + len(walker.ops) // 2048)
         self.walker: Final = walker
         self.pending: Final = walker.pending
         self.points: Final = points
@@ -54,14 +64,16 @@ class Search:
         self.passing: list[Fact] = []
         self.passing_to: i64 = NOBODY
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """False if it ran out of stand-ins."""
         number = self.work.pop()
-        while number >= 0:
+        while number >= 0 and self.stand_ins_left >= 0:
             if not self.points[number].is_continuation:
                 self._load(number)
                 while number >= 0:
                     number = self._visit(self.points[number])
             number = self.work.pop()
+        return self.stand_ins_left >= 0
 
     def _load(self, number: i64) -> None:
         state = self.states[number]
@@ -111,17 +123,26 @@ class Search:
 
     def _call(self, point: Point, callee: Subroutine) -> None:
         summary = self._summary(callee)
-        entering: list[Fact] = []
         returning = summary.returned[0].facts.copy()
-        for fact in self._leave(point, self.points[callee.entry]):
-            for left in summary.returned[summary.stand_in(fact, entering).origin].facts:
+        entering = self._leave(point, self.points[callee.entry])
+        if not self.merges_calls:
+            entering = self._stand_ins(summary, entering, returning)
+        self._add(callee.entry, entering)
+        if point.block.comes_back:
+            self._add(point.after_call, returning)
+
+    def _stand_ins(self, summary: _Summary, facts: list[Fact], returning: list[Fact]) -> list[Fact]:
+        """Gives those that are new, and adds to `returning` what is known to be left of `facts`."""
+        new: list[Fact] = []
+        for fact in facts:
+            known = len(new)
+            for left in summary.returned[summary.stand_in(fact, new).origin].facts:
                 own = left.copy()
                 own.producer, own.op, own.origin = fact.producer, fact.op, fact.origin
                 own.via = fact.via
                 returning.append(own)
-        self._add(callee.entry, entering)
-        if point.block.comes_back:
-            self._add(point.after_call, returning)
+            self.stand_ins_left -= i64(fact.origin != 0 and len(new) > known)
+        return new
 
     def _return(self, home: Subroutine, facts: list[Fact]) -> None:
         returned = self._summary(home).returned

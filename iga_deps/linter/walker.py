@@ -44,10 +44,6 @@ from iga_deps.linter.subject import SpecialAccess, Subject
 from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.linter.workarounds import NO_KIND, Workaround
 
-_ARRIVE: Final = 0
-_CHECK: Final = 1
-_ISSUE: Final = 2
-
 
 @final
 class Walker:
@@ -100,7 +96,6 @@ class Walker:
     def _execute(self, index: i64, op: Op, must_drain: bool) -> None:
         pending = self.pending
         waits = written_waits(op.instruction, self.subject.target, self.strict)
-        self._call_workarounds(_ARRIVE, index, op, None)
         unwaited = pending.owners
         if waits is not NO_WAITS:
             self._wait(index, waits)
@@ -112,6 +107,8 @@ class Walker:
                 pending.retire(ALL, 1, NOBODY)  # D6
         if op.kind & EXECUTES:
             self._check(index, op, waits.swsb)
+        if self.any_watched:
+            self._call_workarounds(False, index, op, None)
         if must_drain:
             self._check_drained(MISSING_DRAIN, index)
         if op.kind & self.self_serving:
@@ -137,7 +134,7 @@ class Walker:
             bit = 1 << swsb.token
             pending.wait(bit, bit if swsb.use == DST else 0, wait_id(index, TOKEN_PART))
 
-    def _call_workarounds(self, stage: i64, index: i64, op: Op, fact: Fact | None) -> None:
+    def _call_workarounds(self, issued: bool, index: i64, op: Op, fact: Fact | None) -> None:
         kind = op.kind or NO_KIND
         if not kind & self.any_watched:
             return
@@ -145,12 +142,10 @@ class Walker:
         for each in self.workarounds:
             if kind & self.watched[each.number]:
                 recorder.reason = each.reason
-                if stage == _ARRIVE:
-                    each.arrive(recorder, index, op)
-                elif stage == _CHECK:
-                    each.check(recorder, index, op)
-                else:
+                if issued:
                     each.issue(recorder, index, op, fact)
+                else:
+                    each.check(recorder, index, op)
         recorder.reason = self.reason
 
     # Checks
@@ -167,7 +162,6 @@ class Walker:
             self._check_orders(index, op)
         if swsb.use == INC and self.strict:
             self._check_counter(index, swsb.token)
-        self._call_workarounds(_CHECK, index, op, None)
 
     def _check_facts(self, facts: list[Fact], index: i64, op: Op) -> None:
         changed = op.writes.summary
@@ -298,28 +292,32 @@ class Walker:
             self.dpas_run += instruction.operation.repeat
         elif form is not Form.SYNC:
             self.dpas_run = 0
-        self._call_workarounds(_ISSUE, index, op, fact)
+        if self.any_watched:
+            self._call_workarounds(True, index, op, fact)
 
     def _count(self, index: i64, op: Op) -> None:
         """D1."""
-        if self.strict and (
-            op.other_pipe != NO_PIPE or op.is_uncounted() or self._continues(index, op)
-        ):
-            return
-        self.pending.count(op.pipe)
+        if not self.strict or (_surely_counts(op) and not self._counts_later(index, op)):
+            self.pending.count(op.pipe)
 
-    def _continues(self, index: i64, op: Op) -> bool:
-        """Whether it is in a block that has already been counted in its pipe."""
-        first = self.subject.combined[index]
-        if first != NOBODY and first != index:
-            return self.ops[first].pipe == op.pipe
-        before = self.ops[index - 1]
-        return index > 0 and before.pipe == op.pipe and before.instruction.has(ATOMIC)
+    def _counts_later(self, index: i64, op: Op) -> bool:
+        """The strict level counts an `{Atomic}` block once in a pipe, at its last member there."""
+        member = op
+        while self.strict and member.instruction.has(ATOMIC) and _surely_counts(op):
+            index = self.subject.after_syncs(index + 1)
+            if index == len(self.ops):
+                return False
+            member = self.ops[index]
+            if member.pipe == op.pipe and _surely_counts(member):
+                return True
+            if self.subject.combined[index] == NOBODY:
+                return False
+        return False
 
     def _add_in_order(self, index: i64, op: Op) -> Fact:
         pending = self.pending
         fact = Fact(index, op, op.pipe)
-        fact.sequence = pending.counts[op.pipe]
+        fact.sequence = pending.counts[op.pipe] + i64(self._counts_later(index, op))
         if op.other_pipe != NO_PIPE:
             fact.other_pipe, fact.other_sequence = op.other_pipe, pending.counts[op.other_pipe]
         pending.add(fact)
@@ -348,6 +346,10 @@ class Walker:
                 fact.sequence = sequence
             sequence += fact.op.instruction.operation.repeat
             pending.add(fact)
+
+
+def _surely_counts(op: Op) -> bool:
+    return op.other_pipe == NO_PIPE and not op.is_uncounted()
 
 
 def _owner(index: i64, op: Op, token: i64) -> Fact:

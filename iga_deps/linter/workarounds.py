@@ -58,7 +58,7 @@ class Workaround:
         """Report what shows without following any path. This is called once for each level."""
 
     def watched_kinds(self) -> i64:
-        """The bits of `Op.kind` for which `arrive`, `check` and `issue` are called."""
+        """The bits of `Op.kind` for which `check` and `issue` are called."""
         return 0
 
     def awaited_kinds(self) -> i64:
@@ -72,9 +72,6 @@ class Workaround:
     def dropped(self) -> set[int]:
         """The instructions without which the kernel is checked once more."""
         return set()
-
-    def arrive(self, recorder: Recorder, index: i64, op: Op) -> None:
-        """`op` is about to wait."""
 
     def check(self, recorder: Recorder, index: i64, op: Op) -> None:
         """`op` has waited."""
@@ -357,17 +354,10 @@ class RayQueryWait(Workaround):
         return RAY_QUERY_CHECK
 
     def check(self, recorder: Recorder, index: i64, op: Op) -> None:
-        if op.pipe == TOKEN or self.subject.is_branch(index):
+        subject = self.subject
+        if op.pipe == TOKEN or subject.is_branch(index) or index in subject.entered_places():
             for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
                 recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY)
-
-    def arrive(self, recorder: Recorder, index: i64, op: Op) -> None:
-        if index in self.subject.entered_places():
-            message = "the ray query that <producer> checks has to finish before this label"
-            for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
-                finding = recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY, message)
-                if finding is not None:
-                    finding.leave_to_assigner("wait for its `.dst` on a `sync` above the label")
 
 
 def workarounds_of(subject: Subject) -> list[Workaround]:
