@@ -55,11 +55,9 @@ def may_fix_its_layout(text):
 
 
 def is_fair_refusal(text, error, keep=False):
-    """Whether a drawn kernel has what the error blames: a place where no sync can go."""
-    if keep and re.search(r"[@$]|sync\.(nop|all)", text):  # Drawn annotations are often beyond keeping.
+    """Whether a drawn kernel has a place where no sync can go, or arbitrary waits to be kept."""
+    if may_fix_its_layout(text) or (keep and re.search(r"[@$]|sync\.(nop|all)", text)):
         return bool(error.place)
-    if "cannot move" in error.message or "cannot be kept" in error.message:
-        return may_fix_its_layout(text)
     return "{Atomic}" in error.message and "Atomic" in text
 
 
