@@ -93,7 +93,6 @@ class Merger:
         self.latest: Final = _EMPTY_BUCKETS[:]  # the last place in each bucket
         self.earlier = vec[i64]()  # for each place, the one before in its bucket
         self.replaced: Final[set[int]] = set()
-        self.has_thinned = False
 
     def merge(self, known: FactSet, incoming: list[Fact], visited: bool) -> bool:
         """True if the set grew. Growth costs more at a `visited` point, so that thins sooner."""
@@ -108,8 +107,8 @@ class Merger:
         for fact in incoming:
             variants = self._count_variants(fact)
             if variants == 0 and len(facts) > most and not known.covers_more(fact):
-                self.has_thinned = True
-            elif variants >= 0:
+                continue
+            if variants >= 0:
                 self._add(fact if variants < self.limits.variants else self._weakened(fact))
                 grew = True
         for fact in facts:

@@ -5,13 +5,14 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY
-from iga_deps.deps.ops import Op
+from iga_deps.deps.ops import SPECIAL, Op
 from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.linter.findings import NOBODY
 
 LONG_AGO: Final = -(1 << 40)  # a sequence number that every distance reaches
+EVERYWHERE: Final = 1 << 62  # a bit that no summary has, and that every consumer touches
 _MIX: Final = 0x2545F4914F6CDD1D
 
 
@@ -32,6 +33,9 @@ class Fact:
         self.op = op
         self.reads = op.reads
         self.writes = op.writes
+        # The summaries of those two at their largest, kept here for the walker's inner loop.
+        self.reads_near = op.reads.summary
+        self.writes_near = op.writes.summary | (EVERYWHERE if op.kind & SPECIAL else 0)
         self.pipe = pipe
         # The count of its pipe when it issued. A dpas counts repeats instead (M5).
         self.sequence: i64 = LONG_AGO
@@ -60,6 +64,7 @@ class Fact:
     def copy(self) -> "Fact":
         fact = Fact(self.producer, self.op, self.pipe)
         fact.reads, fact.writes, fact.sequence = self.reads, self.writes, self.sequence
+        fact.reads_near, fact.writes_near = self.reads_near, self.writes_near
         fact.other_pipe, fact.other_sequence = self.other_pipe, self.other_sequence
         fact.token, fact.origin, fact.via = self.token, self.origin, self.via
         fact.freed_by_src, fact.freed_by_dst = self.freed_by_src, self.freed_by_dst

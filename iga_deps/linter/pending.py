@@ -40,12 +40,15 @@ class Pending:
         self.uses: Final = uses
         self.looks_near: Final = uses is not None and uses.looks_near
         self.counts: Final = vec[i64]([0] * PIPES)
+        self.oldest: Final = vec[i64]([0] * PIPES)  # no fact of a pipe has a lower number
         self.dpas_repeats: i64 = 0
         self.in_order: list[Fact] = []
         # The out-of-order facts. Waits replace this list, so an old one can be put back.
         self.owners: list[Fact] = []
         self.limit: Final = limits.facts
-        self.most_owners = self.most_in_order = self.limit
+        # Retired facts seldom cover each other, so thinning them pays only much later.
+        self.first_thinning: Final[i64] = limits.facts * (2 if uses is None else 6)
+        self.most_owners = self.most_in_order = self.first_thinning
         self.has_thinned = False
         # The kinds of op that stay owners until `.dst` even with nothing left to access.
         self.awaited: i64 = FENCE | SPECIAL
@@ -62,8 +65,9 @@ class Pending:
         self.owners = [fact for fact in facts if fact.pipe < 0]
         for pipe in range(PIPES):
             self.counts[pipe] = 0
+            self.oldest[pipe] = LONG_AGO if self.in_order else 0
         self.dpas_repeats = 0
-        self.most_owners = self.most_in_order = self.limit
+        self.most_owners = self.most_in_order = self.first_thinning
         self._thin()
 
     def leave(self, branch: i64, keeps_in_order: bool) -> list[Fact]:
@@ -101,16 +105,17 @@ class Pending:
             self.in_order.append(fact)
         else:
             self.owners.append(fact)
-        self._thin()
+        if len(self.in_order) > self.most_in_order or len(self.owners) > self.most_owners:
+            self._thin()
 
     def _thin(self) -> None:
         """The next thinning comes only once a list has doubled, which spreads its cost."""
         if len(self.in_order) > self.most_in_order:
             self.in_order = thinned(self._without_old_questions(self.in_order))
-            self.most_in_order = 2 * len(self.in_order) + self.limit
+            self.most_in_order = 2 * len(self.in_order) + self.first_thinning
         if len(self.owners) > self.most_owners:
             self.owners = thinned(self._without_old_questions(self.owners))
-            self.most_owners = 2 * len(self.owners) + self.limit
+            self.most_owners = 2 * len(self.owners) + self.first_thinning
             self.has_thinned = True
 
     def _without_old_questions(self, facts: list[Fact]) -> list[Fact]:
@@ -131,8 +136,8 @@ class Pending:
         if uses is not None and uses.has_news:
             uses.has_news = False
             oldest = uses.oldest_near(index)
-            self.in_order = [fact for fact in self.in_order if _is_followed(fact, oldest)]
-            self.owners = [fact for fact in self.owners if _is_followed(fact, oldest)]
+            _keep_followed(self.in_order, oldest)
+            _keep_followed(self.owners, oldest)
 
     # In-order pipes
 
@@ -146,7 +151,8 @@ class Pending:
     def count(self, pipe: i64) -> None:
         """One more instruction has issued in `pipe`, which ages the others (D2)."""
         self.counts[pipe] += 1
-        self.retire(pipe, self.windows[pipe] + 1, NOBODY)
+        if self.counts[pipe] - self.oldest[pipe] >= self.windows[pipe]:
+            self.retire(pipe, self.windows[pipe] + 1, NOBODY)
 
     def retire(self, pipe: i64, distance: i64, wait: i64) -> None:
         """D1. `wait` names the wait, or is `NOBODY` if nothing written does this."""
@@ -167,6 +173,9 @@ class Pending:
         while kept < count:  # `_after_distance` may have appended facts, which stay
             count -= 1
             facts.pop(count)
+        for each in range(PIPES if self.uses is None or wait == NOBODY else 0):
+            if pipe == each or pipe == ALL:
+                self.oldest[each] = max(self.oldest[each], self.counts[each] - max(distance, 2) + 2)
 
     def _reaches(self, fact: Fact, pipe: i64, distance: i64) -> bool:
         if fact.other_pipe == NO_PIPE:
@@ -265,7 +274,7 @@ class Pending:
         if fact.writes is EMPTY and (fact.workaround != NOBODY or not is_awaited):
             return None
         rest = fact.copy()
-        rest.reads, rest.freed_by_src, rest.freed_by_dst = EMPTY, 0, 0
+        rest.reads, rest.reads_near, rest.freed_by_src, rest.freed_by_dst = EMPTY, 0, 0, 0
         return rest
 
     def unfinished(self, kinds: i64) -> list[Fact]:
@@ -337,8 +346,14 @@ def _is_among(index: int, ascending: list[int]) -> bool:
     return place < len(ascending) and ascending[place] == index
 
 
-def _is_followed(fact: Fact, oldest: i64) -> bool:
-    return fact.retired_by == NOBODY or (fact.retired_by > oldest and not fact.has_shown_need)
+def _keep_followed(facts: list[Fact], oldest: i64) -> None:
+    kept: i64 = 0
+    for fact in facts:
+        if fact.retired_by == NOBODY or (fact.retired_by > oldest and not fact.has_shown_need):
+            facts[kept] = fact
+            kept += 1
+    while len(facts) > kept:
+        facts.pop()
 
 
 def _frees_reads(fact: Fact, src: i64, dst: i64) -> bool:

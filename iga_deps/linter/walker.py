@@ -25,7 +25,7 @@ from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC, Swsb
-from iga_deps.linter.facts import Fact, token_bit
+from iga_deps.linter.facts import EVERYWHERE, Fact, token_bit
 from iga_deps.linter.findings import FUSED_LEVEL, NOBODY
 from iga_deps.linter.recorder import Recorder
 from iga_deps.linter.rules import (
@@ -165,12 +165,18 @@ class Walker:
 
     def _check_facts(self, facts: list[Fact], index: i64, op: Op) -> None:
         changed = op.writes.summary
-        touched = op.reads.summary | changed | op.rewrites.summary
+        read = op.reads.summary | op.rewrites.summary | EVERYWHERE
+        # One pipe keeps its own order, so there only a result that is read can be a hazard.
+        is_ordered = op.pipe >= 0 and op.other_pipe == NO_PIPE and not self.hazards.single
+        own_pipe: i64 = op.pipe if is_ordered else NO_PIPE
         for fact in facts:
-            near = fact.writes.summary & touched | fact.reads.summary & changed
-            if near or fact.op.kind & SPECIAL:
-                if fact.retired_by != NOBODY or self.pending.uses is None:
-                    self._check_pair(fact, index, op)
+            if not fact.writes_near & read:
+                if not (fact.writes_near | fact.reads_near) & changed:
+                    continue
+                if fact.pipe == own_pipe and fact.other_pipe == NO_PIPE and fact.workaround < 0:
+                    continue
+            if fact.retired_by != NOBODY or self.pending.uses is None:
+                self._check_pair(fact, index, op)
 
     def _check_pair(self, fact: Fact, index: i64, op: Op) -> None:
         hazards, recorder = self.hazards, self.recorder

@@ -213,6 +213,7 @@ class EarlySrc(Workaround):
         if fact is not None and late:
             own = fact.copy()
             own.reads, own.writes, own.freed_by_src, own.workaround = late, EMPTY, 0, self.number
+            own.reads_near, own.writes_near = late.summary, 0
             pending.add(own)
 
     def _push_through(self, recorder: Recorder, index: i64, op: Op, given: i64) -> None:
