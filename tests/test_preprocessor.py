@@ -83,7 +83,7 @@ class TestWithCpp:
             ("SET(TMP)\n\tCOPY(r2, TMP)", "4:2"),
             ("SET(TMP);   nop;    mov (8) r2:d TMP:d", "3:21"),
             ("SET(TMP) /* größe */; COPY_THEN_NOP(r2,\n TMP)", "3:23"),
-            ("#if 0\n" + "x\n" * 20 + "#endif\nSET(TMP); TWICE(COPY(r2, r1))", "25:11"),
+            ("#if 0\n" + "x (\n" * 20 + "#endif\nSET(TMP); TWICE(COPY(r2, r1))", "25:11"),
         ],
     )
     def test_a_finding_has_the_line_and_column_of_the_author(self, cli, shader, body, place):
@@ -108,6 +108,7 @@ class TestWithCpp:
             "SET(TMP)\nCOPY(r2,\n     TMP)«| {F@1}»",
             "SET(TMP)\nCOPY(r2,\n     TMP) {«I@1|A@1»}",
             "SET(TMP)\nmov (8) r2:d \\\n    TMP:d«| {F@1}»",
+            "SET(TMP) /* two\nlines */\nCOPY(r2, TMP)«| {F@1}»",
             "SET(TMP)\nCOPY_WITH({«I@1|A@1»})",
             "LOAD(r8, $1); LOAD(r9, $2)\n"
             "«|(W) sync.nop null {$2.dst} // wait\n»COPY(r8, r9) {$1.dst}",

@@ -35,46 +35,43 @@ class Anchored:
 
     def __init__(self, source: Source) -> None:
         self.source: Final = source
-        self.anchors: Final[list[int]] = []
         self.brackets: Final[list[_Span]] = []  # the outermost; those of a macro hold arguments
-        self._joins: Final[set[int]] = set()
+        self._joins: Final[dict[int, bool]] = {}  # for each anchor, whether it continues a line
         self._find_anchors()
+        self.anchors: Final = sorted(self._joins)
 
     def _find_anchors(self) -> None:
         data, first = self.source.data, self.source.first
         opened: list[int] = []
+        continued: list[int] = []
         for match in re.finditer(_PUNCTUATION, data[first:]):
             sign, at = match[1], first + match.start()
             if sign == b"(":
                 opened.append(at)
-            elif sign == b")":
-                start = opened.pop() if opened else NOWHERE
-                if start != NOWHERE and not opened:
-                    self.brackets.append((start, at + 1))
-                    self._anchor_after_bracket(start, at + 1)
+            elif sign == b")" and opened:
+                self._add_bracket(opened.pop(), at + 1)
             elif sign == b";" or sign == b"{":
-                self._anchor(at, False)
-            elif sign is not None and not opened:
-                self._anchor(at + len(sign), True)
+                self._joins[at] = False
+            elif sign is not None and sign != b")":
+                continued.append(at + len(sign))
+        for start, end in self.brackets:
+            is_multiline = data.find(b"\n", start, end) >= 0
+            # A comment must not part a macro's name, which may be a result, from its arguments.
+            if is_multiline or (is_blank(data[end]) and data[end + 1] != ord("(")):
+                self._joins[end] = is_multiline
+        self._joins.update({at: True for at in continued if self.bracket_at(at - 1)[0] == NOWHERE})
 
-    def _anchor_after_bracket(self, start: int, end: int) -> None:
-        data = self.source.data
-        is_multiline = data.find(b"\n", start, end) >= 0
-        # A comment must not part a macro's name, which may be a result, from its arguments.
-        if is_multiline or (is_blank(data[end]) and data[end + 1] != ord("(")):
-            self._anchor(end, is_multiline)
-
-    def _anchor(self, offset: int, joins: bool) -> None:
-        if offset not in self.anchors[-1:]:
-            self.anchors.append(offset)
-        if joins:
-            self._joins.add(offset)
+    def _add_bracket(self, start: int, end: int) -> None:
+        """Only closed ones count: text under `#if 0` may open a bracket and leave it so."""
+        while self.brackets and self.brackets[-1][0] > start:
+            self.brackets.pop()
+        self.brackets.append((start, end))
 
     def text(self) -> bytes:
         data, copied = self.source.data, int(self.source.first)
         pieces: list[bytes] = []
         for at in self.anchors:
-            sign = b"+" if at in self._joins else b" "
+            sign = b"+" if self._joins[at] else b" "
             pieces += [data[copied:at], b"/*@iga-deps%b%d*/" % (sign, at)]
             copied = at
         return b"".join([*pieces, data[copied:]])

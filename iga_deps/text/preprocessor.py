@@ -36,7 +36,8 @@ class Preprocessor:
         written = Source(data, path)
         refuse_non_text(written)
         anchored = Anchored(written)
-        status, output, complaints = self._run(anchored.text(), path)
+        # In a comment that it keeps, GCC takes CRLF for two line ends.
+        status, output, complaints = self._run(anchored.text().replace(b"\r\n", b"\n"), path)
         if status != 0:
             raise _refusal(decode(complaints), written)
         return Expansion(anchored, _with_portable_markers(output, path), self.expand)

@@ -96,7 +96,11 @@ def _span(replacement: Replacement) -> tuple[int, int]:
 def _in_written(source: Expansion, change: Replacement) -> Replacement:
     start, end, text = change
     written, old = source.written, source.data[start:end]
-    first = _written_offset(source, start)
+    if old.startswith(b" {"):  # a macro that expands to nothing may stand in that blank
+        first = source.written_offset(start + 1, False)
+        first -= first > 0 and is_blank(written.data[first - 1])
+    else:
+        first = _written_offset(source, start)
     last = first if start == end else _written_offset(source, end)
     if first == NOWHERE or last < first or not same_words(old, written.data[first:last]):
         raise _held(source, max(start, end - 1))
