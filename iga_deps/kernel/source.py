@@ -14,7 +14,7 @@ BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
 EACH_BYTE: Final = 0x0101010101010101
 _NEWLINE: Final = 10
 _USUAL_LINE: Final = 256  # reading this much costs less than calling `find`
-_BLOCK: Final = 512
+_BLOCK: Final = 256
 
 
 def decode(data: bytes) -> str:
@@ -36,6 +36,20 @@ def leading_zero_bytes(chunk: i64) -> i64:
 def first_below(chunk: i64, limit: i64) -> i64:
     """The place of the first of eight bytes that is less than `limit`, or 8."""
     return leading_zero_bytes(((chunk - limit * EACH_BYTE) & ~chunk) >> 7 & EACH_BYTE)
+
+
+def _line_ends(data: bytes, start: i64, end: i64) -> i64:
+    """Over so few bytes, calling `count` would take several times as long."""
+    count: i64 = 0
+    low_bits: i64 = 0x7F * EACH_BYTE
+    while start + 8 <= end:
+        chunk = read_i64_le(data, start) ^ _NEWLINE * EACH_BYTE
+        nonzero = ((chunk & low_bits) + low_bits | chunk) >> 7 & EACH_BYTE
+        count += 8 - (nonzero * EACH_BYTE >> 56 & 0xFF)
+        start += 8
+    for position in range(start, end):
+        count += i64(data[position] == _NEWLINE)
+    return count
 
 
 @final
@@ -106,7 +120,7 @@ class Source:
     def lines_before(self, offset: i64) -> i64:
         """In this text, whatever its markers say."""
         block = offset // _BLOCK
-        return self._counts()[block] + self.data.count(b"\n", block * _BLOCK, offset)
+        return self._counts()[block] + _line_ends(self.data, block * _BLOCK, offset)
 
     def start_of_line(self, line: i64) -> i64:
         """In this text, whatever its markers say. Lines count from 1; -1 if there is no such."""

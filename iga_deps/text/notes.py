@@ -24,9 +24,9 @@ _LONGEST_SYMBOL: Final = 4096  # the mangled names of C++ are long
 _GRFS: Final = r"r\d{1,4}(?:\s*-\s*r?\d{1,4})?"
 _NOTE: Final = (
     rf"[\s,;]*(?:(keep|dummy|external)\b|ignore\[([^\]]*)\]"
-    rf"|(reads|writes)\s+(none\b|{_GRFS}(?:\s*,\s*{_GRFS})*))"
+    rf"|(reads|writes)\s+(none\b|{_GRFS}(?:\s*,\s*{_GRFS})*)|reaches\s+(\w+))"
 )
-_HELP: Final = "write keep, external, ignore[RULE], reads r10-r17 or writes r20-r23"
+_HELP: Final = "write keep, external, reaches LABEL, ignore[RULE], reads r10-r17 or writes r20-r23"
 _Item = TypeVar("_Item")
 
 
@@ -117,10 +117,11 @@ def _parse_note(target: Target, source: Source, text: str, at: i64, notes: Notes
     if match is None:
         raise source.error(at, f"this note is not understood; {_HELP}")
     while match is not None:
-        word, rules, direction, registers = match.groups()
+        word, rules, direction, registers, label = match.groups()
         notes.keep = notes.keep or word == "keep"
         notes.external = notes.external or word == "external"
         notes.dummy = notes.dummy or word == "dummy"
+        notes.reaches = label or notes.reaches
         if rules is not None:
             notes.ignore = _union(notes.ignore, rules.replace(",", " ").split())
         if direction == "reads":
@@ -138,6 +139,7 @@ def _add_notes(instruction: Instruction, added: Notes) -> None:
     notes = instruction.notes = instruction.notes or Notes()
     notes.keep = notes.keep or added.keep
     notes.external = notes.external or added.external
+    notes.reaches = added.reaches or notes.reaches
     notes.dummy = notes.dummy or (added.dummy and is_dummy(instruction))
     notes.ignore = _union(notes.ignore, added.ignore)
     for key, extents in added.reads.items():
