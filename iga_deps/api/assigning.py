@@ -8,7 +8,7 @@ from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.phases import assignment_edits
 from iga_deps.isa.instruction import Instruction
-from iga_deps.kernel.edits import Edits, stripping
+from iga_deps.kernel.edits import Edits, stripping, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import decode
 from iga_deps.kernel.steps import Step, encode_field, encode_inserted
@@ -96,7 +96,19 @@ def assign(
         macros=macros,
         forward=forward,
     )
+    if constraints.keep_all and not serialize and _is_complete(kernel, fragment):
+        return Assignment(Edits(kernel, unchanged_steps(kernel)))
     return Assignment(assignment_edits(kernel, constraints))
+
+
+def _is_complete(kernel: Kernel, fragment: bool) -> bool:
+    """The linter tells more paths apart than the assigner, which might add to its own output."""
+    from iga_deps.linter.analysis import find_all
+    from iga_deps.linter.subject import Subject
+
+    notes = [each.notes for each in kernel.instructions if each.notes is not None]
+    has_orders = any(each.after or each.after_bytes for each in notes)
+    return not has_orders and not find_all(Subject(kernel, fragment), True)
 
 
 def strip(kernel: Kernel) -> Assignment:

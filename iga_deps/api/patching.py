@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from iga_deps.api.loading import is_machine_code, read_file, with_extension
 from iga_deps.api.options import TargetOptions, argument_layer, names
+from iga_deps.assigner.padding import aligned
 from iga_deps.binary.code import reannotated
-from iga_deps.binary.image import START_ALIGNMENT, Code, NewCode
+from iga_deps.binary.image import Code, NewCode
 from iga_deps.binary.listing import written_name
 from iga_deps.binary.loader import Loaded, MachineCode, is_worth_reading
 from iga_deps.binary.writer import refuse_read_only, rewritten
 from iga_deps.errors import IgaDepsError, counted, suggestion
 from iga_deps.hardware.catalog import named_variant
 from iga_deps.hardware.settings import Request
-from iga_deps.isa.swsb import NO_SWSB
-from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.edits import Edits, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import PROLOG, START_ALIGNMENT
 from iga_deps.kernel.source import Source, decode, encode
-from iga_deps.text.notes import PROLOG
 
 if TYPE_CHECKING:
     from iga_deps.binary.patching import Patch
@@ -237,20 +236,6 @@ def _text_of(kernel: Kernel) -> bytes:
 
 def _goes_by(kernel: Kernel, name: str) -> bool:
     return named_variant(kernel.platform, name) == kernel.platform
-
-
-def aligned(edits: Edits) -> Edits:
-    """Pads with `sync.nop` until each place where threads start is a multiple of 64."""
-    for anchor in edits.kernel.anchors:
-        size = -edits.layout.landing_offset(anchor.index) % START_ALIGNMENT
-        if anchor.name == PROLOG and size:
-            step = [step for step in edits.steps if step.index < anchor.index][-1]
-            padding = [sync_nop(NO_SWSB)] * (size // 16) + [sync_nop(NO_SWSB, True)] * (
-                size % 16 // 8
-            )
-            step.before = (*step.before, *padding)
-            edits = Edits(edits.kernel, edits.steps, edits.after)
-    return edits
 
 
 def _realigned(edits: Edits) -> Edits:

@@ -4,9 +4,10 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.waits import EVERY_TOKEN, written_waits
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.swsb import DST, INC, NO_SWSB, SET, SRC, Swsb
+from iga_deps.isa.swsb import ALL, DST, INC, NO_SWSB, SET, SRC, Swsb
 from iga_deps.kernel.kernel import Kernel
 
 
@@ -27,18 +28,20 @@ class Constraints:
         forward: bool = False,
         most_visits: i64 = 12,
     ) -> None:
-        self.keep_all: Final = keep
+        self.fixed_places: Final = kernel.fixed_places()
+        # Where nothing at all may move, the author's waits are the ones that are known to fit.
+        self.keep_all: Final = keep or 0 < len(self.fixed_places) == len(kernel.instructions)
         self.fragment: Final = fragment
         self.serialize: Final = serialize
         self.macros: Final = "none" if serialize else macros
         self.forward: Final = forward
         # After this many visits a region assumes the worst, which bounds the work on any graph.
         self.most_visits: Final = most_visits
-        # Orders before barriers (O3) and recorded offsets come only from annotated input.
+        # Orders between sends (O3) and recorded offsets come only from annotated input.
         self.keeps_orders: Final = not fresh and kernel.is_annotated()
-        self.keeps_offsets = self.keeps_orders and not kernel.movable
-        self.named: Final = self._named_tokens(kernel)
-        self.free_tokens: Final = _free_tokens(kernel, reserved, self.named)
+        self.keeps_offsets: Final = self.keeps_orders and not kernel.movable
+        self.named_tokens: Final = self._named_tokens(kernel)
+        self.free_tokens: Final = _free_tokens(kernel, reserved, self.named_tokens)
 
     def keeps(self, instruction: Instruction) -> bool:
         return self.keep_all or instruction.is_kept()
@@ -47,21 +50,37 @@ class Constraints:
         """The part of an annotation that stays: all of it, a token that is named, or nothing."""
         if self.keeps(instruction):
             return meant
-        if (meant.use == SET or meant.use == INC) and self.named >> meant.token & 1:
+        if (meant.use == SET or meant.use == INC) and self.named_tokens >> meant.token & 1:
             return NO_SWSB.with_token(meant.use, meant.token)
         return NO_SWSB
 
     def _named_tokens(self, kernel: Kernel) -> i64:
         named: i64 = 0
-        for instruction in kernel.instructions:
+        for index, instruction in enumerate(kernel.instructions):
             notes = instruction.notes
             if self.keep_all or (notes is not None and (notes.keep or notes.pinned)):
                 swsb = instruction.swsb
                 if swsb.use in (SET, SRC, DST, INC):
                     named |= 1 << swsb.token
                 listed = instruction.listed_tokens()
-                named |= 0 if listed == 0xFFFFFFFF else listed
+                named |= 0 if listed == EVERY_TOKEN else listed
+                if named >> kernel.target.tokens:
+                    raise _missing_token(kernel, index, int(named).bit_length() - 1)
         return named
+
+
+def drains_pipes(kernel: Kernel, instruction: Instruction) -> bool:
+    """Whether it is written with `A@1`."""
+    waits = written_waits(instruction, kernel.target, False)
+    return waits.pipe == ALL and waits.distance == 1
+
+
+def _missing_token(kernel: Kernel, index: i64, token: int) -> IgaDepsError:
+    return kernel.error(
+        index,
+        f"${token} cannot be kept, since the kernel has {kernel.target.tokens} tokens;"
+        " pass --tokens if it has more",
+    )
 
 
 def _free_tokens(kernel: Kernel, reserved: tuple[int, ...], named: i64) -> i64:

@@ -1,25 +1,26 @@
-"""Spells out what has been placed, as a step for each instruction."""
+"""The last phase: spells out what has been placed, as a step for each instruction."""
 
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
+from iga_deps.assigner.safety.kept import kept_pipe
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.swsb import NO_SWSB, UNUSED, Swsb, swsb_of
-from iga_deps.isa.syncs import syncs_for
+from iga_deps.isa.swsb import ALL, DST, NO_PIPE, NO_SWSB, UNUSED, Swsb, swsb_of
+from iga_deps.isa.syncs import sync_nop, syncs_for
 from iga_deps.kernel.steps import Step
 
 
 def emit(slots: list[Slot], fields: Fields) -> list[Step]:
     """The last step is for the end of the text, so only its `before` counts."""
-    return [_step(slot, fields) for slot in slots]
+    return [_step(slot, slots, fields) for slot in slots]
 
 
-def _step(slot: Slot, fields: Fields) -> Step:
+def _step(slot: Slot, slots: list[Slot], fields: Fields) -> Step:
     requirement = slot.requirement
     op = requirement.op
     step = Step(fields.target, requirement.place, op.instruction, _annotation(slot, fields))
-    step.before = _inserted(slot, fields)
+    step.before = _inserted(slot, slots, fields) if slot.has_sync() else slot.prefix
     step.atomic = requirement.atomic or (step.atomic and op.message is not None)
     step.forward = requirement.forward
     return step
@@ -30,15 +31,20 @@ def _annotation(slot: Slot, fields: Fields) -> Swsb:
         return NO_SWSB
     requirement = slot.requirement
     pipe = requirement.fixed.pipe
-    if not requirement.fixed.distance:
+    if not requirement.fixed.distance or slot.pipe != kept_pipe(fields.target, requirement):
         pipe = fields.spell(requirement, slot.pipe, slot.use)
     swsb = swsb_of(pipe, slot.distance, slot.use, slot.token * i64(slot.use != UNUSED))
     return fields.target.spelling(requirement.op.instruction, swsb)
 
 
-def _inserted(slot: Slot, fields: Fields) -> tuple[Instruction, ...]:
-    if not slot.has_sync():
-        return slot.prefix
-    pipe = fields.sync_pipe(slot.sync_pipe)
-    syncs = syncs_for(fields.sync, pipe, slot.sync_distance, slot.sync_src, slot.sync_dst)
-    return slot.prefix + tuple(syncs)
+def _inserted(slot: Slot, slots: list[Slot], fields: Fields) -> tuple[Instruction, ...]:
+    """Some rules ask for a wait on the very next instruction, which is now a sync (A3, E3)."""
+    requirement, prefix = slot.requirement, slot.prefix
+    pipe, distance = slot.sync_pipe, slot.sync_distance
+    field_drains = slot.pipe == ALL and slot.distance == 1
+    if requirement.drain_comes_first or (requirement.has_drain and not field_drains):
+        pipe, distance = ALL, 1
+    if requirement.awaits_previous and not prefix:
+        prefix = (sync_nop(swsb_of(NO_PIPE, 0, DST, slots[slot.index - 1].token)),)
+    syncs = syncs_for(fields.sync, fields.sync_pipe(pipe), distance, slot.sync_src, slot.sync_dst)
+    return prefix + tuple(syncs)

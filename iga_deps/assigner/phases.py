@@ -1,50 +1,70 @@
-"""The assigner, phase by phase. Each phase makes one value, and the later ones only read it."""
+"""The assigner, phase by phase. Each phase makes one value, and the later ones only read it.
 
-from mypy_extensions import i64
+    Kernel -> Program (requirements) -> Distances -> Estimates -> Slots (tokens, waits) -> Edits
 
-from iga_deps.assigner.choice.estimates import estimate
-from iga_deps.assigner.choice.loops import find_loops
+The modules of `safety` decide what has to hold, and those of `choice` what is fastest.
+"""
+
+from iga_deps.assigner.choice.estimates import Estimates
 from iga_deps.assigner.choice.placement import Placement
-from iga_deps.assigner.constraints import Constraints
+from iga_deps.assigner.constraints import Constraints, drains_pipes
 from iga_deps.assigner.emit import emit
-from iga_deps.assigner.padding import pad_to_anchors
+from iga_deps.assigner.padding import align, pad_to_anchors
 from iga_deps.assigner.safety.distances import Distances, find_distances
-from iga_deps.assigner.safety.fields import Fields
 from iga_deps.assigner.safety.orders import keep_orders
 from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.rules import find_requirements
 from iga_deps.assigner.safety.tracker import Tracker
-from iga_deps.isa.swsb import ALL, UNUSED, swsb_of
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.steps import Step
 
 
 def assignment_edits(kernel: Kernel, constraints: Constraints) -> Edits:
-    program = Program(kernel, constraints)
-    distances = find_distances(program)
-    fields = Fields(kernel.target)
-    steps = _steps(program, distances, fields, 0)
-    drain = swsb_of(fields.sync_pipe(ALL), 1, UNUSED, 0)
-    if constraints.keeps_offsets and kernel.anchors and pad_to_anchors(kernel, steps[:-1], drain):
-        last = kernel.anchors[-1]  # what is inserted at an entry comes after it
-        steps = _steps(
-            program, distances, fields, program.index_at[last.index] + i64(not last.is_entry)
-        )
-        anchor = pad_to_anchors(kernel, steps[:-1], drain)
-        if anchor is not None:
-            raise kernel.error(
-                min(anchor.index, len(kernel.instructions) - 1),
-                f"the container records the offset of `{anchor.name}`; pass --fresh",
-            )
+    drains_first = len(kernel) > 0 and drains_pipes(kernel, kernel.instructions[0])
+    program = find_requirements(kernel, constraints, drains_first)
+    steps = _padded_steps(program)
+    if not drains_first and _starts_with_new_drain(program, steps[0]):
+        # A second run would keep that wait (O5), so let this one choose as the second would.
+        steps = _padded_steps(find_requirements(kernel, constraints, True))
     end = steps.pop()
     return Edits(kernel, steps, end.before)
 
 
-def _steps(program: Program, distances: Distances, fields: Fields, room_from: int) -> list[Step]:
-    loops = find_loops(program.graph)
-    estimates = estimate(program, distances, loops)
-    tracker = Tracker(program, distances, fields)
-    Placement(tracker, estimates, loops, room_from).solve()
+def _starts_with_new_drain(program: Program, step: Step) -> bool:
+    if step.before:
+        return drains_pipes(program.kernel, step.before[0])
+    first = step.instruction.with_options(step.options())
+    return drains_pipes(program.kernel, first) and not program.requirements[0].has_drain
+
+
+def _padded_steps(program: Program) -> list[Step]:
+    kernel, constraints = program.kernel, program.constraints
+    distances = find_distances(program)
+    steps = _steps(program, distances, constraints.fixed_places)
+    if not (constraints.keeps_offsets and kernel.anchors):
+        align(kernel, steps[:-1])
+        return steps
+    if pad_to_anchors(kernel, steps[:-1]) is None:
+        return steps
+    # Try again, with as few instructions as possible before the last recorded offset.
+    last = kernel.anchors[-1]
+    cramped = set(range(int(last.index) + (not last.is_entry)))
+    steps = _steps(program, distances, constraints.fixed_places | cramped)
+    anchor = pad_to_anchors(kernel, steps[:-1])
+    if anchor is None:
+        return steps
+    raise kernel.error(
+        min(anchor.index, len(kernel.instructions) - 1),
+        f"the container records the offset of `{anchor.name}`, and the waits before it do not fit"
+        " in the room that the input leaves; if that offset may move, pass --fresh",
+    )
+
+
+def _steps(program: Program, distances: Distances, cramped: set[int]) -> list[Step]:
+    """Before the places of `cramped`, nothing is inserted that can be avoided."""
+    tracker = Tracker(program, distances, cramped)
+    Placement(tracker, Estimates(program, distances)).solve()
     if program.constraints.keeps_orders:
         keep_orders(program, tracker.slots)
-    return emit(tracker.slots, fields)
+    return emit(tracker.slots, tracker.fields)

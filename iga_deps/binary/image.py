@@ -7,7 +7,6 @@ from typing import NamedTuple
 from iga_deps.errors import IgaDepsError
 
 AFTER_PROLOGUE = "_entry"
-START_ALIGNMENT = 64  # the address at which a thread starts has no lower bits
 
 
 class Device(NamedTuple):

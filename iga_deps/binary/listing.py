@@ -20,8 +20,7 @@ from iga_deps.isa.encoding import (
     OPCODE_MASK,
 )
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
-from iga_deps.kernel.offsets import Anchor
-from iga_deps.text.notes import PROLOG
+from iga_deps.kernel.offsets import PROLOG, Anchor
 from iga_deps.text.parser import parse_kernel
 
 _BRANCH_OPCODE = re.compile(rb"[\x20-\x2f\xa0-\xaf]")  # in the first byte, whose top bit is no part

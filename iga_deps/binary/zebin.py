@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from iga_deps.binary import ze_info
 from iga_deps.binary.elf import DEBUG, REL, RELA, SYMTAB, Elf, Rela, Section, Symbol, notes
 from iga_deps.binary.image import (
-    START_ALIGNMENT,
     Code,
     Device,
     Entry,
@@ -20,6 +19,7 @@ from iga_deps.binary.image import (
 from iga_deps.binary.walk import split_padding
 from iga_deps.hardware.settings import FUNCTION_HOLDER
 from iga_deps.isa.encoding import NATIVE_BYTES, NOP_OPCODE
+from iga_deps.kernel.offsets import START_ALIGNMENT
 
 if TYPE_CHECKING:
     from iga_deps.binary.dwarf import LineTable

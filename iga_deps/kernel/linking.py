@@ -150,7 +150,10 @@ class Linker:
         jump = self.jumps[index]
         if jump.opcode is not CALL or jump.jip != index + 1 or jump.jip == len(self.instructions):
             return False
-        following = self.instructions[jump.jip]
+        place = jump.jip
+        while place + 1 < len(self.instructions) and self.instructions[place].only_waits():
+            place += 1
+        following = self.instructions[place]
         slot = self._first_byte(self.instructions[index].dst)
         return following.operation.text == "add" and self._first_byte(following.dst) == slot
 

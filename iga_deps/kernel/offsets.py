@@ -12,6 +12,8 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.isa.opcodes import Opcode
 
 UNSEEN: Final = -1  # the target of a branch through a register, and of `ret`
+PROLOG: Final = "cross_thread_prolog"  # the name of an anchor at which threads start
+START_ALIGNMENT: Final = 64  # the address at which a thread starts has no lower bits
 
 
 def landing(place: i64) -> i64:

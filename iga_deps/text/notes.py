@@ -12,13 +12,12 @@ from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
 from iga_deps.isa.syncs import is_dummy
 from iga_deps.kernel.markers import COMMENT
-from iga_deps.kernel.offsets import Anchor
+from iga_deps.kernel.offsets import PROLOG, Anchor
 from iga_deps.kernel.source import Source, decode
 from iga_deps.text.scanner import SLASH, is_blank
 
 PREFIX: Final = b"iga-deps:"
 DUMMY_NOTE: Final = "iga-deps: dummy"
-PROLOG: Final = "cross_thread_prolog"
 _RELOCATION: Final = b"R_SYM_"
 _LONGEST_SYMBOL: Final = 4096  # the mangled names of C++ are long
 _GRFS: Final = r"r\d{1,4}(?:\s*-\s*r?\d{1,4})?"

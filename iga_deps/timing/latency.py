@@ -19,6 +19,7 @@ from iga_deps.hardware.messages import (
 )
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.platform import Latency
+from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.instruction import Instruction, flag_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import PIPES
@@ -27,7 +28,9 @@ LONE_DPAS: Final = 2  # added to every figure of a dpas that continues no macro
 FLAG_CYCLES: Final = 16  # until a flag or a0 is written
 UNITS: Final[i64] = PIPES + QUEUES + 1
 DPAS_UNIT: Final = PIPES + DPAS_QUEUE
+INTERLOCKS: Final = 64
 _SLOTS: Final = 256
+_HALF: Final = 0xFFFFFFFF
 
 
 @final
@@ -48,6 +51,13 @@ class Timing:
         self.until_accumulator: i64 = 0
         self.interlocks_read: i64 = 0
         self.interlocks_written: i64 = 0
+
+    def until_written(self, interlock: i64) -> i64:
+        return FLAG_CYCLES if interlock < 32 else self.until_accumulator
+
+
+def lowest_interlock(bits: i64) -> i64:
+    return lowest_bit(bits & _HALF) if bits & _HALF else 32 + lowest_bit(bits >> 32)
 
 
 _PASSIVE: Final = Timing(-1, 1, 0, 0)

@@ -9,13 +9,11 @@ from typing import Final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES, SRC
-from iga_deps.timing.latency import DPAS_UNIT, FLAG_CYCLES, UNITS, Timing
+from iga_deps.timing.latency import DPAS_UNIT, INTERLOCKS, UNITS, Timing, lowest_interlock
 
 HISTORY: Final = 128  # instructions of each pipe, so that a count fits in a byte
 LONG_AGO: Final = 1 << 30
-_HALF: Final = 0xFFFFFFFF
 
 
 class Machine:
@@ -28,8 +26,8 @@ class Machine:
         self.unit_free: Final = vec[i64]([0] * UNITS)
         self.unit_src: Final = vec[i64]([0] * UNITS)
         self.last_dpas: i64 = 0  # when it finishes
-        self.interlock_ready: Final = vec[i64]([0] * 64)  # by bit of `Timing.interlocks_written`
-        # By `slot`: when an in-order instruction finishes, and its index.
+        self.interlock_ready: Final = vec[i64]([0] * INTERLOCKS)
+        # By `slot_at`: when an in-order instruction finishes, and its index.
         self.finish: Final = vec[i64]([0] * (PIPES * HISTORY))
         self.finisher: Final = vec[i64]([-1] * (PIPES * HISTORY))
         # By token: the times of its last owner, and the index of that.
@@ -54,18 +52,18 @@ class Machine:
             issue = max(issue, self.unit_free[timing.unit])
         rest = timing.interlocks_read
         while rest:
-            issue = max(issue, self.interlock_ready[_lowest(rest)])
+            issue = max(issue, self.interlock_ready[lowest_interlock(rest)])
             rest &= rest - 1
         return issue
 
     def awaited_slot(self, pipe: i64, distance: i64, counts: i64) -> i64:
         """The slot that a distance waits for last, at a moment with these counts."""
         if pipe != ALL:
-            return slot(pipe, counts, distance)
-        latest = slot(0, counts, distance)
+            return slot_at(pipe, counts, distance)
+        latest = slot_at(0, counts, distance)
         for each in range(1, PIPES):
-            if self.finish[slot(each, counts, distance)] > self.finish[latest]:
-                latest = slot(each, counts, distance)
+            if self.finish[slot_at(each, counts, distance)] > self.finish[latest]:
+                latest = slot_at(each, counts, distance)
         return latest
 
     def token_ready(self, use: i64, token: i64) -> i64:
@@ -77,7 +75,7 @@ class Machine:
         counts = self.counts
         if 0 <= timing.unit < PIPES:
             self.counts = counts + (1 << 8 * timing.unit) & 0x7F7F7F7F7F
-            self.finisher[slot(timing.unit, counts, 0)] = index
+            self.finisher[slot_at(timing.unit, counts, 0)] = index
         elif token >= 0:
             self.owner[token] = index
         self.occupy(timing, cycle, counts, token)
@@ -89,8 +87,8 @@ class Machine:
         if unit >= 0:
             self.unit_free[unit] = max(self.unit_free[unit], cycle + timing.busy)
         if 0 <= unit < PIPES:  # a pipe finishes in order
-            src = dst = max(dst, self.finish[slot(unit, counts, 1)])
-            self.finish[slot(unit, counts, 0)] = dst
+            src = dst = max(dst, self.finish[slot_at(unit, counts, 1)])
+            self.finish[slot_at(unit, counts, 0)] = dst
         elif unit >= 0:
             src = cycle + timing.until_src
             if unit < UNITS - 1:  # a queue reads in order
@@ -103,16 +101,12 @@ class Machine:
         self.last_src, self.last_dst = src, dst
         rest = timing.interlocks_written
         while rest:
-            bit = _lowest(rest)
+            bit = lowest_interlock(rest)
             rest &= rest - 1
-            ready = cycle + (FLAG_CYCLES if bit < 32 else timing.until_accumulator)
+            ready = cycle + timing.until_written(bit)
             self.interlock_ready[bit] = max(self.interlock_ready[bit], ready)
 
 
-def slot(pipe: i64, counts: i64, distance: i64) -> i64:
+def slot_at(pipe: i64, counts: i64, distance: i64) -> i64:
     """Where the instruction at a distance is remembered. The next one is at distance 0."""
     return pipe * HISTORY + ((counts >> 8 * pipe) + 1 - distance & HISTORY - 1)
-
-
-def _lowest(bits: i64) -> i64:
-    return lowest_bit(bits & _HALF) if bits & _HALF else 32 + lowest_bit(bits >> 32)

@@ -1,20 +1,16 @@
-"""Follows the static timing model through a region, to put a price on each possible wait."""
+"""Runs the timing model along with the walk of a region, to put a price on each possible wait."""
 
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.choice.estimates import FLAG_REGISTERS, Estimate
+from iga_deps.assigner.choice.estimates import Estimates
 from iga_deps.assigner.choice.tuning import CYCLE
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.assigner.safety.tracker import Tracker
-from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES, SRC
-from iga_deps.timing.latency import FLAG_CYCLES, UNITS
-
-_RING: Final = 128
-_HISTORY: Final = 8  # older instructions have finished by the top of a region
-_LONG_AGO: Final = 1 << 20
+from iga_deps.isa.swsb import MAX_DISTANCE, MAX_TOKENS, PIPES
+from iga_deps.timing.machine import Machine, slot_at
 
 # How `save` lays out the times that are still to come.
 _SLACK: Final = 0
@@ -24,34 +20,28 @@ _NO_TIMES: Final = vec[i64]([0] * (_FIRST_TOKEN + 3 * MAX_TOKENS))
 
 
 @final
-class Clock:
-    def __init__(self, tracker: Tracker, estimates: list[Estimate]) -> None:
-        tokens: i64 = len(tracker.setter)
-        self.estimates: Final = estimates
+class Clock(Machine):
+    """A machine whose recent instructions can still be held back, as waits move up to them."""
+
+    def __init__(self, tracker: Tracker, estimates: Estimates) -> None:
+        super().__init__(estimates.branch_cycles)
         self.slots: Final = tracker.slots
-        self.tokens: Final = tokens
-        self.pipes: Final = tracker.pipes.used
-        self.counts: Final = tracker.pipes.counts
-        self.setter: Final = tracker.setter
-        self.branch_cycles: Final[i64] = tracker.target.platform.latency.branch
-        self.now: i64 = 0  # the earliest issue of the next node
-        self.bound: i64 = 0  # when the text will end, as far as is known
-        self.finish: Final = vec[i64]([0] * (PIPES * _RING))
-        self.unit_free: Final = vec[i64]([0] * UNITS)
-        self.unit_src: Final = vec[i64]([0] * UNITS)
-        self.flag_ready: Final = vec[i64]([0] * FLAG_REGISTERS)
-        self.src_at: Final = vec[i64]([0] * tokens)
-        self.dst_at: Final = vec[i64]([0] * tokens)
-        self.latency: Final = vec[i64]([0] * tokens)
+        self.tokens: Final[i64] = len(tracker.setter)
+        self.timings: Final = estimates.timings
+        self.tails: Final = estimates.tails
+        # By instruction: its issue, and the machine's `counts` just before it.
+        self.issues: Final = vec[i64]([0] * len(tracker.slots))
+        self.counts_at: Final = vec[i64]([0] * len(tracker.slots))
+        self.latency: Final = vec[i64]([0] * MAX_TOKENS)  # of the last owner of each token
+        self.end: i64 = 0  # when the text will end, as far as is known
 
     def save(self, following: i64, is_taken: bool) -> vec[i64]:
         """The times to come, counted from the issue of `following`."""
-        delay = self.branch_cycles * i64(is_taken)
-        now = self.now + delay
+        now = self.now + self.branch_cycles * i64(is_taken)
         saved = _NO_TIMES[: _FIRST_TOKEN + 3 * self.tokens]
-        saved[_SLACK] = 0 if delay else max(self.bound - now - self.estimates[following].tail, 0)
-        for pipe in range(self.pipes):
-            saved[_FIRST_PIPE + pipe] = self.finish[_slot(pipe, self.counts[pipe])] - now
+        saved[_SLACK] = 0 if is_taken else max(self.end - now - self.tails[following], 0)
+        for pipe in range(PIPES):
+            saved[_FIRST_PIPE + pipe] = self.finish[slot_at(pipe, self.counts, 1)] - now
         for token in range(self.tokens):
             saved[_FIRST_TOKEN + 3 * token] = self.src_at[token] - now
             saved[_FIRST_TOKEN + 3 * token + 1] = self.dst_at[token] - now
@@ -60,97 +50,68 @@ class Clock:
 
     def load(self, saved: vec[i64], first: i64) -> None:
         """Start a region. With nothing saved, the machine is idle."""
-        now = self.now = self.now + _LONG_AGO
-        self.bound = now + self.estimates[first].tail
+        self.idle()
+        now = self.now
+        self.end = now + self.tails[first]
         if not len(saved):
             return
-        self.bound += saved[_SLACK]
-        for pipe in range(self.pipes):
-            for back in range(_HISTORY):
-                slot = _slot(pipe, self.counts[pipe] - back)
-                self.finish[slot] = now + saved[_FIRST_PIPE + pipe] - 2 * back
+        self.end += saved[_SLACK]
+        for pipe in range(PIPES):
+            for back in range(MAX_DISTANCE if saved[_FIRST_PIPE + pipe] > 0 else 0):
+                finish = now + saved[_FIRST_PIPE + pipe] - 2 * back
+                self.finish[slot_at(pipe, self.counts, back + 1)] = finish
         for token in range(self.tokens):
             self.src_at[token] = now + saved[_FIRST_TOKEN + 3 * token]
             self.dst_at[token] = now + saved[_FIRST_TOKEN + 3 * token + 1]
             self.latency[token] = saved[_FIRST_TOKEN + 3 * token + 2]
 
     def forget_slack(self, following: i64) -> None:
-        self.bound = self.now + self.estimates[following].tail
+        self.end = self.now + self.tails[following]
 
-    def arrive(self, slot: Slot) -> None:
+    def arrive(self, index: i64) -> None:
         """Take an instruction to issue at its earliest, were it to wait for nothing."""
-        estimate = self.estimates[slot.index]
-        issue = self.now
-        if estimate.unit >= 0:
-            issue = max(issue, self.unit_free[estimate.unit])
-        for flag in range(FLAG_REGISTERS if estimate.flags else 0):
-            if estimate.flags >> flag & 1:
-                issue = max(issue, self.flag_ready[flag])
-        estimate.issue = issue
+        self.issues[index] = self.earliest(self.timings[index])
+        self.counts_at[index] = self.counts
 
     def distance_ready(self, index: i64, pipe: i64, distance: i64) -> i64:
-        if pipe != ALL:
-            return self.finish[_slot(pipe, (self.slots[index].counts >> 8 * pipe) - distance + 1)]
-        ready: i64 = 0
-        for each in range(self.pipes):
-            ready = max(ready, self.distance_ready(index, each, distance))
-        return ready
-
-    def token_ready(self, use: i64, token: i64) -> i64:
-        return self.src_at[token] if use == SRC else self.dst_at[token]
+        return self.finish[self.awaited_slot(pipe, distance, self.counts_at[index])]
 
     def expect(self, index: i64, issue: i64) -> None:
         """An instruction cannot issue earlier than this, whatever is decided."""
-        estimate = self.estimates[index]
-        estimate.issue = max(estimate.issue, issue)
-        self.bound = max(self.bound, estimate.issue + estimate.tail)
+        issue = self.issues[index] = max(self.issues[index], issue)
+        self.end = max(self.end, issue + self.tails[index])
 
     def cost(self, index: i64, issue: i64) -> i64:
         """The price of holding an instruction back until `issue`."""
-        estimate = self.estimates[index]
-        if issue <= estimate.issue:
+        delay = issue - self.issues[index]
+        if delay <= 0:
             return 0
-        return CYCLE * max(issue + estimate.tail - self.bound, 0) + (issue - estimate.issue)
+        return CYCLE * max(issue + self.tails[index] - self.end, 0) + delay
 
     def delay(self, index: i64, issue: i64, current: i64) -> None:
         """Hold back an instruction, and with it those up to `current`."""
-        while index < current and issue > self.estimates[index].issue:
+        while index < current and issue > self.issues[index]:
             self.expect(index, issue)
-            self._occupy(self.slots[index])
+            token = _token_set_by(self.slots[index])
+            if token >= 0 and self.owner[token] != index:
+                token = -1
+            self.occupy(self.timings[index], issue, self.counts_at[index], token)
             issue += 1
             index += 1
         if index == current:
             self.expect(current, issue)
 
-    def issue(self, slot: Slot) -> None:
-        self.expect(slot.index, 0)
-        self.now = self.estimates[slot.index].issue + 1
-        self._occupy(slot)
-
-    def _occupy(self, slot: Slot) -> None:
-        node = self.estimates[slot.index]
-        unit = node.unit
-        if unit < 0:
-            return
-        issue = node.issue
-        self.unit_free[unit] = max(self.unit_free[unit], issue + node.busy)
-        if unit < PIPES:
-            counts = slot.requirement.counts and slot.requirement.pipe == unit
-            stamp = (slot.counts >> 8 * unit) + i64(counts)
-            earlier = self.finish[_slot(unit, stamp - 1)]
-            self.finish[_slot(unit, stamp)] = max(issue + node.dst_cycles, earlier)
-            for flag in range(FLAG_REGISTERS if node.flags else 0):
-                if node.flags >> FLAG_REGISTERS + flag & 1:
-                    self.flag_ready[flag] = issue + FLAG_CYCLES
-        elif slot.owns_token() and self.setter[slot.token] == slot.index:
-            src = self.unit_src[unit] = max(self.unit_src[unit], issue + node.src_cycles)
-            self.src_at[slot.token] = src
-            self.dst_at[slot.token] = max(src, issue + node.dst_cycles)
-            self.latency[slot.token] = node.dst_cycles
+    def advance(self, slot: Slot) -> None:
+        index, token = slot.index, _token_set_by(slot)
+        timing = self.timings[index]
+        self.expect(index, 0)
+        self.issue(index, timing, self.issues[index], token)
+        if token >= 0:
+            self.latency[token] = timing.until_dst
 
 
-def _slot(pipe: i64, stamp: i64) -> i64:
-    return pipe * _RING + (stamp & _RING - 1)
+def _token_set_by(slot: Slot) -> i64:
+    return slot.token if slot.owns_token() else -1
 
 
 def blend(known: vec[i64], other: vec[i64], tokens: i64) -> None:

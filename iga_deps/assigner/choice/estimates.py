@@ -1,8 +1,8 @@
-"""Estimates how urgent each estimate is, so that placement knows which delays are free.
+"""Estimates how urgent each instruction is, so that placement knows which delays are free.
 
-A estimate's *tail* is the longest chain of latencies from its issue to the end of the text, read
-straight down. Delaying a estimate costs nothing while its issue plus its tail stays below that of
-some earlier estimate. Only the quality of the result depends on these figures.
+An instruction's *tail* is the longest chain of latencies from its issue to the end of the text,
+read straight down: its priority in a list scheduler. A delay costs nothing while issue plus tail
+stays below that of some earlier instruction. Only the quality of the result depends on these.
 """
 
 from typing import Final, final
@@ -10,148 +10,125 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.choice.loops import Loop
+from iga_deps.assigner.choice.loops import find_loops
 from iga_deps.assigner.safety.distances import Distances, need_of
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import EVERYTHING, Requirement
-from iga_deps.deps.depset import ACCUMULATORS, FLAGS, POSITIONS, DepSet
-from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import PIPES
-from iga_deps.timing.latency import FLAG_CYCLES, LONE_DPAS, UNITS, Latencies, unit_of
+from iga_deps.deps.depset import POSITIONS, DepSet
+from iga_deps.isa.swsb import MAX_DISTANCE, PIPES
+from iga_deps.timing.latency import INTERLOCKS, UNITS, Latencies, Timing, lowest_interlock
 
 _RING: Final = 32
 _NEVER: Final = -1_000_000
 _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
 
 
-FLAG_REGISTERS: Final = 4
-
-
 @final
-class Estimate:
-    def __init__(self, requirement: Requirement) -> None:
-        self.requirement: Final = requirement
-        self.index: Final = requirement.index
-        self.unit: i64 = 0
-        self.busy: i64 = 1
-        self.src_cycles: i64 = 0
-        self.dst_cycles: i64 = 0
-        self.flags: i64 = 0  # a bit for each flag register that it reads, then writes
-        self.consumer: i64 = -1
-        self.tail: i64 = 0
-        self.issue: i64 = 0
+class Estimates:
+    def __init__(self, program: Program, distances: Distances) -> None:
+        latencies = Latencies(program.target.platform.latency)
+        requirements = program.requirements
+        self.branch_cycles: Final = latencies.branch
+        self.loops: Final = find_loops(program.graph)
+        self.timings: Final = [
+            latencies.timing(each.op, each.continues_chain) for each in requirements
+        ]
+        self.tails: Final = vec[i64]([0] * len(requirements))
+        self._measure(requirements, _Tails(self.tails, _first_consumers(requirements, distances)))
+
+    def _measure(self, requirements: list[Requirement], tails: "_Tails") -> None:
+        for index in range(len(requirements) - 2, -1, -1):
+            tails.measure(requirements[index], self.timings[index])
+            loop = self.loops[index]
+            if loop is not None and loop.start == index and loop.is_innermost:
+                # A second trip shows the urgency of what the next trip uses, such as a prefetch.
+                tails.tail += self.branch_cycles
+                for again in range(loop.end - 1, index - 1, -1):
+                    tails.measure(requirements[again], self.timings[again])
 
 
-def estimate(program: Program, distances: Distances, loops: list[Loop | None]) -> list[Estimate]:
-    latencies = Latencies(program.target.platform.latency)
-    branch_cycles = latencies.branch
-    estimates = [Estimate(each) for each in program.requirements]
-    for each in estimates:
-        price(each, latencies)
-    _find_consumers(estimates, distances)
-    tails = _Tails(estimates)
-    for index in range(len(estimates) - 2, -1, -1):
-        tails.measure(estimates[index])
-        loop = loops[index]
-        if loop is not None and loop.start == index and loop.is_innermost:
-            # A second trip shows the urgency of what the next trip uses, such as a prefetch.
-            tails.tail += branch_cycles
-            for again in range(loop.end - 1, index - 1, -1):
-                tails.measure(estimates[again])
-    return estimates
-
-
-def price(estimate: Estimate, latencies: Latencies) -> None:
-    op = estimate.requirement.op
-    estimate.unit = unit_of(op)
-    if estimate.unit < 0:
-        return
-    extra = LONE_DPAS * i64(
-        op.instruction.operation.form is Form.DPAS and not estimate.requirement.continues_chain
-    )
-    estimate.busy = latencies.busy(op) + extra
-    estimate.src_cycles = latencies.until_src(op) + extra
-    estimate.dst_cycles = latencies.until_dst(op) + extra
-    estimate.flags = _flag_registers(op.reads) | _flag_registers(op.writes) << FLAG_REGISTERS
-
-
-def _flag_registers(positions: DepSet) -> i64:
-    rows = positions.rows
-    found: i64 = 0
-    last = len(rows) - 1
-    while last >= 0 and rows[last] >> 32 >= FLAGS // 32:
-        if rows[last] >> 32 < ACCUMULATORS // 32:
-            found |= 1 << (rows[last] >> 32) % FLAG_REGISTERS
-        last -= 1
-    return found
-
-
-def _find_consumers(estimates: list[Estimate], distances: Distances) -> None:
-    """The first of each in-order producer, reading straight down the text."""
+def _first_consumers(requirements: list[Requirement], distances: Distances) -> vec[i64]:
+    """The first instruction that waits for each in-order one, reading straight down, or -1."""
+    consumers = vec[i64]([-1] * len(requirements))
     recent = vec[i64]([-1] * (PIPES * _RING))
     counts = vec[i64]([0] * PIPES)
-    for estimate in estimates:
-        for pipe in range(PIPES if distances.normal[estimate.index] else 0):
-            distance = need_of(distances.normal[estimate.index], pipe) or need_of(
-                distances.normal[estimate.index], PIPES
-            )
-            producer = recent[pipe * _RING + (counts[pipe] - min(distance, 7) + 1 & _RING - 1)]
-            if distance and producer >= 0 and estimates[producer].consumer < 0:
-                estimates[producer].consumer = estimate.index
-        if 0 <= estimate.unit < PIPES:
-            counts[estimate.unit] += i64(estimate.requirement.counts)
-            recent[estimate.unit * _RING + (counts[estimate.unit] & _RING - 1)] = estimate.index
+    for requirement in requirements:
+        needs = distances.normal[requirement.index]
+        for pipe in range(PIPES if needs else 0):
+            distance = min(need_of(needs, pipe) or need_of(needs, PIPES), MAX_DISTANCE)
+            producer = recent[pipe * _RING + (counts[pipe] - distance + 1 & _RING - 1)]
+            if distance and producer >= 0 and consumers[producer] < 0:
+                consumers[producer] = requirement.index
+        own = requirement.op.pipe
+        if own >= 0:
+            counts[own] += i64(requirement.is_counted)
+            recent[own * _RING + (counts[own] & _RING - 1)] = requirement.index
+    return consumers
 
 
 @final
 class _Tails:
-    """Goes through the estimates from the last to the first."""
+    """Goes through the instructions from the last to the first."""
 
-    def __init__(self, estimates: list[Estimate]) -> None:
-        self.estimates: Final = estimates
+    def __init__(self, tails: vec[i64], consumers: vec[i64]) -> None:
+        self.tails: Final = tails
+        self.consumers: Final = consumers
         self.tail: i64 = -1
-        # The tail of the nearest later one that touches, writes or reads each row of positions.
+        # The tail of the nearest later instruction that touches or writes each row of positions,
+        # that reads each interlock, that uses each unit, and that waits for everything.
         self.touching: Final = _NO_TAILS[:]
         self.writing: Final = _NO_TAILS[:]
-        self.reading: Final = _NO_TAILS[:]
+        self.interlocked: Final = _NO_TAILS[:INTERLOCKS]
         self.in_unit: Final = vec[i64]([0] * UNITS)
-        self.settling: i64 = _NEVER  # and of the nearest that waits for everything
+        self.draining: i64 = _NEVER
 
-    def measure(self, estimate: Estimate) -> None:
-        tail = max(self.tail + 1, self._after_accesses(estimate))
-        if estimate.consumer >= 0:
-            tail = max(tail, self.estimates[estimate.consumer].tail + estimate.dst_cycles)
-        if estimate.unit >= 0:
-            tail = self.in_unit[estimate.unit] = max(
-                tail, self.in_unit[estimate.unit] + estimate.busy
-            )
-        self.tail = estimate.tail = tail
-        if estimate.requirement.exclusive is EVERYTHING:
-            self.settling = tail
-        touching, writing, reading = self.touching, self.writing, self.reading
-        for row in estimate.requirement.check_reads.rows:
-            touching[row >> 32] = reading[row >> 32] = tail
-        for row in estimate.requirement.check_writes.rows:
+    def measure(self, requirement: Requirement, timing: Timing) -> None:
+        tail = self.tail + 1
+        if requirement.takes_token:
+            tail = max(tail, self._after_token(requirement, timing))
+        if timing.interlocks_written:
+            tail = max(tail, self._after_interlocks(timing))
+        consumer = self.consumers[requirement.index]
+        if consumer >= 0:
+            tail = max(tail, self.tails[consumer] + timing.until_dst)
+        if timing.unit >= 0:
+            tail = self.in_unit[timing.unit] = max(tail, self.in_unit[timing.unit] + timing.busy)
+        self.tail = self.tails[requirement.index] = tail
+        self._note_accesses(requirement, timing, tail)
+
+    def _note_accesses(self, requirement: Requirement, timing: Timing, tail: i64) -> None:
+        if requirement.exclusive is EVERYTHING:
+            self.draining = tail
+        touching, writing = self.touching, self.writing
+        for row in requirement.check_reads.rows:
+            touching[row >> 32] = tail
+        for row in requirement.check_writes.rows:
             touching[row >> 32] = writing[row >> 32] = tail
+        rest = timing.interlocks_read
+        while rest:
+            self.interlocked[lowest_interlock(rest)] = tail
+            rest &= rest - 1
 
-    def _after_accesses(self, estimate: Estimate) -> i64:
-        if not estimate.requirement.takes_token:
-            if not estimate.flags >> FLAG_REGISTERS:
-                return _NEVER
-            return (
-                _latest(estimate.requirement.writes, self.reading, FLAGS, ACCUMULATORS)
-                + FLAG_CYCLES
-            )
-        result = _latest(estimate.requirement.writes, self.touching, 0, POSITIONS)
-        if estimate.requirement.writes:
-            result = max(result, self.settling)
-        sources = _latest(estimate.requirement.reads, self.writing, 0, POSITIONS)
-        return max(result + estimate.dst_cycles, sources + estimate.src_cycles)
+    def _after_token(self, requirement: Requirement, timing: Timing) -> i64:
+        result = _longest(requirement.writes, self.touching)
+        if requirement.writes:
+            result = max(result, self.draining)
+        sources = _longest(requirement.reads, self.writing)
+        return max(result + timing.until_dst, sources + timing.until_src)
+
+    def _after_interlocks(self, timing: Timing) -> i64:
+        tail: i64 = _NEVER
+        rest = timing.interlocks_written
+        while rest:
+            interlock = lowest_interlock(rest)
+            tail = max(tail, self.interlocked[interlock] + timing.until_written(interlock))
+            rest &= rest - 1
+        return tail
 
 
-def _latest(positions: DepSet, tails: vec[i64], start: i64, end: i64) -> i64:
-    latest: i64 = _NEVER
+def _longest(positions: DepSet, tails: vec[i64]) -> i64:
+    longest: i64 = _NEVER
     for row in positions.rows:
-        if start <= row >> 32 << 5 < end:
-            latest = max(latest, tails[row >> 32])
-    return latest
+        if row >> 32 < len(tails):
+            longest = max(longest, tails[row >> 32])
+    return longest

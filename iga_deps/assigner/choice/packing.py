@@ -160,7 +160,7 @@ class Packer:
         ready = wait.ready
         # A result that is there anyway joins the `.dst` list, which may save a second sync.
         result_at = clock.token_ready(DST, wait.token)
-        awaits_result = slot.sync_dst != 0 and result_at < clock.estimates[slot.index].issue
+        awaits_result = slot.sync_dst != 0 and result_at < clock.issues[slot.index]
         change = self.editor.add_to_sync(slot, wait, awaits_result)
         if change is None or self.editor.sync_count(slot) > most:
             return PRICELESS

@@ -1,9 +1,9 @@
 """Walks the regions, gives each instruction its token, and places its waits.
 
-The state at the top of a region is the two scoreboards, and the times that are still to come.
-Scoreboards join by union, and the times are those of the likeliest way in. The transfer is that
-of the `Tracker`. Tokens are chosen on the first visit of a region and then stay, while its waits
-are placed anew each time, so the last visit has seen every path.
+State: the two scoreboards, and the times that are still to come. Join: that of the scoreboards;
+the times are those of the likeliest way in. Transfer: that of the `Tracker`. Tokens are chosen on
+the first visit of a region and then stay, while its waits are placed anew each time, so the last
+visit has seen every path.
 """
 
 from typing import Final, final
@@ -13,8 +13,8 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.choice import tuning
 from iga_deps.assigner.choice.clock import Clock, blend
-from iga_deps.assigner.choice.early_src import Curer
-from iga_deps.assigner.choice.estimates import Estimate
+from iga_deps.assigner.choice.early_src import LateReads
+from iga_deps.assigner.choice.estimates import Estimates
 from iga_deps.assigner.choice.loops import Loop, note_use
 from iga_deps.assigner.choice.packing import PRICELESS, Packer
 from iga_deps.assigner.choice.tokens import TokenChooser
@@ -23,7 +23,7 @@ from iga_deps.assigner.safety.scoreboard import Scoreboard
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.assigner.safety.tracker import NO_NEEDS, Needs, Tracker
 from iga_deps.deps.dataflow import Dataflow
-from iga_deps.deps.ops import ENDS_THREAD
+from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
 from iga_deps.deps.regions import Exit
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC
@@ -41,23 +41,18 @@ class _Top:
 
 @final
 class Placement(Dataflow):
-    """Before slot `room_from`, offsets are fixed, so nothing is inserted that can be avoided."""
-
-    def __init__(
-        self, tracker: Tracker, estimates: list[Estimate], loops: list[Loop | None], room_from: i64
-    ) -> None:
+    def __init__(self, tracker: Tracker, estimates: Estimates) -> None:
         program = tracker.program
         super().__init__(program.regions, program.constraints.most_visits)
         self.program: Final = program
         self.tracker: Final = tracker
         self.slots: Final = tracker.slots
-        self.loops: Final = loops
-        self.room_from: Final = room_from
+        self.loops: Final = estimates.loops
         self.clock: Final = Clock(tracker, estimates)
         self.packer: Final = Packer(tracker, self.clock)
         self.chooser: Final = TokenChooser(tracker, self.clock)
-        self.curer: Final = Curer(tracker, self.clock)
-        share = estimates[0].tail * tuning.CYCLE // tuning.PRICE_SHARE
+        self.late_reads: Final = LateReads(tracker, self.clock)
+        share = estimates.tails[0] * tuning.CYCLE // tuning.PRICE_SHARE
         self.price: Final = min(max(share, tuning.LEAST_PRICE), tuning.MOST_PRICE)
         self.tops: Final[list[_Top | None]] = [None] * len(self.regions)
         self.repeated: Final = vec[i64]([0] * len(self.regions))
@@ -71,21 +66,24 @@ class Placement(Dataflow):
 
     def _step(self, slot: Slot) -> None:
         tracker, requirement = self.tracker, slot.requirement
-        if self.first_visit or not requirement.takes_token or requirement.kind & ENDS_THREAD:
-            slot.token = -1
+        if requirement.kind & ENDS_THREAD:
+            slot.token = -1  # whether it needs one depends on its waits
         tracker.begin(slot)
-        self.clock.arrive(slot)
+        self.clock.arrive(slot.index)
         if tracker.waits:
             self._time_waits(slot, 0)
         needs = tracker.token_needs(slot)
+        if requirement.kind & DUMMY_READ and not requirement.is_closed:
+            needs = self.late_reads.use_dummy(slot, needs)
         if needs is not NO_NEEDS:
             self._expect(slot, needs)
         if needs.late:
-            earliest = tracker.earliest(slot, max(tracker.pipes.top, self.room_from))
-            needs = self.curer.cure(slot, needs, earliest, self._price_at(slot))
+            needs = self.late_reads.retire(slot, needs, self._price_at(slot))
             self._expect(slot, needs)
         if requirement.takes_token:
             needs = self._take_token(slot, needs)
+        if requirement.frees_chain_tokens:
+            needs = self._take_chain_tokens(slot, needs)
         if needs is not NO_NEEDS:
             known: i64 = len(tracker.waits)
             tracker.owe_tokens(slot, needs)
@@ -93,13 +91,13 @@ class Placement(Dataflow):
         if tracker.waits:
             self.packer.pack(slot, self._price_at(slot))
         tracker.issue(slot)
-        self.clock.issue(slot)
+        self.clock.advance(slot)
         loop = self.loops[slot.index]
         if loop is not None:
             self._note_in_loop(slot, loop)
 
     def _price_at(self, slot: Slot) -> i64:
-        if slot.index < self.room_from:
+        if not slot.has_room:
             return PRICELESS >> 8
         return self.price if self.loops[slot.index] is None else self.price // tuning.LOOP_WEIGHT
 
@@ -130,13 +128,34 @@ class Placement(Dataflow):
         if slot.requirement.kind & ENDS_THREAD and not tracker.eot_needs_token(slot, needs):
             return needs
         if slot.token < 0 and not names_token(slot.requirement):
-            loop = self.loops[slot.index]
-            slot.token = self.chooser.choose(slot, needs, loop, self._price_at(slot))
+            self._choose_token(slot, self.program.constraints.free_tokens, needs)
         if slot.use == INC:
             return needs
         if tracker.normal.unfinished >> slot.token & 1:
             self.clock.expect(slot.index, self.clock.token_ready(DST, slot.token))
         return tracker.set_token(slot, needs)
+
+    def _choose_token(self, slot: Slot, tokens: i64, needs: Needs) -> None:
+        loop, price = self.loops[slot.index], self._price_at(slot)
+        slot.token = self.chooser.choose(slot.requirement, tokens, needs, loop, price)
+
+    def _take_chain_tokens(self, head: Slot, needs: Needs) -> Needs:
+        free = self.program.constraints.free_tokens
+        untaken = free & ~(1 << head.token) if head.owns_token() else free
+        member = head
+        while member.requirement.atomic:
+            member = self.slots[member.index + 1]
+            requirement = member.requirement
+            if names_token(requirement):
+                member.token = requirement.fixed.token
+            elif not requirement.takes_token or requirement.kind & ENDS_THREAD:
+                continue
+            elif member.token < 0:
+                self.clock.issues[member.index] = self.clock.issues[head.index]
+                self._choose_token(member, untaken or free, NO_NEEDS)
+            untaken &= ~(1 << member.token)
+            needs = self.tracker.free_token(head, member, needs)
+        return needs
 
     def _note_in_loop(self, slot: Slot, loop: Loop) -> None:
         rest = self.tracker.awaited if self.first_visit else 0
@@ -155,10 +174,10 @@ class Placement(Dataflow):
         tracker.normal.clear()
         tracker.fused.clear()
         if assumes_worst:
-            lags = self.program.target.send_early_src
-            tracker.normal.assume_worst(tracker.tokens, lags)
+            reads_late = self.program.target.send_early_src
+            tracker.normal.assume_worst(tracker.tokens, reads_late)
             if self.program.drops_masked:
-                tracker.fused.assume_worst(tracker.tokens, lags)
+                tracker.fused.assume_worst(tracker.tokens, reads_late)
         elif top is not None:
             tracker.normal.copy(top.normal)
             tracker.fused.copy(top.fused)
@@ -168,7 +187,7 @@ class Placement(Dataflow):
         if loop is not None and loop.start == region.start:
             self.clock.forget_slack(region.start)  # only the first trip has it
         self.packer.last_sync = -1
-        self.chooser.spreads = region.in_callee or (region.start > 0 and top is None)
+        self.chooser.prefers_oldest = region.in_callee or (region.start > 0 and top is None)
         self.first_visit = self.work.visits[number] == 1
 
     def join(self, edge: Exit) -> bool:

@@ -9,20 +9,12 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from iga_deps.assigner.choice import tuning
 from iga_deps.assigner.choice.clock import Clock
-from iga_deps.assigner.choice.estimates import Estimate
 from iga_deps.assigner.choice.loops import Loop
-from iga_deps.assigner.choice.tuning import (
-    BYPASS_DISCOUNT,
-    CYCLE,
-    DOUBT,
-    DOUBT_DISCOUNT,
-    LOOKAHEAD,
-    STALE_OWNER,
-    TIDYING_SHARE,
-)
+from iga_deps.assigner.choice.tuning import CYCLE
+from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.assigner.safety.scoreboard import Scoreboard, needs_result
-from iga_deps.assigner.safety.slots import Slot
 from iga_deps.assigner.safety.tracker import Needs, Tracker
 from iga_deps.deps.ops import ENDS_THREAD
 from iga_deps.isa.bits import lowest_bit
@@ -33,13 +25,13 @@ class TokenChooser:
     def __init__(self, tracker: Tracker, clock: Clock) -> None:
         normal = tracker.normal
         self.clock: Final = clock
+        self.tails: Final = clock.tails
+        self.requirements: Final = tracker.program.requirements
         self.normal: Final = normal
         self.fused: Final = tracker.fused
-        self.tokens: Final = tracker.program.constraints.free_tokens
-        self.branch_cycles: Final = clock.branch_cycles
         # In and after a subroutine, tokens are chosen before all that is pending there is known.
         # So the one that was chosen longest ago is the best guess.
-        self.spreads = False
+        self.prefers_oldest = False
         self.last_chosen: Final = vec[i64]([0] * len(normal.owners))
         # For each token, the farthest instruction that a branch has reached with the token pending.
         self.bypassed_to: Final = vec[i64]([0] * len(normal.owners))
@@ -52,99 +44,97 @@ class TokenChooser:
             if self.normal.matters(token) or self.fused.matters(token):
                 self.bypassed_to[token] = max(self.bypassed_to[token], target)
 
-    def choose(self, slot: Slot, needs: Needs, loop: Loop | None, price: i64) -> i64:
-        """`price` is that of a sync."""
-        estimate = self.clock.estimates[slot.index]
+    def choose(
+        self, setter: Requirement, tokens: i64, needs: Needs, loop: Loop | None, price: i64
+    ) -> i64:
+        """The cheapest of `tokens`. `price` is that of a sync."""
+        index = setter.index
         best: i64 = -1
         lowest: i64 = 0
-        rest = self.tokens
         unfinished = self.normal.unfinished | self.fused.unfinished
-        while rest:
-            token = lowest_bit(rest)
-            rest &= rest - 1
+        while tokens:
+            token = lowest_bit(tokens)
+            tokens &= tokens - 1
             cost: i64 = 0
             if loop is not None:
-                cost = self._next_trip_cost(estimate, token, loop)
+                cost = self._next_trip_cost(index, token, loop)
             if unfinished >> token & 1:
-                cost += self._takeover_cost(estimate, needs, token, price)
-            if self.bypassed_to[token] > estimate.index:
-                cost += self._bypass_cost(estimate, token)
-            if best < 0 or cost < lowest or (cost == lowest and self._is_fresher(token, best)):
+                cost += self._reuse_cost(setter, needs, token, price)
+            if self.bypassed_to[token] > index:
+                cost += self._bypass_cost(index, token)
+            if best < 0 or cost < lowest or (cost == lowest and self._is_older(token, best)):
                 best, lowest = token, cost
-        self.last_chosen[best] = estimate.index + 1
+        self.last_chosen[best] = index + 1
         return best
 
-    def _is_fresher(self, token: i64, other: i64) -> bool:
-        return self.spreads and self.last_chosen[token] < self.last_chosen[other]
+    def _is_older(self, token: i64, other: i64) -> bool:
+        return self.prefers_oldest and self.last_chosen[token] < self.last_chosen[other]
 
-    def _takeover_cost(self, estimate: Estimate, needs: Needs, token: i64, price: i64) -> i64:
+    def _reuse_cost(self, setter: Requirement, needs: Needs, token: i64, price: i64) -> i64:
         normal, fused, clock = self.normal, self.fused, self.clock
         bit: i64 = 1 << token
-        cost = self._stale_cost(normal, estimate, token) + self._stale_cost(fused, estimate, token)
-        if (needs.dst | needs.fused_dst) & bit and not estimate.requirement.atomic:
+        issue = clock.issues[setter.index]
+        saves_waits = not setter.atomic and not setter.waits_for_others
+        bonus = price // tuning.RETIRING_SHARE
+        cost = self._sharing_cost(normal, setter, token) + self._sharing_cost(fused, setter, token)
+        if (needs.dst | needs.fused_dst) & bit and saves_waits:
             return cost - price
         if not normal.unfinished & bit:  # only a dropped instruction has waited for it
-            return cost - (
-                price // TIDYING_SHARE
-                if fused.would_retire(token, estimate.requirement.op.lanes())
-                else 0
-            )
-        cost += clock.cost(estimate.index, clock.dst_at[token])
-        doubt = clock.dst_at[token] + (DOUBT - 1) * clock.latency[token] - estimate.issue
-        cost += max(doubt, 0) // DOUBT_DISCOUNT
+            return cost - bonus if fused.would_retire(token, setter.op.lanes()) else cost
+        cost += clock.cost(setter.index, clock.dst_at[token])
+        overrun = clock.dst_at[token] + (tuning.SLOW_MEMORY - 1) * clock.latency[token] - issue
+        cost += max(overrun, 0) // tuning.OVERRUN_DISCOUNT
         wanted = needs.src | needs.fused_src
-        if wanted and not estimate.requirement.atomic and wanted & ~normal.freed(bit) == 0:
+        if wanted and saves_waits and wanted & ~normal.freed(bit) == 0:
             return cost - price
-        is_free = clock.dst_at[token] <= estimate.issue
-        tidies = is_free and normal.matters(token) and not estimate.requirement.kind & ENDS_THREAD
-        return cost - price // TIDYING_SHARE if tidies else cost
+        has_finished = clock.dst_at[token] <= issue and normal.matters(token)
+        return cost - bonus if has_finished and not setter.kind & ENDS_THREAD else cost
 
-    def _stale_cost(self, board: Scoreboard, estimate: Estimate, token: i64) -> i64:
+    def _sharing_cost(self, board: Scoreboard, setter: Requirement, token: i64) -> i64:
         """An owner that is not retired makes its next consumer wait for the new one too."""
-        if not board.matters(token) or board.would_retire(token, estimate.requirement.op.lanes()):
+        if not board.matters(token) or board.would_retire(token, setter.op.lanes()):
             return 0
-        owner = board.owners[token]
+        owner, timing = board.owners[token], self.clock.timings[setter.index]
         reads = owner.reads.summary if board.reading >> token & 1 else 0
-        estimates = self.clock.estimates
-        cost: i64 = STALE_OWNER
-        for index in range(estimate.index + 1, min(estimate.index + LOOKAHEAD, len(estimates))):
-            later = estimates[index].requirement
-            gap = estimate.tail - estimates[index].tail
-            if gap >= estimate.dst_cycles:
+        cost: i64 = tuning.SHARED_TOKEN
+        for index in range(setter.index + 1, min(setter.index + tuning.LOOKAHEAD, len(self.tails))):
+            later = self.requirements[index]
+            gap = self.tails[setter.index] - self.tails[index]
+            if gap >= timing.until_dst:
                 break
             if later.may_run or board is self.normal:
                 if owner.writes.summary & later.touched() and needs_result(later, owner):
-                    return max(cost, CYCLE * (estimate.dst_cycles - gap))
+                    return max(cost, CYCLE * (timing.until_dst - gap))
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):
-                    cost += CYCLE * max(estimate.src_cycles - gap, 0)
+                    cost += CYCLE * max(timing.until_src - gap, 0)
                     reads = 0  # that wait leaves its result pending
         return cost
 
-    def _bypass_cost(self, estimate: Estimate, token: i64) -> i64:
+    def _bypass_cost(self, index: i64, token: i64) -> i64:
         """After the join, a wait for the owner on the other path waits for this instruction too."""
-        gap = estimate.tail - self.clock.estimates[self.bypassed_to[token]].tail
-        return CYCLE * max(estimate.dst_cycles - gap, 0) // BYPASS_DISCOUNT + _doubt_cost(
-            estimate, gap
-        )
+        gap = self.tails[index] - self.tails[self.bypassed_to[token]]
+        latency = self.clock.timings[index].until_dst
+        stall = CYCLE * max(latency - gap, 0) // tuning.BYPASS_DISCOUNT
+        return stall + _overrun_cost(latency, gap)
 
-    def _next_trip_cost(self, estimate: Estimate, token: i64, loop: Loop) -> i64:
+    def _next_trip_cost(self, index: i64, token: i64, loop: Loop) -> i64:
         """Whatever names the token earlier in the loop will wait for this one next time."""
         cost: i64 = 0
-        estimates = self.clock.estimates
+        tails = self.tails
         current: Loop | None = loop
         for share in range(1, 3):
             if current is None:
                 break
             first = current.first_use[token]
-            if 0 <= first < estimate.index:
-                to_end = estimate.tail - estimates[current.end - 1].tail + self.branch_cycles
-                gap = to_end + estimates[current.start].tail - estimates[first].tail
-                stall = CYCLE * max(estimate.dst_cycles - gap, 0)
-                cost += (stall + _doubt_cost(estimate, gap)) // share
+            if 0 <= first < index:
+                to_end = tails[index] - tails[current.end - 1] + self.clock.branch_cycles
+                gap = to_end + tails[current.start] - tails[first]
+                latency = self.clock.timings[index].until_dst
+                cost += (CYCLE * max(latency - gap, 0) + _overrun_cost(latency, gap)) // share
             current = current.parent
         return cost
 
 
-def _doubt_cost(estimate: Estimate, gap: i64) -> i64:
+def _overrun_cost(latency: i64, gap: i64) -> i64:
     """Of waiting for an instruction after `gap` cycles, should it take longer than estimated."""
-    return max(DOUBT * estimate.dst_cycles - gap, 0) // CYCLE
+    return max(tuning.SLOW_MEMORY * latency - gap, 0) // CYCLE

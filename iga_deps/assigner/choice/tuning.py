@@ -10,10 +10,10 @@ LEAST_PRICE: Final = 2 * CYCLE
 MOST_PRICE: Final = 24 * CYCLE
 LOOP_WEIGHT: Final = 4
 
-# Memory can take longer than estimated. A token is beyond doubt after this many latencies.
-DOUBT: Final = 3
-DOUBT_DISCOUNT: Final = 32
-STALE_OWNER: Final = 3 * CYCLE  # the least that an owner costs that stays under a new one
+SLOW_MEMORY: Final = 3  # memory can take this many times as long as estimated
+OVERRUN_DISCOUNT: Final = 32
+SHARED_TOKEN: Final = 3 * CYCLE  # the least that an owner costs that stays under a new one
 LOOKAHEAD: Final = 64  # instructions searched for the next consumer of such an owner
 BYPASS_DISCOUNT: Final = 4  # the other path is the less likely one
-TIDYING_SHARE: Final = 4  # of a sync's price, for retiring an owner that has finished anyway
+RETIRING_SHARE: Final = 4  # of a sync's price, for retiring an owner that has finished anyway
+DUMMY_CYCLES: Final = 12  # two dummy reads and the wait for them

@@ -1,111 +1,34 @@
-"""Forms `dpas` macros, and moves the checks of every `{Atomic}` chain to its head."""
+"""Moves the checks of every `{Atomic}` chain to its head, since no wait can stand inside (M3)."""
 
 from mypy_extensions import i64
 
-from iga_deps.assigner.constraints import Constraints
-from iga_deps.assigner.safety.requirements import DISPUTED, Requirement
+from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.requirements import DISPUTED, DPAS, Requirement
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
-from iga_deps.deps.flow import Block
 from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.macro_rules import Member, written_faults
-from iga_deps.deps.macros import DpasMacroBuilder
 from iga_deps.deps.names import first_register
-from iga_deps.deps.ops import FENCE, SLM_LOAD, SPECIAL, WIDE
+from iga_deps.deps.ops import FENCE, INDIRECT_SOURCE, RAY_QUERY_CHECK, SLM_LOAD, SPECIAL, WIDE
 from iga_deps.hardware.pipes import TOKEN
-from iga_deps.isa.instruction import ATOMIC, FORWARD
-from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import NO_PIPE, NO_SWSB, SET
-from iga_deps.kernel.kernel import Kernel
+from iga_deps.isa.operands import File, Register
+from iga_deps.isa.swsb import NO_PIPE
 
 
-def form_macros(
-    kernel: Kernel, members: list[Requirement], unusual: list[Requirement], constraints: Constraints
-) -> None:
-    """Decide which `dpas` carry {Atomic} and {Fwd}, and which set a token."""
-    builder = DpasMacroBuilder(kernel, constraints.macros, constraints.forward)
-    by_place: dict[int, Requirement] = {}
-    places: list[int] = []
-    for member in unusual:
-        if member.op.instruction.operation.form is Form.DPAS:
-            by_place[member.place] = member
-            places.append(member.place)
-            following = members[member.index + 1]
-            if (
-                following.op.instruction.operation.form is not Form.DPAS
-                and following is not members[-1]
-            ):
-                places.append(following.place)  # it ends the run
-    for run in builder.runs(places):
-        adjacent = [by_place[place] for place in run]
-        for stretch in _free_stretches(kernel, adjacent, constraints):
-            for macro in builder.group(stretch):
-                for place in macro.members[:-1]:
-                    by_place[place].atomic = True
-                    by_place[place].takes_token = False
-                for place in macro.forwarding:
-                    by_place[place].forward = True
-
-
-def _free_stretches(
-    kernel: Kernel, run: list[Requirement], constraints: Constraints
-) -> list[list[int]]:
-    """Keep the chains that the author insists on. Gives the places between them."""
-    stretches: list[list[int]] = [[]]
-    start = 0
-    is_kept = False
-    for end, member in enumerate(run):
-        is_kept = is_kept or _is_insisted_on(member, constraints)
-        if member.op.instruction.has(ATOMIC) and end + 1 < len(run):
-            continue
-        if is_kept:
-            _keep_chain(kernel, run[start : end + 1])
-            stretches.append([])
-        else:
-            for position in range(start, end + 1):
-                stretches[-1].append(run[position].place)
-        start, is_kept = end + 1, False
-    return stretches
-
-
-def _is_insisted_on(member: Requirement, constraints: Constraints) -> bool:
-    instruction = member.op.instruction
-    notes = instruction.notes
-    if notes is not None and (notes.keep or notes.after or notes.after_bytes):
-        return True
-    return member.kept is not NO_SWSB or (constraints.keep_all and instruction.has(ATOMIC))
-
-
-def _keep_chain(kernel: Kernel, chain: list[Requirement]) -> None:
-    target = kernel.target
-    macro: list[Member] = []
-    for member in chain:
-        instruction = member.op.instruction
-        member.atomic = instruction.has(ATOMIC)
-        member.forward = instruction.has(FORWARD)
-        member.takes_token = member is chain[-1] or member.kept.use == SET
-        macro.append(Member(instruction, target))
-        if member.takes_token:
-            for position, fault in written_faults(macro, target, False):
-                place = chain[chain.index(member) - len(macro) + 1 + position].place
-                raise kernel.error(place, f"this dpas cannot stay in its {{Atomic}} chain: {fault}")
-            macro = []
-
-
-def close_chains(
-    kernel: Kernel, members: list[Requirement], unusual: list[Requirement], blocks: list[Block]
-) -> None:
-    entered: set[int] = set()  # the members that a branch can lead to
-    for head in unusual:
+def close_chains(program: Program) -> None:
+    requirements = program.requirements
+    entered: set[int] = set()  # the instructions that a branch can lead to
+    for head in program.notable:
         if head.atomic and not head.continues_chain:
             end = head.index + 1
-            while members[end].atomic:
+            while requirements[end].atomic:
                 end += 1
-            entered = entered or {int(block.start) for block in blocks}
-            _close(kernel, members[head.index : end + 1], entered)
+            entered = entered or {int(block.start) for block in program.graph.blocks}
+            _close(program, requirements[head.index : end + 1], entered)
 
 
-def _close(kernel: Kernel, chain: list[Requirement], entered: set[int]) -> None:
-    _refuse_inner_waits(kernel, chain, entered)
+def _close(program: Program, chain: list[Requirement], entered: set[int]) -> None:
+    _refuse_inner_waits(program, chain, entered)
+    if any([member.takes_token or member.pipe != TOKEN for member in chain[:-1]]):
+        _refuse_dependencies(program, chain)
     _check_at_head(chain)
     start = 0
     for end, member in enumerate(chain):
@@ -136,15 +59,22 @@ def _check_at_head(chain: list[Requirement]) -> None:
         if head.kind & WIDE and not member.kind & WIDE:
             rewrites.append(member.check_writes)
         in_first_macro = in_first_macro and not member.takes_token
-        head.send_class &= member.send_class
-        head.awaits |= member.awaits
-        head.may_run = head.may_run or member.may_run
-        head.leaves = head.leaves or (
-            member is not head and member.may_run and not head.never_dropped
-        )
+        if member is not head:
+            _take_over_duties(head, member)
     head.check_reads, head.check_writes = union_of(reads), union_of(writes)
     head.rewrites, head.exclusive = union_of(rewrites), union_of(exclusive)
     head.overwrites = union_of([member.overwrites for member in chain])
+
+
+def _take_over_duties(head: Requirement, member: Requirement) -> None:
+    head.send_class &= member.send_class
+    head.awaits |= member.awaits
+    head.has_drain = head.has_drain or member.kind & SPECIAL != 0
+    head.may_run = head.may_run or member.may_run
+    head.frees_chain_tokens = head.frees_chain_tokens or member.frees_chain_tokens
+    member.frees_chain_tokens = False
+    runs_alone = head.is_skippable() or (member.may_run and not head.never_dropped)
+    head.waits_for_others = head.waits_for_others or member.waits_for_others or runs_alone
 
 
 def _make_follower(member: Requirement, previous: Requirement) -> None:
@@ -154,58 +84,63 @@ def _make_follower(member: Requirement, previous: Requirement) -> None:
     member.continues_chain = True
     member.has_drain = False
     member.is_closed = True
-    member.counts = member.counts and member.op.pipe != previous.op.pipe  # vISA counts a block once
+    if member.op.pipe == previous.op.pipe:
+        member.is_counted = False  # vISA counts a block once
 
 
-def _refuse_inner_waits(kernel: Kernel, chain: list[Requirement], entered: set[int]) -> None:
-    """No wait can stand inside a chain, so a member that would need one is an error."""
+def _refuse_inner_waits(program: Program, chain: list[Requirement], entered: set[int]) -> None:
     kinds: i64 = 0
     previous = chain[0]
+    is_in_order = all([member.pipe != TOKEN for member in chain])
     for member in chain:
-        is_special = (kinds | member.kind) & SPECIAL or (
-            member.drain_comes_first and member is not chain[0]
-        )
-        if is_special or kinds & member.awaits & (FENCE | SLM_LOAD):
-            place = member.place if member.kind else previous.place
-            raise kernel.error(place, "this needs a wait, so it cannot be in an {Atomic} chain")
-        if member is not previous and (
-            member.index in entered or member.drains or member.awaits_previous
+        is_inner = member is not chain[0]
+        if (
+            (member.kind & SPECIAL and (not is_in_order or _sets_mode(member)))
+            or (is_inner and (member.drain_comes_first or previous.kind & INDIRECT_SOURCE))
+            or kinds & member.awaits & (FENCE | SLM_LOAD | RAY_QUERY_CHECK)
         ):
+            message = "this needs a wait, so it cannot be in an {Atomic} chain"
+            raise program.error(member if member.kind else previous, message)
+        if is_inner and (member.index in entered or member.drains or member.awaits_previous):
             message = "this {Atomic} chain is still open where its block ends; remove this {Atomic}"
-            raise kernel.error(previous.place, message)
+            raise program.error(previous, message)
         kinds |= member.kind
         previous = member
-    if any([member.takes_token or member.pipe != TOKEN for member in chain[:-1]]):
-        _refuse_dependencies(kernel, chain)
 
 
-def _refuse_dependencies(kernel: Kernel, chain: list[Requirement]) -> None:
+def _sets_mode(member: Requirement) -> bool:
+    """The very next instruction reads what is written to `cr`, `sr` or `ce` (A3)."""
+    dst = member.op.instruction.dst
+    return member.atomic and isinstance(dst, Register) and dst.file is File.CONTROL
+
+
+def _refuse_dependencies(program: Program, chain: list[Requirement]) -> None:
     # What is widened for a dpas concerns only its waits. It does not end an author's chain.
-    only_dpas = all([member.op.instruction.operation.form is Form.DPAS for member in chain])
-    footprints = DepSetBuilder(kernel.target, not only_dpas)
+    only_dpas = all([member.kind & DPAS != 0 for member in chain])
+    exact = DepSetBuilder(program.target, False)
     # By pipe. The macro that is still open, whose members are already checked, is in none.
     earlier: dict[int, tuple[DepSet, DepSet]] = {}
     written = uncombined = wide = EMPTY  # by all, by all before this run of byte writes, by WIDE
     for member in chain:
-        instruction = member.op.instruction
-        reads, writes = footprints.reads(instruction), footprints.writes(instruction)
-        shared = (uncombined & member.op.rewrites) | (
-            EMPTY if member.kind & WIDE else wide & writes
-        )
+        op = member.op
+        reads, writes = op.reads, op.writes
+        if only_dpas:
+            reads, writes = exact.reads(op.instruction), exact.writes(op.instruction)
+        shared = (uncombined & op.rewrites) | (EMPTY if member.kind & WIDE else wide & writes)
         for pipe, (their_reads, their_writes) in earlier.items():
             if pipe == member.pipe and pipe != TOKEN and pipe != DISPUTED:
                 shared |= (their_writes & reads).within(0, FLAGS)
-            elif pipe != NO_PIPE or instruction.operation.form is not Form.DPAS:
+            elif pipe != NO_PIPE or not member.kind & DPAS:
                 shared |= (their_writes & (reads | writes)) | (their_reads & writes)
         if shared:
-            register = first_register(shared, kernel.target.grf_bytes)
-            raise kernel.error(
-                member.place,
+            register = first_register(shared, program.target.grf_bytes)
+            raise program.error(
+                member,
                 f"this depends on an earlier member of its {{Atomic}} chain through {register},"
                 " and no wait can stand inside a chain; remove the {Atomic} before it",
             )
         written |= writes
-        uncombined = uncombined if member.op.rewrites else written
+        uncombined = uncombined if op.rewrites else written
         wide |= writes if member.kind & WIDE else EMPTY
         key = NO_PIPE if member.pipe == TOKEN and not member.takes_token else int(member.pipe)
         for group in (key, NO_PIPE) if member.takes_token else (key,):

@@ -1,8 +1,9 @@
 """Finds the distance that each instruction needs in each pipe, over all paths.
 
-The state holds, for each pipe and distance, what may be pending there. Paths join by union, so a
-producer counts at its smallest distance. The transfer takes a need to be met at its instruction,
-which retires everything older in that pipe. Where the wait really goes is decided later.
+State: for each pipe and distance, the accesses that may be pending there. Join: union, so a
+producer counts at its smallest distance. Transfer: an instruction waits for the nearest access
+that it conflicts with, which retires all older ones of that pipe, and becomes pending itself.
+Where the wait really goes is decided later.
 """
 
 from typing import Final, final
@@ -21,7 +22,7 @@ from iga_deps.assigner.safety.requirements import (
 )
 from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import EMPTY, FLAGS, NO_LIMIT
-from iga_deps.deps.ops import DUMMY_READ, EXECUTES, WIDE
+from iga_deps.deps.ops import DISCARDS_READ, DUMMY_READ, EXECUTES, WIDE
 from iga_deps.deps.regions import Exit
 from iga_deps.isa.swsb import ALL, INT, PIPES
 
@@ -125,11 +126,8 @@ class _Search(Dataflow):
             self.needs[requirement.index] = self._check(requirement, requirement.never_dropped)
         pipe = requirement.pipe
         if pipe >= 0:
-            self._issue(
-                requirement if requirement.no_mask or not self.dropping else _NOTHING,
-                pipe,
-                requirement.counts,
-            )
+            access = requirement if requirement.no_mask or not self.dropping else _NOTHING
+            self._issue(access, pipe, requirement.is_counted)
 
     def _check(self, requirement: Requirement, retires: bool) -> i64:
         if requirement.kept.distance and retires:
@@ -137,8 +135,8 @@ class _Search(Dataflow):
         needs: i64 = 0
         touched, changed = requirement.touched(), requirement.changed()
         awaits = requirement.awaits | (EXECUTES if requirement.awaits_pipes else 0)
-        if requirement.overwrites.summary:
-            awaits |= DUMMY_READ  # E4 counts a dummy only once it has retired
+        if requirement.kind & DISCARDS_READ and not requirement.atomic:  # D5
+            touched = changed
         ring = self.ring
         for pipe in self.pipes:
             count = self.counts[pipe]
@@ -164,6 +162,8 @@ class _Search(Dataflow):
             return True
         if writes.overlaps(requirement.exclusive) or reads.overlaps(requirement.exclusive):
             return True
+        if earlier.kind & DUMMY_READ and reads.overlaps(requirement.overwrites):
+            return True  # E4 counts a dummy only once it has retired
         if pipe == requirement.pipe and pipe != DISPUTED:
             # A pipe keeps its own order, and the hardware holds back a read of a flag or acc.
             overtakes = earlier.kind & WIDE != 0 and not requirement.kind & WIDE

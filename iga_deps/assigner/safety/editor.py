@@ -74,7 +74,7 @@ class SlotEditor:
         pipe, distance, use, token = slot.pipe, slot.distance, slot.use, slot.token
         if wait.pipe == NO_PIPE and self._has_token_room(slot, wait):
             use, token = DST if use == DST else wait.use, wait.token
-        elif wait.pipe != NO_PIPE and not requirement.fixed.distance:
+        elif wait.pipe != NO_PIPE and self._has_distance_room(slot):
             pipe, distance = self._widened(slot, pipe, distance, wait)
         else:
             return None
@@ -83,7 +83,10 @@ class SlotEditor:
             use = DST
             spelled = self.fields.spell(requirement, pipe, use)
         fixed = requirement.fixed
-        if spelled == NO_FIT or (fixed.distance and spelled != fixed.pipe):
+        is_respelled = fixed.distance != 0 and spelled != fixed.pipe
+        if spelled == NO_FIT or (
+            is_respelled and (slot.has_room or pipe == NO_PIPE or spelled != ALL)
+        ):
             return None
         change = self._record(slot, False)
         slot.serves_fused = slot.serves_fused or (wait.is_fused and wait.pipe == NO_PIPE)
@@ -92,11 +95,17 @@ class SlotEditor:
         return change
 
     def _serves(self, slot: Slot, wait: Wait) -> bool:
-        """An instruction that may be dropped can hold only the waits that it needs itself."""
+        """An instruction that may be dropped or skipped holds only waits that it needs itself."""
         requirement = slot.requirement
-        if slot.index == self.pipes.next and not requirement.leaves:
+        if slot.index == self.pipes.next and not requirement.waits_for_others:
             return True
+        if wait.pipe == NO_PIPE and requirement.is_skippable():
+            return False
         return (requirement.never_dropped or not wait.is_fused) and self.reaches(slot, wait)
+
+    def _has_distance_room(self, slot: Slot) -> bool:
+        """Where no sync can be added, a kept wait may give way to a stronger one."""
+        return not slot.requirement.fixed.distance or (not slot.has_room and slot.pipe != NO_PIPE)
 
     def _may_await_result(self, slot: Slot, token: i64) -> bool:
         """Whether a `.src` may become a `.dst`. The result of an unknown owner may be far off."""
@@ -108,8 +117,10 @@ class SlotEditor:
         tracker, old = self.tracker, slot.token
         if slot.use == UNUSED:
             return True
-        if slot.requirement.fixed.use != UNUSED or (slot.use != SRC and slot.use != DST):
+        if slot.use != SRC and slot.use != DST:
             return False
+        if slot.requirement.fixed.use != UNUSED:
+            return old == wait.token and not slot.has_room
         if old == wait.token:
             return True
         if slot.use == DST or tracker.setter[old] >= slot.index:

@@ -1,4 +1,4 @@
-"""Which waits fit in a requirement's field, and how they are spelled."""
+"""Which waits fit in an instruction's field, and how they are spelled."""
 
 from typing import Final, final
 

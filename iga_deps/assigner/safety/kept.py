@@ -2,6 +2,7 @@
 
 from mypy_extensions import i64
 
+from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.ops import ENDS_THREAD
@@ -21,7 +22,6 @@ from iga_deps.isa.swsb import (
     UNUSED,
     Swsb,
 )
-from iga_deps.kernel.kernel import Kernel
 
 
 def kept_pipe(target: Target, requirement: Requirement) -> i64:
@@ -29,14 +29,14 @@ def kept_pipe(target: Target, requirement: Requirement) -> i64:
     return distance_pipe(requirement.op.instruction, requirement.kept, target, True)
 
 
-def fix_fields(kernel: Kernel, requirements: list[Requirement]) -> None:
+def fix_fields(program: Program) -> None:
     """Decide what stays in each field. The rest moves to a sync, where it is just as binding."""
-    for requirement in requirements:
+    for requirement in program.notable:
         if requirement.kept is not NO_SWSB:
-            requirement.fixed = _fixed_part(kernel.target, requirement)
+            requirement.fixed = _fixed_part(program.target, requirement)
             if requirement.continues_chain and requirement.fixed is not requirement.kept:
                 message = f"{{{requirement.kept}}} cannot stay inside an {{Atomic}} chain"
-                raise kernel.error(requirement.place, message)
+                raise program.error(requirement, message)
 
 
 def _fixed_part(target: Target, requirement: Requirement) -> Swsb:

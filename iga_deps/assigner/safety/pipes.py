@@ -53,7 +53,7 @@ class Pipes:
         pipe = slot.requirement.pipe
         if not 0 <= pipe < PIPES:
             return
-        if slot.requirement.counts:
+        if slot.requirement.is_counted:
             self.counts[pipe] += 1
             self.packed = self.packed + (1 << 8 * pipe) & 0x7F7F7F7F7F
             return

@@ -5,8 +5,9 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
-from iga_deps.deps.ops import Op
+from iga_deps.deps.ops import SKIPPABLE, Op
 from iga_deps.isa.swsb import ALL, NO_SWSB
+from iga_deps.kernel.steps import NOTHING
 
 # An instruction whose pipe is disputed counts in none, and only `A@1` retires it.
 DISPUTED: Final = ALL
@@ -16,7 +17,9 @@ ORDERS: Final = 1024
 EVERYTHING: Final = depset_of([range(FIRST_ORDER + ORDERS)])
 
 # Kinds beyond those of `Op.kind`.
-SETS_TOKEN: Final = 1 << 24  # rather than counting on it with `.inc`
+DPAS: Final = 1 << 24
+SETS_TOKEN: Final = 1 << 25  # rather than counting on it with `.inc`
+SEVERAL: Final = 1 << 26  # it stands for more than one instruction
 ANY_KIND: Final = (1 << 32) - 1
 
 
@@ -54,7 +57,7 @@ class Requirement(Access):
         self.index: Final = index
         self.place: Final = place  # in the input kernel, which also has the waiting syncs
         self.pipe = op.pipe
-        self.counts = True  # in the distances of its pipe
+        self.is_counted = True  # in the distances of its pipe
         self.takes_token = False
         self.atomic = False
         self.forward = False
@@ -67,13 +70,18 @@ class Requirement(Access):
         self.overwrites = op.writes  # conflicts with the late reads of sends (E4)
         self.send_class: i64 = 0  # a send cannot overtake the late reads of its own class
         self.awaits: i64 = 0  # the kinds of pending instruction that have to finish
-        self.awaits_pipes = False  # every in-order instruction has to
+        self.awaits_pipes = False  # every in-order instruction has to finish
+        self.awaits_previous = False  # the `.dst` of the instruction before comes first of all
+        self.frees_chain_tokens = False  # the tokens that its chain sets have no owner left (E6)
+
+        # How it waits.
         self.drains = False  # if it waits for a pipe at all, then with A@1
         self.has_drain = False  # it has A@1, whatever is pending
-        self.drain_comes_first = False  # and so has a sync before it
-        self.awaits_previous = False  # the `.dst` of the instruction before comes first of all
+        self.drain_comes_first = False  # and so has whatever is inserted first before it
         self.continues_chain = False  # it follows an {Atomic}, so nothing may stand before it
         self.leaves = False  # for code that may expect nothing to be pending
+        self.waits_for_others = False  # its waits have to hold even where it does not run
+        self.prefix = NOTHING  # what a workaround inserts before it
 
         # With fused EUs, masked instructions can be dropped along with their waits (F1).
         self.no_mask: Final = op.instruction.guard.no_mask
@@ -94,6 +102,13 @@ class Requirement(Access):
     def changed(self) -> i64:
         """The summary of all that conflicts with a pending read."""
         return self.check_writes.summary | self.exclusive.summary
+
+    def is_skippable(self) -> bool:
+        """Whether a token wait in its field serves no instruction but itself (F2)."""
+        return self.kind & SKIPPABLE != 0
+
+    def drain_first(self) -> None:
+        self.has_drain = self.drain_comes_first = True
 
     def __repr__(self) -> str:
         return f"<Requirement {self.index}: {self.op.instruction}>"

@@ -6,7 +6,6 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.isa.swsb import INC, NO_PIPE, SET, UNUSED
-from iga_deps.kernel.steps import NOTHING
 
 
 @final
@@ -17,6 +16,7 @@ class Slot:
     def __init__(self, requirement: Requirement) -> None:
         self.requirement: Final = requirement
         self.index: Final = requirement.index
+        self.has_room = True  # for instructions before it
         self.counts: i64 = 0  # a byte for each pipe: how many have issued there, modulo 128
         # The field. `pipe` is the one that is meant, however it will be spelled.
         self.pipe: i64 = NO_PIPE
@@ -25,7 +25,7 @@ class Slot:
         self.token: i64 = -1
         self.serves_fused = False  # its token wait is also relied on when others are dropped
         # Before it: ready-made instructions, and then up to two syncs.
-        self.prefix = NOTHING
+        self.prefix = requirement.prefix
         self.sync_src: i64 = 0
         self.sync_dst: i64 = 0
         self.sync_pipe: i64 = NO_PIPE
@@ -37,7 +37,7 @@ class Slot:
         self.distance = self.sync_distance = self.sync_src = self.sync_dst = 0
         self.use = UNUSED
         self.serves_fused = False
-        self.prefix = NOTHING
+        self.prefix = self.requirement.prefix
 
     def owns_token(self) -> bool:
         return self.requirement.takes_token and (self.use == SET or self.use == INC)

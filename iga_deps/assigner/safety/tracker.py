@@ -45,14 +45,15 @@ NO_NEEDS: Final = Needs(0, 0, 0, 0)
 
 @final
 class Tracker:
-    def __init__(self, program: Program, distances: Distances, fields: Fields) -> None:
+    def __init__(self, program: Program, distances: Distances, cramped: set[int]) -> None:
+        """Nothing should be inserted before the places of `cramped`."""
         constraints = program.constraints
         self.program: Final = program
         self.target: Final = program.target
         self.distances: Final = distances
-        self.fields: Final = fields
+        self.fields: Final = Fields(program.target)
         self.slots: Final = [Slot(each) for each in program.requirements]
-        self.tokens: Final = constraints.free_tokens | constraints.named
+        self.tokens: Final = constraints.free_tokens | constraints.named_tokens
         count: i64 = int(self.tokens).bit_length()
         self.normal: Final = Scoreboard(count)
         self.fused: Final = Scoreboard(count)  # of (W) owners, while masked code is dropped
@@ -61,7 +62,10 @@ class Tracker:
         self.top: i64 = 0  # the first slot of the region
         self.waits: Final[list[Wait]] = []  # that the instruction at hand is owed
         self.awaited: i64 = 0  # the tokens that have been waited for on its behalf
+        self._read_too_soon: i64 = 0  # by a dummy of the row at hand, before their `.src` (E4)
         self._collector: Final = Collector()
+        for slot in self.slots if cramped else []:
+            slot.has_room = slot.requirement.place not in cramped
 
     def enter(self, start: i64) -> None:
         """Begin a region. The scoreboards are the caller's to load."""
@@ -131,7 +135,7 @@ class Tracker:
                 normal = 0
             if fused and count - fused < pipes.fused_done[pipe]:
                 fused = 0
-            if slot.distance and not slot.requirement.leaves and slot.pipe in (pipe, ALL):
+            if slot.distance and not slot.requirement.waits_for_others and slot.pipe in (pipe, ALL):
                 fused = 0 if slot.distance <= fused else fused  # a kept wait serves its own slot
             if normal or fused:
                 distance = min(normal, fused) if normal and fused else normal | fused
@@ -140,7 +144,7 @@ class Tracker:
 
     def _owe_drain(self, slot: Slot, is_fused: bool) -> None:
         requirement = slot.requirement
-        serves = requirement.never_dropped or not is_fused or not requirement.leaves
+        serves = requirement.never_dropped or not is_fused or not requirement.waits_for_others
         is_kept = slot.pipe == ALL and slot.distance == 1 and serves
         if not is_kept and not self._follows_kept_drain(slot):
             self.owe(Wait(ALL, 0, UNUSED, 0, slot.index), is_fused)
@@ -161,19 +165,34 @@ class Tracker:
         if requirement.may_run and fused.unfinished:
             fused_src, fused_dst, fused_late = fused.check(requirement)
             fused_dst |= fused_late
-        if requirement.kind & DUMMY_READ and not requirement.continues_chain:
-            if not requirement.op.instruction.only_waits():
-                src |= normal.lagging_on(requirement.reads) & normal.reading
         if slot.use == INC:  # T6
             dst |= _plain_owner(normal, slot.token)
             fused_dst |= _plain_owner(fused, slot.token)
-        if (slot.use == SRC or slot.use == DST) and not requirement.leaves:
-            # A kept wait serves its own instruction, even one that may be dropped.
+        if (slot.use == SRC or slot.use == DST) and not requirement.waits_for_others:
+            # A kept wait serves its own instruction, even one that may be dropped or skipped.
+            src &= ~normal.freed(1 << slot.token)
             fused_src &= ~fused.freed(1 << slot.token)
-            fused_dst &= ~(1 << slot.token) if slot.use == DST else -1
+            if slot.use == DST:
+                dst &= ~(1 << slot.token)
+                fused_dst &= ~(1 << slot.token)
         if src | dst | late | fused_src | fused_dst:
             return Needs(src, dst, fused_src, fused_dst, late)
         return NO_NEEDS
+
+    def unread_under(self, dummy: Slot) -> i64:
+        """The tokens whose `.src` a dummy of the author's has to follow, if it is to count."""
+        read = dummy_grf(dummy.requirement.op, self.target.grf_bytes, self._collector)
+        return self.normal.late_readers(read, False) & self.normal.reading
+
+    def free_token(self, head: Slot, member: Slot, needs: Needs) -> Needs:
+        """Have the head of a chain wait for the owners of a token that a later member sets."""
+        bit: i64 = 1 << member.token
+        for earlier in self.slots[head.index : member.index]:
+            if earlier.requirement.takes_token and earlier.token == member.token:
+                message = "this is fused with the send before it, so it needs a token of its own"
+                raise self.program.error(member.requirement, message)
+        dst = needs.dst | self.normal.unfinished & bit
+        return Needs(needs.src, dst, needs.fused_src, needs.fused_dst | self.fused.unfinished & bit)
 
     def eot_needs_token(self, slot: Slot, needs: Needs) -> bool:
         """An EOT send sets a token only to wait for one, or so that it may have a distance."""
@@ -191,7 +210,7 @@ class Tracker:
         """Have an instruction set `slot.token`. Gives the needs that this leaves unmet."""
         slot.use = SET
         # The wait that it implies is sure only for the instruction itself (T2).
-        if needs is NO_NEEDS or slot.requirement.atomic:
+        if needs is NO_NEEDS or slot.requirement.atomic or slot.requirement.waits_for_others:
             return needs
         bit: i64 = 1 << slot.token
         src = needs.src and needs.src & ~self.normal.freed(bit)
@@ -221,6 +240,9 @@ class Tracker:
         self.awaited |= src | dst
 
     def retire_field_token(self, slot: Slot) -> None:
+        if slot.requirement.is_skippable():
+            self.awaited |= 1 << slot.token
+            return
         bit: i64 = 1 << slot.token
         is_fused = slot.requirement.never_dropped
         slot.serves_fused = slot.serves_fused or (is_fused and self.fused.reading & bit != 0)
@@ -233,16 +255,19 @@ class Tracker:
             self.fused.claim(slot.token, lanes)
 
     def issue(self, slot: Slot) -> None:
-        requirement = slot.requirement
-        if requirement.has_drain and slot.has_sync():
-            if requirement.drain_comes_first or slot.distance != 1 or slot.pipe != ALL:
-                slot.sync_pipe, slot.sync_distance = ALL, 1  # A3 asks for it on the very neighbour
-        if requirement.kind & DUMMY_READ:
-            read = dummy_grf(requirement.op, self.target.grf_bytes, self._collector)
-            self.normal.prove(self.normal.lagging_on(read), read)
+        if slot.requirement.kind & DUMMY_READ:
+            self._read_by_dummy(slot)
         if slot.owns_token():
             self._own(slot)
         self.pipes.issue(slot)
+
+    def _read_by_dummy(self, slot: Slot) -> None:
+        self._read_too_soon |= self.unread_under(slot)
+        row = self.program.dummy_rows.get(slot.index)
+        if row is not None:
+            normal = self.normal
+            normal.retire_late_reads(normal.late_readers(row, True) & ~self._read_too_soon)
+            self._read_too_soon = 0
 
     def _own(self, slot: Slot) -> None:
         requirement = slot.requirement
@@ -258,7 +283,7 @@ class Tracker:
             self._claim(slot)
             kind |= SETS_TOKEN
         reads, writes = requirement.reads, requirement.writes
-        owner = Owner(reads, writes, late, late, kind, op.queue(), op.lanes())
+        owner = Owner(reads, writes, late, kind, op.queue(), op.lanes())
         self.normal.add(slot.token, owner, given)
         if self.program.drops_masked and requirement.no_mask:
             self.fused.add(slot.token, owner, given)

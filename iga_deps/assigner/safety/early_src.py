@@ -1,0 +1,86 @@
+"""Rule E4, way (c): dummy reads that show a send to have let go of its last two GRFs."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from iga_deps.assigner.safety.pipes import REACH
+from iga_deps.assigner.safety.slots import Slot, Wait
+from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.opcodes import Form
+from iga_deps.isa.swsb import ALL, DST, INT, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
+from iga_deps.isa.syncs import dummy_read, sync_nop
+
+_FARTHEST_SEND: Final = 256  # slots searched for another write of the same GRFs
+
+
+@final
+class Dummies:
+    """Inserts them for the instruction at hand, `slot`, before it or before an earlier *host*."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker: Final = tracker
+        self.board: Final = tracker.normal
+        self.target: Final = tracker.target
+
+    def count(self, slot: Slot, token: i64) -> i64:
+        """How many it takes to retire the late reads under a token, or 0 if they cannot."""
+        board, requirement = self.board, slot.requirement
+        late = board.owners[token].late
+        if requirement.has_drain or requirement.leaves or board.is_written(late):
+            return 0
+        # The scoreboard has already seen the slot's kept wait, which comes after the dummies.
+        kept = requirement.kept
+        if kept.use == DST and board.owners[kept.token].writes.overlaps(late):
+            return 0
+        count: i64 = late.grfs(self.target.grf_bytes).bit_count()
+        return count if count <= 2 else 0
+
+    def first_host(self, slot: Slot, token: i64) -> i64:
+        """The first slot before which they may stand."""
+        tracker, owner = self.tracker, self.board.owners[token]
+        send = tracker.setter[token]
+        if send < 0 or owner.is_shared or slot.index - send > _FARTHEST_SEND:
+            return slot.index
+        for index in range(send, slot.index):
+            if tracker.slots[index].requirement.op.writes.overlaps(owner.late):
+                return slot.index
+        first = slot.index
+        limit = max(tracker.earliest(slot, tracker.pipes.top), send + 1, slot.index - REACH + 1)
+        while first > limit and not _stops_dummies(tracker.slots[first - 1]):
+            first -= 1
+        return first
+
+    def insert(self, host: Slot, slot: Slot, token: i64) -> None:
+        board = self.board
+        bit: i64 = 1 << token
+        has_read = not board.reading & bit and not slot.requirement.kept and host is slot
+        swsb = NO_SWSB if has_read else swsb_of(NO_PIPE, 0, SRC, token)
+        inserted: list[Instruction] = []
+        if not self.target.null_mov_discards:  # then they wait for in-order producers too (D5)
+            inserted = [sync_nop(swsb)] if swsb else []
+            swsb = swsb_of(self.tracker.fields.sync_pipe(ALL), 1, UNUSED, 0)
+        registers = board.owners[token].late.grfs(self.target.grf_bytes)
+        while registers:
+            inserted.append(dummy_read((registers & -registers).bit_length() - 1, swsb))
+            registers &= registers - 1
+            swsb = NO_SWSB
+        host.prefix += tuple(inserted)
+        board.wait(bit, 0)
+        board.retire_late_reads(bit)
+
+    def owe_wait(self, host: Slot, earliest: i64) -> Wait:
+        """They are not counted, so the wait names them as it names the integer one before."""
+        tracker = self.tracker
+        wait = Wait(INT, tracker.pipes.count_at(host, INT), UNUSED, 0, max(earliest, host.index))
+        tracker.owe(wait, tracker.program.drops_masked)
+        return wait
+
+
+def _stops_dummies(slot: Slot) -> bool:
+    """Above a branch, a dummy would be pending on a path that knows nothing of it."""
+    requirement = slot.requirement
+    if requirement.op.instruction.operation.form is Form.BRANCH or not slot.has_room:
+        return True
+    return requirement.has_drain or requirement.awaits_previous or requirement.has_kept_waits

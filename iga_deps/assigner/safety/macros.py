@@ -1,0 +1,108 @@
+"""Decides which `dpas` carry `{Atomic}` and `{Fwd}`, and which set a token."""
+
+from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.requirements import DPAS, Requirement
+from iga_deps.deps.macro_rules import Chain, Member, forward_fault, forwards, written_faults
+from iga_deps.deps.macros import DpasMacroBuilder
+from iga_deps.deps.ops import DUMMY_DPAS
+from iga_deps.isa.instruction import ATOMIC, FORWARD
+from iga_deps.isa.swsb import DST, NO_SWSB, SET, SRC
+
+
+def form_macros(program: Program) -> None:
+    constraints, requirements = program.constraints, program.requirements
+    builder = DpasMacroBuilder(program.kernel, constraints.macros, constraints.forward)
+    by_place: dict[int, Requirement] = {}
+    places: list[int] = []
+    for member in program.of_kind(DPAS):
+        by_place[member.place] = member
+        places.append(member.place)
+        following = requirements[member.index + 1]
+        if not following.kind & DPAS and following is not requirements[-1]:
+            places.append(following.place)  # it ends the run
+    for run in builder.runs(places):
+        for stretch in _free_stretches(program, [by_place[place] for place in run]):
+            for macro in builder.group(stretch):
+                for place in macro.members[:-1]:
+                    by_place[place].atomic = True
+                    by_place[place].takes_token = False
+                for place in macro.forwarding:
+                    by_place[place].forward = True
+
+
+def _free_stretches(program: Program, run: list[Requirement]) -> list[list[int]]:
+    """Keep the chains that the author insists on. Gives the places between them."""
+    stretches: list[list[int]] = [[]]
+    chain: list[Requirement] = []
+    is_kept = False
+    for member in run:
+        chain.append(member)
+        is_kept = is_kept or _is_insisted_on(program, member)
+        if _leads_on(member) and member is not run[-1]:
+            continue
+        if is_kept:
+            _keep_chain(program, chain)
+            stretches.append([])
+        else:
+            stretches[-1] += [each.place for each in chain]
+        chain, is_kept = [], False
+    return stretches
+
+
+def _leads_on(member: Requirement) -> bool:
+    return member.op.instruction.has(ATOMIC) or member.kind & DUMMY_DPAS != 0
+
+
+def _is_insisted_on(program: Program, member: Requirement) -> bool:
+    instruction = member.op.instruction
+    notes = instruction.notes
+    if notes is not None and (notes.keep or notes.after or notes.after_bytes):
+        return True
+    return member.kept is not NO_SWSB or (program.constraints.keep_all and instruction.has(ATOMIC))
+
+
+def _keep_chain(program: Program, chain: list[Requirement]) -> None:
+    members = [Member(each.op.instruction, program.target) for each in chain]
+    _cut_at_faults(program, chain, members)
+    start = 0
+    for end, requirement in enumerate(chain):
+        requirement.takes_token = (
+            requirement is chain[-1] or not requirement.atomic or requirement.kept.use == SET
+        )
+        following = None if requirement.takes_token else members[end + 1]
+        _keep_forward(program, requirement, forward_fault(members[end], following, program.target))
+        if requirement.takes_token:
+            for position, fault in written_faults(members[start : end + 1], program.target, False):
+                message = f"this dpas cannot stay in its {{Atomic}} chain: {fault}"
+                raise program.error(chain[start + position], message)
+            start = end + 1
+
+
+def _cut_at_faults(program: Program, chain: list[Requirement], members: list[Member]) -> None:
+    """An `{Atomic}` stays where the strict level allows it, or where a `keep` note holds it."""
+    target = program.target
+    macro: Chain | None = None
+    for position, requirement in enumerate(chain):
+        member = members[position]
+        requirement.atomic = _leads_on(requirement)
+        if requirement.kind & DUMMY_DPAS:
+            continue
+        if macro is None:
+            macro = Chain(member, target, False)
+        else:
+            macro.add(member)
+        if requirement is not chain[-1] and requirement.kept.use != SET:
+            macro.forward = forwards(member, members[position + 1], target)
+            following = chain[position + 1]
+            waits = following.kept.distance or following.kept.use in (SRC, DST)
+            if not (waits or following.kind & DUMMY_DPAS or macro.fault(members[position + 1])):
+                continue
+        requirement.atomic = requirement.atomic and requirement.op.instruction.is_kept()
+        macro = None
+
+
+def _keep_forward(program: Program, requirement: Requirement, fault: str) -> None:
+    instruction = requirement.op.instruction
+    if fault and instruction.is_kept():
+        raise program.error(requirement, f"{{Fwd}} cannot stay here: {fault}")
+    requirement.forward = instruction.has(FORWARD) and not fault
