@@ -135,8 +135,9 @@ class _Fixer:
         from iga_deps.assigner.phases import assignment_edits
 
         kernel = self.subject.kernel
-        constraints = Constraints(kernel, keep=keep, fragment=self.fragment)
-        constraints.keeps_offsets = self.keeps_offsets
+        constraints = Constraints(
+            kernel, keep=keep, fragment=self.fragment, keeps_offsets=self.keeps_offsets
+        )
         try:
             edits = assignment_edits(kernel, constraints)
         except IgaDepsError:

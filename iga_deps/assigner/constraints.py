@@ -26,6 +26,7 @@ class Constraints:
         serialize: bool = False,
         macros: str = "auto",
         forward: bool = False,
+        keeps_offsets: bool | None = None,
         most_visits: i64 = 12,
     ) -> None:
         self.fixed_places: Final = kernel.fixed_places()
@@ -39,7 +40,9 @@ class Constraints:
         self.most_visits: Final = most_visits
         # Orders between sends (O3) and recorded offsets come only from annotated input.
         self.keeps_orders: Final = not fresh and kernel.is_annotated()
-        self.keeps_offsets: Final = self.keeps_orders and not kernel.movable
+        if keeps_offsets is None:
+            keeps_offsets = self.keeps_orders and not kernel.movable
+        self.keeps_offsets: Final[bool] = keeps_offsets
         self.named_tokens: Final = self._named_tokens(kernel)
         self.free_tokens: Final = _free_tokens(kernel, reserved, self.named_tokens)
 

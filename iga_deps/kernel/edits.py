@@ -50,9 +50,10 @@ class Edits:
         for stretch in kernel.references.fixed:
             moved = min(self.layout.first_moved(stretch), len(kernel.instructions) - 1)
             if moved >= 0:
+                name = kernel.instructions[stretch.index].operation.text
                 raise kernel.error(
                     stretch.index,
-                    f"this {stretch.reason}, so the code that it may reach cannot move, but"
+                    f"this {name} {stretch.reason}, so the code that it may reach cannot move, but"
                     f" {kernel.place(moved)} would. Leave a `sync.nop null` there as room for a"
                     " wait, or if the target is outside this code, say `// iga-deps: external`",
                 )
