@@ -9,6 +9,7 @@ from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.deps.names import first_register
 from iga_deps.deps.ops import FENCE, INDIRECT_SOURCE, RAY_QUERY_CHECK, SLM_LOAD, SPECIAL, WIDE
 from iga_deps.hardware.pipes import TOKEN
+from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import File, Register
 from iga_deps.isa.swsb import NO_PIPE
 
@@ -97,6 +98,7 @@ def _refuse_inner_waits(program: Program, chain: list[Requirement], entered: set
         if (
             (member.kind & SPECIAL and (not is_in_order or _sets_mode(member)))
             or (is_inner and (member.drain_comes_first or previous.kind & INDIRECT_SOURCE))
+            or member.op.instruction.operation.form is Form.SYNC
             or kinds & member.awaits & (FENCE | SLM_LOAD | RAY_QUERY_CHECK)
         ):
             message = "this needs a wait, so it cannot be in an {Atomic} chain"
