@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from iga_deps.binary.code import bare_text, edited_code, encoded, with_field
 from iga_deps.binary.disassembler import Disassembler
-from iga_deps.binary.image import AFTER_PROLOGUE, START_ALIGNMENT, Entry, NewCode
+from iga_deps.binary.image import AFTER_PROLOGUE, Entry, NewCode
 from iga_deps.binary.listing import Listing, entry_labels, relocation_note, written_symbol
 from iga_deps.binary.loader import Loaded
 from iga_deps.errors import IgaDepsError
@@ -23,10 +23,9 @@ from iga_deps.isa.operands import Address, Immediate, Label
 from iga_deps.isa.swsb import NO_ACC, UNUSED
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.kernel.offsets import Anchor
+from iga_deps.kernel.offsets import PROLOG, START_ALIGNMENT, Anchor
 from iga_deps.kernel.source import Source, decode
 from iga_deps.kernel.steps import encode_field
-from iga_deps.text.notes import PROLOG
 from iga_deps.text.parser import parse_source
 
 _RELOCATION = re.compile(rb"(R_SYM_\w+: )([^;\s*]*?)([+-]\d+)?(?![^;\s*])")

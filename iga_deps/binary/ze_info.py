@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from iga_deps.binary.image import damaged, read_name
-from iga_deps.text.notes import PROLOG
+from iga_deps.kernel.offsets import PROLOG
 
 SECTION_TYPE = 0xFF000011
 # The keys that hold an offset at which threads may start, and the labels of those places.

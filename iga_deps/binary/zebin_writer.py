@@ -1,11 +1,12 @@
 """Writes a zebin in which some kernels have new code, and moves all that holds an offset."""
 
 from iga_deps.binary.elf import DEBUG, REL, RELOCATED_BYTES, Elf, Rela, Section, Symbol
-from iga_deps.binary.image import START_ALIGNMENT, Entry, NewCode
+from iga_deps.binary.image import Entry, NewCode
 from iga_deps.binary.ze_info import Number, with_numbers
 from iga_deps.binary.zebin import Zebin, start_offset
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.encoding import NATIVE_BYTES, NOP_OPCODE
+from iga_deps.kernel.offsets import START_ALIGNMENT
 
 RECOMPILED = "which the runtime may compile in place of the new code"
 
