@@ -35,10 +35,8 @@ class Editor:
         self.loop = asyncio.new_event_loop()
         self.client = LanguageClient("test", "1")
         self.published = asyncio.Queue()
-        self.messages = []
         publish = self.client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         publish(lambda params: self.published.put_nowait(params))
-        self.client.feature(lsp.WINDOW_SHOW_MESSAGE)(lambda params: self.messages.append(params))
         self.wait(self.client.start_io(*COMMAND, "server", *options))
         self.ask("initialize", lsp.InitializeParams(capabilities))
         self.client.initialized(lsp.InitializedParams())
@@ -213,19 +211,30 @@ def test_a_file_with_macros(editor):
     assert not editor.open(editor.text, "cpp/k.asm") and editor.definitions(2, 22) == [("m.h", 1)]
 
 
-def test_an_editor_that_counts_bytes_and_resolves_edits(tmp_path):
+def test_an_editor_that_counts_bytes_and_asks_again(tmp_path):
     resolving = lsp.CodeActionClientCapabilities(
         resolve_support=lsp.ClientCodeActionResolveOptions(["edit"])
     )
     capabilities = lsp.ClientCapabilities(
         general=lsp.GeneralClientCapabilities(position_encodings=["utf-8"]),
         text_document=lsp.TextDocumentClientCapabilities(code_action=resolving),
+        workspace=lsp.WorkspaceClientCapabilities(
+            inlay_hint=lsp.InlayHintWorkspaceClientCapabilities(refresh_support=True)
+        ),
     )
     editor = Editor(tmp_path, capabilities, "-p", "xehpc")
     (finding,) = editor.open(BAD.replace("mov (8) r2", "/*😀é*/mov (8) r2"))
     assert finding.range.start.character == 10
     assign = editor.actions(2)[-1]
     assert assign.edit is None and editor.ask("code_action_resolve", assign).edit.changes
+    refreshed = asyncio.Event()
+    editor.client.feature(lsp.WORKSPACE_INLAY_HINT_REFRESH)(lambda params: refreshed.set())
+    editor.open(LOOP)
+    editor.type(0, 0, "   ")
+    hints = lsp.InlayHintParams(editor.file, EVERYTHING)
+    if not editor.ask("text_document_inlay_hint", hints):  # as long as one is typing
+        editor.wait(refreshed.wait())
+    assert editor.ask("text_document_inlay_hint", hints)
     editor.close()
 
 

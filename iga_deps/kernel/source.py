@@ -186,10 +186,6 @@ class Source:
             before
         )
 
-    def line_text(self, offset: i64) -> str:
-        line = self.data[self.line_start(offset) : self.line_end(offset)]
-        return line.decode("utf-8", "replace").rstrip("\r\n")
-
     def error(self, offset: i64, message: str) -> IgaDepsError:
         offset = min(offset, len(self.data) - 1)
         text, caret = self.excerpt(offset)

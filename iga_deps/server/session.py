@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import Any
 
 from lsprotocol import types as lsp
 from pygls.io_ import StdoutWriter, run
@@ -53,6 +54,7 @@ class Session(LanguageServer):
         self.settings = settings
         self.files: dict[str, _Open] = {}
         self.is_shut_down = False
+        self.owes_hints = False
 
     def opened(self, item: lsp.TextDocumentItem) -> None:
         encoding = self.workspace.position_encoding or "utf-16"
@@ -82,6 +84,9 @@ class Session(LanguageServer):
         due_at, uri = min(due)
         if due_at <= time.monotonic():
             self.analysis(uri)
+            if self.owes_hints:
+                self.owes_hints = False
+                self.workspace_inlay_hint_refresh(None)
         return max(due_at - time.monotonic(), 0)
 
     def analysis(self, uri: str) -> Analysis | None:
@@ -109,13 +114,17 @@ class Session(LanguageServer):
         except Exception as error:  # a fault of ours must not end the session for other files
             return diagnostics.of_error(document, IgaDepsError(f"iga-deps has failed: {error!r}"))
 
-    def resolves_edits(self) -> bool:
-        """Whether the editor can ask for the edit of an action once that is chosen."""
-        offered = self.client_capabilities.text_document
-        if offered is None or offered.code_action is None:
-            return False
-        support = offered.code_action.resolve_support
-        return support is not None and "edit" in support.properties
+    def is_typing(self, uri: str) -> bool:
+        """Editors ask for hints and actions after every key, which would undo the waiting."""
+        file = self.files.get(uri)
+        return file is not None and (file.due_at or 0) > time.monotonic() + _GLANCE_SECONDS
+
+    def capability(self, path: str) -> Any:
+        """None if the editor has left out any part of the path."""
+        found: Any = self.client_capabilities
+        for name in path.split("."):
+            found = getattr(found, name, None)
+        return found
 
 
 def serve(settings: Settings) -> int:
@@ -170,7 +179,11 @@ def _answer_questions(session: Session) -> None:
 
     @session.feature(lsp.TEXT_DOCUMENT_INLAY_HINT)
     def inlay_hints(params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
-        analysis = session.analysis(params.text_document.uri)
+        uri = params.text_document.uri
+        if session.is_typing(uri) and session.capability("workspace.inlay_hint.refresh_support"):
+            session.owes_hints = True
+            return []
+        analysis = session.analysis(uri)
         return navigation.inlay_hints(analysis, params.range) if analysis else []
 
 
@@ -179,8 +192,13 @@ def _offer_actions(session: Session) -> None:
 
     @session.feature(lsp.TEXT_DOCUMENT_CODE_ACTION, options)
     def offer(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
-        analysis = session.analysis(params.text_document.uri)
-        return actions.actions(analysis, params, session.resolves_edits()) if analysis else []
+        uri = params.text_document.uri
+        is_unasked = params.context.trigger_kind == lsp.CodeActionTriggerKind.Automatic
+        if is_unasked and not params.context.only and session.is_typing(uri):
+            return []
+        analysis = session.analysis(uri)
+        resolved = session.capability("text_document.code_action.resolve_support.properties")
+        return actions.actions(analysis, params, "edit" in (resolved or ())) if analysis else []
 
     @session.feature(lsp.CODE_ACTION_RESOLVE)
     def resolve(action: lsp.CodeAction) -> lsp.CodeAction:
