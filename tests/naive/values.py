@@ -276,7 +276,7 @@ class Executions(_Machine):
             for pointer, offsets in rows_of(operand, channels):
                 address = number_at(known, pointer, 2)
                 starts += [None if address is None else address + each for each in offsets]
-            return [each if each in range(ADDRESS) else None for each in starts]
+            return [each if 0 <= (each or 0) < ADDRESS else None for each in starts]
         return super().starts(operand, channels, written, known)
 
     def read(self, operand, channel, start, known):
