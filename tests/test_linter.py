@@ -3,6 +3,8 @@
 `error: RULE` shows at both levels, `warning: RULE` by default too, `strict: RULE` only then.
 """
 
+import copy
+import pickle
 import re
 from textwrap import dedent
 
@@ -10,7 +12,11 @@ import pytest
 
 import iga_deps
 from iga_deps import IgaDepsError
+from iga_deps.kernel.source import decode
+from iga_deps.linter.blind_spots import blind_spots, describe_blind_spots
 from iga_deps.linter.snippets import render
+from iga_deps.linter.subject import Subject
+from iga_deps.text.output import edited_kernel, edited_text
 from support import END, load, parse, store
 
 EOT = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010"
@@ -295,3 +301,159 @@ def test_what_the_terminal_shows():
 def test_fix_changes_little(broken, mended):
     text = f"{load(20)} {{$1}}\nmov (8) r9:f 0.0:f {{F@7}} // needless\n%s\n{END}"
     assert iga_deps.fix(parse(text % broken)).text == text % mended
+
+
+def dpas(result, src0=None, options=""):
+    return f"dpas.8x8 (16) r{result}:f r{src0 or result}:f r8:bf r16.0:bf {options}"
+
+
+RAW = "read-after-write"
+DUMMY = "dpas.8x8 (8) r40:f null:f r40:bf r40.0:bf"
+LED = "dpas.8x8 (8) r40:f r40:f r20:bf r10.0:bf"
+
+
+@pytest.mark.parametrize(("between", "level"), [(3, "error"), (4, "strict")])
+def test_enough_dpas_outlast_the_pipes_and_each_other(between, level):
+    run = "\n".join(dpas(40 + 8 * n, options=f"{{${n}}}") for n in range(between))
+    expect(f"mov (16) r80:f 0.0:f\n{run}\n{dpas(88, 80, '{$7}')} // {level}: {RAW}")
+    expect(f"{run}\n{dpas(88, 40, '{$7}')} // {level}: {RAW}")
+
+
+def test_a_dpas_borrows_a_token_only_once_the_lender_issues():
+    expect(f"""
+        {dpas(40)} // strict: missing-token
+        mov (16) r60:f r40:f {{$1.dst}} // error: {RAW}
+        {dpas(48, options="{$1}")}
+        mov (16) r61:f r41:f {{$1.dst}} // strict: {RAW}
+    """)
+
+
+def test_a_counting_send_does_not_collide_with_its_own_trips():
+    expect(
+        """
+        top:
+        (f0.0) sendg.ugm (16) r10 r4:2 null:0 0x9000 {$1.inc} // strict: write-after-write
+        (W&f0.0) jmpi top
+        """,
+        "xe3p",
+    )
+
+
+def test_a_block_counts_once_but_not_before_its_last_member():
+    filler = "\n".join(f"mov (16) r{30 + n}:ud 1:ud" for n in range(10))
+    expect(
+        f"""mov (1) r20.0:ud 1:ud\n{filler}
+        mov (16) r22.2<4>:ub r21.0<1;1,0>:uw {{Atomic}}
+        mov (16) r22.3<4>:ub r20.0<1;1,0>:uw // strict: {RAW}""",
+        "xe2",
+    )
+
+
+def test_a_mode_access_waits_for_dpas_but_for_no_send():
+    expect(f"""
+        {load(20)} {{$1}}
+        (W) or (1) cr0.0:ud cr0.0:ud 0x4C0:uw {{A@1}}
+        sync.nop null {{A@1}}
+        {dpas(40, options="{$2}")}
+        (W) or (1) cr0.0:ud cr0.0:ud 0x4C0:uw {{A@1}} // strict: missing-drain
+    """)
+
+
+def test_atomic_leaves_no_place_for_the_wait_after_a_control_write():
+    kernel = parse(f"(W) mov (1) cr0.0:ud r1:ud {{Atomic}}\nmov (8) r2:d 0:w {{A@1}}\n{END}")
+    assert [(each.line, each.rule) for each in iga_deps.lint(kernel)] == [(1, "broken-macro")]
+
+
+def test_a_skipped_wait_is_named():
+    text = f"{load(20)} {{$1}}\n(f0.0) mov (16) r21:ud r20:ud {{$1.dst}}\nmov (16) r22:ud r20:ud\n"
+    (warning,) = iga_deps.lint(parse(text + END, "xe2"), strict=True)
+    assert warning.note.startswith("the wait at line 2 serves that instruction alone")
+    assert iga_deps.lint(parse(text + END, "xe2"), strict=True, without="skipped-wait") == []
+
+
+def test_a_fused_send_cannot_wait_for_its_token():
+    text = """
+        send.urb (8) null r10 null 0x0 0x02080007 {$1}
+        send.urb (8) null r11 null 0x0 0x02080007 {Atomic,$2}
+        send.urb (8) null r12 null 0x0 0x02080007 {$1} // strict: broken-macro
+        send.ts (8) null r127 null 0x0 0x02000010 {EOT}"""
+    expect(text, "xelp", "")
+    (warning,) = iga_deps.lint(parse(text, "xelp"), strict=True)
+    assert warning.help == "put `(W) sync.nop null {$1.dst}` before line 2"
+
+
+def test_a_dummy_dpas_stays_with_its_member_and_in_its_cache_line():
+    expect(f"{DUMMY} {{$0}} // error: broken-macro\n{LED} {{$0}}", "xehpg")
+    expect("nop\n" * 3 + f"{DUMMY} {{Atomic}} // strict: broken-macro\n{LED} {{$0}}", "xehpg")
+
+
+def test_fix_keeps_a_dummy_dpas_aligned():
+    text = f"{load(60)} {{$1}}\n{load(61, 60)} {{$2}}\n{DUMMY} {{Atomic}}\n{LED} {{$0}}\n{END}"
+    kernel = parse(text, "xehpg")
+    assert [each.fix for each in iga_deps.lint(kernel)] == [None]
+    assert iga_deps.lint(iga_deps.fix(kernel).kernel, strict=True) == []
+
+
+@pytest.mark.parametrize(
+    ("platform", "text"),
+    [
+        ("xe2", f"{store(10)} {{$1}}\nsync.nop null {{$1.dst}}\n{load(20, 5)} {{$2}}"),
+        ("xe2", f"{load(20)} {{$1}}\nsync.allwr null\n{store(10, 5)} {{$2}}"),
+        ("xe2", "mov (8) r1:f 0.0:f {A@1}"),
+        ("xe3p", "(W) sendg.rta (1) null r10:1 null:0 0x3 {$1}\nsync.nop null {$1.dst}"),
+        ("xehpg", f"nop\nnop\nnop\nsync.nop null {{F@1}}\n{DUMMY} {{Atomic}}\n{LED} {{$0}}"),
+        ("xe2", "(W) add (1) ip:d ip:d r5:d\nsync.nop null {F@2}\nmov (8) r1:f 0.0:f"),
+    ],
+)
+def test_a_wait_with_a_reason_that_no_register_shows_is_not_needless(platform, text):
+    assert iga_deps.lint(parse(f"{text}\n{EOT} {{EOT}}", platform), select="needless-wait") == []
+
+
+def test_a_wait_between_two_loads_is_needless():
+    kernel = parse(f"{load(20)} {{$1}}\nsync.allwr null\n{load(21, 5)} {{$2}}\n{EOT} {{EOT}}")
+    assert [each.line for each in iga_deps.lint(kernel, select="needless-wait")] == [2]
+
+
+def test_what_cannot_be_seen():
+    text = """
+        (W) mov (1) a0.0<1>:uw 0x280:uw
+        mov (8) r30:ud r[a0.0]<1;1,0>:ud
+        mov (8) r31:ud r[a0.1]<1;1,0>:ud
+        (W) call (1) r100.0 r6.0
+        (W) add (1) ip:d ip:d 32:w
+        nop
+        """
+    assert describe_blind_spots(blind_spots(Subject(parse(text + END)))) == (
+        "1 indirect access, 1 unseen callee"
+    )
+    counts = blind_spots(Subject(parse(f"(W) add (1) ip:d ip:d r5:d\n{END}")))
+    assert describe_blind_spots(counts) == "1 jump to an unknown place"
+
+
+def test_a_fix_is_a_value_with_only_what_changes():
+    kernel = parse(f"{load(20)}\nnop\nmov (8) r21:f r20:f\n{END}")
+    _, hazard = iga_deps.lint(kernel)
+    assert hazard.help == "use {$0} at line 1, and use {$0.dst}"
+    assert [(each.index, str(each.swsb)) for each in hazard.fix.steps] == [(0, "$0"), (2, "$0.dst")]
+    assert iga_deps.lint(edited_kernel(hazard.fix.edits())) == []
+
+
+def test_all_rounds_of_a_repair_are_edits_of_the_original():
+    kernel = parse(f"{load(20)}\nmov (8) r9:f 0.0:f {{F@7}}\n{load(21, 20)}\n{END}")
+    repair = iga_deps.fix(kernel)
+    assert repair.edits.kernel is kernel and edited_text(repair.edits) == repair.data
+    assert [len(step.before) for step in repair.edits.steps] == [0, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_results_can_be_copied(clone):
+    kernel = parse(f"{load(20)} {{$1}}\nmov (8) r21:f r20:f\nmov (8) r22:f r20:f")
+    found = iga_deps.lint(kernel, strict=True)
+    assert [each.as_json() for each in clone(found)] == [each.as_json() for each in found]
+    assert render(clone(found), False) == render(found, False)
+    assert clone(found[0]).message == found[0].message and clone(found[0].place).line == 2
+    assert str(clone(found[0].fix).steps) == str(found[0].fix.steps)
+    repair = iga_deps.fix(kernel)
+    assert clone(repair).text == repair.text == decode(edited_text(clone(repair).edits))

@@ -119,13 +119,14 @@ class _Fixer:
 
     def _edit(self, faults: list[Diagnostic]) -> bool:
         """False if small edits get no further, or would move code that has to stay."""
+        from iga_deps.assigner.padding import aligned
+
         try:
             edits = repair_edits(self.subject, faults, self.keeps_offsets)
+            edits = aligned(edits) if edits.changes_anything() else edits
         except IgaDepsError:
             return False
         if not edits.changes_anything() or (self.keeps_offsets and edits.moved_anchors()):
-            return False
-        if any(edits.layout.own_offset(n) % 64 > 32 for n in self.subject.aligned_dummies()):
             return False
         self._adopt(edits)
         return True
@@ -135,10 +136,10 @@ class _Fixer:
         from iga_deps.assigner.phases import assignment_edits
 
         kernel = self.subject.kernel
-        constraints = Constraints(
-            kernel, keep=keep, fragment=self.fragment, keeps_offsets=self.keeps_offsets
-        )
         try:
+            constraints = Constraints(
+                kernel, keep=keep, fragment=self.fragment, keeps_offsets=self.keeps_offsets
+            )
             edits = assignment_edits(kernel, constraints)
         except IgaDepsError:
             if keep:  # replacing what is written may still work

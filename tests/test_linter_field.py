@@ -1,0 +1,38 @@
+"""No false alarm on what production generators ship, and each true bug found."""
+
+import re
+from fnmatch import fnmatch
+
+import pytest
+
+import iga_deps
+from conftest import ROOT
+
+pytestmark = pytest.mark.corpus
+
+
+def with_errors(folder):
+    paths = [p for p in sorted(folder.rglob("*")) if p.is_file() and p.parent != folder]
+    kernels = [p for p in paths if p.suffix != ".cl" and "src" not in p.relative_to(folder).parts]
+    assert len(kernels) > 100
+    return {
+        path.relative_to(folder).as_posix(): rules
+        for path in kernels
+        for kernel in iga_deps.load(path)
+        if (rules := {each.rule for each in iga_deps.lint(kernel) if each.severity == "error"})
+    }
+
+
+def test_the_current_compiler_makes_no_error(corpus):
+    assert with_errors(corpus / "current") == {}
+
+
+def test_other_generators_make_just_the_known_errors(corpus):
+    listed = re.findall(r"^\| `(\S+)` \| \w+ \|$", (corpus.archives / "field.md").read_text(), re.M)
+    errors = with_errors(corpus / "field")
+    assert sorted(errors) == sorted(listed) and len(listed) == 23
+    page = (ROOT / "docs/field-bugs.md").read_text()
+    commands = re.findall(r"^iga-deps lint --select (\S+) (\S+)$", page, re.M)
+    for path, rules in errors.items():
+        shown = [set(chosen.split(",")) for chosen, files in commands if fnmatch(path, files)]
+        assert path.endswith(".asm") or rules <= shown[0], path
