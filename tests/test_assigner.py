@@ -368,3 +368,150 @@ def test_the_kernel_is_not_changed():
     kernel = parse(f"{load(20)}\nmov (8) r31:f r20:f")
     assert re.search(r"\$0\.dst", iga_deps.assign(kernel).text)
     assert not kernel.is_annotated()
+
+
+@pytest.mark.parametrize(
+    ("access", "wait"),
+    [
+        ("or (1) cr0.0:ud cr0.0:ud 0x30:uw", "A@1"),
+        ("and (1) cr0.0:ud cr0.0:ud -49:w", "A@1"),
+        ("mov (1) r9.0:ud sr0.1:ud", "A@1"),
+        ("and (1) cr0.0:ud cr0.0:ud 0xFFCF:uw", "A@1,$0.dst"),
+        ("mov (1) r9.0:ud tm0.0:ud", "A@1,$0.dst"),
+    ],
+)
+def test_only_a_mode_access_passes_a_load(access, wait):
+    assert waits(assign(parse(f"{load(20)}\n(W) {access}")).steps[1]) == set(wait.split(","))
+
+
+def test_a_mode_access_waits_for_dpas():
+    expect("""
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {$0}
+        (W) or (1) cr0.0:ud cr0.0:ud 0x30:uw {A@1,$0.dst}
+    """)
+
+
+def test_a_saved_mode_is_restored_with_a_load_in_flight():
+    text = f"(W) mov (1) r9.0:ud cr0.0:ud\n{load(20)}\n(W) mov (1) cr0.0:ud r9.0:ud"
+    assert waits(assign(parse(text)).steps[2]) == {"A@1"}
+
+
+def test_a_control_register_cannot_be_written_in_a_chain():
+    with pytest.raises(IgaDepsError, match=r"\{Atomic\}"):
+        iga_deps.assign(parse("(W) mov (1) cr0.0:ud r9.0:ud {Atomic}\nmov (8) r1:d 0:w"))
+
+
+@pytest.mark.parametrize(("platform", "wait"), [("xehpc", set()), ("xe2", {"I@1"})])
+def test_a_mov_to_null_discards_what_it_reads(platform, wait):
+    text = "(W) add (1) r9.0:ud r8.0:ud 64:w\n(W) mov (1) null:ud r9.0:ud"
+    assert waits(assign(parse(text, platform)).steps[1]) == wait
+
+
+@pytest.mark.parametrize(("platform", "count"), [("xehpc", 1), ("xe2", 2)])
+def test_a_wait_that_may_be_skipped_serves_nothing_after_it(platform, count):
+    text = (
+        f"{load(20)}\n(f0.0) mov (16) r21:ud r20:ud\n(f1.0) mov (16) r22:ud r20:ud\n{EOT} {{EOT}}"
+    )
+    result = assign(parse(text, platform))
+    assert result.text.count("$0.dst") + syncs(result.kernel) == count
+
+
+@pytest.mark.parametrize(("platform", "wait"), [("xehpg", {"A@1"}), ("mtl", set())])
+def test_the_instruction_after_an_indirect_source_drains(platform, wait):
+    text = "mov (8) r30:ud r[a0.0]:ud // iga-deps: reads r10\nmov (8) r40:f 0.0:f"
+    assert waits(assign(parse(text, platform)).steps[1]) == wait
+
+
+def test_the_second_of_two_fused_sends_finds_its_token_free():
+    write = "send.urb (8) null r10 r11 0x40 0x02080007"
+    text = f"{write}\n{write}\n{write} {{Atomic}}\n{write}"
+    *_, first, second = assign(parse(text, "xelp"), reserve_tokens=range(2, 16)).steps
+    assert f"${second.swsb.token}.dst" in waits(first) and not waits(second)
+    assert first.swsb.token != second.swsb.token
+
+
+@pytest.mark.parametrize(
+    ("platform", "dummies"), [("xehpc", 0), ("xe2", 1), ("xe3", 1), ("xe3p", 0)]
+)
+def test_no_kernel_starts_with_a_write_combining_block(platform, dummies):
+    text = "mov (16) r10.0<4>:ub r12:ud {Atomic}\nmov (16) r10.1<4>:ub r13:ud"
+    assert assign(parse(text, platform)).text.count("iga-deps: dummy") == dummies
+
+
+@pytest.mark.parametrize(("request_", "is_check"), [(3, True), (1, False)])
+@pytest.mark.parametrize("following", [load(20), "(W) jmpi on\non:\nnop", "on:\nnop"])
+def test_a_ray_query_check_is_waited_for(request_, is_check, following):
+    query = "send.rta (16) null r10 r12:1 0x0 0x02000100"
+    text = f"(W) mov (1) r10.4:ud {request_}:ud\n{query}\n{following}\n{EOT} {{EOT}}"
+    _, query, after, *_ = assign(parse(text, "xe2"), fresh=True).steps
+    is_reused = after.swsb.use == query.swsb.use and after.swsb.token == query.swsb.token
+    assert (is_reused or f"${query.swsb.token}.dst" in waits(after)) == is_check
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "ordered"),
+    [(store(10), load(20), True), (load(20), store(10), True), (load(20), load(21), False)],
+)
+def test_a_written_wait_between_messages_stays_if_one_may_write(first, second, ordered):
+    kernel = parse(f"{first} {{$5}}\nsync.nop null {{$5.dst}}\n{second} {{$6}}\n{EOT} {{EOT}}")
+    assert waits(assign(kernel).steps[1]) == ({"$0.dst"} if ordered else set())
+    assert waits(assign(kernel, fresh=True).steps[1]) == set()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"""
+        {store(10)} {{$0}}
+        call (16) r60.0 routine
+        nop {{$0.dst}}
+        call (16) r60.0 routine
+        {EOT} {{EOT}}
+        routine:
+        {store(11, 5)} {{$1}}
+        ret (16) r60.0
+        """,
+        f"""
+        top:
+        call (8) r62.0 routine
+        goto (16) after top
+        after:
+        {store(22)} {{$1}}
+        routine:
+        {store(16, 5)}
+        sync.allwr null
+        (W&f0.0) ret (8) r62.0
+        """,
+    ],
+)
+def test_a_wait_for_an_order_in_a_callee_makes_none_after_the_call(text):
+    assert assign(parse(text, "xe2")).text.count("$0.dst") == 1
+
+
+def test_a_drain_on_the_first_instruction_stays():
+    assert waits(assign(parse("mov (8) r10:f 0.0:f {A@1}")).steps[0]) == {"A@1"}
+    assert waits(assign(parse("mov (8) r10:f 0.0:f {F@1}")).steps[0]) == set()
+
+
+@pytest.mark.parametrize(
+    "following",
+    ["mov (16) r13.3<4>:ub r14:uw {A@1,$1.dst}", "mov (8) r9:f 0.0:f {F@1}", "sync.nop null"],
+)
+def test_keep_leaves_no_wait_after_an_atomic(following):
+    try:
+        assign(parse(f"mov (16) r13.2<4>:ub r12:uw {{Atomic}}\n{following}"), keep=True)
+    except IgaDepsError as error:
+        assert "{Atomic}" in error.message
+
+
+def test_known_addresses_and_lists_need_no_more_waits_than_direct_operands():
+    expect(
+        f"""
+        {load(20)} {{$0}}
+        (W) mov (1) a0.0:uw 0x540:uw
+        mov (16) r31:f r[a0.0]:f {{I@1}}
+        (W) mov (1) s0.0:uq 0x0B0A:uq
+        (W) send.ugm (16) null r[s0.0] 0x0 0x04000584 {{A@1,$1}}
+        """,
+        "xe3",
+    )

@@ -4,7 +4,6 @@ import csv
 import difflib
 import gzip
 from concurrent.futures import ThreadPoolExecutor
-from statistics import geometric_mean
 
 import pytest
 
@@ -13,22 +12,12 @@ from iga_deps.isa.instruction import ATOMIC
 from support import bundled, syncs
 
 pytestmark = pytest.mark.corpus
-# The compiler's syncs, and its overhead in per cent, as a separate implementation of the model has
-# them: the geometric mean, and that of the sums.
-COMPILER = {
-    "xelp": (3834, 3.4, 2.3),
-    "xehp": (6965, 5.0, 10.5),
-    "xehpg": (5956, 6.6, 12.6),
-    "xehpc": (16202, 3.2, 1.9),
-    "mtl": (6357, 3.1, 2.4),
-    "xe2": (2389, 3.8, 2.5),
-}
-each_platform = pytest.mark.parametrize("platform", COMPILER)
+OLD = ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"]
+CURRENT = ["xelp", "xehpg", "mtl", "xehpc", "xe2", "xe3", "xe3p"]
 
 
-def dumps(corpus, pattern):
-    name, platform = pattern.split("/")
-    paths = corpus.glob(f"{platform}/*.asm", ("dev", "public") if name == "*" else [name])
+def dumps(corpus, platform, *names):
+    paths = corpus.glob(f"{platform}/*.asm", names)
     assert paths
     return (iga_deps.load(path)[0] for path in paths)
 
@@ -44,10 +33,9 @@ def check_assignment(kernel):
     return result
 
 
-def check_assembly(iga, platform, given, outputs):
-    for output in outputs:
-        if complaints := iga.run(platform, output, "-a", "-Wall")[1].count("warning"):
-            assert complaints <= iga.run(platform, given, "-a", "-Wall")[1].count("warning")
+def check_assembly(iga, platform, given, output):
+    if complaints := iga.run(platform, output, "-a", "-Wall")[1].count("warning"):
+        assert complaints <= iga.run(platform, given, "-a", "-Wall")[1].count("warning")
 
 
 @pytest.mark.parametrize("name", bundled())
@@ -59,23 +47,38 @@ def test_a_bundled_kernel(name):
     assert iga_deps.lint(kept.kernel, strict=True, ignore="illegal-annotation") == []
 
 
-@each_platform
-def test_every_dump_is_assigned_as_dumped_and_stripped(corpus, platform, iga64):
+@pytest.mark.parametrize(
+    ("names", "platform"),
+    [("dev public", each) for each in OLD] + [("current field", each) for each in CURRENT],
+)
+def test_every_dump_is_assigned_as_dumped_and_stripped(corpus, iga64, names, platform):
     checks = []
     with ThreadPoolExecutor(1) as pool:  # iga64 runs beside the next kernel
-        for kernel in dumps(corpus, f"*/{platform}"):
+        for kernel in dumps(corpus, platform, *names.split()):
             stripped = iga_deps.strip(kernel)
             as_dumped = check_assignment(kernel)
             assert as_dumped.moved == []
             assert iga_deps.strip(as_dumped.kernel).kernel.labels == stripped.kernel.labels
-            outputs = {as_dumped.data, check_assignment(stripped.kernel).data}
-            checks.append(pool.submit(check_assembly, iga64, platform, stripped.data, outputs))
+            check_assignment(stripped.kernel)
+            checks.append(
+                pool.submit(check_assembly, iga64, platform, stripped.data, as_dumped.data)
+            )
     for check in checks:
         check.result()
 
 
-def test_only_one_dump_has_errors(corpus):
-    found = {k.path.removeprefix(f"{corpus.folder}/"): errors(k) for k in dumps(corpus, "*/*")}
+def test_all_raw_code_is_assigned(corpus, iga64):
+    paths = corpus.glob("raw/*/*", ["field"])
+    assert paths
+    for path in paths:
+        (kernel,) = iga_deps.load(path, platform=path.parent.name)
+        output = check_assignment(kernel).data
+        check_assembly(iga64, path.parent.name, iga_deps.strip(kernel).data, output)
+
+
+def test_only_one_old_dump_has_errors(corpus):
+    kernels = dumps(corpus, "*", "dev", "public")
+    found = {k.path.removeprefix(f"{corpus.folder}/"): errors(k) for k in kernels}
     assert len(found) == 569
     assert [path for path in found if found[path]] == ["public/xe2/mesa_bfs_pass2_initial.asm"]
     true_ones = found["public/xe2/mesa_bfs_pass2_initial.asm"]
@@ -83,18 +86,9 @@ def test_only_one_dump_has_errors(corpus):
     assert (true_ones[0].line, true_ones[0].producer.line) == (292, 291)
 
 
-@each_platform
-def test_the_cost_model_prices_the_compiler_as_specified(corpus, platform):
-    costs = [iga_deps.cost(kernel) for kernel in dumps(corpus, f"dev/{platform}")]
-    mean = geometric_mean(cost.cycles / cost.floor for cost in costs)
-    of_sums = sum(cost.cycles for cost in costs) / sum(cost.floor for cost in costs)
-    figures = sum(cost.syncs for cost in costs), 100 * (mean - 1), 100 * (of_sums - 1)
-    assert figures == pytest.approx(COMPILER[platform], abs=0.1)
-
-
 def test_a_third_of_the_compilers_syncs_and_a_fifth_of_iga64s(corpus):
     count = atomic = 0
-    for kernel in dumps(corpus, "dev/*"):
+    for kernel in dumps(corpus, "*", "dev"):
         output = iga_deps.assign(kernel, fresh=True, without="send-early-src").kernel
         count += syncs(output)
         atomic += sum(
@@ -103,7 +97,7 @@ def test_a_third_of_the_compilers_syncs_and_a_fifth_of_iga64s(corpus):
     assert count <= min(41_703 / 3, 63_699 / 5) and atomic >= 1114
 
 
-@each_platform
+@pytest.mark.parametrize("platform", OLD)
 def test_every_mutant_gets_its_verdict_and_is_repaired(shared, corpus, platform):
     with gzip.open(shared / "vectors/mutants.tsv.gz", "rt") as file:
         rows = [

@@ -180,6 +180,14 @@ def test_there_is_no_import_circle(imports):
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
+def test_what_decides_safety_imports_nothing_that_estimates(imports):
+    reached = [module for module in imports if module.startswith("iga_deps.assigner.safety")]
+    assert reached
+    for module in reached:
+        reached += imports[module] - set(reached)
+    assert [each for each in reached if re.search(r"\.(choice|timing)\b", each)] == []
+
+
 def test_each_folder_imports_only_those_above_it(imports):
     table = (ROOT / "docs/architecture.md").read_text().partition("| Folder |")[2]
     order = re.findall(r"`(\w+)`(?=[^|\n]* \| )", table.partition("\n\n")[0])

@@ -1,0 +1,164 @@
+"""Whatever counts bytes follows the instruction that it means, or the edit is refused."""
+
+import pytest
+
+import iga_deps
+from assembled import assemble, assert_same_program
+from iga_deps import IgaDepsError
+from iga_deps.api.assigning import Assignment
+from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.syncs import sync_nop
+from iga_deps.kernel.edits import Edits, unchanged_steps
+from support import END, assign, load, parse
+
+NEEDS_A_SYNC = f"{load(20)}\n{load(21)}\n{load(22)}\nadd3 (16) r9:d r20:d r21:d r22:d"
+
+
+def padded(kernel, *indices):
+    """The edits that put a `sync.nop` before some instructions."""
+    steps = unchanged_steps(kernel)
+    for index in indices:
+        steps[index].before = (sync_nop(NO_SWSB),)
+    return Edits(kernel, steps)
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "old", "new"),
+    [
+        ("(W) jmpi {}\nnop\nnop", 1, 32, 48),
+        ("(W) jmpi {}\nnop\nnop", 2, 32, 32),  # A branch lands on what is inserted at its target.
+        ("nop\nnop\n(W&f0.0) jmpi {}", 2, -32, -48),
+        ("nop\nnop\n(W&f0.0) jmpi {}", 0, -32, -48),
+        ("nop\ncalla (1) r9.0 {}\nnop", 0, 32, 48),
+        ("(W) add (1) ip:d ip:d {}:d\nnop\nnop", 1, 32, 48),
+        ("nop\n(W&f0.0) add (1) ip:d ip:d {}:d", 1, -16, -32),
+        # A call counts from its own first byte, so here what is inserted before it is spanned.
+        (
+            "(W) add (1) r6:d -ip:d r3:d\n(W) add (1) r6:d r6:d {}:d\ncall (8) r9.0 r6.0",
+            2,
+            -32,
+            -48,
+        ),
+        (
+            "(W) add (1) r6:d -ip:d r3:d\n(W) add (1) r6:d r6:d {}:d\ncall (8) r9.0 r6.0",
+            0,
+            -32,
+            -32,
+        ),
+        ("(W) call (1) r6.0 L\nL:\n(W) add (1) r6:d r6:d {}:d\n(W) ret (1) r6.0\nnop", 1, 32, 48),
+        ("(W) call (1) r6.0 L\nL:\n(W) add (1) r6:d r6:d {}:d\n(W) ret (1) r6.0\nnop", 2, 32, 48),
+    ],
+)
+def test_a_constant_follows_its_target(text, place, old, new):
+    kernel = parse(text.format(old), "xelp")
+    result = Assignment(padded(kernel, place))
+    rewritten = [str(each) for each in result.kernel.instructions if not each.only_waits()]
+    assert rewritten == [str(each).replace(str(old), str(new)) for each in kernel.instructions]
+    assert iga_deps.strip(result.kernel).text.split() == text.format(old).split()
+
+
+def test_two_calls_through_pointers_overlap_and_cross_a_label(iga64):
+    text = """
+        (W) add (1) r6.0:d -ip:d r4.0:d {@1}
+        (W) add (1) r62.0:d r6.0:d -144:d {@1}
+        (W) add (1) r6.0:d -ip:d r3.0:d {@1}
+        (W) add (1) r6.0:d r6.0:d -64:d {@1}
+        (W&f0.0) jmpi other {@1}
+        sync.allwr null
+        call (8) r127.0 r6.0 {@1}
+        other:
+        sync.allrd null
+        sync.allwr null
+        call (8) r127.0 r62.0 {@1}
+    """
+    kernel = parse(text, "xelp")
+    for result in (assign(kernel), iga_deps.strip(kernel)):
+        assert len(result.kernel) < len(kernel)
+        assert_same_program(assemble(iga64, "xelp", text), assemble(iga64, "xelp", result.data))
+
+
+TABLE = """\
+(W) shl (1) r3.0:d r2.0:d 4:w
+(W) add (1) r3.0:d r3.0:d 16:w
+(W) jmpi r3.0
+(W) jmpi first
+(W) jmpi second
+first:
+{}
+second:
+"""
+
+
+def test_a_jump_table_stays_whole_and_its_cases_may_grow(iga64):
+    text = TABLE.format(NEEDS_A_SYNC) + END
+    result = assign(parse(text))
+    assert len(result.kernel) > len(parse(text))
+    assert_same_program(assemble(iga64, "xehpc", text), assemble(iga64, "xehpc", result.data))
+
+
+@pytest.mark.parametrize(("place", "fits"), [(2, True), (3, False), (4, False), (5, True)])
+def test_nothing_goes_into_a_jump_table(place, fits):
+    kernel = parse(TABLE.format("nop"))
+    if fits:
+        assert padded(kernel, place).instruction_count() == len(kernel) + 1
+    else:
+        with pytest.raises(IgaDepsError, match=r"3:1: this jmpi jumps into a table"):
+            padded(kernel, place)
+
+
+@pytest.mark.parametrize(
+    "branch",
+    [
+        "(W) jmpi r3.0",
+        "(W) mov (1) r3.0:d 48:d\n(W) call (1) r9.0 r3.0",
+        "(W) xor (1) r3.0:d ip:d r2.0:d",
+    ],
+)
+def test_code_that_may_be_reached_anywhere_does_not_move(branch):
+    with pytest.raises(IgaDepsError, match="cannot move") as caught:
+        iga_deps.assign(parse(f"{branch}\n{NEEDS_A_SYNC}\n{END}"))
+    assert caught.value.place
+
+
+def test_a_sync_of_the_input_is_room_for_a_wait_where_nothing_may_move():
+    loads, _, consumer = NEEDS_A_SYNC.rpartition("\n")
+    kernel = parse(f"(W) jmpi r3.0\n{loads}\nsync.nop null\nsync.nop null\n{consumer}\n{END}")
+    assert assign(kernel).kernel.offsets() == kernel.offsets()
+    assert iga_deps.strip(assign(kernel).kernel).kernel.offsets() == kernel.offsets()
+
+
+def test_a_jump_that_is_said_to_leave_fixes_nothing():
+    kernel = parse(f"(W&f0.0) jmpi r3.0 // iga-deps: external\n{NEEDS_A_SYNC}\n{END}")
+    assert len(assign(kernel).kernel) == len(kernel) + 1
+
+
+def test_steps_out_of_order_are_refused():
+    kernel = parse("nop\nnop")
+    with pytest.raises(ValueError, match="out of order"):
+        Edits(kernel, unchanged_steps(kernel)[::-1])
+
+
+def test_edits_compose_as_if_they_were_applied_in_turn():
+    kernel = parse("(W) jmpi 48\nnop\nnop\nnop")
+    first = padded(kernel, 1)
+    second = padded(Assignment(first).kernel, 1, 3)
+    assert Assignment(first.then(second)).text == Assignment(second).text
+    assert "jmpi 96" in Assignment(second).text
+
+
+def test_a_recorded_offset_is_kept_by_padding():
+    waits = "sync.nop null {A@1}\n" * 2
+    kernel = parse(f"nop\n{waits}mov (1) r5:ud 0:ud // R_SYM_ADDR_32: table\n{END}")
+    result = assign(kernel)
+    assert result.moved == [] and result.kernel.offsets()[result.kernel.anchors[0].index] == 48
+    assert assign(kernel, fresh=True).moved == ["R_SYM_ADDR_32: table"]
+
+
+@pytest.mark.parametrize("before", range(5))
+@pytest.mark.parametrize("src0", ["r40", "null"])
+def test_a_dummy_dpas_shares_a_cache_line_with_the_member_that_reads_it(before, src0):
+    dummy = "dpas.8x8 (8) r40:f null:f r40:bf r40.0:bf"
+    member = f"dpas.8x8 (8) r40:f {src0}:f r20:bf r10.0:bf"
+    output = assign(parse("nop\n" * before + f"{dummy}\n{member}", "xehpg")).kernel
+    index = next(n for n, each in enumerate(output.instructions) if each.operation.repeat)
+    assert output.offsets()[index] == (64 if (before, src0) == (3, "r40") else 16 * before)
