@@ -175,7 +175,8 @@ def test_every_form_prints_as_text_that_parses_back(forms, platform):
 
 
 def test_every_form_assembles(iga64):
-    text = iga_deps.assign(built_from(FORMS, "xehpc")).text
+    # Its jump through a register leaves no room for waits, so it is not assigned.
+    text = iga_deps.strip(built_from(FORMS, "xehpc")).text
     assert len(iga64.assemble("xehpc", text)) >= 16 * len(FORMS)
 
 
