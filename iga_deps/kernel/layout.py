@@ -71,12 +71,13 @@ class Layout:
 
     def with_constant(self, instruction: Instruction, displacement: Displacement) -> Instruction:
         """`instruction` with one of its distances brought up to date."""
-        old = self.kernel.offsets()
         distance: int = self.offsets[displacement.target] - self.offsets[displacement.origin]
-        if distance == old[displacement.target >> 1] - old[displacement.origin >> 1]:
-            return instruction
         sources = list(instruction.sources)
-        type = sources[displacement.position].type
+        constant = sources[displacement.position]
+        assert isinstance(constant, Immediate)
+        type = constant.type
+        if int(constant.value) in (distance, distance + (1 << int(type.bits))):
+            return instruction
         bits = _COMPACTED_BITS if instruction.has(COMPACTED) else int(type.bits)
         if abs(distance) >= 1 << bits - 1:
             raise self.kernel.error(

@@ -214,8 +214,7 @@ class Linker:
             return self._store(index, _Address(address.point, True), held)
         if source.modifier or not isinstance(other, Immediate):
             return False
-        distance = _signed(other)
-        place = self._place_after(address.point >> 1, -distance if address.negated else distance)
+        place = self._reached(index, address, _signed(other))
         if place < 0:
             return False
         displacements = self.found.displacements
@@ -227,6 +226,16 @@ class Linker:
         self.explained.add(place)
         held.clear()
         return place in self.jumps and self.jumps[place].jip == UNSEEN
+
+    def _reached(self, index: i64, address: _Address, distance: int) -> i64:
+        """A `reaches` note outranks the constant, which an edit of the text may have outdated."""
+        notes = self.instructions[index].notes
+        if notes is None or not notes.reaches:
+            return self._place_after(address.point >> 1, -distance if address.negated else distance)
+        place = self._labelled(index, Label(notes.reaches))
+        while address.negated and place < len(self.instructions) and place not in self.jumps:
+            place += 1
+        return place
 
     def _store(self, index: i64, address: _Address, held: dict[int, _Address]) -> bool:
         instruction = self.instructions[index]
