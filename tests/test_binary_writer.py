@@ -17,6 +17,7 @@ from iga_deps import IgaDepsError, Program
 from iga_deps.api.patching import UnsafeText
 from iga_deps.binary.library import VARIABLE
 from iga_deps.binary.walk import COMPACTED_NOP
+from iga_deps.linter.rules import RULES
 from support import BAD, END, GOOD, load, sampled, write
 from zebins import FILES, Zebin, assert_same_zebin, code_sections, members, sections
 
@@ -36,14 +37,13 @@ def saved(tmp_path):
 
 
 def with_insertions(text, rng):
-    """Nothing goes into a chain, a table of jumps, or the arithmetic on an address of code."""
+    """Nothing goes into a chain, a table of jumps, or the `nop`s that lead up to an entry."""
     lines = text.splitlines()
     places = [
         number
         for number in range(5, len(lines))
-        if not re.search(r"Atomic|\bip\b|jmpi +r|call", "".join(lines[number - 3 : number + 1]))
-        and not re.match(r"\s*nop|//|\w+:", lines[number - 1])
-        and not lines[number - 1].startswith("(W)     jmpi")
+        if not re.search(r"Atomic|jmpi|nop|//\.| Line|File:|^\w+:", lines[number - 1])
+        and not re.search(r"\bret\b", lines[number])
     ]
     for number in sorted(rng.sample(places, min(len(places), 9)), reverse=True):
         lines.insert(number, INSERTED)
@@ -427,3 +427,29 @@ def test_damage_gives_a_refusal_or_a_program_that_loads(tmp_path, name):
             continue
         written += len(Program.load(write(tmp_path / "new.zebin", new), "leaf").kernels)
     assert written
+
+
+def test_a_computed_call_follows_an_edit_of_the_text(iga64, saved):
+    path = saved("xelp-pointers.zebin")
+    text = iga_deps.extract(path)["uniform_target"]
+    text = edited(text, r"(?m)^.* call ", rf"{INSERTED}\n\g<0>", count=0)
+    for each in (text, iga_deps.assign(iga_deps.parse(text)).text):
+        data = iga_deps.patch(path, each, ignore=RULES).data
+        assert_same_zebin(*(Zebin(iga64, "xelp", each, MARK) for each in (path.read_bytes(), data)))
+    with pytest.raises(IgaDepsError, match="was the distance to line"):
+        iga_deps.patch(path, text.replace("iga-deps: reaches", ""))
+
+
+def test_nothing_goes_into_a_table_of_jumps(iga64, tmp_path):
+    table = "(W) jmpi r3.0:d\n(W) jmpi A\n(W) jmpi B\nA:\nnop\nB:\n"
+    path = write(tmp_path / "k.krn12p72", iga64.assemble("xehpc", table + END))
+    text = iga_deps.extract(path)["k"]
+    assert iga_deps.patch(path, edited(text, "nop", "nop\nnop"), ignore=RULES).data
+    with pytest.raises(IgaDepsError, match="jumps into a table"):
+        iga_deps.patch(path, edited(text, r"jmpi +L48", r"\g<0>\nnop"))
+
+
+def test_raw_code_may_get_more_registers(iga64, tmp_path):
+    path = write(tmp_path / "k.krn3", iga64.assemble("xe3", "mov (16) r2:f r3:f"))
+    text = iga_deps.extract(path)["k"].replace("numGRF=32", "numGRF=64").replace("r3.", "r63.")
+    assert iga_deps.patch(path, text).data == iga64.assemble("xe3", "mov (16) r2:f r63:f")

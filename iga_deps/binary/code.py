@@ -7,12 +7,15 @@ from mypy_extensions import i64
 
 from iga_deps.binary.image import Code, NewCode
 from iga_deps.binary.library import assemble
+from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.target import Target
 from iga_deps.isa.encoding import FIELD_SHIFT, NATIVE_BYTES, inserted_bytes
 from iga_deps.isa.instruction import Instruction, Options
 from iga_deps.isa.opcodes import CALLA, Form
 from iga_deps.isa.operands import Immediate, Label, Operand
+from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import own
@@ -99,6 +102,10 @@ def with_field(code: bytes, field: i64, target: Target) -> bytes:
     old: i64 = code[1] | code[2] << 8
     if old & mask == field:
         return code
+    if code == COMPACTED_NOP:  # the listing shows it as this
+        return inserted_bytes(
+            sync_nop(NO_SWSB, True), field, target.platform.container.iga_platform
+        )
     word: int = int.from_bytes(code[:4], "little") & ~(mask << FIELD_SHIFT) | field << FIELD_SHIFT
     return word.to_bytes(4, "little") + code[4:]
 

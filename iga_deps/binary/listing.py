@@ -19,6 +19,7 @@ from iga_deps.isa.encoding import (
     CALLA_OPCODE,
     OPCODE_MASK,
 )
+from iga_deps.isa.opcodes import Form
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.offsets import PROLOG, Anchor
 from iga_deps.text.parser import parse_kernel
@@ -50,7 +51,14 @@ class Listing:
         return max(map(int, set(_TWO_DIGIT_GRF.findall(b"".join(set(self.lines))))), default=0)
 
     def kernel(self, path: str, target: Target, origins: dict[str, str], movable: bool) -> Kernel:
-        header, lines = _header(self.code.name, target, movable), self._marked_lines(target)
+        kernel = self._parsed(path, target, movable, {})
+        if reached := reached_places(kernel):
+            kernel = self._parsed(path, target, movable, reached)
+        return kernel.replace(anchors=self._anchors(), origins=origins)
+
+    def _parsed(self, path: str, target: Target, movable: bool, reached: dict[int, int]) -> Kernel:
+        header = _header(self.code.name, target, movable)
+        lines = self._marked_lines(target, reached)
         text, request = b"\n".join([header, *lines]), Request([settled(target)], [])
         try:
             kernel = parse_kernel(text, path, request, [], self.code.name, is_binary=True)
@@ -62,8 +70,7 @@ class Listing:
             shown = " ".join(self.lines[index].decode().partition("//")[0].split())
             raise self._error(self.offsets[index], f"`{shown}`: {error.message}") from None
         self._check_offsets(kernel.offsets())
-        anchors = self._anchors()
-        return kernel.replace(anchors=anchors, origins=origins, movable=movable)
+        return kernel
 
     def _index_at(self, offset: int) -> int:
         """The instruction that holds a byte, or the number of instructions."""
@@ -98,7 +105,7 @@ class Listing:
             )
             raise self._error(max(right)[0], "this instruction has no form of this size")
 
-    def _marked_lines(self, target: Target) -> list[bytes]:
+    def _marked_lines(self, target: Target, reached: dict[int, int]) -> list[bytes]:
         """The text of each instruction with what stands above it, and that of the end."""
         lines = [*self.lines, b""]
         if target.strategy.double_on_math:
@@ -108,7 +115,9 @@ class Listing:
             if entry.offset <= len(self.code.data):
                 above[self._index_at(entry.offset)].append(f"{label}:")
         relocated = self._mark_relocations(lines)
-        for index in self._name_targets(lines, relocated):
+        for index, place in reached.items():
+            lines[index] += b" // iga-deps: reaches L%d" % self.offsets[place]
+        for index in self._name_targets(lines, relocated) | set(reached.values()):
             above[index].append(f"L{self.offsets[index]}:")
         self._note_source_lines(above)
         for index, parts in above.items():
@@ -179,6 +188,17 @@ class Listing:
             if each.offset < size
         ]
         return sorted(anchors, key=lambda anchor: (anchor.index, not anchor.is_entry))
+
+
+def reached_places(kernel: Kernel) -> dict[int, int]:
+    """For each constant that is added to `ip`: where the sum leads, or the call that it serves."""
+    places = {}
+    for each in kernel.references.displacements:
+        if kernel.instructions[each.index].operation.form is not Form.BRANCH:
+            origin = kernel.instructions[each.origin >> 1]
+            serves_call = origin.operation.form is Form.BRANCH
+            places[each.index] = (each.origin if serves_call else each.target) >> 1
+    return places
 
 
 def _header(name: str, target: Target, movable: bool) -> bytes:

@@ -19,7 +19,7 @@ from iga_deps.kernel.kernel import Kernel
 
 _NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")
 _ORIGIN = "the container"
-_INFERRED = "the registers that the code uses"
+INFERRED = "the registers that the code uses"
 
 
 class Loaded(NamedTuple):
@@ -162,7 +162,7 @@ class MachineCode:
             return [Layer(_ORIGIN, {"grf": counts[0] if counts else code.grfs})]
         highest = listing.highest_grf()
         counts = [count for count in counts if count > highest] or counts[-1:]
-        return [Layer(_ORIGIN if n == code.grfs else _INFERRED, {"grf": n}) for n in counts]
+        return [Layer(_ORIGIN if n == code.grfs else INFERRED, {"grf": n}) for n in counts]
 
 
 @contextmanager

@@ -12,8 +12,14 @@ from itertools import pairwise
 from iga_deps.binary.code import bare_text, edited_code, encoded, with_field
 from iga_deps.binary.disassembler import Disassembler
 from iga_deps.binary.image import AFTER_PROLOGUE, Entry, NewCode
-from iga_deps.binary.listing import Listing, entry_labels, relocation_note, written_symbol
-from iga_deps.binary.loader import Loaded
+from iga_deps.binary.listing import (
+    Listing,
+    entry_labels,
+    reached_places,
+    relocation_note,
+    written_symbol,
+)
+from iga_deps.binary.loader import INFERRED, Loaded
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import Layer, Request, settled
 from iga_deps.isa.encoding import NATIVE_BYTES
@@ -40,7 +46,7 @@ class Patch:
 
     def __init__(self, old: Loaded, source: Source) -> None:
         self.old = old
-        self.kernel = kernel = _parsed(old.kernel, source)
+        self.kernel = kernel = _parsed(old, source)
         self._source = source
         self._starts = [instruction.start for instruction in kernel.instructions]
         if not kernel.instructions:
@@ -54,10 +60,12 @@ class Patch:
         self._successors = self._aligned()
         self.entries = self._find_entries()
         self._relocations = self._find_relocations()
+        self._check_sums()
+        self._check_fixed_stretches()
 
     def _check_tokens(self) -> None:
         """oneDNN uses more than the compiler would, so the kernel's own count is allowed."""
-        target = self.old.kernel.target
+        target = self.kernel.target
         allowed = max([target.tokens, *map(_tokens_needed, self.old.kernel.instructions)])
         for index, instruction in enumerate(self.kernel.instructions):
             if _tokens_needed(instruction) > allowed:
@@ -200,6 +208,41 @@ class Patch:
                 notes.append((kind + written_symbol(symbol) + addend, index))
         return notes
 
+    # Code that counts on its own offsets
+
+    def _check_sums(self) -> None:
+        """A constant that was added to `ip`, and is still the same, has to lead where it led."""
+        old, places = self.old.kernel, self._new_places()
+        reached = reached_places(self.kernel)
+        for index, place in reached_places(old).items():
+            new = self._successors.get(index)
+            if new is None or self._texts[new] != self._spellings[0][index]:
+                continue
+            notes = self.kernel.instructions[new].notes
+            is_noted = notes is not None and notes.reaches != ""
+            if new not in reached or not (is_noted or reached[new] == places[place]):
+                line = self.kernel.place(min(places[place], len(self.kernel) - 1))
+                raise self.kernel.error(
+                    new,
+                    f"this constant was the distance to {line}, and no longer is; put a label"
+                    " there and `// iga-deps: reaches LABEL` here, as `extract` does, and keep the"
+                    " arithmetic on `ip` in one block",
+                )
+
+    def _check_fixed_stretches(self) -> None:
+        old, new = self.old.kernel, self.kernel
+        for stretch in old.references.fixed if new.references.fixed else []:
+            kept = [n for n in range(stretch.start, stretch.end) if n in self._successors]
+            shifts = [new.offsets()[self._successors[n]] - old.offsets()[n] for n in kept]
+            for index, shift in zip(kept, shifts, strict=True):
+                if shift != shifts[0]:
+                    raise new.error(
+                        self._successors[index],
+                        f"this has moved, but the instruction at {old.place(stretch.index)} of the"
+                        f" program {stretch.reason}; keep the size of the code above, or if that"
+                        " target is outside this kernel, mark it `// iga-deps: external`",
+                    )
+
     # The new code
 
     def is_unchanged(self) -> bool:
@@ -262,9 +305,13 @@ class Patch:
         return b"".join(parts)
 
 
-def _parsed(old: Kernel, source: Source) -> Kernel:
-    """With the container's settings, whatever the text states."""
-    target = old.target
+def _parsed(loaded: Loaded, source: Source) -> Kernel:
+    """With the container's settings, whatever the text states. Raw code states no counts."""
+    old, target = loaded.kernel, loaded.kernel.target
+    if loaded.code.grfs is None and old.origins.get("grf") == INFERRED:
+        values = {k: v for k, v in settled(target).values.items() if k not in ("grf", "tokens")}
+        request = Request([Layer("the program", values)], [settled(target)])
+        return parse_source(source, request, [], old.name).replace(movable=True)
     most = Layer("the platform", {"grf": max(target.platform.registers.grf_counts)})
     kernel = parse_source(source, Request([most, settled(target)], []), [], old.name)
     try:

@@ -2,6 +2,7 @@
 
 from iga_deps.binary.elf import DEBUG, REL, RELOCATED_BYTES, Elf, Rela, Section, Symbol
 from iga_deps.binary.image import Entry, NewCode
+from iga_deps.binary.walk import split_padding
 from iga_deps.binary.ze_info import Number, with_numbers
 from iga_deps.binary.zebin import Zebin, start_offset
 from iga_deps.errors import IgaDepsError
@@ -144,9 +145,11 @@ class ZebinWriter:
     def _reduce_debug_sections(self) -> None:
         """The line table moves along. Where variables live, and in which frames, is lost."""
         table = self.zebin.line_table
-        sizes = {number: len(section.data) for number, section in self.zebin.texts.items()}
+        if table is None:
+            return
+        sizes = {n: len(split_padding(each.data)[0]) for n, each in self.zebin.texts.items()}
         sizes |= {number: len(new.data) for number, new in self.codes.items()}
-        kept = table.moved(self._moved, self.symbols, sizes) if table else {}
+        kept = table.moved(self._moved, self.symbols, sizes)
         self.contents |= kept
         gone = [
             section

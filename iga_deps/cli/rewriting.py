@@ -130,7 +130,7 @@ class _Job:
 
     def _rewritten(self, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
         result = self.rewrite(self.settings, path, kernel, messages)
-        if moved := result.moved:
+        if (moved := result.moved) and kernel.is_annotated():  # bare text has moved already
             messages.append(
                 f"{kernel.path}: warning: this moves {listed(moved)}; a container records such"
                 " offsets, so put the kernel back with `iga-deps patch`, which moves them too"
