@@ -16,7 +16,7 @@ from iga_deps.kernel.kernel import Kernel
 
 # What is written. `SAME` is text for text, a container for a container and raw code for raw code.
 SAME, TEXT, RAW, JSON = "same", "text", "raw", "json"
-_OPTIONS = {RAW: "--binary", TEXT: "--format text", JSON: "--format json"}
+_OPTIONS = {RAW: "--binary", JSON: "--format json"}
 
 # Rewrites a kernel of the file at a path, and adds to a list of messages.
 Rewrite = Callable[[Settings, str, Kernel, list[str]], Assignment]
@@ -45,7 +45,7 @@ def _outputs(arguments: argparse.Namespace, files: dict[str, str], form: str) ->
     if STDIN in files and (arguments.in_place or arguments.out_dir is not None):
         raise IgaDepsError("standard input has no name; use -o OUT, or standard output")
     if arguments.in_place:
-        if form != SAME:
+        if form in _OPTIONS:
             option = _OPTIONS[form]
             raise IgaDepsError(f"{option} --in-place would replace the source; use -o or --out-dir")
         return {path: path for path in files}
@@ -100,13 +100,9 @@ class _Job:
     def _convert(self, path: str, output: str, messages: list[str]) -> None:
         data, name = self.settings.read(path), self.settings.name(path)
         is_binary = is_machine_code(data, name)
-        replaces = self.inputs.is_replaced_by(output, path if self.form == SAME else None)
-        form = self.form
-        if form == SAME and not replaces:
-            wants_text = output == STDIN or os.path.splitext(output)[1].lower() in TEXT_SUFFIXES
-            # With --stdin-filename, an editor puts the output in the place of that file.
-            is_filter = path == STDIN == output and self.is_stdin_named and not is_binary
-            form = TEXT if (wants_text or not is_binary) and not is_filter else SAME
+        keeps_kind = self.form == SAME or (self.form == TEXT and not is_binary)
+        replaces = self.inputs.is_replaced_by(output, path if keeps_kind else None)
+        form = SAME if replaces else self._form(path, output, is_binary)
         if is_binary and form != TEXT:
             new = self._from_program(path, data, form, messages)
         else:
@@ -114,6 +110,16 @@ class _Job:
             new = self._from_kernel(path, self._only(kernels), form, messages)
         if new != data or not replaces:
             write_output(output, new, self.makes_folders)
+
+    def _form(self, path: str, output: str, is_binary: bool) -> str:
+        """For text, `SAME` is the author's own, where `TEXT` may have been through `cpp`."""
+        if self.form != SAME:
+            return self.form
+        if is_binary:
+            wants_text = output == STDIN or os.path.splitext(output)[1].lower() in TEXT_SUFFIXES
+            return TEXT if wants_text else SAME
+        # With --stdin-filename, an editor puts the output in the place of that file.
+        return SAME if path == STDIN == output and self.is_stdin_named else TEXT
 
     def _only(self, kernels: list[Kernel]) -> Kernel:
         names = [kernel.name for kernel in kernels]
@@ -130,7 +136,8 @@ class _Job:
 
     def _rewritten(self, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
         result = self.rewrite(self.settings, path, kernel, messages)
-        if (moved := result.moved) and kernel.is_annotated():  # bare text has moved already
+        # In text without annotations they have moved already.
+        if (moved := result.moved) and (kernel.is_binary or kernel.is_annotated()):
             messages.append(
                 f"{kernel.path}: warning: this moves {listed(moved)}; a container records such"
                 " offsets, so put the kernel back with `iga-deps patch`, which moves them too"
