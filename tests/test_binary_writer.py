@@ -453,3 +453,20 @@ def test_raw_code_may_get_more_registers(iga64, tmp_path):
     path = write(tmp_path / "k.krn3", iga64.assemble("xe3", "mov (16) r2:f r3:f"))
     text = iga_deps.extract(path)["k"].replace("numGRF=32", "numGRF=64").replace("r3.", "r63.")
     assert iga_deps.patch(path, text).data == iga64.assemble("xe3", "mov (16) r2:f r63:f")
+
+
+def test_so_does_one_that_reads_ip_by_calling_the_next_instruction(iga64, tmp_path):
+    text = """
+        (W) call (1) r96.4 L
+        L:
+        (W) add (1) r96.4:d r96.4:d 32:d {I@1}
+        (W) ret (1) r96.4 {A@1}
+        (W) add (1) r6.0:d -r96.4:d r3.0:d {A@1}
+        (W) add (1) r6.0:d r6.0:d -32:d {I@1}
+        call (8) r127.0 r6.0 {A@1}
+        nop
+    """
+    path = write(tmp_path / "k.krn12p5", iga64.assemble("xehp", text))
+    more = edited(iga_deps.extract(path)["k"], r".*call \(8", r"nop\n\g<0>")
+    wanted = text.replace("-32:d", "-48:d").replace("call (8", "nop\ncall (8")
+    assert iga_deps.patch(path, more).data == iga64.assemble("xehp", wanted)

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from typing import BinaryIO, Unpack
 
 from iga_deps.api.options import TargetOptions, argument_layer
@@ -10,7 +11,7 @@ from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import encode
-from iga_deps.text.parser import MAX_FILE_BYTES, parse_kernel, refuse_large
+from iga_deps.text.parser import MAX_FILE_BYTES, parse_kernel, parse_source, refuse_large
 
 CONTAINER_MAGIC = (b"\x7fELF", b"CTNI", b"!<arch>\n")
 CONTAINER_SUFFIXES = (".zebin", ".elf", ".progbin", ".ar", ".bin", ".gen")
@@ -43,10 +44,19 @@ def parse(
     return parse_kernel(data, path, Request([argument_layer(options)], []), [])
 
 
-def load(path: str | os.PathLike[str], **options: Unpack[TargetOptions]) -> list[Kernel]:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    cpp: bool = False,
+    include: Iterable[str | os.PathLike[str]] = (),
+    define: Iterable[str] = (),
+    **options: Unpack[TargetOptions],
+) -> list[Kernel]:
     """Read assembly, a container or raw machine code. A container holds several kernels."""
     name = os.fspath(path)
-    return kernels_in(read_file(name), name, Request([argument_layer(options)], []))
+    lists = {"include": [os.fspath(each) for each in include], "define": list(define)}
+    preprocessing = lists if cpp or any(lists.values()) else None
+    return kernels_in(read_file(name), name, Request([argument_layer(options)], []), preprocessing)
 
 
 def read_file(path: str) -> bytes:
@@ -87,7 +97,10 @@ def with_extension(path: str, request: Request) -> Request:
     return Request(request.above, [extension, *request.below])
 
 
-def kernels_in(data: bytes, path: str, request: Request) -> list[Kernel]:
+def kernels_in(
+    data: bytes, path: str, request: Request, preprocessing: dict[str, list[str]] | None = None
+) -> list[Kernel]:
+    """With `preprocessing`, which has `include` and `define`, text goes through `cpp` first."""
     request = with_extension(path, request)
     if is_machine_code(data, path):
         from iga_deps.binary.loader import MachineCode
@@ -96,4 +109,8 @@ def kernels_in(data: bytes, path: str, request: Request) -> list[Kernel]:
         if not kernels:
             raise IgaDepsError("the container holds no kernels", path)
         return kernels
-    return [parse_kernel(data, path, request, [])]
+    if preprocessing is None:
+        return [parse_kernel(data, path, request, [])]
+    from iga_deps.text.preprocessor import Preprocessor
+
+    return [parse_source(Preprocessor(**preprocessing).expand(data, path), request, [])]

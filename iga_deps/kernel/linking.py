@@ -79,7 +79,7 @@ class Linker:
                 sources_of_addresses.append(index)
         through_registers = [jump for jump in self.jumps.values() if jump.jip == UNSEEN]
         if sources_of_addresses or through_registers:
-            self.entered.update(self.labels.values())
+            self.entered.update(self._open_labels())
             for jump in self.jumps.values():
                 self.entered.update((jump.jip, jump.uip))
         for source in sources_of_addresses:
@@ -88,6 +88,11 @@ class Linker:
             self._check_register_branch(jump.index)
         self.found.jumps.extend([self.jumps[place] for place in sorted(self.jumps)])
         return self.found
+
+    def _open_labels(self) -> list[int]:
+        """The places of those that unseen code may jump to. A `reaches` note explains its own."""
+        noted = {each.notes.reaches for each in self.instructions if each.notes is not None}
+        return [place for name, place in self.labels.items() if name not in noted]
 
     def _place_after(self, place: i64, distance: int) -> i64:
         if not self._offsets:
@@ -140,7 +145,7 @@ class Linker:
         """Also checks a label that is an operand. The assembler keeps its value up to date."""
         found = _is_ip(instruction.dst)
         for source in instruction.sources:
-            if isinstance(source, Label):
+            if type(source) is Label:  # compiled, this is much faster than a failing `isinstance`
                 self._labelled(index, source)
             found = found or _is_ip(source)
         return found
@@ -335,7 +340,7 @@ class Linker:
 
 
 def _is_ip(operand: Operand | None) -> bool:
-    return isinstance(operand, Register) and operand.bank is _IP
+    return type(operand) is Register and operand.bank is _IP
 
 
 def _is_external(branch: Instruction) -> bool:
