@@ -314,17 +314,16 @@ def test_assign_writes_the_kind_that_it_read(cli, iga64, saved):
 
 def test_raw_code_from_a_container_keeps_what_that_records(cli, iga64, saved):
     path = saved("xe3-stack.zebin")
-    assert cli("assign", path, "--kernel", "nested", "--binary", "-o", "k.krn").status == 0
-    kernel = iga_deps.load(path)[1]
-    old = Assembled(
-        iga64, "xe3", sections(path.read_bytes())[".text.nested"][: kernel.offsets()[-1]]
-    )
+    assert cli("assign", path, "--kernel", "leaf", "--binary", "-o", "k.krn").status == 0
+    kernel = iga_deps.load(path)[0]
+    code = sections(path.read_bytes())[".text.leaf"]
+    old = Assembled(iga64, "xe3", code[: kernel.offsets()[-1]])
     new = Assembled(iga64, "xe3", Path("k.krn").read_bytes())
     assert_same_program(old, new)
     offsets = [kernel.offsets()[anchor.index] for anchor in kernel.anchors]
     assert len(offsets) > 3 and list(map(old.reached, offsets)) == list(map(new.reached, offsets))
     assert cli("strip", path, "-o", "bare.zebin").status == 0
-    status, _, err = cli("assign", "bare.zebin", "--kernel", "nested", "--binary", "-o", "k.krn")
+    status, _, err = cli("assign", "bare.zebin", "--kernel", "leaf", "--binary", "-o", "k.krn")
     assert (status, "which its container records" in err) == (2, True)
 
 

@@ -43,13 +43,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _assigned(settings: Settings, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
     choices = settings.choices(path, kernel, ASSIGN_KEYS)
-    result = assign(kernel, **choices)
+    try:
+        result = assign(kernel, **choices)
+        if kernel.is_binary and not choices["fresh"] and result.moved:
+            moved = f"{listed(result.moved)} in `{kernel.name}`"
+            raise IgaDepsError(f"this would move {moved}, which its container records")
+    except IgaDepsError as error:
+        if kernel.is_binary and kernel.anchors and not kernel.movable:
+            error.message += "; no offset has to stay if you write the program, with -o PROGRAM"
+        raise
     if doubt := platform_doubt(kernel.instructions, kernel.target):
         messages.append(f"{kernel.path}: warning: {doubt}")
-    if kernel.is_binary and not choices["fresh"] and result.moved:
-        raise IgaDepsError(
-            f"this would move {listed(result.moved)} in `{kernel.name}`, which its container"
-            " records; write the whole program with -o PROGRAM, which moves them too"
-        )
     messages += [f"{kernel.path}: note: {note}" for note in getattr(result, "notes", [])]
     return result
