@@ -323,8 +323,8 @@ def test_raw_code_from_a_container_keeps_what_that_records(cli, iga64, saved):
     offsets = [kernel.offsets()[anchor.index] for anchor in kernel.anchors]
     assert len(offsets) > 3 and list(map(old.reached, offsets)) == list(map(new.reached, offsets))
     assert cli("strip", path, "-o", "bare.zebin").status == 0
-    status, _, err = cli("assign", "bare.zebin", "--kernel", "leaf", "--binary", "-o", "k.krn")
-    assert (status, "which its container records" in err) == (2, True)
+    status, _, err = cli("assign", "bare.zebin", "--kernel", "nested", "--binary", "-o", "k.krn")
+    assert (status, "with -o PROGRAM" in err) == (2, True)
 
 
 def test_fresh_says_what_it_moves(cli):
