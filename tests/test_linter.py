@@ -409,6 +409,11 @@ def test_a_wait_with_a_reason_that_no_register_shows_is_not_needless(platform, t
     assert iga_deps.lint(parse(f"{text}\n{EOT} {{EOT}}", platform), select="needless-wait") == []
 
 
+def test_a_disputed_instruction_needs_the_wait_in_each_of_its_pipes():
+    text = "mul (8) r10:d r2:d r3:d\nsync.nop null {L@1}\nmov (8) r11:f r10:f {I@1}"
+    assert iga_deps.lint(parse(f"{text}\n{EOT} {{EOT}}"), strict=True, select="all") == []
+
+
 def test_a_wait_between_two_loads_is_needless():
     kernel = parse(f"{load(20)} {{$1}}\nsync.allwr null\n{load(21, 5)} {{$2}}\n{EOT} {{EOT}}")
     assert [each.line for each in iga_deps.lint(kernel, select="needless-wait")] == [2]

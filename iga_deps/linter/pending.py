@@ -210,7 +210,9 @@ class Pending:
         uses = self.uses
         if uses is None or wait == NOBODY:
             return left
-        if left is not None and fact.retired_by == NOBODY:
+        if left is not None:  # this wait is not enough by itself, so the rest is followed too
+            if is_idle or fact.retired_by == wait:
+                return fact
             self.in_order.append(left)
         return uses.retire(fact, wait, is_idle)
 
