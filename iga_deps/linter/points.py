@@ -1,4 +1,8 @@
-"""The graph that the linter walks: each block, idle or not, within each subroutine."""
+"""The graph that the linter walks. A *point* is a block, idle or not, within one subroutine.
+
+The regions of `deps` merge those cases. That is safe for an assigner, but the paths that it adds
+would make the linter report errors that cannot happen.
+"""
 
 from typing import Final, final
 
@@ -13,6 +17,7 @@ class Subroutine:
     def __init__(self, entry: i64) -> None:
         self.entry = entry  # a point
         self.callers: Final[list[int]] = []  # the points from which its calls are walked
+        self.returns_to: Final[list[int]] = []
 
 
 @final
@@ -98,3 +103,5 @@ def _find_continuations(points: list[Point], starts: list[int]) -> None:
                 break
         if point.callee is not None:
             point.callee.callers.append(heads[number])
+            if point.block.comes_back:
+                point.callee.returns_to.append(point.after_call)

@@ -1,5 +1,8 @@
 """Walks blocks until nothing new is pending anywhere, which covers every path.
 
+State: a set of facts at the top of each point, and for each subroutine what is left at its returns.
+Join: see fact_sets.py. Transfer: see walker.py and pending.py.
+
 A subroutine is walked once for all its callers. A fact that enters it is replaced by a
 stand-in, shared by every fact that would fare the same, and what is left of the stand-in at
 the returns is handed back to each of those. So call sites stay apart at any depth. Where
@@ -122,11 +125,10 @@ class _Search:
         return self.summaries[subroutine]
 
     def _call(self, point: Point, callee: Subroutine) -> None:
-        summary = self._summary(callee)
-        returning = summary.returned[0].facts.copy()
         entering = self._leave(point, self.points[callee.entry])
+        returning: list[Fact] = []
         if not self.merges_calls:
-            entering = self._stand_ins(summary, entering, returning)
+            entering = self._stand_ins(self._summary(callee), entering, returning)
         self._add(callee.entry, entering)
         if point.block.comes_back:
             self._add(point.after_call, returning)
@@ -146,12 +148,16 @@ class _Search:
 
     def _return(self, home: Subroutine, facts: list[Fact]) -> None:
         returned = self._summary(home).returned
+        own = [fact for fact in facts if not fact.origin]
+        if self.merger.merge(returned[0], own, True):  # these are the same for every caller
+            for number in home.returns_to:
+                self._add(number, returned[0].facts.copy())
         by_origin: dict[int, list[Fact]] = {}
         for fact in facts:
-            by_origin.setdefault(fact.origin, []).append(fact)
+            if fact.origin:
+                by_origin.setdefault(fact.origin, []).append(fact)
         grew = False
         for origin, group in by_origin.items():
             grew = self.merger.merge(returned[origin], group, True) or grew
-        if grew:
-            for caller in home.callers:
-                self.work.push(caller)
+        for caller in home.callers if grew else []:
+            self.work.push(caller)
