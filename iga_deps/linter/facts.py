@@ -12,7 +12,7 @@ from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.linter.findings import NOBODY
 
 LONG_AGO: Final = -(1 << 40)  # a sequence number that every distance reaches
-EVERYWHERE: Final = 1 << 62  # a bit that no summary has, and that every consumer touches
+EVERYWHERE: Final = 1 << 61  # a bit that no summary has, and that every consumer touches
 _MIX: Final = 0x2545F4914F6CDD1D
 
 
@@ -35,7 +35,7 @@ class Fact:
         self.writes = op.writes
         # The summaries of those two at their largest, kept here for the walker's inner loop.
         self.reads_near = op.reads.summary
-        self.writes_near = op.writes.summary | (EVERYWHERE if op.kind & SPECIAL else 0)
+        self.writes_near = op.writes.summary | i64(op.kind & SPECIAL != 0) * EVERYWHERE
         self.pipe = pipe
         # The count of its pipe when it issued. A dpas counts repeats instead (M5).
         self.sequence: i64 = LONG_AGO

@@ -10,8 +10,9 @@ class Limits:
     def __init__(
         self, facts: i64 = 64, variants: i64 = 12, hazards: i64 = 256, stand_ins: i64 = 512
     ) -> None:
-        # Above this many facts at one point, those that others stand for are dropped. The same
-        # instructions are still reported, but perhaps with another producer.
+        # Above a few times this many facts at one point, those that others cover are dropped. The
+        # same instructions are reported, but perhaps with another producer. Only this many waits
+        # are then still asked about, and older ones are taken to be needed.
         self.facts: Final = facts
         # Above this many ways in which one producer may be pending, they are merged into the
         # worst of them. That can only add findings.

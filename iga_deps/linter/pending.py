@@ -173,9 +173,16 @@ class Pending:
         while kept < count:  # `_after_distance` may have appended facts, which stay
             count -= 1
             facts.pop(count)
-        for each in range(PIPES if self.uses is None or wait == NOBODY else 0):
-            if pipe == each or pipe == ALL:
-                self.oldest[each] = max(self.oldest[each], self.counts[each] - max(distance, 2) + 2)
+        if self.uses is None or wait == NOBODY:
+            self._note_oldest(pipe, max(distance, 2))
+
+    def _note_oldest(self, pipe: i64, distance: i64) -> None:
+        """All facts left are nearer than `distance`, which spares `count` most of its work."""
+        if pipe == ALL:
+            for each in range(PIPES):
+                self._note_oldest(each, distance)
+        elif pipe != NO_PIPE:
+            self.oldest[pipe] = max(self.oldest[pipe], self.counts[pipe] - distance + 2)
 
     def _reaches(self, fact: Fact, pipe: i64, distance: i64) -> bool:
         if fact.other_pipe == NO_PIPE:

@@ -168,13 +168,13 @@ class Walker:
         read = op.reads.summary | op.rewrites.summary | EVERYWHERE
         # One pipe keeps its own order, so there only a result that is read can be a hazard.
         is_ordered = op.pipe >= 0 and op.other_pipe == NO_PIPE and not self.hazards.single
-        own_pipe: i64 = op.pipe if is_ordered else NO_PIPE
         for fact in facts:
             if not fact.writes_near & read:
                 if not (fact.writes_near | fact.reads_near) & changed:
                     continue
-                if fact.pipe == own_pipe and fact.other_pipe == NO_PIPE and fact.workaround < 0:
-                    continue
+                if is_ordered and fact.pipe == op.pipe and fact.other_pipe == NO_PIPE:
+                    if fact.workaround == NOBODY:
+                        continue
             if fact.retired_by != NOBODY or self.pending.uses is None:
                 self._check_pair(fact, index, op)
 
