@@ -15,10 +15,12 @@ from iga_deps.cli.main import version
 from measure import add_growth, measure
 from problems import OPTIONS, Problem, expand
 from rows import COLUMNS, TEMPLATES, own_name, print_rows
+from samples import checked_sample
 
 _BATCHES = Path(__file__).parent / "batches"
 _DESCRIPTORS = (
-    "FILE.asm, FOLDER, bundled[:PATTERN], all:FOLDER (one row for all of it), gemm:m32n16k256[u2],"
+    "FILE.asm, FOLDER, bundled[:PATTERN], all:FOLDER (one row for all of it),"
+    " large:FOLDER (its kernels of over 30,000 instructions), gemm:m32n16k256[u2],"
     " reorder:16x16 or shape:NAME:SIZE"
 )
 
@@ -90,6 +92,7 @@ def _problems(arguments: argparse.Namespace) -> Iterator[Problem]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    checked_sample.cache_clear()
     problems = list(_problems(arguments))
     print(f"{version()}, Python {sys.version.split()[0]}", file=sys.stderr)
     rows = [measure(problem, arguments.mode, arguments.repeat) for problem in problems]

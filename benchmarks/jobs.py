@@ -12,7 +12,10 @@ import iga_deps
 import replay
 from iga_deps import IgaDepsError, Kernel
 from iga_deps.binary import library
+from iga_deps.reports import edge_formats
 from iga_deps.reports.listing import as_text
+from iga_deps.reports.listing_json import as_json_text
+from iga_deps.reports.page import html_page
 from samples import Sample
 from stopwatch import Time, time_commands
 
@@ -21,12 +24,16 @@ _ASSIGNING = ("assign", "reassign", "keep")
 _COMMANDS = {
     "assign": ["assign"],
     "reassign": ["assign"],
-    "keep": ["assign", "--keep", "--fresh"],
+    "keep": ["assign", "--keep"],
     "lint": ["lint"],
     "strict": ["lint", "--strict"],
     "errors": ["lint"],
     "fix": ["lint", "--fix"],
     "explain": ["explain"],
+    "json": ["explain", "--format=json"],
+    "html": ["explain", "--format=html"],
+    "against": ["explain", "--against"],
+    "deps": ["deps"],
     "usage": ["usage"],
 }
 
@@ -64,7 +71,9 @@ def bare_start() -> Time:
 
 
 def _input(job: str, sample: Sample) -> bytes:
-    if job in ("assign", "errors"):
+    if job == "assign":
+        return sample.given
+    if job == "errors":
         return sample.stripped
     if job != "fix":
         return sample.annotated
@@ -77,15 +86,20 @@ def _input(job: str, sample: Sample) -> bytes:
 def _do(job: str, sample: Sample, kernel: Kernel, result: str) -> object:
     """`result` is the form in which an assignment is wanted."""
     if job in _ASSIGNING:
-        keep = job == "keep"  # what it adds to a dump may not fit before the recorded offsets
-        assigned = iga_deps.assign(kernel, keep=keep, fresh=keep, macros=sample.macros)
+        assigned = iga_deps.assign(kernel, keep=job == "keep", macros=sample.macros)
         if result == "steps":
             return [(step.before, step.field) for step in assigned.steps]
         return getattr(assigned, result)
     if job == "fix":
         return iga_deps.fix(kernel)
-    if job == "explain":
-        return as_text(iga_deps.explain(kernel), None)
+    if job in ("explain", "against"):
+        return as_text(iga_deps.explain(kernel, against=kernel if job == "against" else None), None)
+    if job == "json":
+        return as_json_text(iga_deps.explain(kernel), None)
+    if job == "html":
+        return html_page("{{}}{{}}", [iga_deps.explain(kernel)], [None])
+    if job == "deps":
+        return edge_formats.as_text(iga_deps.dependencies(kernel))
     if job == "usage":
         return str(iga_deps.usage(kernel))
     return iga_deps.lint(kernel, strict=job == "strict")
@@ -97,7 +111,8 @@ def _from_text(job: str, sample: Sample) -> Callable[[], object]:
 
 
 def _from_builder(job: str, sample: Sample) -> Callable[[], object]:
-    script = replay.calls(sample.parse(_input(job, sample)), annotations=True)
+    text = sample.stripped if job == "assign" else _input(job, sample)  # a frontend writes no waits
+    script = replay.calls(sample.parse(text), annotations=True)
     return lambda: _do(job, sample, replay.rebuild(script, sample.target), "steps")
 
 
@@ -119,10 +134,12 @@ def _time_command(job: str, samples: list[Sample], folder: Path) -> Time:
     paths = [inputs / f"{number}.asm" for number in range(len(samples))]
     for path, sample in zip(paths, samples, strict=True):
         path.write_bytes(_input(job, sample))
-    command = [sys.executable, "-P", "-m", "iga_deps", *_COMMANDS[job]]
-    command += [f"--without={name}" for name in samples[0].without]
-    if job in ("explain", "usage"):
-        return time_commands([[*command, str(path)] for path in paths])
+    name, *options = _COMMANDS[job]
+    command = [sys.executable, "-P", "-m", "iga_deps", name]
+    command += [*(f"--without={each}" for each in samples[0].without), *options]
+    if name in ("explain", "deps", "usage"):
+        files = 2 if job == "against" else 1
+        return time_commands([[*command, *[str(path)] * files] for path in paths])
     if job in _ASSIGNING:
         outputs = folder / f"outputs{time.monotonic_ns()}"
         command += ["--macros", samples[0].macros, "--out-dir", str(outputs)]

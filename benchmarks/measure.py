@@ -8,7 +8,7 @@ from typing import Any
 import jobs
 from iga_deps import IgaDepsError
 from problems import Problem, texts
-from samples import Failure, Sample, quality
+from samples import Failure, Sample, checked_sample, quality
 from stopwatch import Time
 
 Row = dict[str, Any]
@@ -39,14 +39,11 @@ def add_growth(rows: list[Row]) -> None:
 
 
 def _fill(row: Row, problem: Problem, mode: str, repeat: int, folder: Path) -> None:
-    samples = [Sample(name, text, problem, folder) for name, text in texts(problem)]
+    options = problem.options["without"], problem.options["macros"], mode != "alone"
+    samples = [checked_sample(name, text, *options) for name, text in texts(problem)]
     platforms = {sample.target.name for sample in samples}
     row["platform"] = platforms.pop() if len(platforms) == 1 else "several"
     row["kernels"], row["instructions"] = len(samples), sum(each.instructions for each in samples)
-    for sample in samples:
-        if mode == "alone":
-            sample.peer = None
-        sample.check()
     if mode in ("all", "model"):
         row |= quality([sample.figures(int(problem.options["memory"])) for sample in samples])
     if mode != "model":
@@ -70,6 +67,8 @@ def _speed(job: str, via: str, samples: list[Sample], repeat: int, folder: Path)
         row[f"{who}ms"], row[f"{who}mib"] = 1000 * time.seconds, time.mebibytes
     if "iga_" in best:
         row["speedup"] = best["iga_"].seconds / seconds
+        if row["mib"] is not None:
+            row["room"] = row["mib"] / row["iga_mib"]
     for who, name in (("assign_", "assigns"), ("bare_", "starts")):
         if who in best:
             row[name] = seconds / best[who].seconds

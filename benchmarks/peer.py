@@ -1,15 +1,15 @@
 """Intel's `iga64`: the assembler that checks our output, and the assigner that we race."""
 
-import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from iga_deps.hardware.target import Target
 
-NEWER = "IGA_DEPS_NEWER_IGA64"  # names an iga64 with Xe2 and with MTL's encode mode
-_OLDER_MODES = ("Single", "Three", "FourReduction", "Four")
+# What the assembler calls a platform whose files it calls otherwise.
+_NAMES = {"xe3pxpc": "3pxpc"}
 
 
 class Refused(Exception):
@@ -17,27 +17,28 @@ class Refused(Exception):
 
 
 def command_for(target: Target) -> list[str] | None:
-    """An iga64 that knows the target, with its options."""
-    encoding, mode = target.platform.encoding, target.mode
-    if encoding.startswith("12") and mode.name in _OLDER_MODES:
-        return ["iga64", f"-p={encoding}"] if shutil.which("iga64") else None
-    if encoding == "3" or mode.pipes > 4 or NEWER not in os.environ:
+    """The iga64 on the path, with its options. One that is too old refuses every text."""
+    if not shutil.which("iga64"):
         return None
-    return [os.environ[NEWER], f"-p={encoding}", f"-Xswsb-mode={mode.number}"]
+    encoding = target.platform.encoding
+    # MTL shares its encoding with Xe-HPG, whose mode is the default.
+    mode = [f"-Xswsb-mode={target.mode.number}"] if target.strategy.double_on_math else []
+    return ["iga64", f"-p={_NAMES.get(encoding, encoding)}", *mode]
 
 
-def run(command: list[str], options: list[str], data: bytes, folder: Path) -> tuple[bytes, int]:
+def run(command: list[str], options: list[str], data: bytes) -> tuple[bytes, int]:
     """The output, and the number of warnings."""
-    source, output = folder / "peer.in", folder / "peer.out"
-    source.write_bytes(data)
-    done = subprocess.run([*command, *options, source, "-o", output], capture_output=True)
-    messages = done.stderr.decode(errors="replace")
-    if done.returncode:
-        raise Refused(messages.strip().partition("\n")[0])
-    return output.read_bytes(), len(re.findall(r"\bwarning\b", messages))
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "peer.in"), Path(folder, "peer.out")
+        source.write_bytes(data)
+        done = subprocess.run([*command, *options, source, "-o", output], capture_output=True)
+        messages = done.stderr.decode(errors="replace")
+        if done.returncode:
+            raise Refused(messages.strip().partition("\n")[0])
+        return output.read_bytes(), len(re.findall(r"\bwarning\b", messages))
 
 
-def annotate(command: list[str], stripped: bytes, folder: Path) -> bytes:
+def annotate(command: list[str], stripped: bytes) -> bytes:
     """The text as `-Xauto-deps` annotates it."""
-    code, _ = run(command, ["-a", "-Xauto-deps"], stripped, folder)
-    return run(command, ["-d"], code, folder)[0]
+    code, _ = run(command, ["-a", "-Xauto-deps"], stripped)
+    return run(command, ["-d"], code)[0]

@@ -18,7 +18,11 @@ from iga_deps import IgaDepsError
 from shapes import SHAPES, shape_text
 
 BUNDLE = Path(__file__).parent.parent / "examples" / "kernels.tar.gz"
-JOBS = "assign reassign keep lint strict errors fix explain usage fields".split()
+JOBS = [
+    *"assign reassign keep lint strict errors fix".split(),
+    *"explain json html against deps usage fields".split(),
+]
+LARGE = 30_000  # instructions
 INTERFACES = ["python", "command", "builder", "binary"]
 ATTRIBUTES = ["none", "scale", "zero-point", "scale+zero-point"]
 _GENERATED = ("gemm", "reorder", "shape")
@@ -76,12 +80,24 @@ def expand(arguments: argparse.Namespace) -> Iterator[Problem]:
 
 def _singly(descriptor: str) -> list[str]:
     kind = descriptor.partition(":")[0]
+    if kind == "large":
+        return [name for name in _names(descriptor.removeprefix("large:")) if _is_large(name)]
     if kind not in _FORMS:
         names = _names(descriptor.removeprefix("all:"))
         return [descriptor] if kind == "all" else names
     if not re.fullmatch(_FORMS[kind], descriptor):
         raise IgaDepsError(f"`{descriptor}` is not of the form {_FORMS[kind]}")
     return [descriptor]
+
+
+def _is_large(name: str) -> bool:
+    text = _text(name)
+    return text.count(b"\n") > LARGE and len(iga_deps.parse(text, path=name)) > LARGE
+
+
+def _text(name: str) -> bytes:
+    bundled = name.removeprefix("bundled:")
+    return _bundle()[bundled] if bundled != name else Path(name).read_bytes()
 
 
 def _names(place: str) -> list[str]:
@@ -115,8 +131,7 @@ def texts(problem: Problem) -> Iterator[tuple[str, bytes]]:
         yield descriptor, _generate(descriptor, problem.options)
         return
     for name in _names(descriptor.removeprefix("all:")):
-        bundled = name.removeprefix("bundled:")
-        yield name, _bundle()[bundled] if bundled != name else Path(name).read_bytes()
+        yield name, _text(name)
 
 
 def _generate(descriptor: str, options: dict[str, str]) -> bytes:

@@ -23,10 +23,15 @@ COLUMNS = {
     "overhead": ("modelled per cent over the floor, geometric mean; also of the peers", ".2f"),
     "atomic": ("dpas with {Atomic}; also of the peers", ","),
     "within": ("per cent of kernels with at most 1% more cycles than the compiler's", ".1f"),
+    "worst": ("per cent more cycles than the compiler's, in the kernel where that is most", ".1f"),
+    "stalling": ("overhead / compiler_overhead", ".2f"),
+    "syncing": ("syncs / compiler_syncs", ".2f"),
+    "emitted": ("instructions with syncs and dummies; also of the peers", ","),
     "ms": ("CPU time; also iga_ms, assign_ms and bare_ms", ",.1f"),
     "mib": ("peak memory of the process; also iga_mib", ",.0f"),
     "rate": ("thousands of instructions in a second", ",.0f"),
     "speedup": ("iga_ms / ms", ".2f"),
+    "room": ("mib / iga_mib", ".2f"),
     "assigns": ("ms / assign_ms: the job, counted in plain assigns", ".2f"),
     "starts": ("ms / bare_ms: the job, counted in starts of a bare interpreter", ".2f"),
     "slower": ("ms, as a multiple of that of the same shape at the size before", ".1f"),
@@ -37,7 +42,9 @@ TEMPLATES = {
     "iga_overhead,ms,speedup,repro",
     "quality": "case,kernels,syncs,compiler_syncs,iga_syncs,overhead,compiler_overhead,"
     "iga_overhead,within,atomic,compiler_atomic,iga_atomic",
-    "speed": "case,instructions,ms,iga_ms,speedup,assigns,starts,mib,iga_mib",
+    "shares": "problem,kernels,syncs,compiler_syncs,iga_syncs,syncing,overhead,compiler_overhead,"
+    "iga_overhead,stalling,within,worst",
+    "speed": "case,instructions,ms,iga_ms,speedup,assigns,starts,mib,iga_mib,room",
     "growth": "case,ms,slower,mib,larger",
 }
 

@@ -109,6 +109,13 @@ def _indirect(size: int, lanes: int) -> Lines:
     yield from _END
 
 
+def _predicated(size: int, lanes: int) -> Lines:
+    """No write surely overwrites the one before."""
+    for n in range(size):
+        yield f"(f{n % 2}.0) add (8|M0) r10.0<1>:d r10.0<1;1,0>:d {n % 100}:w"
+    yield from _END
+
+
 SHAPES: dict[str, Callable[[int, int], Lines]] = {
     "block": _block,
     "diamonds": _diamonds,
@@ -120,6 +127,7 @@ SHAPES: dict[str, Callable[[int, int], Lines]] = {
     "dpas-run": _dpas_run,
     "distinct": _distinct,
     "indirect": _indirect,
+    "predicated": _predicated,
 }
 
 

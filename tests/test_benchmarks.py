@@ -9,6 +9,8 @@ import pytest
 
 import driver
 import iga_deps
+import problems
+import refresh
 from support import BAD, write
 
 SMALL = "bundled:xelp/calls_sub-nested"
@@ -41,7 +43,7 @@ def test_lists_run_as_their_cross_product_and_each_row_reproduces(bench):
 def test_every_job_runs_through_every_interface(bench, via, request):
     if via == "binary":
         request.getfixturevalue("iga64")
-    jobs = "assign,reassign,keep,lint,strict,errors,fix,explain,usage,fields"
+    jobs = "assign,reassign,keep,lint,strict,errors,fix,explain,json,html,against,deps,usage,fields"
     status, rows = bench(f"--mode=time --template=job,ms --via={via} --job={jobs} shape:block:40")
     untimed = [row["job"] for row in rows if row["ms"] is None]
     assert (status, untimed) == (0, ["fix" if via == "binary" else "fields"])
@@ -91,3 +93,28 @@ def test_the_chart_shows_both_peers(bench, iga64):
 @pytest.mark.parametrize("problem", ["gemm:m16", "shape:spiral:5", "nowhere", "--batch nothing"])
 def test_a_bad_descriptor(bench, problem):
     assert bench(problem)[0] == 2 and "benchmarks: error:" in bench.err
+
+
+def test_a_dump_is_assigned_as_it_is_given(bench):
+    (text,) = (text for _, text in problems.texts(problems.Problem(SMALL, {})))
+    ours, theirs = (
+        iga_deps.cost(k)
+        for k in (iga_deps.assign(iga_deps.parse(text)).kernel, iga_deps.parse(text))
+    )
+    (row,) = bench(f"--mode=model --template=cycles,worst,syncing {SMALL}")[1]
+    assert row["cycles"] == ours.cycles and row["syncing"] == ours.syncs / theirs.syncs
+    assert row["worst"] == pytest.approx(100 * (ours.cycles / theirs.cycles - 1))
+
+
+def test_large_takes_only_the_large_kernels(bench, monkeypatch):
+    monkeypatch.setattr(problems, "LARGE", 4)
+    write("in/a.asm", BAD), write("in/b.asm", BAD.replace("mov", "nop\nmov", 1))
+    assert bench("--mode=model --template=problem large:in")[1] == [{"problem": "in/b.asm"}]
+
+
+def test_the_page_gets_the_tables_that_its_commands_print(tmp_path):
+    command = "```sh\npython benchmarks --mode model --template kernels all:in\n```\n\n"
+    write(tmp_path / "in/a.asm", BAD)
+    page = write(tmp_path / "page.md", f"Text.\n\n{command}| old |\n| --- |\n\nMore.\n")
+    refresh.refresh_page(page, tmp_path, "")
+    assert page.read_text() == f"Text.\n\n{command}| kernels |\n| ------: |\n|       1 |\n\nMore.\n"

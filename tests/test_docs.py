@@ -137,10 +137,13 @@ def test_the_benchmark_commands_run_on_small_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     prepare_folder()
     for name, text in sorted(bundled().items(), key=lambda item: -len(item[1])):
-        write(f"corpus/{name.partition('/')[0]}/smallest.asm", text)
-    for folder in ("large", "public", "darktable"):
-        write(f"{folder}/k.asm", bundled()["xelp/calls_sub-nested.asm"])
-    write("growth", (ROOT / "benchmarks/batches/growth.txt").read_text().replace("000", ""))
+        for folder in ("current", "field", "dev", "fresh"):
+            write(f"{folder}/{name.partition('/')[0]}/smallest.asm", text)
+    write("current/xehpc/hashcat_m00400_pure-m00400_loop.asm", text)
+    os.mkdir("docs")
+    for batch in ("growth", "reports"):
+        lines = (ROOT / f"benchmarks/batches/{batch}.txt").read_text().splitlines()
+        write(batch, lines[1].replace("000", ""))
     commands = [block for language, block in blocks("docs/benchmarks.md") if language == "sh"]
     for command in "".join(commands).splitlines():
         table = output_of(f"{command} --repeat 1")
