@@ -68,7 +68,6 @@ class Op:
         self.lender = None  # the `dpas` whose token it borrows (T5)
         self.is_dummy = False  # M4
         self.drains = None  # "dpas" or "all": the tokens that must be retired before it (A3)
-        self.rest_of_chain = []  # which does not wait for its use of a special register (A3)
         self.discards_read = self.discards_result = False  # D5
         self.is_skippable = False  # F2
         self.is_ray_query_check = False  # O4
@@ -278,8 +277,7 @@ class Program:
         for chain in chains:
             if special := [op for op in chain if op.names_special]:
                 chain[0].drains = "dpas" if all(map(self._is_mode_access, special)) else "all"
-                for op in special:
-                    op.controls, op.rest_of_chain = True, chain[chain.index(op) + 1 :]
+                chain[-1].controls = True
                 yield chain
 
     def _is_mode_access(self, op):

@@ -179,7 +179,7 @@ class Walk:
             return
         if op.repeat and producer.repeat and not self.strict:
             state = state._replace(writes=self._recent_results(state))
-        if producer.controls and not op.is_passive and op not in producer.rest_of_chain:  # A3
+        if producer.controls and not op.is_passive:  # A3
             yield "read-after-write"
         same_pipe = producer.pipe is not None and producer.pipe == op.pipe
         # On Xe-LP, A1 and A2 never ask for a distance.
