@@ -10,6 +10,7 @@ import iga_deps
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.ops import build_ops
 from naive.paths import Paths
+from shapes import shape_text
 from strategies import kernels
 from support import END, load, parse, store, write
 
@@ -157,6 +158,11 @@ def test_implied_edges_are_left_out_where_the_graph_would_be_quadratic(step):
         return len(iga_deps.dependencies(parse(f"top:\n{text}(f0.0) jmpi top")))
 
     assert count(160) < 2.3 * count(80)
+
+
+def test_a_chain_of_calls_has_edges_in_proportion():
+    few, many = (iga_deps.parse(shape_text("call-chain", size, "xehpc")) for size in (300, 900))
+    assert len(iga_deps.dependencies(many)) < 3.5 * len(iga_deps.dependencies(few))
 
 
 def test_what_is_left_out_follows_from_the_rest():

@@ -54,6 +54,7 @@ class Paths:
         exits = {callee: int(self.first_exit) + n for n, callee in enumerate(callees)}
         self.count: Final[i64] = self.first_exit + len(callees)
         self.has_calls: Final = len(callees) > 0
+        self.callees: Final = callees  # their first nodes, in the order of the text
         self.block_of: Final = vec[i64]([0] * len(graph.instructions))
         self._sources = vec[i64]()
         self._arcs = vec[i64]()

@@ -13,6 +13,7 @@ another write that it has met, at the first place where that one's own walk goes
 that is lost then follows from two that are kept.
 """
 
+from bisect import bisect_right
 from typing import Final, final
 
 from librt.vecs import append, vec
@@ -121,10 +122,25 @@ class _Walker:
         for number in range(len(writes) - 1, -1, -1):
             self._walk(writes[number])
         self._turn(-1)
-        for write in writes:
+        for write in self._callees_first(writes) if self.paths.has_calls else writes:
             self._walk(write)
         for access in accesses:
             self.starts[access.block] = self.ends[access.block] = 0
+
+    def _callees_first(self, writes: vec[i64]) -> vec[i64]:
+        """The writes of each subroutine in their order, but the last subroutine first."""
+        callees, ordered = self.paths.callees, vec[i64]()
+        end = len(writes)
+        while end:
+            count = bisect_right(callees, 2 * self.accesses[writes[end - 1]].block)
+            entry: i64 = callees[count - 1] if count else 0
+            start = end - 1
+            while start and 2 * self.accesses[writes[start - 1]].block >= entry:
+                start -= 1
+            for number in range(start, end):
+                ordered = append(ordered, writes[number])
+            end = start
+        return ordered
 
     def _turn(self, step: i64) -> None:
         paths = self.paths
@@ -204,21 +220,21 @@ class _Walker:
             self._spread(state, mask)
 
     def _pass_join(self, state: i64, mask: i64) -> i64:
-        """The bytes that no write that this walk has met takes through the join."""
-        passages = self.passages
+        """The bytes that no write that this walk has met answers for from the join on."""
+        passages, rest = self.passages, mask
         last = passage = self.last_passage[state]
         for _turn in range(_RECENT * i64(self.has_met_write)):
-            if passage == _NONE or not mask:
+            if passage == _NONE or not rest:
                 break
             write = passages[passage]
             if write != self.write and self.accesses[write].met_by == self.number:
-                mask &= ~(passages[passage + 1] * i64(passages[passage + 2] <= self.carried))
+                rest &= ~(passages[passage + 1] * i64(passages[passage + 2] <= self.carried))
             passage = passages[passage + 3]
         if mask:
             self.last_passage[state] = len(passages)
             passages = append(append(passages, self.write), mask)
             self.passages = append(append(passages, self.carried), last)
-        return mask
+        return rest
 
     def _spread(self, state: i64, mask: i64) -> None:
         ways, queued, node = self.ways, self.queued, state >> 1
@@ -228,6 +244,8 @@ class _Walker:
             if self.paths.has_calls:
                 if arc & KIND == LEAVES and state & 1:
                     return  # these come last, and there is one for each call site
+                if arc & KIND == STEPS_OVER and self.step < 0 and self.is_crowded:
+                    self._meet_writes(arc >> TARGET_SHIFT >> 1)
                 target, passing = self._across_calls(state, arc), mask & self._passing(node, arc)
             if target != _NONE and self.entered_by[target] == self.number:
                 passing &= ~self.entered[target]
@@ -236,6 +254,11 @@ class _Walker:
                 if not queued[turn]:
                     self.queue.push(turn)
                 queued[turn] |= passing
+
+    def _meet_writes(self, block: i64) -> None:
+        """Those before a call lead to this walk's write, if need be through the callee's."""
+        for place in range(max(self.starts[block], self.ends[block] - _RECENT), self.ends[block]):
+            self.accesses[place].met_by, self.has_met_write = self.number, True
 
     def _across_calls(self, state: i64, arc: i64) -> i64:
         """The state that an arc leads to, or `_NONE` if no path with matching returns takes it."""
