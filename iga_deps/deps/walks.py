@@ -122,7 +122,7 @@ class _Walker:
         for number in range(len(writes) - 1, -1, -1):
             self._walk(writes[number])
         self._turn(-1)
-        for write in self._callees_first(writes) if self.paths.has_calls else writes:
+        for write in self._callees_first(writes):
             self._walk(write)
         for access in accesses:
             self.starts[access.block] = self.ends[access.block] = 0
