@@ -488,6 +488,35 @@ def test_a_wait_for_an_order_in_a_callee_makes_none_after_the_call(text):
     assert assign(parse(text, "xe2")).text.count("$0.dst") == 1
 
 
+def test_the_wait_for_a_ray_query_is_not_dropped_with_a_masked_branch():
+    text = """
+        top:
+        (W) send.rta (8) null r13 r14:1 0x0 0x2000100
+        cont (16) end end
+        end:
+        while (16) top
+        after:
+    """
+    assert syncs(assign(parse(text, "mtl")).kernel) >= 1
+
+
+def test_a_second_run_adds_the_same_waits_for_orders():
+    text = f"""
+        call (8) r61.0 first
+        call (8) r62.0 second
+        call (8) r61.0 first
+        first:
+        {load(21)}
+        sync.allwr null
+        ret (8) r61.0
+        second:
+        {store(22, 5)}
+        {store(13, 6)} {{$0}}
+        ret (8) r62.0
+    """
+    assert ".dst" in assign(parse(text, "xehpg")).text
+
+
 def test_a_drain_on_the_first_instruction_stays():
     assert waits(assign(parse("mov (8) r10:f 0.0:f {A@1}")).steps[0]) == {"A@1"}
     assert waits(assign(parse("mov (8) r10:f 0.0:f {F@1}")).steps[0]) == set()

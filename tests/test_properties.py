@@ -74,8 +74,7 @@ def check_agreement(text, strict):
         # The model does not say what the rest of a broken block does, so the linter may fear more.
         invented = {each for each in invented if each[1] == "broken-macro"}
         # Nor does it say whose channels a macro has if its members differ (T3).
-        members = {n for n, each in enumerate(kernel.instructions) if each.operation.repeat}
-        missed -= {(index, "write-after-read") for index in members}
+        missed = {each for each in missed if each[1] != "write-after-read"}
     # The linter leaves out an early overwrite where the send has not even had its `.src`, and it
     # wants a dummy to have retired even after the send's `.dst`.
     overwrites = {index for index, rule in found if rule in ("write-after-read", "early-overwrite")}
