@@ -1,14 +1,20 @@
 """Compiles the hot modules with mypyc. Everything else is declared in pyproject.toml."""
 
+import marshal
 import os
+import re
 import sys
 import sysconfig
 import tempfile
+import tomllib
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 from setuptools import find_packages, setup
 from setuptools.command.build_ext import build_ext, customize_compiler, new_compiler
+from setuptools.command.build_py import build_py
 from setuptools.errors import CCompilerError, PlatformError
 
 # These gain nothing from being compiled, or pydantic has to read their annotations.
@@ -21,10 +27,11 @@ INTERPRETED = (
     "hardware/platform.py",
     "hardware/schema.py",
 )
+COMPILED_EVEN_SO = ("binary/code.py",)
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 LEVEL = os.environ.get("IGA_DEPS_OPT", "3")
 
-# Each module is a C file of its own, so that all cores compile. Link-time optimisation wins back
+# Each folder is a C file of its own, so that all cores compile. Link-time optimisation wins back
 # the inlining between them. The time is spread over many small functions, which their error paths
 # make too large for GCC's usual limits. Each set is used only if the toolchain accepts it.
 TUNING = (
@@ -32,6 +39,8 @@ TUNING = (
     ["--param=max-inline-insns-auto=80", "--param=inline-unit-growth=60"],
     ["-fno-plt"],
 )
+# Code that runs once, on import, or only passes on a call from Python. It is two fifths of all.
+COLD = r"(?m)^extern .*(?:__top_level__|CPyExec_|CPyInit|CPyPy_)\w*\(.*"
 
 
 def builds(flags):
@@ -59,34 +68,64 @@ def reason_to_interpret():
     return "" if builds([]) else "there is no C compiler with Python's headers"
 
 
+def is_compiled(path):
+    name = path.relative_to("iga_deps").as_posix()
+    return name in COMPILED_EVEN_SO or not (path.stem == "__init__" or name.startswith(INTERPRETED))
+
+
 def extensions():
-    if reason := reason_to_interpret():
-        print(f"iga-deps: installing interpreted, which is slower: {reason}", file=sys.stderr)
-        return []
+    """The engine, and for each module a stub that imports it from there."""
     from mypyc.build import mypycify
 
-    paths = [
-        path.as_posix()
-        for path in sorted(Path("iga_deps").glob("*/**/*.py"))
-        if path.stem != "__init__"
-        and not path.relative_to("iga_deps").as_posix().startswith(INTERPRETED)
-    ]
+    paths = sorted(filter(is_compiled, Path("iga_deps").glob("*/**/*.py")))
     options = ["--config-file=", "--strict", "--follow-imports=silent", "--ignore-missing-imports"]
-    return mypycify(
-        [*options, *paths],
+    engine, *stubs = mypycify(
+        [*options, *map(Path.as_posix, paths)],
         opt_level=LEVEL,
         debug_level="0",
         multi_file=True,
         group_name="iga_deps.engine",
     )
+    engine.include_dirs.append("build/iga_deps")
+    if os.name == "posix":
+        tune(engine)
+    return [engine, *stubs]
+
+
+def tune(engine):
+    """Files are written only if they change, so that a second install compiles nothing."""
+    from mypyc.build import write_file
+
+    tuning = [flag for flags in TUNING if LEVEL != "0" and builds(flags) for flag in flags]
+    # A new warning about generated code should not stop an install.
+    flags = engine.extra_compile_args = engine.extra_link_args = [
+        *engine.extra_compile_args,
+        *tuning,
+        "-w",
+    ]
+    header = Path("build/iga_deps/__native_internal_engine.h")
+    prelude = [
+        f"// {version('mypy')} {' '.join(flags)}",
+        '#include "__native_engine.h"',
+        f'#include "{header.name}"',
+    ]
+    cold = re.findall(COLD, header.read_text())
+    prelude += [f'__attribute__((cold, optimize("O0"))) {declaration}' for declaration in cold]
+    folders, others = defaultdict(list), []
+    for source in engine.sources:
+        module = re.search(r"__native_iga_deps___([a-z]+)___.*", source)
+        if module:
+            folders[f"build/{module[1]}.c"].append(f'#include "{module[0]}"')
+        else:
+            others.append(source)
+    for path, includes in folders.items():
+        write_file(path, "\n".join([*prelude, *includes, ""]))
+    # mypyc may order its output differently each time, so the Python source decides what is new.
+    engine.depends = ["setup.py", *map(str, Path("iga_deps").rglob("*.py"))]
+    engine.sources = [*folders, *others]
 
 
 class BuildExtensions(build_ext):
-    def run(self):
-        # In an editable install, compiled modules would shadow the source being edited.
-        if not self.editable_mode:
-            super().run()
-
     def build_extensions(self):
         compile_files = self.compiler.compile
 
@@ -98,22 +137,31 @@ class BuildExtensions(build_ext):
         self.compiler.compile = compile_in_parallel
         self.parallel = CORES
         super().build_extensions()
-
-    def build_extension(self, extension):
-        # One extension is the engine. The others only import a module from it.
-        if len(extension.sources) > 1:
-            extension.include_dirs.append("build/iga_deps")
-        if len(extension.sources) > 1 and self.compiler.compiler_type == "unix":
-            tuning = [flag for flags in TUNING if LEVEL != "0" and builds(flags) for flag in flags]
-            # A new warning about generated code should not stop an install.
-            flags = [*extension.extra_compile_args, *tuning, "-Wno-error"]
-            extension.extra_compile_args = extension.extra_link_args = flags
-        super().build_extension(extension)
+        # A stub from an earlier build would shadow a module that is no longer compiled.
+        for stale in {*Path(self.build_lib).rglob("*.so")} - {*map(Path, self.get_outputs())}:
+            stale.unlink()
 
 
+class BuildModules(build_py):
+    def run(self):
+        """Each platform is also stored parsed, since importing tomllib would slow every start."""
+        super().run()
+        for path in Path(self.build_lib, "iga_deps/platforms").glob("*.toml"):
+            table = tomllib.loads(path.read_text(encoding="utf-8"))
+            path.with_suffix(".marshal").write_bytes(marshal.dumps(table, 4))
+
+
+reason = reason_to_interpret()
+if reason:
+    print(f"iga-deps: installing interpreted, which is slower: {reason}", file=sys.stderr)
+# pip also runs this file for the metadata alone. In an editable install, compiled modules would
+# shadow the source being edited.
+is_building = not {"bdist_wheel", "build", "build_ext", "install"}.isdisjoint(sys.argv)
 setup(
     packages=[*find_packages(include=["iga_deps*"]), "iga_deps.platforms"],
     package_dir={"iga_deps.platforms": "platforms"},
-    ext_modules=extensions(),
-    cmdclass={"build_ext": BuildExtensions},
+    ext_modules=extensions() if is_building and not reason else [],
+    cmdclass={"build_ext": BuildExtensions, "build_py": BuildModules},
+    # pip hides what a build prints, but it does show the version that it has installed.
+    options={"egg_info": {"tag_build": "+interpreted"}} if reason else {},
 )

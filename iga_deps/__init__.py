@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 # Importing the catalog is what lets `Swsb` and `Platform` take a platform by its name.
 from iga_deps.hardware import catalog as _catalog  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from iga_deps.api.assigning import Assignment as Assignment

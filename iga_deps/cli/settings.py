@@ -5,12 +5,11 @@ import os
 from functools import cache
 from typing import Any
 
-from iga_deps.api.loading import is_machine_code, kernels_in, with_extension
+from iga_deps.api.loading import kernels_in
 from iga_deps.cli.files import STDIN, is_excluded, read_input
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.hardware.settings import Layer, Request, first
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.text.parser import parse_source
 
 TARGET_KEYS = ("platform", "grf", "tokens", "mode", "with", "without")
 CPP_KEYS = ("cpp", "include", "define")
@@ -128,13 +127,7 @@ class Settings:
         return self.kernels_in(read_input(path), self.name(path))
 
     def kernels_in(self, data: bytes, name: str) -> list[Kernel]:
-        request, preprocessing = self.request(name), self.preprocessing(name)
-        if preprocessing is None or is_machine_code(data, name):
-            return kernels_in(data, name, request)
-        from iga_deps.text.preprocessor import Preprocessor
-
-        expansion = Preprocessor(**preprocessing).expand(data, name)
-        return [parse_source(expansion, with_extension(name, request), [])]
+        return kernels_in(data, name, self.request(name), self.preprocessing(name))
 
     def load_named(self, path: str, name: str | None) -> list[Kernel]:
         """Every kernel of a file or, with a name, that one."""
