@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import os
+import pickle
 import random
 import re
 import shutil
@@ -469,3 +470,11 @@ def test_so_does_one_that_reads_ip_by_calling_the_next_instruction(iga64, tmp_pa
     more = edited(iga_deps.extract(path)["k"], r".*call \(8", r"nop\n\g<0>")
     wanted = text.replace("-32:d", "-48:d").replace("call (8", "nop\ncall (8")
     assert iga_deps.patch(path, more).data == iga64.assemble("xehp", wanted)
+
+
+def test_a_program_and_its_edits_can_cross_processes(saved):
+    program = Program.load(saved("xelp.zebin"), "nested", grf=128)
+    edits = pickle.loads(pickle.dumps(iga_deps.assign(program.kernels[0]).edits))
+    assert pickle.loads(pickle.dumps(program)).rewritten([edits]).data == program.assign().data
+    with pytest.raises(IgaDepsError, match="not one of its `kernels`"):
+        Program.load(saved("xelp-32.zebin")).rewritten([edits])

@@ -17,7 +17,7 @@ from iga_deps.binary.loader import Loaded, MachineCode, is_worth_reading
 from iga_deps.binary.writer import refuse_read_only, rewritten
 from iga_deps.errors import IgaDepsError, counted, suggestion
 from iga_deps.hardware.catalog import named_variant
-from iga_deps.hardware.settings import Request
+from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.edits import Edits, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import PROLOG, START_ALIGNMENT
@@ -81,6 +81,10 @@ class Program:
         request = Request([argument_layer(options)], [])
         return Program(read_file(name), name, request, kernel, member)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        file = self._file
+        return _restored, (file.data, file.path, _plain(file.request), self._kernel, self._member)
+
     def _names(self) -> list[str]:
         codes = [code for image in self._file.images for code in image.kernels]
         return list(dict.fromkeys(written_name(code.name) for code in codes))
@@ -110,12 +114,18 @@ class Program:
 
     def rewritten(self, edits: Iterable[Edits]) -> Patched:
         """The program after edits of its `kernels`, such as those of `assign` or `fix`."""
-        origins = {id(each.kernel.instructions): each for each in self.loaded}
+        # By their text, so that edits may come from another process.
+        unedited = defaultdict(list)
+        for old in reversed(self.loaded):
+            unedited[old.kernel.path, _text_of(old.kernel)].append(old)
         changes = defaultdict(list)
         for each in edits:
-            old = origins.get(id(each.kernel.instructions))
-            if old is None:
-                raise IgaDepsError(f"`{each.kernel.name}` is not one of its `kernels`", self.path)
+            kernel = each.kernel
+            found = unedited[kernel.path, _text_of(kernel)] if kernel.is_binary else []
+            if not found:
+                message = f"`{kernel.name}` is not one of its `kernels`, or is edited twice"
+                raise IgaDepsError(message, self.path)
+            old = found.pop()
             changes[old.image].append(reannotated(_realigned(each), old.code))
         return Patched(*rewritten(self._file, changes), [])
 
@@ -213,6 +223,16 @@ class Program:
                 f" `//.member NAME`, choosing from {', '.join(members)}",
             )
         return fitting
+
+
+def _plain(request: Request) -> list[list[tuple[str, dict[str, Any], str | None]]]:
+    sides = (request.above, request.below)
+    return [[(each.origin, each.values, each.kernel) for each in side] for side in sides]
+
+
+def _restored(data: bytes, path: str, sides: list[list[Any]], *chosen: str | None) -> Program:
+    above, below = ([Layer(*each) for each in side] for side in sides)
+    return Program(data, path, Request(above, below), *chosen)
 
 
 class _Header:

@@ -7,6 +7,7 @@ Only `IgaDepsError` may come out, and whatever is written has to be read again.
 Arguments go to libFuzzer. It starts from the containers of the tests, and from their code.
 """
 
+import random
 import sys
 import tarfile
 import tempfile
@@ -72,6 +73,16 @@ def grown(program):
     return program.patched([Source(text, "k.asm")], lambda _: {"ignore": list(RULES)})
 
 
+def mutate(data, max_size, seed):
+    """Mostly in place, since a container whose parts have shifted never reaches the writer."""
+    if not is_container(data) or seed % 8 == 0:
+        return atheris.Mutate(data, max_size)
+    start = random.Random(seed).randrange(len(data))
+    window = data[start : start + 8]
+    changed = atheris.Mutate(window, len(window)).ljust(len(window), b"\0")
+    return data[:start] + changed + data[start + len(window) :]
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(SEEDS) as archive:
@@ -80,7 +91,7 @@ def main():
             code = read_container(path.read_bytes())[0].kernels[0].data
             for size in (32, 64, 96, 128, 160, len(code)):
                 Path(f"{path}.{size}").write_bytes(code[:size])
-        atheris.Setup([*sys.argv, folder], check)
+        atheris.Setup([*sys.argv, folder], check, custom_mutator=mutate)
         atheris.Fuzz()
 
 
