@@ -12,8 +12,10 @@ pytestmark = pytest.mark.corpus
 
 
 def with_errors(folder):
-    paths = [p for p in sorted(folder.rglob("*")) if p.is_file() and p.parent != folder]
-    kernels = [p for p in paths if p.suffix != ".cl" and "src" not in p.relative_to(folder).parts]
+    paths = [path for path in sorted(folder.glob("*/**/*")) if path.is_file()]
+    kernels = [
+        p for p in paths if p.suffix not in (".cl", ".tsv") and folder / "src" not in p.parents
+    ]
     assert len(kernels) > 100
     return {
         path.relative_to(folder).as_posix(): rules
