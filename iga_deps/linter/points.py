@@ -11,6 +11,9 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.flow import Block, FlowGraph
 
+_SHIFT: Final = 24  # a kernel has fewer blocks than this many bits can count
+_HOME: Final = (1 << 24) - 1
+
 
 @final
 class Subroutine:
@@ -25,10 +28,10 @@ class Subroutine:
 class Point:
     """Points are named by their place in the list."""
 
-    def __init__(self, block: Block, home: Subroutine | None) -> None:
+    def __init__(self, block: Block, home: Subroutine | None, successors: list[int]) -> None:
         self.block: Final = block
         self.home: Final = home  # None outside calls
-        self.successors: list[int] = []
+        self.successors: Final = successors
         self.callee: Subroutine | None = None
         self.after_call: i64 = -1
         self.is_continuation = False  # reached only by falling into it from one point
@@ -36,50 +39,52 @@ class Point:
 
 def find_points(graph: FlowGraph, channels: bool) -> list[Point]:
     """In text order. With `channels`, the edges are one channel's rather than the thread's."""
-    size: i64 = 2 * len(graph.blocks)
-    # A point's key is its node and, above that, 1 + the first block of its subroutine.
-    edges: dict[int, list[int]] = {}
-    stack = [2 * entry for entry in graph.entries]
+    # A point's key is its node and, below that, 1 + the first block of its subroutine.
+    starts = [entry << _SHIFT + 1 for entry in graph.entries]
     if channels:  # a channel's paths start wherever the thread can be
-        stack = [node & -2 for node in range(size) if graph.outer[node]]
-    starts = stack.copy()
+        nodes = range(2 * len(graph.blocks))
+        starts = [(node & -2) << _SHIFT for node in nodes if graph.outer[node]]
+    edges: dict[int, list[int]] = {}
+    stack = starts.copy()
     while stack:
-        key: i64 = stack.pop()
+        key = stack.pop()
         if key in edges:
             continue
-        node = key % size
-        block = graph.blocks[node >> 1]
-        nodes = graph.successors(node)
+        block, home = graph.blocks[key >> _SHIFT + 1], key & _HOME
         if channels:
-            nodes = [2 * number for number in graph.channel_successors(block.number)]
-        edges[key] = [key - node + each for each in nodes]
-        stack += edges[key]
+            targets = [n << _SHIFT + 1 | home for n in graph.channel_successors(block.number)]
+        else:
+            targets = [node << _SHIFT | home for node in graph.successors(key >> _SHIFT)]
+        edges[key] = targets
+        stack += targets
         if block.comes_back:
-            stack.append(key - node + 2 * block.number + 2)
+            stack.append(_after_call(key))
         if block.callee >= 0:
-            stack.append((block.callee + 1) * size + 2 * block.callee)
-    return _link(graph, edges, starts, size)
+            stack.append(_entry(block.callee + 1))
+    return _link(graph, edges, starts)
 
 
-def _link(
-    graph: FlowGraph, edges: dict[int, list[int]], starts: list[int], size: i64
-) -> list[Point]:
-    count = int(size)
-    keys = [key % count * count + key // count for key in edges]
-    keys = [key % count * count + key // count for key in sorted(keys)]
+def _entry(home: int) -> int:
+    return home - 1 << _SHIFT + 1 | home
+
+
+def _after_call(key: int) -> int:
+    return (key >> _SHIFT | 1) + 1 << _SHIFT | key & _HOME
+
+
+def _link(graph: FlowGraph, edges: dict[int, list[int]], starts: list[int]) -> list[Point]:
+    keys = sorted(edges)
     numbers = {key: number for number, key in enumerate(keys)}
-    homes: dict[int, Subroutine] = {}
+    homes = {key & _HOME for key in keys if key & _HOME}
+    subroutines = {home: Subroutine(numbers[_entry(home)]) for home in homes}
+    points: list[Point] = []
     for key in keys:
-        home = key // count
-        if home and home not in homes:
-            homes[home] = Subroutine(numbers[home * count + 2 * (home - 1)])
-    points = [Point(graph.blocks[key % count >> 1], homes.get(key // count)) for key in keys]
-    for number, key in enumerate(keys):
-        point = points[number]
-        point.successors = [numbers[each] for each in edges[key]]
+        successors = [numbers[each] for each in edges[key]]
+        point = Point(graph.blocks[key >> _SHIFT + 1], subroutines.get(key & _HOME), successors)
         if point.block.callee >= 0:
-            point.callee = homes[point.block.callee + 1]
-            point.after_call = numbers.get(key - key % count + 2 * int(point.block.number) + 2, -1)
+            point.callee = subroutines[point.block.callee + 1]
+            point.after_call = numbers.get(_after_call(key), -1)
+        points.append(point)
     _find_continuations(points, [numbers[key] for key in starts])
     return points
 
