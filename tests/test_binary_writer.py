@@ -102,13 +102,16 @@ def test_every_offset_follows_its_instruction(iga64, ocloc, saved, tmp_path, nam
 
 def containers(corpus, name):
     paths = [path for kind in ("zebin", "ar") for path in (corpus / name).glob(f"bin/*/*.{kind}")]
-    return sampled(sorted(paths), 1 if name == "field" else 5)
+    return sampled(sorted(paths), 1 if name == "field" else 4)
 
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("name", ["dev", "current", "field"])
 def test_the_containers_of_the_corpora(iga64, ocloc, corpus, tmp_path, name):
-    for path in containers(corpus, name):
+    # Calls that share one read of `ip`, and a line table whose symbol has no name.
+    odd = ["bin/xe3p/cri_clblast_sdot_g.zebin"]
+    folder = corpus / name
+    for path in containers(corpus, name) + [folder / e for e in odd if (folder / e).exists()]:
         check_everything(iga64, ocloc, path, tmp_path)
 
 
@@ -462,13 +465,18 @@ def test_so_does_one_that_reads_ip_by_calling_the_next_instruction(iga64, tmp_pa
         (W) add (1) r96.4:d r96.4:d 32:d {I@1}
         (W) ret (1) r96.4 {A@1}
         (W) add (1) r6.0:d -r96.4:d r3.0:d {A@1}
-        (W) add (1) r6.0:d r6.0:d -32:d {I@1}
+        (W) add (1) r7.0:d -r96.4:d r4.0:d
+        (W) add (1) r6.0:d r6.0:d -64:d {I@1}
+        (W) add (1) r96.4:d r7.0:d -80:d {I@1}
         call (8) r127.0 r6.0 {A@1}
+        call (8) r127.0 r96.4 {A@1}
         nop
     """
     path = write(tmp_path / "k.krn12p5", iga64.assemble("xehp", text))
-    more = edited(iga_deps.extract(path)["k"], r".*call \(8", r"nop\n\g<0>")
-    wanted = text.replace("-32:d", "-48:d").replace("call (8", "nop\ncall (8")
+    more = edited(iga_deps.extract(path)["k"], r".*call \(8", r"nop\n\g<0>", count=0)
+    wanted = (
+        text.replace("-80:d", "-112:d").replace("-64:d", "-80:d").replace("call (8", "nop\ncall (8")
+    )
     assert iga_deps.patch(path, more).data == iga64.assemble("xehp", wanted)
 
 

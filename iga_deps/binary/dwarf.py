@@ -136,7 +136,7 @@ class LineTable:
         self._lines: dict[int | None, list[SourceLine]] = defaultdict(list)
         if ".debug_line" in self.sections:
             with suppress(IgaDepsError):
-                self._units = list(self._read_units())
+                self._units = self._attributed(list(self._read_units()), set(texts))
         for unit in self._units:
             for row in unit.rows:
                 if not row.ends_sequence and row.line > 0 and row.file < len(unit.files):
@@ -145,6 +145,15 @@ class LineTable:
 
     def lines(self, section: int) -> list[SourceLine]:
         return self._lines[section]
+
+    def _attributed(self, units: list[_Unit], codes: set[int]) -> list[_Unit]:
+        """Those whose rows belong to a kernel. IGC may leave one symbol without its name."""
+        unknown = [u for u in units if any(self._code_of[row.symbol] is None for row in u.rows)]
+        symbols = {row.symbol for unit in unknown for row in unit.rows}
+        unclaimed = codes - {self._code_of[row.symbol] for unit in units for row in unit.rows}
+        if len(unknown) == len(symbols) == len(unclaimed) == 1:
+            self._code_of[symbols.pop()] = unclaimed.pop()
+        return [u for u in units if all(self._code_of[row.symbol] for row in u.rows)]
 
     def _relocated(self, name: str) -> tuple[_Reader, dict[int, int]]:
         """A section with its relocations applied, and the symbol of each by its offset."""
@@ -231,7 +240,7 @@ class LineTable:
             if len(kept) > _MAX_NAME_BYTES:
                 raise damaged("the line table has no rows")
             if opcode >= opcode_base or opcode == _COPY or ends_sequence:
-                if symbol < 0 or self._code_of[symbol] is None:
+                if symbol < 0:
                     raise damaged("a row of the line table belongs to no kernel")
                 yield _Row(symbol, offset, file, line, ends_sequence, kept)
                 kept = b""

@@ -50,6 +50,7 @@ class _Address:
     def __init__(self, point: i64, negated: bool) -> None:
         self.point: Final = point
         self.negated: Final = negated
+        self.is_subtracted = False  # it has served a computed call, and may serve another
 
 
 @final
@@ -175,6 +176,8 @@ class Linker:
         is_straight = understood = True
         for index in range(start, min(start + _FARTHEST_USE, len(self.instructions))):
             is_straight = is_straight and (index == start or index not in self.entered)
+            if not is_straight:
+                held = {byte: each for byte, each in held.items() if not each.is_subtracted}
             understood = self._use(index, first, held, is_straight)
             if not understood or not held:
                 break
@@ -215,7 +218,7 @@ class Linker:
         source, other = sources[position], sources[1 - position]
         assert isinstance(source, Register)
         if source.modifier == "-" and not address.negated:
-            held.clear()
+            address.is_subtracted = True
             return self._store(index, _Address(address.point, True), held)
         if source.modifier or not isinstance(other, Immediate):
             return False
@@ -229,7 +232,8 @@ class Linker:
         # The sum is the distance from `place` to the target, so it serves only a branch there.
         displacements.append(Displacement(index, 1 - position, own(place), address.point))
         self.explained.add(place)
-        held.clear()
+        del held[self._first_byte(source)]
+        self._forget_overwritten(self.instructions[index], held)
         return place in self.jumps and self.jumps[place].jip == UNSEEN
 
     def _reached(self, index: i64, address: _Address, distance: int) -> i64:
