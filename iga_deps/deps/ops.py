@@ -135,6 +135,9 @@ class OpBuilder:
         self.target: Final = target
         self.strict: Final = strict
         self.footprints: Final = DepSetBuilder(target, strict)
+        # What it has met, so that a kernel pays only for the passes that it needs.
+        self.kinds: i64 = 0
+        self.has_dpas = False
 
     def build(self, instruction: Instruction, known: Resolved | None = None) -> Op:
         target = self.target
@@ -165,6 +168,8 @@ class OpBuilder:
                 kind |= INDIRECT_SOURCE
         if target.strategy.single and instruction.traits() & (DOUBLE | QUADWORD):
             kind |= WIDE
+        self.kinds |= kind
+        self.has_dpas = self.has_dpas or form is Form.DPAS
         rewrites = footprints.rewrites(instruction, pointers)
         op = Op(instruction, pipe, kind, reads, writes, rewrites, message)
         if self.strict and pipe >= 0:
@@ -241,10 +246,11 @@ def build_ops(
             ops[index] = builder.build(graph.instructions[index], known)
     if target.skipped_wait:
         _mark_skippable(ops)
+    has_dummies = target.dummy_dpas and builder.has_dpas
     for block in graph.blocks:
-        if target.dummy_dpas:
+        if has_dummies:
             _mark_dummy_dpas(ops, block.start, block.end, target)
-        if target.null_mov_discards:
+        if builder.kinds & DISCARDS_READ:
             _mark_discarded_results(ops, block.start, block.end)
     return ops
 
@@ -255,6 +261,8 @@ def _find_uses(ops: list[Op], target: Target) -> dict[int, DepSet]:
     out = Collector()
     for index in range(len(ops)):
         op = ops[index]
+        if not op.kind & (SEND | _HAS_ADDRESS | SPECIAL):
+            continue
         may_restore_mode = op.kind & (SPECIAL | MODE_ACCESS) == SPECIAL and _writes_mode(op)
         if op.kind & (SEND | _HAS_ADDRESS) or may_restore_mode:
             needed = needed_bytes(op.instruction, op.message, op.reads, target.grf_bytes, out)

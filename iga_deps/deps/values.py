@@ -142,7 +142,7 @@ class _Slicer(Dataflow):
         while index > start:
             index -= 1
             needed = self._needs[index]
-            is_written = self._writes[index].overlaps(self._demand)
+            is_written = self._demand is not EMPTY and self._writes[index].overlaps(self._demand)
             if is_written or needed is not EMPTY:
                 step = _Step(index, needed is not EMPTY)
                 self.steps[self._block].append(step)
