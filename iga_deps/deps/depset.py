@@ -24,7 +24,7 @@ POSITIONS: Final = 34048
 NO_LIMIT: Final = 36864  # the assigner invents positions past the real ones
 
 _MASK: Final = 0xFFFFFFFF
-_SLOTS: Final = 1 << 13  # a large kernel has a few thousand distinct footprints
+_SLOTS: Final = 1 << 11  # more would find more equal sets, and miss the cache
 
 
 @final
