@@ -75,14 +75,21 @@ class Assembled:
                 return head, self.reached(offset + _addend(text))
             if (address := self._return_address(index)) is not None:
                 return head, self.reached(address)
-            read = _SUBTRACTS.fullmatch(self.lines[index - 1].text)
-            if read and read[1] == source:
-                origin = (
-                    self.offsets[index - 1] if read[2] == "ip" else self._return_address(index - 3)
-                )
-                if origin is not None:  # The call counts from its own first byte.
-                    return head, self.containing(origin - _addend(text))
+            if (origin := self._subtracted_address(index, source)) is not None:
+                # The call counts from its own first byte.
+                return head, self.containing(origin - _addend(text))
         return text
+
+    def _subtracted_address(self, index, register):
+        """The address of code that `register` was made by subtracting. Two such may interleave."""
+        for above in range(index - 1, max(index - 3, -1), -1):
+            read = _SUBTRACTS.fullmatch(self.lines[above].text)
+            if read and read[1] == register:
+                if read[2] == "ip":
+                    return self.offsets[above]
+                sums = (self._return_address(above - back) for back in (2, 3, 4))
+                return next((each for each in sums if each is not None), None)
+        return None
 
     def _return_address(self, index):
         """The sum of an `add` between a `call` to it and a `ret`, which stands for `ip`."""

@@ -73,7 +73,8 @@ def test_all_raw_code_is_assigned(corpus, iga64):
     for path in paths:
         (kernel,) = iga_deps.load(path, platform=path.parent.name)
         output = check_assignment(kernel).data
-        check_assembly(iga64, path.parent.name, iga_deps.strip(kernel).data, output)
+        if kernel.target.grfs <= 256:  # iga64 assembles no more.
+            check_assembly(iga64, path.parent.name, iga_deps.strip(kernel).data, output)
 
 
 def test_only_one_old_dump_has_errors(corpus):
