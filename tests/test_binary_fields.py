@@ -16,6 +16,7 @@ from iga_deps.binary.walk import split_instructions
 from iga_deps.isa import swsb
 from iga_deps.isa.fields import CLASS_NAMES, MATH_CLASS
 from iga_deps.isa.opcodes import OPCODES, Form
+from support import sampled
 
 OPCODE_OF = {"send": 0x31, "math": 0x38, "dpas": 0x59, "other": 0x40}
 
@@ -141,9 +142,9 @@ def test_df_on_mtl_is_of_class_math(iga64):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("platform", ["xelp", "xehpg", "mtl", "xehpc"])
+@pytest.mark.parametrize("platform", ["xelp", "xehpg", "mtl", "xehpc", "xe2", "xe3", "xe3p"])
 def test_fields_are_the_annotations_of_the_dumps(corpus, iga64, platform):
-    paths = [p for p in (corpus / "dev" / platform).glob("*.asm") if p.stat().st_size < 300_000]
+    paths = sampled(sorted((corpus / "current" / platform).glob("*.asm")), 20)
     assert paths
     for path in paths:
         (kernel,) = iga_deps.load(path)

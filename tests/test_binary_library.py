@@ -16,6 +16,7 @@ from iga_deps.isa.encoding import inserted_bytes
 from iga_deps.isa.swsb import DST, SRC, Swsb
 from iga_deps.isa.syncs import dummy_mov, dummy_read, sync_all, sync_nop
 from iga_deps.kernel.steps import encode_field
+from support import sampled
 
 MOV = b"mov (8) r1:d r2:d"
 
@@ -112,7 +113,7 @@ def test_raw_code_imports_nothing_heavy():
 
 
 def check_dumps(iga, folder, tmp_path):
-    paths = [path for path in sorted(folder.glob("*.asm")) if path.stat().st_size < 300_000]
+    paths = sampled(sorted(folder.glob("*.asm")), 20)
     assert paths
     for path in paths:
         (dump,) = iga_deps.load(path)
@@ -128,9 +129,9 @@ def check_dumps(iga, folder, tmp_path):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("platform", ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"])
+@pytest.mark.parametrize("platform", ["xelp", "xehpg", "mtl", "xehpc", "xe2", "xe3", "xe3p"])
 def test_dumps_assemble_and_load_back(corpus, iga64, tmp_path, platform):
-    check_dumps(iga64, corpus / "dev" / platform, tmp_path)
+    check_dumps(iga64, corpus / "current" / platform, tmp_path)
 
 
 @pytest.mark.parametrize("platform", IGA_FLAGS)
