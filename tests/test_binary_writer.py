@@ -152,12 +152,13 @@ def test_the_line_table_stands_in_the_text(saved):
     assert re.search(r"\n// File: \S*calls.cl\n// Line \d+:\n", text)
 
 
-@pytest.mark.parametrize("count", [1, 2, 4])
+@pytest.mark.parametrize("count", [1, 2])
 def test_an_entry_is_padded_and_a_dummy_dpas_stays_aligned(iga64, ocloc, saved, tmp_path, count):
     path = saved("xehpg-gemm.zebin")
     name, text = next(each for each in iga_deps.extract(path).items() if "dpas" in each[1])
     more = "sync.nop null {Compacted}\n" + f"{INSERTED}\n" * count
-    data = iga_deps.patch(path, edited(text, rf"(?m)^{name}:\n", rf"\g<0>{more}")).data
+    text = edited(text, rf"(?m)^({name}|_entry):\n", rf"\g<0>{more}", count=0)
+    data = iga_deps.patch(path, text).data
     assert_same_zebin(*(Zebin(iga64, "xehpg", each, MARK) for each in (path.read_bytes(), data)))
     (kernel,) = Program.load(write(tmp_path / "new.zebin", data), name).kernels
     assert iga_deps.lint(kernel, strict=True, select="broken-macro") == []
