@@ -6,8 +6,8 @@ from mypy_extensions import i64
 
 from iga_deps.deps.waits import EVERY_TOKEN, written_waits
 from iga_deps.errors import IgaDepsError
-from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.swsb import ALL, DST, INC, NO_SWSB, SET, SRC, Swsb
+from iga_deps.isa.instruction import FORWARD, Instruction
+from iga_deps.isa.swsb import ALL, INC, NO_ACC, NO_SWSB, SET, UNUSED, Swsb
 from iga_deps.kernel.kernel import Kernel
 
 
@@ -35,7 +35,8 @@ class Constraints:
         self.fragment: Final = fragment
         self.serialize: Final = serialize
         self.macros: Final = "none" if serialize else macros
-        self.forward: Final = forward
+        # A {Fwd} that is written shows that the author counts on it.
+        self.forward: Final = forward or (kernel.target.forwarding and _forwards(kernel))
         # After this many visits a region assumes the worst, which bounds the work on any graph.
         self.most_visits: Final = most_visits
         # Orders between sends (O3) and recorded offsets come only from annotated input.
@@ -51,25 +52,36 @@ class Constraints:
 
     def kept_swsb(self, instruction: Instruction, meant: Swsb) -> Swsb:
         """The part of an annotation that stays: all of it, a token that is named, or nothing."""
+        is_named = _token_of(meant) & self.named_tokens != 0
         if self.keeps(instruction):
-            return meant
-        if (meant.use == SET or meant.use == INC) and self.named_tokens >> meant.token & 1:
+            return meant if is_named or not _token_of(meant) else meant.with_token(UNUSED, 0)
+        if (meant.use == SET or meant.use == INC) and is_named:
             return NO_SWSB.with_token(meant.use, meant.token)
         return NO_SWSB
 
     def _named_tokens(self, kernel: Kernel) -> i64:
+        """Tokens that the kernel lacks are dropped, unless a note insists on them."""
+        existing: i64 = (1 << kernel.target.tokens) - 1
         named: i64 = 0
         for index, instruction in enumerate(kernel.instructions):
             notes = instruction.notes
-            if self.keep_all or (notes is not None and (notes.keep or notes.pinned)):
-                swsb = instruction.swsb
-                if swsb.use in (SET, SRC, DST, INC):
-                    named |= 1 << swsb.token
+            is_noted = notes is not None and (notes.keep or notes.pinned)
+            if self.keep_all or is_noted:
                 listed = instruction.listed_tokens()
-                named |= 0 if listed == EVERY_TOKEN else listed
-                if named >> kernel.target.tokens:
-                    raise _missing_token(kernel, index, int(named).bit_length() - 1)
+                tokens = _token_of(instruction.swsb) | (0 if listed == EVERY_TOKEN else listed)
+                if is_noted and tokens & ~existing:
+                    raise _missing_token(kernel, index, int(tokens).bit_length() - 1)
+                named |= tokens & existing
         return named
+
+
+def _token_of(swsb: Swsb) -> i64:
+    """As a bit."""
+    return 0 if swsb.use == UNUSED or swsb.use == NO_ACC else 1 << swsb.token
+
+
+def _forwards(kernel: Kernel) -> bool:
+    return any([instruction.has(FORWARD) for instruction in kernel.instructions])
 
 
 def drains_pipes(kernel: Kernel, instruction: Instruction) -> bool:

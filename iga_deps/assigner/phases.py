@@ -5,7 +5,10 @@
 The modules of `safety` decide what has to hold, and those of `choice` what is fastest.
 """
 
+from typing import Final, final
+
 from iga_deps.assigner.choice.estimates import Estimates
+from iga_deps.assigner.choice.macros import cut_macros
 from iga_deps.assigner.choice.placement import Placement
 from iga_deps.assigner.constraints import Constraints, drains_pipes
 from iga_deps.assigner.emit import emit
@@ -13,22 +16,45 @@ from iga_deps.assigner.padding import align, pad_to_anchors
 from iga_deps.assigner.safety.distances import Distances, find_distances
 from iga_deps.assigner.safety.orders import keep_orders
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.rules import find_requirements
+from iga_deps.assigner.safety.rules import close_requirements, find_requirements
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.steps import Step
 
 
+@final
+class Outcome:
+    """`roomier` is the faster result that was given up to keep recorded offsets, if any."""
+
+    def __init__(self, steps: list[Step], roomier: list[Step] | None = None) -> None:
+        self.steps: Final = steps  # the last is for the end of the text
+        self.roomier: Final = roomier
+
+
 def assignment_edits(kernel: Kernel, constraints: Constraints) -> Edits:
+    return edits_of(kernel, assign_waits(kernel, constraints).steps)
+
+
+def edits_of(kernel: Kernel, steps: list[Step]) -> Edits:
+    return Edits(kernel, steps[:-1], steps[-1].before)
+
+
+def assign_waits(kernel: Kernel, constraints: Constraints) -> Outcome:
     drains_first = len(kernel) > 0 and drains_pipes(kernel, kernel.instructions[0])
-    program = find_requirements(kernel, constraints, drains_first)
-    steps = _padded_steps(program)
-    if not drains_first and _starts_with_new_drain(program, steps[0]):
+    program = _program(kernel, constraints, drains_first)
+    outcome = _placed(program)
+    if not drains_first and _starts_with_new_drain(program, outcome.steps[0]):
         # A second run would keep that wait (O5), so let this one choose as the second would.
-        steps = _padded_steps(find_requirements(kernel, constraints, True))
-    end = steps.pop()
-    return Edits(kernel, steps, end.before)
+        return _placed(_program(kernel, constraints, True))
+    return outcome
+
+
+def _program(kernel: Kernel, constraints: Constraints, drains_first: bool) -> Program:
+    program = find_requirements(kernel, constraints, drains_first)
+    cut_macros(program)
+    close_requirements(program)
+    return program
 
 
 def _starts_with_new_drain(program: Program, step: Step) -> bool:
@@ -38,22 +64,22 @@ def _starts_with_new_drain(program: Program, step: Step) -> bool:
     return drains_pipes(program.kernel, first) and not program.requirements[0].has_drain
 
 
-def _padded_steps(program: Program) -> list[Step]:
+def _placed(program: Program) -> Outcome:
     kernel, constraints = program.kernel, program.constraints
     distances = find_distances(program)
     steps = _steps(program, distances, constraints.fixed_places)
     if not (constraints.keeps_offsets and kernel.anchors):
         align(kernel, steps[:-1])
-        return steps
+        return Outcome(steps)
     if pad_to_anchors(kernel, steps[:-1]) is None:
-        return steps
+        return Outcome(steps)
     # Try again, with as few instructions as possible before the last recorded offset.
     last = kernel.anchors[-1]
     cramped = set(range(int(last.index) + (not last.is_entry)))
-    steps = _steps(program, distances, constraints.fixed_places | cramped)
-    anchor = pad_to_anchors(kernel, steps[:-1])
+    tighter = _steps(program, distances, constraints.fixed_places | cramped)
+    anchor = pad_to_anchors(kernel, tighter[:-1])
     if anchor is None:
-        return steps
+        return Outcome(tighter, steps)
     raise kernel.error(
         min(anchor.index, len(kernel.instructions) - 1),
         f"the container records the offset of `{anchor.name}`, and the waits before it do not fit"
@@ -66,5 +92,5 @@ def _steps(program: Program, distances: Distances, cramped: set[int]) -> list[St
     tracker = Tracker(program, distances, cramped)
     Placement(tracker, Estimates(program, distances)).solve()
     if program.constraints.keeps_orders:
-        keep_orders(program, tracker.slots)
+        keep_orders(program, tracker.slots, tracker.fields)
     return emit(tracker.slots, tracker.fields)

@@ -6,6 +6,7 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.choice import tuning
 from iga_deps.assigner.choice.clock import Clock
+from iga_deps.assigner.choice.estimates import Estimates
 from iga_deps.assigner.safety.early_src import Dummies
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.assigner.safety.tracker import Needs, Tracker
@@ -14,15 +15,24 @@ from iga_deps.isa.bits import bit_numbers
 
 @final
 class LateReads:
-    def __init__(self, tracker: Tracker, clock: Clock) -> None:
+    def __init__(self, tracker: Tracker, clock: Clock, estimates: Estimates) -> None:
+        self.overwriter_tails: Final = estimates.overwriter_tails
         self.tracker: Final = tracker
         self.board: Final = tracker.normal
         self.dummies: Final = Dummies(tracker)
         self.clock: Final = clock
 
     def use_dummy(self, slot: Slot, needs: Needs) -> Needs:
-        """A dummy of the author's counts only after the `.src` of the send that it is for."""
-        src = needs.src | self.tracker.unread_under(slot)
+        """A dummy of the author's counts only after the `.src` of the send that it is for.
+
+        That stall is wasted if the send has finished by the time its registers are overwritten.
+        """
+        clock, src = self.clock, needs.src
+        gap = clock.tails[slot.index] - self.overwriter_tails[slot.index]
+        for token in bit_numbers(self.tracker.unread_under(slot)):
+            is_needed = clock.issues[slot.index] + gap < clock.dst_at[token]
+            if is_needed or clock.cost(slot.index, clock.src_at[token]) <= tuning.FREE_WAIT:
+                src |= 1 << token
         return Needs(src, needs.dst, needs.fused_src, needs.fused_dst, needs.late)
 
     def retire(self, slot: Slot, needs: Needs, price: i64) -> Needs:
@@ -37,11 +47,11 @@ class LateReads:
                 continue
             later = self._cheapest_later_send(slot, token)
             cost = clock.cost(slot.index, clock.dst_at[token] if later < 0 else clock.src_at[later])
-            count = self.dummies.count(slot, token) if cost > price else 0
+            count = self.dummies.count(slot, token) if cost else 0
             host = self._host(slot, token) if count else slot
             start = min(clock.issues[host.index], clock.now)
             ready = max(clock.src_at[token], start) + tuning.DUMMY_CYCLES
-            if count and clock.cost(slot.index, ready) + 2 * price < cost:
+            if count and clock.cost(slot.index, ready) + count * price // tuning.DUMMIES_PER_SYNC < cost:
                 self.dummies.insert(host, slot, token)
                 src &= board.reading
                 clock.expect(slot.index, ready)

@@ -11,10 +11,11 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.choice.loops import find_loops
-from iga_deps.assigner.safety.distances import Distances, need_of
+from iga_deps.assigner.safety.distances import DRAIN, Distances, need_of
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import EVERYTHING, Requirement
 from iga_deps.deps.depset import POSITIONS, DepSet
+from iga_deps.deps.ops import DUMMY_READ
 from iga_deps.isa.swsb import MAX_DISTANCE, PIPES
 from iga_deps.timing.latency import INTERLOCKS, UNITS, Latencies, Timing, lowest_interlock
 
@@ -33,18 +34,27 @@ class Estimates:
         self.timings: Final = [
             latencies.timing(each.op, each.continues_chain) for each in requirements
         ]
+        self.token_count: Final[i64] = sum([each.takes_token for each in requirements])
         self.tails: Final = vec[i64]([0] * len(requirements))
+        # For a dummy read, the tail of the next instruction that overwrites its register (E4).
+        self.overwriter_tails: Final[dict[int, int]] = {}
         self._measure(requirements, _Tails(self.tails, _first_consumers(requirements, distances)))
 
     def _measure(self, requirements: list[Requirement], tails: "_Tails") -> None:
         for index in range(len(requirements) - 2, -1, -1):
-            tails.measure(requirements[index], self.timings[index])
+            self._measure_one(requirements[index], tails)
             loop = self.loops[index]
             if loop is not None and loop.start == index and loop.is_innermost:
                 # A second trip shows the urgency of what the next trip uses, such as a prefetch.
                 tails.tail += self.branch_cycles
                 for again in range(loop.end - 1, index - 1, -1):
-                    tails.measure(requirements[again], self.timings[again])
+                    self._measure_one(requirements[again], tails)
+
+    def _measure_one(self, requirement: Requirement, tails: "_Tails") -> None:
+        tails.measure(requirement, self.timings[requirement.index])
+        if requirement.kind & DUMMY_READ:
+            overwriter = _longest(requirement.reads, tails.writing)
+            self.overwriter_tails[requirement.index] = max(overwriter, tails.draining)
 
 
 def _first_consumers(requirements: list[Requirement], distances: Distances) -> vec[i64]:
@@ -55,7 +65,7 @@ def _first_consumers(requirements: list[Requirement], distances: Distances) -> v
     for requirement in requirements:
         needs = distances.normal[requirement.index]
         for pipe in range(PIPES if needs else 0):
-            distance = min(need_of(needs, pipe) or need_of(needs, PIPES), MAX_DISTANCE)
+            distance = min(need_of(needs, pipe) or i64(needs & DRAIN != 0), MAX_DISTANCE)
             producer = recent[pipe * _RING + (counts[pipe] - distance + 1 & _RING - 1)]
             if distance and producer >= 0 and consumers[producer] < 0:
                 consumers[producer] = requirement.index

@@ -51,8 +51,8 @@ class Placement(Dataflow):
         self.clock: Final = Clock(tracker, estimates)
         self.packer: Final = Packer(tracker, self.clock)
         self.chooser: Final = TokenChooser(tracker, self.clock)
-        self.late_reads: Final = LateReads(tracker, self.clock)
-        share = estimates.tails[0] * tuning.CYCLE // tuning.PRICE_SHARE
+        self.late_reads: Final = LateReads(tracker, self.clock, estimates)
+        share = estimates.tails[0] * tuning.CYCLE // (tuning.PRICE_SHARE + estimates.token_count)
         self.price: Final = min(max(share, tuning.LEAST_PRICE), tuning.MOST_PRICE)
         self.tops: Final[list[_Top | None]] = [None] * len(self.regions)
         self.repeated: Final = vec[i64]([0] * len(self.regions))
@@ -108,10 +108,11 @@ class Placement(Dataflow):
             if wait.pipe == NO_PIPE:
                 wait.ready = clock.token_ready(wait.use, wait.token)
                 continue
-            distance: i64 = 1
-            if wait.pipe != ALL:
+            if wait.pipe == ALL:
+                wait.ready = clock.distance_ready(wait.earliest, ALL, 1)
+            else:
                 distance = tracker.pipes.counts[wait.pipe] - wait.number + 1
-            wait.ready = clock.distance_ready(slot.index, wait.pipe, distance)
+                wait.ready = clock.distance_ready(slot.index, wait.pipe, distance)
             clock.expect(slot.index, wait.ready)
 
     def _expect(self, slot: Slot, needs: Needs) -> None:
@@ -211,8 +212,6 @@ class Placement(Dataflow):
         if start < edge.end and not top.is_loop:
             top.is_loop = True
             self._repeat(edge.target, edge.end)
-        elif start > edge.end and self.first_visit:
-            self.chooser.note_bypass(start)
         grew = top.normal.join(normal)
         return (self.program.drops_masked and top.fused.join(fused)) or grew
 

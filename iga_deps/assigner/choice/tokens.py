@@ -33,16 +33,6 @@ class TokenChooser:
         # So the one that was chosen longest ago is the best guess.
         self.prefers_oldest = False
         self.last_chosen: Final = vec[i64]([0] * len(normal.owners))
-        # For each token, the farthest instruction that a branch has reached with the token pending.
-        self.bypassed_to: Final = vec[i64]([0] * len(normal.owners))
-
-    def note_bypass(self, target: i64) -> None:
-        rest = self.normal.unfinished | self.fused.unfinished
-        while rest:
-            token = lowest_bit(rest)
-            rest &= rest - 1
-            if self.normal.matters(token) or self.fused.matters(token):
-                self.bypassed_to[token] = max(self.bypassed_to[token], target)
 
     def choose(
         self, setter: Requirement, tokens: i64, needs: Needs, loop: Loop | None, price: i64
@@ -60,8 +50,6 @@ class TokenChooser:
                 cost = self._next_trip_cost(index, token, loop)
             if unfinished >> token & 1:
                 cost += self._reuse_cost(setter, needs, token, price)
-            if self.bypassed_to[token] > index:
-                cost += self._bypass_cost(index, token)
             if best < 0 or cost < lowest or (cost == lowest and self._is_older(token, best)):
                 best, lowest = token, cost
         self.last_chosen[best] = index + 1
@@ -103,19 +91,13 @@ class TokenChooser:
             if gap >= timing.until_dst:
                 break
             if later.may_run or board is self.normal:
-                if owner.writes.summary & later.touched() and needs_result(later, owner):
+                reads_result = owner.writes.summary & later.touched() and needs_result(later, owner)
+                if reads_result or owner.kind & later.awaits:
                     return max(cost, CYCLE * (timing.until_dst - gap))
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):
                     cost += CYCLE * max(timing.until_src - gap, 0)
                     reads = 0  # that wait leaves its result pending
         return cost
-
-    def _bypass_cost(self, index: i64, token: i64) -> i64:
-        """After the join, a wait for the owner on the other path waits for this instruction too."""
-        gap = self.tails[index] - self.tails[self.bypassed_to[token]]
-        latency = self.clock.timings[index].until_dst
-        stall = CYCLE * max(latency - gap, 0) // tuning.BYPASS_DISCOUNT
-        return stall + _overrun_cost(latency, gap)
 
     def _next_trip_cost(self, index: i64, token: i64, loop: Loop) -> i64:
         """Whatever names the token earlier in the loop will wait for this one next time."""

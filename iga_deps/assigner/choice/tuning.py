@@ -1,19 +1,31 @@
-"""The constants that steer choices. None of them can make a wait unsafe."""
+"""The constants that steer choices. None of them can make a wait unsafe.
+
+Beside each stands what another value does to the modelled overhead, in points, and to the count
+of syncs: first on the compiler's kernels, then on oneDNN's. docs/benchmarks.md has the method.
+"""
 
 from typing import Final
 
 CYCLE: Final = 16  # the cost of one cycle on the critical path; one off it costs 1
 
-# A sync is worth a share of the kernel's time, within bounds, and less stalling inside a loop.
-PRICE_SHARE: Final = 1000
-LEAST_PRICE: Final = 2 * CYCLE
-MOST_PRICE: Final = 24 * CYCLE
-LOOP_WEIGHT: Final = 4
+# To save a sync, the kernel may lose one part in `PRICE_SHARE` plus its count of token
+# instructions. So one with many chances to save a sync pays less for each.
+PRICE_SHARE: Final = 800  # 8000: -0.03, +18%; -0.34, +15%. Without the count: +0.08, -11%
+LEAST_PRICE: Final = 2 * CYCLE  # 0: the same, +0.5%; no change
+MOST_PRICE: Final = 100 * CYCLE  # 24 cycles: the same, +7%; -0.10, +2%
+LOOP_WEIGHT: Final = 3  # a stall in a loop counts this many times. 1: +0.14, -17%; +0.53, -11%
 
-SLOW_MEMORY: Final = 3  # memory can take this many times as long as estimated
-OVERRUN_DISCOUNT: Final = 32
-SHARED_TOKEN: Final = 3 * CYCLE  # the least that an owner costs that stays under a new one
-LOOKAHEAD: Final = 64  # instructions searched for the next consumer of such an owner
-BYPASS_DISCOUNT: Final = 4  # the other path is the less likely one
-RETIRING_SHARE: Final = 4  # of a sync's price, for retiring an owner that has finished anyway
-DUMMY_CYCLES: Final = 12  # two dummy reads and the wait for them
+# Memory can take this many times as long as estimated, so a token is reused late if it can be.
+SLOW_MEMORY: Final = 3  # 1: the same, -1%; +0.33, -10%
+OVERRUN_DISCOUNT: Final = 8  # of each cycle of that risk. 128: -0.01, -1%; +0.32, -4%
+
+# An owner that stays under a new one makes its consumers wait for both.
+SHARED_TOKEN: Final = 6 * CYCLE  # the least that this costs. 0: the same, +0.5%; +0.16, +0.5%
+LOOKAHEAD: Final = 64  # instructions searched for such a consumer. 1: +0.08, -3%; +0.48, the same
+# Reusing the token of an owner that has finished saves a later wait, worth this part of a sync.
+RETIRING_SHARE: Final = 16  # without: +0.01, +4%; -0.41, +5%
+
+DUMMY_CYCLES: Final = 12  # dummy reads and the wait for them. 24: no change; +0.17, -1%
+DUMMIES_PER_SYNC: Final = 2  # that have the price of one. 1/2: no change; +0.15, -1%
+FREE_WAIT: Final = CYCLE // 2  # an author's dummy gets a wait this cheap. Always: +0.12; no change
+MACRO_STALL: Final = 4  # cycles that are worth a cut in a macro. Never: +0.08, the same; +0.24

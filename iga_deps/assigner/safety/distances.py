@@ -26,10 +26,10 @@ from iga_deps.deps.ops import DISCARDS_READ, DUMMY_READ, EXECUTES, WIDE
 from iga_deps.deps.regions import Exit
 from iga_deps.isa.swsb import ALL, INT, PIPES
 
+DRAIN: Final = 2 << 8 * DISPUTED  # among the needs: `A@1`, on the instruction itself
 _RING: Final = 32  # more than any window
 _NOTHING: Final = Access(EMPTY, EMPTY, 0)
 _ANYTHING: Final = Access(EVERYTHING, EVERYTHING, ANY_KIND)
-_DRAIN: Final = 1 << 8 * ALL
 
 # What is pending at distance 1 in each pipe, then at distance 2, and so on.
 State = list[Access]
@@ -150,8 +150,8 @@ class _Search(Dataflow):
                     if retires:
                         self.pending[pipe] = back
                     break
-        if needs >= _DRAIN or (needs and requirement.drains) or requirement.has_drain:
-            needs = _DRAIN if needs or not self.dropping else 0
+        if (needs and requirement.drains) or requirement.has_drain:
+            needs = DRAIN if needs or not self.dropping else 0
             if retires:
                 self._retire(ALL, 1)
         return needs

@@ -12,6 +12,7 @@ from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INT, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
 from iga_deps.isa.syncs import dummy_read, sync_nop
 
+_MOST_DUMMIES: Final = 4  # for the sends under one token, on any path
 _FARTHEST_SEND: Final = 256  # slots searched for another write of the same GRFs
 
 
@@ -28,14 +29,14 @@ class Dummies:
         """How many it takes to retire the late reads under a token, or 0 if they cannot."""
         board, requirement = self.board, slot.requirement
         late = board.owners[token].late
-        if requirement.has_drain or requirement.leaves or board.is_written(late):
+        if requirement.drain_comes_first or board.is_written(late):
             return 0
         # The scoreboard has already seen the slot's kept wait, which comes after the dummies.
         kept = requirement.kept
         if kept.use == DST and board.owners[kept.token].writes.overlaps(late):
             return 0
         count: i64 = late.grfs(self.target.grf_bytes).bit_count()
-        return count if count <= 2 else 0
+        return count if count <= _MOST_DUMMIES else 0
 
     def first_host(self, slot: Slot, token: i64) -> i64:
         """The first slot before which they may stand."""

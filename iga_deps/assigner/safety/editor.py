@@ -61,7 +61,7 @@ class SlotEditor:
         """Whether a wait in this slot would come after its producer."""
         if slot.index < wait.earliest:
             return False
-        if wait.pipe == NO_PIPE or slot.index == self.pipes.next:
+        if wait.pipe == NO_PIPE or wait.pipe == ALL or slot.index == self.pipes.next:
             return True
         is_near = slot.index >= self.pipes.next - REACH
         return is_near and self.pipes.count_at(slot, wait.pipe) >= wait.number

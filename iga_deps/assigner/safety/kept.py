@@ -34,7 +34,9 @@ def fix_fields(program: Program) -> None:
     for requirement in program.notable:
         if requirement.kept is not NO_SWSB:
             requirement.fixed = _fixed_part(program.target, requirement)
-            if requirement.continues_chain and requirement.fixed is not requirement.kept:
+            kept = requirement.kept
+            waits = kept.distance != 0 or kept.use == SRC or kept.use == DST
+            if requirement.continues_chain and (waits or requirement.fixed is not kept):
                 message = f"{{{requirement.kept}}} cannot stay inside an {{Atomic}} chain"
                 raise program.error(requirement, message)
 

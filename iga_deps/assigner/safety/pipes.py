@@ -9,6 +9,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from iga_deps.assigner.safety.requirements import DISPUTED
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.isa.swsb import ALL, INT, PIPES
 
@@ -27,11 +28,16 @@ class Pipes:
         self.fused_done: Final = vec[i64]([0] * PIPES)
         self.top: i64 = 0  # no distance moves above this slot
         self.next: i64 = 0
+        # The slot after the last instruction of a disputed pipe, and the last slots with `A@1`.
+        self.after_disputed: i64 = 0
+        self.drained: i64 = -1
+        self.fused_drained: i64 = -1
 
     def enter(self, start: i64) -> None:
         for pipe in range(PIPES):
             self.done[pipe] = self.fused_done[pipe] = 0
-        self.top = self.next = start
+        self.top = self.next = self.after_disputed = start
+        self.drained = self.fused_drained = -1
 
     def count_at(self, slot: Slot, pipe: i64) -> i64:
         """The count of a pipe just before a recent instruction."""
@@ -39,6 +45,9 @@ class Pipes:
         return count - (count - (slot.counts >> 8 * pipe) & _MODULUS - 1)
 
     def retire(self, slot: Slot, pipe: i64, distance: i64, is_fused: bool) -> None:
+        if pipe == ALL and distance == 1:
+            self.drained = max(self.drained, slot.index)
+            self.fused_drained = max(self.fused_drained, slot.index if is_fused else -1)
         if distance == 0 or slot.index < max(self.top, self.next - REACH):
             return
         for each in range(self.used):
@@ -51,6 +60,8 @@ class Pipes:
     def issue(self, slot: Slot) -> None:
         self.next = slot.index + 1
         pipe = slot.requirement.pipe
+        if pipe == DISPUTED:
+            self.after_disputed = self.next
         if not 0 <= pipe < PIPES:
             return
         if slot.requirement.is_counted:

@@ -10,9 +10,11 @@ from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.deps.depset import DepSet
 from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.regions import find_regions
+from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.errors import IgaDepsError
-from iga_deps.isa.instruction import NO_OPTIONS, UNGUARDED, Instruction
+from iga_deps.isa.instruction import COMPACTED, NO_OPTIONS, UNGUARDED, Instruction
 from iga_deps.isa.opcodes import OPCODES, Operation
+from iga_deps.isa.syncs import sync_nop, token_list
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN, Jump
 
@@ -20,6 +22,17 @@ from iga_deps.kernel.offsets import UNSEEN, Jump
 _END: Final = Instruction(
     Operation(OPCODES["illegal"], "illegal"), UNGUARDED, 1, 0, None, None, (), NO_OPTIONS
 )
+
+
+def _within(sync: Instruction, count: i64) -> Instruction:
+    """The compiler lists 32 tokens even in a kernel that has 16."""
+    listed = sync.listed_tokens()
+    existing = listed & (1 << count) - 1
+    if listed == EVERY_TOKEN or listed == existing:
+        return sync
+    if not existing:
+        return sync_nop(sync.swsb, sync.has(COMPACTED))
+    return sync.with_sources((token_list(existing),))
 
 
 @final
@@ -40,10 +53,12 @@ class Program:
         self.jumps: Final = [self._renumbered(jump) for jump in kernel.jumps]
         self.graph: Final = FlowGraph(self.instructions, self.jumps)
         self.regions: Final = find_regions(self.graph)
+        self.region_starts: Final = {int(region.start) for region in self.regions}
         # `find_requirements` fills in the rest.
         self.requirements: Final[list[Requirement]] = []
         # The few that rules and workarounds look for. A walk over all would miss the cache.
         self.notable: Final[list[Requirement]] = []
+        self.free_macros: Final[set[int]] = set()  # the members whose {Atomic} nothing asks for
         self.drops_masked = False  # some instruction can be dropped with its waits (F1)
         # The GRFs that the author's dummies read in a row, by the index of the last (E4).
         self.dummy_rows: Final[dict[int, DepSet]] = {}
@@ -53,12 +68,10 @@ class Program:
         place: i64 = 0
         for instruction in self.kernel.instructions:
             self.index_at[place] = len(instructions)
-            if (
-                not instruction.only_waits()
-                or constraints.keeps(instruction)
-                or place in constraints.fixed_places
-            ):
+            if not instruction.only_waits():
                 instructions.append(instruction)
+            elif constraints.keeps(instruction) or place in constraints.fixed_places:
+                instructions.append(_within(instruction, self.target.tokens))
             place += 1
         self.index_at[place] = len(instructions)
         instructions.append(_END)

@@ -54,10 +54,14 @@ def find_requirements(kernel: Kernel, constraints: Constraints, drains_first: bo
     if drains_first:
         _drain_first(program, 0)
     form_macros(program)
+    return program
+
+
+def close_requirements(program: Program) -> None:
+    """The rest of the phase, once it is settled where each macro ends."""
     apply_workarounds(program)
     close_chains(program)
     fix_fields(program)
-    return program
 
 
 def _describe_all(program: Program) -> None:

@@ -9,12 +9,12 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.assigner.safety.distances import Distances, need_of
+from iga_deps.assigner.safety.distances import DRAIN, Distances, need_of
 from iga_deps.assigner.safety.fields import NO_FIT, Fields
 from iga_deps.assigner.safety.kept import names_token, restore
 from iga_deps.assigner.safety.pipes import Pipes
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.requirements import SETS_TOKEN
+from iga_deps.assigner.safety.requirements import DISPUTED, SETS_TOKEN
 from iga_deps.assigner.safety.scoreboard import Owner, Scoreboard
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.deps.depset import EMPTY, Collector
@@ -87,10 +87,12 @@ class Tracker:
         if requirement.has_kept_waits:
             self._apply_kept(slot)
         normal, fused = self.distances.normal[slot.index], self.distances.fused[slot.index]
-        if need_of(normal | fused, ALL):
+        if (normal | fused) & DRAIN:
             self._owe_drain(slot, fused != 0)
         elif normal | fused:
             self._owe_distances(slot, normal, fused)
+            if need_of(normal | fused, DISPUTED):
+                self._owe_disputed(slot, need_of(fused, DISPUTED) != 0)
 
     def _await_previous(self, slot: Slot) -> None:
         requirement = slot.requirement
@@ -141,6 +143,15 @@ class Tracker:
                 distance = min(normal, fused) if normal and fused else normal | fused
                 earliest = self.earliest(slot, pipes.top)
                 self.owe(Wait(pipe, count - distance + 1, UNUSED, 0, earliest), fused != 0)
+
+    def _owe_disputed(self, slot: Slot, is_fused: bool) -> None:
+        """Any `A@1` after the producer will do."""
+        pipes = self.pipes
+        is_kept = slot.pipe == ALL and slot.distance == 1 and not slot.requirement.waits_for_others
+        if (pipes.fused_drained if is_fused else pipes.drained) < pipes.after_disputed:
+            if not is_kept:
+                earliest = self.earliest(slot, pipes.after_disputed)
+                self.owe(Wait(ALL, 0, UNUSED, 0, earliest), is_fused)
 
     def _owe_drain(self, slot: Slot, is_fused: bool) -> None:
         requirement = slot.requirement
