@@ -6,7 +6,7 @@ from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.assigner.constraints import Constraints
-from iga_deps.assigner.phases import assignment_edits
+from iga_deps.assigner.phases import assign_waits, edits_of
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
@@ -14,12 +14,15 @@ from iga_deps.kernel.source import decode
 from iga_deps.kernel.steps import Step, encode_field, encode_inserted
 from iga_deps.text.output import edited_kernel, edited_text
 
+NOTABLE_LOSS = 0.01
+
 
 class Assignment:
     """A kernel with new annotations. Each form of it is made when it is first asked for."""
 
-    def __init__(self, edits: Edits) -> None:
+    def __init__(self, edits: Edits, roomier: list[Step] | None = None) -> None:
         self.edits = edits
+        self._roomier = roomier  # the steps that would not keep the recorded offsets
 
     @property
     def steps(self) -> list[Step]:
@@ -65,6 +68,23 @@ class Assignment:
         return [anchor.name for anchor in self.edits.moved_anchors()]
 
     @cached_property
+    def notes(self) -> list[str]:
+        """What the author could do to get a faster result."""
+        if self._roomier is None:
+            return []
+        from iga_deps.api.reporting import cost
+
+        kernel = self.edits.kernel
+        faster = edited_kernel(edits_of(kernel, self._roomier))
+        loss = cost(self.kernel).cycles / cost(faster).cycles - 1
+        if loss <= NOTABLE_LOSS:
+            return []
+        return [
+            f"keeping the offset of `{kernel.anchors[-1].name}` costs {loss:.0%} more modelled"
+            " cycles; assign the program's binary instead, or pass --fresh and update that offset"
+        ]
+
+    @cached_property
     def binary(self) -> bytes:
         """Machine code. Needs libiga64."""
         from iga_deps.binary.code import assembled
@@ -98,7 +118,8 @@ def assign(
     )
     if constraints.keep_all and not serialize and _is_complete(kernel, fragment):
         return Assignment(Edits(kernel, unchanged_steps(kernel)))
-    return Assignment(assignment_edits(kernel, constraints))
+    outcome = assign_waits(kernel, constraints)
+    return Assignment(edits_of(kernel, outcome.steps), outcome.roomier)
 
 
 def _is_complete(kernel: Kernel, fragment: bool) -> bool:

@@ -54,5 +54,5 @@ def _assigned(settings: Settings, path: str, kernel: Kernel, messages: list[str]
         raise
     if doubt := platform_doubt(kernel.instructions, kernel.target):
         messages.append(f"{kernel.path}: warning: {doubt}")
-    messages += [f"{kernel.path}: note: {note}" for note in getattr(result, "notes", [])]
+    messages += [f"{kernel.path}: note: {note}" for note in result.notes]
     return result

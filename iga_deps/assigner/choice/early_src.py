@@ -51,7 +51,10 @@ class LateReads:
             host = self._host(slot, token) if count else slot
             start = min(clock.issues[host.index], clock.now)
             ready = max(clock.src_at[token], start) + tuning.DUMMY_CYCLES
-            if count and clock.cost(slot.index, ready) + count * price // tuning.DUMMIES_PER_SYNC < cost:
+            if (
+                count
+                and clock.cost(slot.index, ready) + count * price // tuning.DUMMIES_PER_SYNC < cost
+            ):
                 self.dummies.insert(host, slot, token)
                 src &= board.reading
                 clock.expect(slot.index, ready)

@@ -67,7 +67,9 @@ def _less_one_idle(search: "_Search") -> dict[int, int]:
     return {each: tokens for each, tokens in waits.items() if tokens}
 
 
-def _add_waits(program: Program, slots: list[Slot], index: i64, tokens: i64, fields: Fields) -> None:
+def _add_waits(
+    program: Program, slots: list[Slot], index: i64, tokens: i64, fields: Fields
+) -> None:
     while slots[index].requirement.continues_chain:
         index -= 1
     slot, above = slots[index], slots[index - 1]
