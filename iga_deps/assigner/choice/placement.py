@@ -212,6 +212,8 @@ class Placement(Dataflow):
         if start < edge.end and not top.is_loop:
             top.is_loop = True
             self._repeat(edge.target, edge.end)
+        elif start > edge.end and self.first_visit:
+            self.chooser.note_branch(start)
         grew = top.normal.join(normal)
         return (self.program.drops_masked and top.fused.join(fused)) or grew
 

@@ -33,6 +33,16 @@ class TokenChooser:
         # So the one that was chosen longest ago is the best guess.
         self.prefers_oldest = False
         self.last_chosen: Final = vec[i64]([0] * len(normal.owners))
+        # For each token, the farthest instruction that a branch has reached with the token pending.
+        self.pending_until: Final = vec[i64]([0] * len(normal.owners))
+
+    def note_branch(self, target: i64) -> None:
+        rest = self.normal.unfinished | self.fused.unfinished
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            if self.normal.matters(token) or self.fused.matters(token):
+                self.pending_until[token] = max(self.pending_until[token], target)
 
     def choose(
         self, setter: Requirement, tokens: i64, needs: Needs, loop: Loop | None, price: i64
@@ -50,6 +60,10 @@ class TokenChooser:
                 cost = self._next_trip_cost(index, token, loop)
             if unfinished >> token & 1:
                 cost += self._reuse_cost(setter, needs, token, price)
+            if self.pending_until[token] > index:
+                # After the join, a wait for the owner on the other path waits for this one too.
+                gap = self.tails[index] - self.tails[self.pending_until[token]]
+                cost += _overrun_cost(self.clock.timings[index].until_dst, gap)
             if best < 0 or cost < lowest or (cost == lowest and self._is_older(token, best)):
                 best, lowest = token, cost
         self.last_chosen[best] = index + 1
