@@ -3,6 +3,7 @@
 import marshal
 import os
 import re
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -39,8 +40,10 @@ TUNING = (
     ["--param=max-inline-insns-auto=80", "--param=inline-unit-growth=60"],
     ["-fno-plt"],
 )
-# Code that runs once, on import, or only passes on a call from Python. It is two fifths of all.
-COLD = r"(?m)^extern .*(?:__top_level__|CPyExec_|CPyInit|CPyPy_)\w*\(.*"
+# Optimising these would add a third to the build and gain nothing: code that runs on import, code
+# that only passes on a call from Python, and modules whose time goes to strings and patterns.
+COLD_MODULES = "advice|expansion|preprocessor|replacements|settings|snippets|unitrace|verdict"
+COLD = rf"(?m)^extern .*(?:__top_level__|CPy(?:Exec_|Init|Py_|Def_(?:{COLD_MODULES})___))\w*\(.*"
 
 
 def builds(flags):
@@ -136,10 +139,21 @@ class BuildExtensions(build_ext):
 
         self.compiler.compile = compile_in_parallel
         self.parallel = CORES
+        if self.compiler.compiler_type == "unix" and len(self.extensions) > 1:
+            self.precompile_header(self.extensions[1:])
         super().build_extensions()
         # A stub from an earlier build would shadow a module that is no longer compiled.
         for stale in {*Path(self.build_lib).rglob("*.so")} - {*map(Path, self.get_outputs())}:
             stale.unlink()
+
+    def precompile_header(self, stubs):
+        """Parsing Python.h is most of the work for a stub. A compiler may ignore the result."""
+        include, folder = sysconfig.get_path("include"), Path(self.build_temp, "precompiled")
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [*self.compiler.compiler_so, *stubs[0].extra_compile_args, "-x", "c-header"]
+        subprocess.run([*command, Path(include, "Python.h"), "-o", folder / "Python.h.gch"])
+        for stub in stubs:
+            stub.include_dirs.append(str(folder))
 
 
 class BuildModules(build_py):
