@@ -67,8 +67,9 @@ def test_the_texts_of_the_corpora(corpus, iga64, name):
         try:
             check_text(iga64, path.parent.name, path.read_bytes(), lambda error: False)
         except AssertionError as failure:
-            failures[f"{path.parent.name}/{path.name}"] = str(failure)[:300]
-    assert paths and failures == {}
+            failures[f"{path.parent.name}/{path.name}"] = str(failure).partition("\n")[0][:300]
+    assert paths
+    assert not failures, "\n".join(f"{path}: {cause}" for path, cause in failures.items())
 
 
 def rewritten_binaries(cli, path, *options):
