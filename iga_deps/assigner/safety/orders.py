@@ -1,51 +1,87 @@
 """Rule O3: where the input has completed a send before a later one, so has the output.
 
-Two analyses follow sets of sends, as the bits of an integer, and both join by union.
-
-* In the input, the state is the sends that are pending, and those that a written wait has
-  retired. The transfer moves sends from the first set to the second. That gives the *orders*.
-* In the output, the state is the sends that are pending. The transfer adds a wait wherever one of
-  them is ordered before the instruction at hand.
+State: the sends that are pending in the output, as the bits of an integer, in two sets: those that
+the input has completed on the same path, and the others. Join: union. Transfer: a wait of the
+input moves sends to the first set, and one of the output removes them. Wherever one of the first
+set is ordered before the instruction at hand, a wait is added.
 
 This runs last and only adds waits. They make their own orders, so a second run adds the same.
 """
 
 from typing import Final, final
 
-from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
+from iga_deps.assigner.safety.input_orders import (
+    InputOrders,
+    Sends,
+    TokenUses,
+    input_uses,
+    owners_of,
+)
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.dataflow import Dataflow
-from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND
+from iga_deps.deps.ops import SEND
 from iga_deps.deps.regions import Exit
 from iga_deps.deps.waits import waits_with, written_waits
+from iga_deps.hardware.target import Target
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, MAX_TOKENS, NO_SWSB, SET, UNUSED
-from iga_deps.kernel.offsets import UNSEEN
 
 _BATCH: Final = 4096  # sends that are followed at once, which bounds the size of a state
 _MOST_ROUNDS: Final = 12
 
 
 def keep_orders(program: Program, slots: list[Slot], fields: Fields) -> None:
-    written = _Written(program)
     sends = [slot for slot in slots if slot.requirement.kind & SEND and slot.owns_token()]
+    written = input_uses(program)
     for first in range(0, len(sends), _BATCH):
-        batch = _Batch(slots, sends[first : first + _BATCH], written)
-        orders = _Orders(program, batch, written)
-        orders.solve()
-        for index, tokens in _fewest_waits(program, batch, orders).items():
+        followed = sends[first : first + _BATCH]
+        waits = _fewest_waits(program, Sends(slots, followed, written))
+        # Where paths are merged, a new wait can look like further orders. Settle those now.
+        for _ in range(_MOST_ROUNDS if waits and program.jumps else 0):
+            result = _output_uses(program, slots, waits)
+            earlier, waits = waits, _fewest_waits(program, Sends(slots, followed, result))
+            if waits == earlier:
+                break
+        for index, tokens in waits.items():
             _add_waits(program, slots, index, tokens, fields)
 
 
-def _fewest_waits(program: Program, batch: "_Batch", orders: "_Orders") -> dict[int, int]:
+def _output_uses(program: Program, slots: list[Slot], waits: dict[int, int]) -> TokenUses:
+    uses = TokenUses(len(slots))
+    for slot in slots:
+        uses.awaited[slot.index] = _awaited(slot, program.target) | waits.get(slot.index, 0)
+        uses.claimed[slot.index] = _claimed(slot)
+        uses.token[slot.index] = slot.token if slot.owns_token() else -1
+    return uses
+
+
+def _awaited(slot: Slot, target: Target) -> i64:
+    tokens = slot.sync_dst | (1 << slot.token if slot.use == DST else 0)
+    if slot.requirement.has_kept_waits:
+        tokens |= waits_with(slot.requirement.op.instruction, NO_SWSB, target, False).dst
+    for inserted in slot.prefix:
+        tokens |= written_waits(inserted, target, False).dst
+    return tokens
+
+
+def _claimed(slot: Slot) -> i64:
+    if slot.use != SET:
+        return 0
+    is_sync = slot.requirement.op.instruction.operation.form is Form.SYNC
+    return 1 << slot.token if is_sync or slot.owns_token() else 0
+
+
+def _fewest_waits(program: Program, batch: Sends) -> dict[int, int]:
     """The tokens to wait for before each instruction, none of which the others make idle."""
-    if not _Search(program, batch, orders.before, {}).run().waits:
+    if not _Search(program, batch, None, {}).run().waits:
         return {}
+    orders = InputOrders(program, batch)
+    orders.solve()
     # Start with the waits that stand where the input has them. In a second run those are all.
     waits = _Search(program, batch, orders.just_before, {}).run().waits
     for turn in range(_MOST_ROUNDS):
@@ -95,132 +131,14 @@ def _has_room(program: Program, slot: Slot, fields: Fields) -> bool:
 
 
 @final
-class _Written:
-    """What the input does with tokens at each instruction, and in the syncs removed before it."""
-
-    def __init__(self, program: Program) -> None:
-        kernel, index_at = program.kernel, program.index_at
-        count = len(program.requirements)
-        self.awaited: Final = vec[i64]([0] * count)  # with `.dst` or `sync.allwr`
-        self.claimed: Final = vec[i64]([0] * count)
-        self.token: Final = vec[i64]([-1] * count)  # that it sets or counts on
-        # Syncs above a branch target run only on the way that falls into it.
-        self.awaited_above: Final = vec[i64]([0] * count)
-        for place in range(len(kernel.instructions)):
-            instruction = kernel.instructions[place]
-            if instruction.swsb.use != UNUSED or instruction.operation.only_waits:
-                waits = written_waits(instruction, kernel.target, False)
-                self.awaited[index_at[place]] |= waits.dst
-                if waits.token >= 0:
-                    self.claimed[index_at[place]] = waits.claimed
-                    self.token[index_at[place]] = waits.token
-        self._split_at_targets(program)
-
-    def _split_at_targets(self, program: Program) -> None:
-        kernel = program.kernel
-        targets = {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)}
-        seen: set[int] = set()
-        for target in sorted(targets - {UNSEEN}):
-            index = program.index_at[target]
-            if self.awaited[index] and index in program.region_starts and index not in seen:
-                seen.add(index)
-                self.awaited_above[index], self.awaited[index] = self.awaited[index], 0
-                last = min(program.requirements[index].place + 1, len(kernel.instructions))
-                for instruction in kernel.instructions[target:last]:
-                    self.awaited[index] |= written_waits(instruction, kernel.target, False).dst
-
-
-@final
-class _Batch:
-    """The sends that are followed, and the bit of each."""
-
-    def __init__(self, slots: list[Slot], sends: list[Slot], written: _Written) -> None:
-        self.slots: Final = slots
-        self.written: Final = written
-        self.bits: Final = {int(send.index): 1 << number for number, send in enumerate(sends)}
-        self.writers = 0  # those that may write memory
-        self.by_input_token: Final = [0] * MAX_TOKENS
-        self.by_output_token: Final = [0] * MAX_TOKENS
-        for send in sends:
-            bit = self.bits[send.index]
-            self.by_output_token[send.token] |= bit
-            if written.token[send.index] >= 0:
-                self.by_input_token[written.token[send.index]] |= bit
-            if send.requirement.kind & MAY_WRITE_MEMORY:
-                self.writers |= bit
-
-    def is_point(self, index: i64) -> bool:
-        """Whether a send can be ordered before it."""
-        return self.slots[index].requirement.kind & SEND != 0 or index == len(self.slots) - 1
-
-
-def _owners(sends: int, tokens: i64, by_token: list[int]) -> int:
-    owners = 0
-    while tokens and sends:
-        owners |= sends & by_token[lowest_bit(tokens)]
-        tokens &= tokens - 1
-    return owners
-
-
-@final
-class _Orders(Dataflow):
-    def __init__(self, program: Program, batch: _Batch, written: _Written) -> None:
-        super().__init__(program.regions)
-        self.batch: Final = batch
-        self.written: Final = written
-        # The sends that are ordered before each point, and those of them that it waits for itself.
-        self.before: Final[dict[int, int]] = {}
-        self.just_before: Final[dict[int, int]] = {}
-        self.pending_at: Final = [0] * len(program.regions)
-        self.awaited_at: Final = [0] * len(program.regions)
-        self.pending = 0
-        self.awaited = 0
-        self.latest = 0  # awaited by the instruction at hand or the one before
-
-    def load(self, number: i64, assumes_worst: bool) -> None:
-        self.pending, self.awaited = self.pending_at[number], self.awaited_at[number]
-        self.latest = 0
-
-    def join(self, edge: Exit) -> bool:
-        number = edge.target
-        tokens = self.written.awaited_above[edge.end] if edge.falls_through else 0
-        retired = _owners(self.pending, tokens, self.batch.by_input_token)
-        pending = self.pending_at[number] | self.pending ^ retired
-        awaited = self.awaited_at[number] | self.awaited | retired
-        grew = pending != self.pending_at[number] or awaited != self.awaited_at[number]
-        self.pending_at[number], self.awaited_at[number] = pending, awaited
-        return grew
-
-    def transfer(self, start: i64, end: i64) -> None:
-        written, batch = self.written, self.batch
-        for index in range(start, end):
-            previous = self.latest
-            self.latest = _owners(self.pending, written.awaited[index], batch.by_input_token)
-            if self.latest:
-                self.pending ^= self.latest
-                self.awaited |= self.latest
-            if written.claimed[index]:
-                self.pending ^= _owners(self.pending, written.claimed[index], batch.by_input_token)
-            if batch.is_point(index):
-                self._note_orders(index, previous | self.latest)
-                bit = batch.bits.get(index, 0)
-                self.pending |= bit
-                self.awaited ^= self.awaited & bit
-
-    def _note_orders(self, index: i64, latest: int) -> None:
-        kind = self.batch.slots[index].requirement.kind
-        wanted = self.awaited if kind & MAY_WRITE_MEMORY else self.awaited & self.batch.writers
-        ordered = ~self.pending if kind & BARRIER else wanted ^ wanted & self.pending
-        self.before[index] = ordered
-        self.just_before[index] = ordered & latest
-
-
-@final
 class _Search(Dataflow):
-    """Takes `waits` to be in place, adds to them, and notes which are `needed`."""
+    """Takes `waits` to be in place, adds to them, and notes which are `needed`.
+
+    Without `orders`, it takes every send to be ordered that could be.
+    """
 
     def __init__(
-        self, program: Program, batch: _Batch, orders: dict[int, int], waits: dict[int, int]
+        self, program: Program, batch: Sends, orders: dict[int, int] | None, waits: dict[int, int]
     ) -> None:
         super().__init__(program.regions)
         self.target: Final = program.target
@@ -228,46 +146,47 @@ class _Search(Dataflow):
         self.orders: Final = orders
         self.waits: Final = waits
         self.needed: Final[dict[int, int]] = {}
-        self.pending_at: Final = [0] * len(program.regions)
-        self.pending = 0
+        self.states: Final = [(0, 0)] * len(program.regions)
+        self.complete = self.incomplete = 0
 
     def run(self) -> "_Search":
         self.solve()
         return self
 
     def load(self, number: i64, assumes_worst: bool) -> None:
-        self.pending = self.pending_at[number]
+        self.complete, self.incomplete = self.states[number]
 
     def join(self, edge: Exit) -> bool:
-        known = self.pending_at[edge.target]
-        self.pending_at[edge.target] = known | self.pending
-        return self.pending_at[edge.target] != known
+        tokens = self.batch.written.awaited_above[edge.end] if edge.falls_through else 0
+        completed = owners_of(self.incomplete, tokens, self.batch.by_input_token)
+        known = complete, incomplete = self.states[edge.target]
+        state = complete | self.complete | completed, incomplete | self.incomplete ^ completed
+        self.states[edge.target] = state
+        return state != known
 
     def transfer(self, start: i64, end: i64) -> None:
-        batch = self.batch
+        batch, written = self.batch, self.batch.written
         for index in range(start, end):
-            self._retire(self._retired_by(batch.slots[index]))
+            self._retire(_awaited(batch.slots[index], self.target) | _claimed(batch.slots[index]))
+            tokens = written.awaited[index] | written.claimed[index]
+            completed = owners_of(self.incomplete, tokens, batch.by_input_token)
+            if completed:
+                self.incomplete ^= completed
+                self.complete |= completed
             if batch.is_point(index):
                 self._order(index)
-                self.pending |= batch.bits.get(index, 0)
-
-    def _retired_by(self, slot: Slot) -> i64:
-        tokens = slot.sync_dst
-        if slot.use == DST or slot.use == SET:
-            is_wait = slot.use == DST or slot.owns_token()
-            tokens |= i64(is_wait or self.batch.written.claimed[slot.index] != 0) << slot.token
-        if slot.requirement.has_kept_waits:
-            tokens |= waits_with(slot.requirement.op.instruction, NO_SWSB, self.target, False).dst
-        for inserted in slot.prefix:
-            tokens |= written_waits(inserted, self.target, False).dst
-        return tokens
+                self.incomplete |= batch.bits.get(index, 0)
 
     def _retire(self, tokens: i64) -> None:
         if tokens:
-            self.pending ^= _owners(self.pending, tokens, self.batch.by_output_token)
+            self.complete ^= owners_of(self.complete, tokens, self.batch.by_output_token)
+            self.incomplete ^= owners_of(self.incomplete, tokens, self.batch.by_output_token)
 
     def _order(self, index: i64) -> None:
-        late = self.pending & self.orders[index]
+        late = self.complete
+        if late:
+            orders = self.orders
+            late &= self.batch.ordered_before(index, -1) if orders is None else orders[index]
         needed = 0
         for token in range(MAX_TOKENS if late else 0):
             if late & self.batch.by_output_token[token]:

@@ -129,7 +129,7 @@ def _ray_query_wait(program: Program) -> None:
         while last.pipe != TOKEN and last.index not in stops and last.index + 1 not in labelled:
             last = requirements[last.index + 1]
         last.awaits |= RAY_QUERY_CHECK
-        last.waits_for_others = True
+        last.waits_for_others = last.may_run = True
 
 
 _WORKAROUNDS: Final[dict[str, Callable[[Program], None]]] = {
