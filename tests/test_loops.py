@@ -55,7 +55,10 @@ def test_known_loops(body, cycles, floor, unit, bound, advice):
 
 def unrolled(kernel, loop, trips):
     """The loop as straight-line code in which each trip ends in a taken branch."""
-    lines = [str(each) for each in kernel.instructions[loop.first : loop.last]]
+    lines = [
+        f"{each} // iga-deps: dummy" if each.notes else str(each)
+        for each in kernel.instructions[loop.first : loop.last]
+    ]
     body = "".join(f"{line}\n" for line in lines)
     text = "".join(f"{body}(W) jmpi t{trip}\nt{trip}:\n" for trip in range(trips))
     return iga_deps.cost(iga_deps.parse(text, kernel.platform, grf=kernel.target.grfs))

@@ -51,6 +51,8 @@ class Access:
         self.kills: i64 = 0
         self.rewrites: i64 = 0
         self.met_by: i64 = -1  # the number of the last walk that found this write
+        self.reached_by: i64 = -1  # and of the last that found a write which left its bytes to it
+        self.heir: i64 = -1  # the access to which its own walk left bytes
 
 
 def accesses_by_chunk(effects: list[Effect], blocks: vec[i64]) -> list[list[Access]]:

@@ -145,6 +145,8 @@ class _Walker:
     def _turn(self, step: i64) -> None:
         paths = self.paths
         self.step, self.first_walk, self.passages = step, self.number + 1, vec[i64]()
+        for access in self.accesses:
+            access.heir = _NONE
         self.ways = paths.forward if step > 0 else paths.backward
         self.arrivals = paths.backward if step > 0 else paths.forward
 
@@ -227,14 +229,22 @@ class _Walker:
             if passage == _NONE or not rest:
                 break
             write = passages[passage]
-            if write != self.write and self.accesses[write].met_by == self.number:
-                rest &= ~(passages[passage + 1] * i64(passages[passage + 2] <= self.carried))
+            if rest & passages[passage + 1] and passages[passage + 2] <= self.carried:
+                if write != self.write and self._leads_to(self.accesses[write]):
+                    rest &= ~passages[passage + 1]
+                    self.accesses[self.write].heir = write
             passage = passages[passage + 3]
         if mask:
             self.last_passage[state] = len(passages)
             passages = append(append(passages, self.write), mask)
             self.passages = append(append(passages, self.carried), last)
         return rest
+
+    def _leads_to(self, write: Access) -> bool:
+        """Whether edges join it to the walk's write. Those to an heir may be carried."""
+        return write.met_by == self.number or (
+            self.carried != 0 and write.reached_by == self.number
+        )
 
     def _spread(self, state: i64, mask: i64) -> None:
         ways, queued, node = self.ways, self.queued, state >> 1
@@ -288,6 +298,8 @@ class _Walker:
                     self.hits.add(index, access.index, WRITE_AFTER_WRITE, where, written)
             if mask & access.writes:
                 access.met_by, self.has_met_write = self.number, True
+                if access.heir != _NONE:
+                    self.accesses[access.heir].reached_by = self.number
                 mask &= ~self._stops(access)
             place += self.step
         return mask
