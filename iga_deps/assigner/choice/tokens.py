@@ -58,12 +58,15 @@ class TokenChooser:
             cost: i64 = 0
             if loop is not None:
                 cost = self._next_trip_cost(index, token, loop)
-            if unfinished >> token & 1:
-                cost += self._reuse_cost(setter, needs, token, price)
             if self.pending_until[token] > index:
                 # After the join, a wait for the owner on the other path waits for this one too.
                 gap = self.tails[index] - self.tails[self.pending_until[token]]
                 cost += _overrun_cost(self.clock.timings[index].until_dst, gap)
+            if unfinished >> token & 1:
+                cost += self._reuse_cost(setter, needs, token, price)
+                if best < 0 or cost <= lowest:  # the rest takes long to find, and only adds
+                    cost += self._sharing_cost(self.normal, setter, token)
+                    cost += self._sharing_cost(self.fused, setter, token)
             if best < 0 or cost < lowest or (cost == lowest and self._is_older(token, best)):
                 best, lowest = token, cost
         self.last_chosen[best] = index + 1
@@ -78,12 +81,11 @@ class TokenChooser:
         issue = clock.issues[setter.index]
         saves_waits = not setter.atomic and not setter.waits_for_others
         bonus = price // tuning.RETIRING_SHARE
-        cost = self._sharing_cost(normal, setter, token) + self._sharing_cost(fused, setter, token)
         if (needs.dst | needs.fused_dst) & bit and saves_waits:
-            return cost - price
+            return -price
         if not normal.unfinished & bit:  # only a dropped instruction has waited for it
-            return cost - bonus if fused.would_retire(token, setter.op.lanes()) else cost
-        cost += clock.cost(setter.index, clock.dst_at[token])
+            return -bonus if fused.would_retire(token, setter.op.lanes()) else 0
+        cost = clock.cost(setter.index, clock.dst_at[token])
         overrun = clock.dst_at[token] + (tuning.SLOW_MEMORY - 1) * clock.latency[token] - issue
         cost += max(overrun, 0) // tuning.OVERRUN_DISCOUNT
         wanted = needs.src | needs.fused_src

@@ -16,7 +16,7 @@ from mypy_extensions import i64
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.dataflow import Dataflow
-from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND
+from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY
 from iga_deps.deps.regions import Exit
 from iga_deps.deps.waits import written_waits
 from iga_deps.isa.bits import lowest_bit
@@ -34,6 +34,15 @@ class TokenUses:
         self.token: Final = vec[i64]([-1] * count)  # that it sets or counts on
         # Syncs above a branch target run only on the way that falls into it.
         self.awaited_above: Final = vec[i64]([0] * count)
+
+    def with_waits(self, waits: dict[int, int]) -> "TokenUses":
+        uses = TokenUses(len(self.token) if waits else 0)
+        for index in range(len(uses.token)):
+            uses.awaited[index] = self.awaited[index]
+            uses.claimed[index], uses.token[index] = self.claimed[index], self.token[index]
+        for place, tokens in waits.items():
+            uses.awaited[place] |= tokens
+        return uses if waits else self
 
 
 def input_uses(program: Program) -> TokenUses:
@@ -69,8 +78,11 @@ def _split_at_targets(program: Program, uses: TokenUses) -> None:
 class Sends:
     """The sends that are followed, and the bit of each."""
 
-    def __init__(self, slots: list[Slot], followed: list[Slot], written: TokenUses) -> None:
-        self.slots: Final = slots
+    def __init__(self, points: dict[int, int], followed: list[Slot], written: TokenUses) -> None:
+        self.points: Final = points
+        self.is_point: Final = vec[i64]([0] * len(written.token))
+        for point in points:
+            self.is_point[point] = 1
         self.written: Final = written
         self.bits: Final = {int(send.index): 1 << number for number, send in enumerate(followed)}
         self.writers = 0  # those that may write memory
@@ -86,14 +98,10 @@ class Sends:
 
     def ordered_before(self, point: i64, awaited: int) -> int:
         """Those that stay before a point if they are complete there. -1 stands for all."""
-        kind = self.slots[point].requirement.kind
+        kind = self.points[point]
         if kind & BARRIER:
             return -1
         return awaited if kind & MAY_WRITE_MEMORY else awaited & self.writers
-
-    def is_point(self, index: i64) -> bool:
-        """Whether a send can be ordered before it."""
-        return self.slots[index].requirement.kind & SEND != 0 or index == len(self.slots) - 1
 
 
 def owners_of(sends: int, tokens: i64, by_token: list[int]) -> int:
@@ -158,7 +166,7 @@ class InputOrders(Dataflow):
             if self.latest:
                 self.awaited |= self.latest
             self._retire(self.written.claimed[index])
-            if self.sends.is_point(index):
+            if self.sends.is_point[index]:
                 self._note_orders(index, previous | self.latest)
                 self._issue(self.sends.bits.get(index, 0))
             if self.sure and self.doubtful_ends and index + 1 in self.doubtful_ends:

@@ -36,25 +36,37 @@ _MOST_ROUNDS: Final = 12
 
 
 def keep_orders(program: Program, slots: list[Slot], fields: Fields) -> None:
-    sends = [slot for slot in slots if slot.requirement.kind & SEND and slot.owns_token()]
     written = input_uses(program)
+    output = _output_uses(program, slots)
+    points = _points(slots)
+    sends = [slots[index] for index in sorted(points) if slots[index].owns_token()]
     for first in range(0, len(sends), _BATCH):
         followed = sends[first : first + _BATCH]
-        waits = _fewest_waits(program, Sends(slots, followed, written))
+        waits = _fewest_waits(program, Sends(points, followed, written), output)
         # Where paths are merged, a new wait can look like further orders. Settle those now.
         for _ in range(_MOST_ROUNDS if waits and program.jumps else 0):
-            result = _output_uses(program, slots, waits)
-            earlier, waits = waits, _fewest_waits(program, Sends(slots, followed, result))
+            result = Sends(points, followed, output.with_waits(waits))
+            earlier, waits = waits, _fewest_waits(program, result, output)
             if waits == earlier:
                 break
+        output = output.with_waits(waits)
         for index, tokens in waits.items():
             _add_waits(program, slots, index, tokens, fields)
 
 
-def _output_uses(program: Program, slots: list[Slot], waits: dict[int, int]) -> TokenUses:
+def _points(slots: list[Slot]) -> dict[int, int]:
+    """The kind of each instruction that a send can be ordered before, by its index."""
+    points = {len(slots) - 1: 0}
+    for slot in slots:
+        if slot.requirement.kind & SEND:
+            points[slot.index] = slot.requirement.kind
+    return points
+
+
+def _output_uses(program: Program, slots: list[Slot]) -> TokenUses:
     uses = TokenUses(len(slots))
     for slot in slots:
-        uses.awaited[slot.index] = _awaited(slot, program.target) | waits.get(slot.index, 0)
+        uses.awaited[slot.index] = _awaited(slot, program.target)
         uses.claimed[slot.index] = _claimed(slot)
         uses.token[slot.index] = slot.token if slot.owns_token() else -1
     return uses
@@ -76,16 +88,16 @@ def _claimed(slot: Slot) -> i64:
     return 1 << slot.token if is_sync or slot.owns_token() else 0
 
 
-def _fewest_waits(program: Program, batch: Sends) -> dict[int, int]:
+def _fewest_waits(program: Program, batch: Sends, output: TokenUses) -> dict[int, int]:
     """The tokens to wait for before each instruction, none of which the others make idle."""
-    if not _Search(program, batch, None, {}).run().waits:
+    if not _Search(program, batch, output, None, {}).run().waits:
         return {}
     orders = InputOrders(program, batch)
     orders.solve()
     # Start with the waits that stand where the input has them. In a second run those are all.
-    waits = _Search(program, batch, orders.just_before, {}).run().waits
+    waits = _Search(program, batch, output, orders.just_before, {}).run().waits
     for turn in range(_MOST_ROUNDS):
-        search = _Search(program, batch, orders.before, waits.copy()).run()
+        search = _Search(program, batch, output, orders.before, waits.copy()).run()
         if search.needed == waits:
             break
         if turn == 1 and search.waits == waits:
@@ -138,10 +150,15 @@ class _Search(Dataflow):
     """
 
     def __init__(
-        self, program: Program, batch: Sends, orders: dict[int, int] | None, waits: dict[int, int]
+        self,
+        program: Program,
+        batch: Sends,
+        output: TokenUses,
+        orders: dict[int, int] | None,
+        waits: dict[int, int],
     ) -> None:
         super().__init__(program.regions)
-        self.target: Final = program.target
+        self.output: Final = output
         self.batch: Final = batch
         self.orders: Final = orders
         self.waits: Final = waits
@@ -167,13 +184,13 @@ class _Search(Dataflow):
     def transfer(self, start: i64, end: i64) -> None:
         batch, written = self.batch, self.batch.written
         for index in range(start, end):
-            self._retire(_awaited(batch.slots[index], self.target) | _claimed(batch.slots[index]))
+            self._retire(self.output.awaited[index] | self.output.claimed[index])
             tokens = written.awaited[index] | written.claimed[index]
-            completed = owners_of(self.incomplete, tokens, batch.by_input_token)
-            if completed:
+            if tokens:
+                completed = owners_of(self.incomplete, tokens, batch.by_input_token)
                 self.incomplete ^= completed
                 self.complete |= completed
-            if batch.is_point(index):
+            if batch.is_point[index]:
                 self._order(index)
                 self.incomplete |= batch.bits.get(index, 0)
 
