@@ -118,7 +118,8 @@ def _lasting_options(line):
 
 
 def assemble(iga64, platform, text):
-    return Assembled(iga64, platform, iga64.assemble(platform, text))
+    """Without the checks of operands, which some dumps of older compilers no longer pass."""
+    return Assembled(iga64, platform, iga64.assemble(platform, text, "-Xno-ir-checking"))
 
 
 def programs_in(iga64, platform, zebin):

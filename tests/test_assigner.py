@@ -517,6 +517,20 @@ def test_a_second_run_adds_the_same_waits_for_orders():
     assert ".dst" in assign(parse(text, "xehpg")).text
 
 
+def test_no_order_is_lost_to_an_idle_edge_that_the_thread_cannot_take():
+    text = f"""
+        {store(10)} {{$2}}
+        goto (16) first first
+        goto (16) first last
+        first:
+        join (16) last
+        join (16) last {{$2.dst}}
+        last:
+        {load(20)} {{$3}}
+    """
+    assert "$0.dst" in assign(parse(text)).text
+
+
 def test_a_drain_on_the_first_instruction_stays():
     assert waits(assign(parse("mov (8) r10:f 0.0:f {A@1}")).steps[0]) == {"A@1"}
     assert waits(assign(parse("mov (8) r10:f 0.0:f {F@1}")).steps[0]) == set()

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import gzip
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,8 +35,10 @@ def check_assignment(kernel):
 
 
 def check_assembly(iga, platform, given, output):
-    if complaints := iga.run(platform, output, "-a", "-Wall")[1].count("warning"):
-        assert complaints <= iga.run(platform, given, "-a", "-Wall")[1].count("warning")
+    # The compiler of 2022 wrote operands of math macros that today's checks refuse.
+    flags = ["-a", "-Wall", *["-Xno-ir-checking"] * bool(re.search(rb"math\.rsqtm.* acc", given))]
+    if complaints := iga.run(platform, output, *flags)[1].count("warning"):
+        assert complaints <= iga.run(platform, given, *flags)[1].count("warning")
 
 
 @pytest.mark.parametrize("name", bundled())

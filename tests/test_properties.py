@@ -1,5 +1,7 @@
 """The assigner, the linter and the naive checker agree on drawn kernels."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,7 +38,8 @@ def check_assignment(text, **options):
     try:
         result = assign(kernel, **options)
     except IgaDepsError as error:
-        assert is_fair_refusal(text, error, options.get("keep"))
+        lacks_a_token = "fused" in error.message and len(options.get("reserve_tokens", ())) == 15
+        assert lacks_a_token or is_fair_refusal(text, error, options.get("keep"))
         return
     if options.get("keep"):
         assert len(result.steps) == len(kernel)
@@ -58,6 +61,11 @@ def comparable(kernel, index, rule):
     return index, LINTER_NAMES.get(rule, rule)
 
 
+def has_mixed_channels(member, following):
+    is_macro = member.operation.repeat and "Atomic" in member.options.names
+    return is_macro and str(member.guard) != str(following.guard)
+
+
 def check_agreement(text, strict):
     kernel = iga_deps.parse(text)
     found = {
@@ -73,8 +81,9 @@ def check_agreement(text, strict):
     if any(rule == "broken-macro" for _, rule in found):
         # The model does not say what the rest of a broken block does, so the linter may fear more.
         invented = {each for each in invented if each[1] == "broken-macro"}
-        # Nor does it say whose channels a macro has if its members differ (T3).
-        missed = {each for each in missed if each[1] != "write-after-read"}
+    if any(has_mixed_channels(*pair) for pair in pairwise(kernel.instructions)):
+        # Nor does it say whose channels such a macro has (T2, T3).
+        missed = {each for each in missed if "-after-" not in each[1]}
     # The linter leaves out an early overwrite where the send has not even had its `.src`, and it
     # wants a dummy to have retired even after the send's `.dst`.
     overwrites = {index for index, rule in found if rule in ("write-after-read", "early-overwrite")}

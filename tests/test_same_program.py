@@ -31,6 +31,11 @@ def for_todays_iga64(text):
     return re.sub(rb"(\{EOT[^}$]*),[A-Z]?@\d\}", rb"\1}", text)
 
 
+def cannot_be_kept(command, message):
+    """Whether `--keep` lacks the room or the tokens for the input's waits, and says the way out."""
+    return "--keep" in command and bool(re.search("pass --(fresh|tokens)", message))
+
+
 def second_entry(iga64, platform, text):
     """The offset at which threads start if the hardware makes their local ids, or None."""
     prologue, found, _ = text.partition(b"cross_thread_prolog:")
@@ -44,7 +49,7 @@ def check_text(iga64, platform, text, may_refuse):
         try:
             data = rewrite(kernel).data
         except IgaDepsError as error:
-            assert may_refuse(error), f"{name}: {error}"
+            assert may_refuse(error) or cannot_be_kept(name, error.message), f"{name}: {error}"
             continue
         if data not in checked:
             checked.add(data)
@@ -76,8 +81,9 @@ def rewritten_binaries(cli, path, *options):
     """What each command that writes machine code makes of a file."""
     for command in (["assign"], ["assign", "--keep"]):
         outcome = cli(*command, *options, path, "-o", f"out{path.suffix}")
-        assert outcome.status == 0, outcome.err
-        yield Path(f"out{path.suffix}").read_bytes()
+        assert outcome.status == 0 or cannot_be_kept(command, outcome.err), outcome.err
+        if outcome.status == 0:
+            yield Path(f"out{path.suffix}").read_bytes()
     copy = write(path.name, path.read_bytes())
     outcome = cli("lint", "--fix", "--strict", *options, copy)
     assert outcome.status < 2 and "no errors" in outcome.out, outcome.out + outcome.err
