@@ -36,7 +36,7 @@ def check_assignment(kernel):
 
 def check_assembly(iga, platform, given, output):
     # The compiler of 2022 wrote operands of math macros that today's checks refuse.
-    flags = ["-a", "-Wall", *["-Xno-ir-checking"] * bool(re.search(rb"math\.rsqtm.* acc", given))]
+    flags = ["-a", "-Wall", *["-Xno-ir-checking"] * bool(re.search(rb"madm .* acc\d\.mme", given))]
     if complaints := iga.run(platform, output, *flags)[1].count("warning"):
         assert complaints <= iga.run(platform, given, *flags)[1].count("warning")
 

@@ -32,8 +32,10 @@ def for_todays_iga64(text):
 
 
 def cannot_be_kept(command, message):
-    """Whether `--keep` lacks the room or the tokens for the input's waits, and says the way out."""
-    return "--keep" in command and bool(re.search("pass --(fresh|tokens)", message))
+    """Whether `--keep` lacks the room or the tokens for the waits of the input."""
+    return "--keep" in command and bool(
+        re.search("pass --(fresh|tokens)|cannot stay inside", message)
+    )
 
 
 def second_entry(iga64, platform, text):
