@@ -131,7 +131,7 @@ def test_any_chain_is_refused_or_safe(text, random):
     places = [n for n in range(1, len(lines)) if not lines[n].endswith((":", "}"))]
     for place in random.sample(places, min(len(places), 1)):
         lines[place] += " {Atomic}"
-    check_assignment("\n".join(lines))
+    check_assignment("\n".join([*lines, ""]))
 
 
 @given(text=annotated_kernels())
