@@ -29,7 +29,11 @@ class Dummies:
         """How many it takes to retire the late reads under a token, or 0 if they cannot."""
         board, requirement = self.board, slot.requirement
         late = board.owners[token].late
-        if requirement.drain_comes_first or board.is_written(late):
+        # Rule A3 wants its `A@1` first of all, or on the kept sync that is directly before.
+        follows_kept = self.tracker.slots[slot.index - 1].requirement.has_kept_waits
+        if requirement.drain_comes_first or (requirement.has_drain and follows_kept):
+            return 0
+        if board.is_written(late):
             return 0
         # The scoreboard has already seen the slot's kept wait, which comes after the dummies.
         kept = requirement.kept
