@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.ops import DUMMY_DPAS, SKIPPABLE
+from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
 from iga_deps.isa.instruction import Instruction
@@ -68,13 +69,13 @@ def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens
     if finding.cure == RESPELL:
         return [respelled(subject, index)]
     if finding.cure == END_BLOCK:
-        return _end_block(subject, finding.producer)
+        return _end_block(subject, finding.producer, False)
     tokenless = finding.need.tokenless
     in_macro = tokenless in subject.inner_members and subject.token_holder(tokenless) >= index
     if need.latest < index and (subject.chain_head(index) <= need.latest or in_macro):
         while subject.instructions[index - 1].operation.only_waits:
             index -= 1
-        return _end_block(subject, index - 1)  # no wait can reach a member of the same block
+        return _end_block(subject, index - 1, True)  # no wait can reach a member of its block
     if tokenless == NOBODY:
         return [with_waits_first(subject, index, need)]
     holder = subject.token_holder(tokenless)
@@ -86,10 +87,16 @@ def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens
     return [respelled(subject, holder, token)] + ([] if waits.index == holder else [waits])
 
 
-def _end_block(subject: Subject, last: i64) -> list[Cure]:
-    """A dummy dpas has to stay with the member that it leads (M4)."""
+def _end_block(subject: Subject, last: i64, is_hazard: bool) -> list[Cure]:
+    """Only a macro or a write-combining block means the same without {Atomic}.
+
+    A dummy dpas has to stay with the member that it leads (M4).
+    """
     op = subject.ops(False)[last]
-    return [] if op.kind & DUMMY_DPAS else [Cure(last, op.instruction.swsb, [], True)]
+    is_optional = op.queue() == DPAS_QUEUE or (is_hazard and subject.combined[last] != NOBODY)
+    if not is_optional or op.kind & DUMMY_DPAS:
+        return []
+    return [Cure(last, op.instruction.swsb, [], True)]
 
 
 @final

@@ -201,6 +201,8 @@ class Placement(Dataflow):
             own_fused = Scoreboard(tokens) if self.program.drops_masked else fused
             top = self.tops[edge.target] = _Top(Scoreboard(tokens), own_fused, times)
         elif start < edge.end:  # most trips of a loop come this way
+            # What was sent before the loop is still on its way in the first trip.
+            blend(times, top.times, top.normal.unfinished & ~normal.unfinished)
             top.times = times
         elif top.is_loop:
             pass
