@@ -116,7 +116,7 @@ def test_the_raw_code_of_the_corpora(corpus, iga64, cli):
         platform = path.parent.name
         # iga64 cannot decode the compacted nop with which Mesa pads a kernel.
         given, *outputs = (
-            Assembled(iga64, platform, code.removesuffix(b"\x60\0\0\x20\0\0\0\0"))
+            Assembled(iga64, platform, re.sub(rb"\x60\0\0\x20\0{4,}\Z", b"", code))
             for code in [path.read_bytes(), *rewritten_binaries(cli, path, "-p", platform)]
         )
         for output in outputs:

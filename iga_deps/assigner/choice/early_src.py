@@ -28,12 +28,24 @@ class LateReads:
         That stall is wasted if the send has finished by the time its registers are overwritten.
         """
         clock, src = self.clock, needs.src
-        gap = clock.tails[slot.index] - self.overwriter_tails[slot.index]
         for token in bit_numbers(self.tracker.unread_under(slot)):
+            gap = clock.tails[slot.index] - self._overwriter_tail(slot.index, token)
             is_needed = clock.issues[slot.index] + gap < clock.dst_at[token]
             if is_needed or clock.cost(slot.index, clock.src_at[token]) <= tuning.FREE_WAIT:
                 src |= 1 << token
         return Needs(src, needs.dst, needs.fused_src, needs.fused_dst, needs.late)
+
+    def _overwriter_tail(self, first: i64, token: i64) -> i64:
+        """Of the first instruction to overwrite either GRF, since both dummies have to count."""
+        tail: i64 = self.overwriter_tails[first]
+        index = first + 1
+        while index in self.overwriter_tails and index < first + tuning.LOOKAHEAD:
+            if self.tracker.slots[index].requirement.op.reads.overlaps(
+                self.board.owners[token].late
+            ):
+                tail = max(tail, self.overwriter_tails[index])
+            index += 1
+        return tail
 
     def retire(self, slot: Slot, needs: Needs, price: i64) -> Needs:
         """Turn late reads into plain needs, or insert dummies. `price` is that of a sync."""
