@@ -558,3 +558,14 @@ def test_known_addresses_and_lists_need_no_more_waits_than_direct_operands():
         """,
         "xe3",
     )
+
+
+def test_one_sync_serves_two_rules_that_both_ask_to_come_first():
+    text = """
+        (W) add (1) ip:d ip:d 32:d
+        (W) send.rta (8) null r14 r13:1 0x0 0x2000100
+        nop
+    """
+    first = assign(parse(text, "xehpg")).steps[2].before[0]
+    assert "A@1" in str(first)
+    assert "$0" in str(first)

@@ -6,15 +6,13 @@ from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.assigner.constraints import Constraints
-from iga_deps.assigner.phases import assign_waits, edits_of
+from iga_deps.assigner.phases import NOTABLE_LOSS, assign_waits, edits_of
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import decode
 from iga_deps.kernel.steps import Step, encode_field, encode_inserted
 from iga_deps.text.output import edited_kernel, edited_text
-
-NOTABLE_LOSS = 0.01
 
 
 class Assignment:

@@ -6,8 +6,8 @@ from iga_deps.assigner.safety.fields import Fields
 from iga_deps.assigner.safety.kept import kept_pipe
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.swsb import ALL, DST, NO_PIPE, NO_SWSB, UNUSED, Swsb, swsb_of
-from iga_deps.isa.syncs import sync_nop, syncs_for
+from iga_deps.isa.swsb import ALL, NO_SWSB, UNUSED, Swsb, swsb_of
+from iga_deps.isa.syncs import syncs_for
 from iga_deps.kernel.steps import Step
 
 
@@ -45,6 +45,6 @@ def _inserted(slot: Slot, slots: list[Slot], fields: Fields) -> tuple[Instructio
     if requirement.drain_comes_first or (requirement.has_drain and not field_drains):
         pipe, distance = ALL, 1
     if requirement.awaits_previous and not prefix:
-        prefix = (sync_nop(swsb_of(NO_PIPE, 0, DST, slots[slot.index - 1].token)),)
+        prefix = fields.first_wait(requirement, slots[slot.index - 1].token)
     syncs = syncs_for(fields.sync, fields.sync_pipe(pipe), distance, slot.sync_src, slot.sync_dst)
     return prefix + tuple(syncs)

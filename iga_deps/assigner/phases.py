@@ -22,10 +22,12 @@ from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.steps import Step
 
+NOTABLE_LOSS: Final = 0.01  # of the modelled cycles
+
 
 @final
 class Outcome:
-    """`roomier` is the faster result that was given up to keep recorded offsets, if any."""
+    """`roomier` is the faster result that recorded offsets have ruled out, if that may matter."""
 
     def __init__(self, steps: list[Step], roomier: list[Step] | None = None) -> None:
         self.steps: Final = steps  # the last is for the end of the text
@@ -67,7 +69,8 @@ def _starts_with_new_drain(program: Program, step: Step) -> bool:
 def _placed(program: Program) -> Outcome:
     kernel, constraints = program.kernel, program.constraints
     distances = find_distances(program)
-    steps = _steps(program, distances, constraints.fixed_places)
+    estimates = Estimates(program, distances)
+    steps = _steps(program, distances, estimates, constraints.fixed_places)
     if not (constraints.keeps_offsets and kernel.anchors):
         align(kernel, steps[:-1])
         return Outcome(steps)
@@ -76,10 +79,14 @@ def _placed(program: Program) -> Outcome:
     # Try again, with as few instructions as possible before the last recorded offset.
     last = kernel.anchors[-1]
     cramped = set(range(int(last.index) + (not last.is_entry)))
-    tighter = _steps(program, distances, constraints.fixed_places | cramped)
+    tighter = _steps(program, distances, estimates, constraints.fixed_places | cramped)
     anchor = pad_to_anchors(kernel, tighter[:-1])
     if anchor is None:
-        return Outcome(tighter, steps)
+        # At worst, everything without room is waited for at once.
+        worst = sum([each.until_dst for each in estimates.timings[: program.index_at[last.index]]])
+        return Outcome(
+            tighter, steps if int(worst) > NOTABLE_LOSS * int(estimates.tails[0]) else None
+        )
     raise kernel.error(
         min(anchor.index, len(kernel.instructions) - 1),
         f"the container records the offset of `{anchor.name}`, and the waits before it do not fit"
@@ -87,10 +94,12 @@ def _placed(program: Program) -> Outcome:
     )
 
 
-def _steps(program: Program, distances: Distances, cramped: set[int]) -> list[Step]:
+def _steps(
+    program: Program, distances: Distances, estimates: Estimates, cramped: set[int]
+) -> list[Step]:
     """Before the places of `cramped`, nothing is inserted that can be avoided."""
     tracker = Tracker(program, distances, cramped)
-    Placement(tracker, Estimates(program, distances)).solve()
+    Placement(tracker, estimates).solve()
     if program.constraints.keeps_orders:
         keep_orders(program, tracker.slots, tracker.fields)
     return emit(tracker.slots, tracker.fields)

@@ -9,8 +9,10 @@ from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
+from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, BARE, NO_ACC, NO_PIPE, SCALAR, UNUSED
+from iga_deps.isa.syncs import syncs_for
 from iga_deps.isa.types import QUADWORD
 
 NO_FIT: Final = -2
@@ -54,6 +56,12 @@ class Fields:
 
     def sync_pipe(self, pipe: i64) -> i64:
         return BARE if self.single and pipe != NO_PIPE else pipe
+
+    def first_wait(self, requirement: Requirement, token: i64) -> tuple[Instruction, ...]:
+        """A sync for the `.dst` of a token, with whatever else has to come first of all."""
+        drains = requirement.drain_comes_first
+        pipe = self.sync_pipe(ALL) if drains else NO_PIPE
+        return tuple(syncs_for(self.sync, pipe, i64(drains), 0, 1 << token))
 
     def _bare_pipe(self, requirement: Requirement) -> i64:
         """The pipe of a bare `@N`, where every implementation infers the same."""

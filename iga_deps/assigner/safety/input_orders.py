@@ -14,7 +14,6 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY
 from iga_deps.deps.regions import Exit
@@ -78,22 +77,20 @@ def _split_at_targets(program: Program, uses: TokenUses) -> None:
 class Sends:
     """The sends that are followed, and the bit of each."""
 
-    def __init__(self, points: dict[int, int], followed: list[Slot], written: TokenUses) -> None:
+    def __init__(
+        self, points: vec[i64], followed: list[int], written: TokenUses, output: TokenUses
+    ) -> None:
         self.points: Final = points
-        self.is_point: Final = vec[i64]([0] * len(written.token))
-        for point in points:
-            self.is_point[point] = 1
         self.written: Final = written
-        self.bits: Final = {int(send.index): 1 << number for number, send in enumerate(followed)}
+        self.bits: Final = {index: 1 << number for number, index in enumerate(followed)}
         self.writers = 0  # those that may write memory
         self.by_input_token: Final = [0] * MAX_TOKENS
         self.by_output_token: Final = [0] * MAX_TOKENS
-        for send in followed:
-            bit = self.bits[send.index]
-            self.by_output_token[send.token] |= bit
-            if written.token[send.index] >= 0:
-                self.by_input_token[written.token[send.index]] |= bit
-            if send.requirement.kind & MAY_WRITE_MEMORY:
+        for index, bit in self.bits.items():
+            self.by_output_token[output.token[index]] |= bit
+            if written.token[index] >= 0:
+                self.by_input_token[written.token[index]] |= bit
+            if points[index] & MAY_WRITE_MEMORY:
                 self.writers |= bit
 
     def ordered_before(self, point: i64, awaited: int) -> int:
@@ -166,7 +163,7 @@ class InputOrders(Dataflow):
             if self.latest:
                 self.awaited |= self.latest
             self._retire(self.written.claimed[index])
-            if self.sends.is_point[index]:
+            if self.sends.points[index]:
                 self._note_orders(index, previous | self.latest)
                 self._issue(self.sends.bits.get(index, 0))
             if self.sure and self.doubtful_ends and index + 1 in self.doubtful_ends:

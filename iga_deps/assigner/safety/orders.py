@@ -10,6 +10,7 @@ This runs last and only adds waits. They make their own orders, so a second run 
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
@@ -20,6 +21,7 @@ from iga_deps.assigner.safety.input_orders import (
     input_uses,
     owners_of,
 )
+from iga_deps.assigner.safety.lingering import lingering_sends
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.dataflow import Dataflow
@@ -36,30 +38,37 @@ _MOST_ROUNDS: Final = 12
 
 
 def keep_orders(program: Program, slots: list[Slot], fields: Fields) -> None:
-    written = input_uses(program)
-    output = _output_uses(program, slots)
     points = _points(slots)
-    sends = [slots[index] for index in sorted(points) if slots[index].owns_token()]
+    output = _output_uses(program, slots)
+    waits = _order_waits(program, points, input_uses(program), output)
+    # Where paths are merged, a new wait can look like further orders. Settle those now.
+    for _ in range(_MOST_ROUNDS if waits and program.jumps else 0):
+        earlier, waits = waits, _order_waits(program, points, output.with_waits(waits), output)
+        if waits == earlier:
+            break
+    for index, tokens in waits.items():
+        _add_waits(program, slots, index, tokens, fields)
+
+
+def _order_waits(
+    program: Program, points: vec[i64], given: TokenUses, output: TokenUses
+) -> dict[int, int]:
+    sends = lingering_sends(program, points, given, output)
+    waits: dict[int, int] = {}
     for first in range(0, len(sends), _BATCH):
-        followed = sends[first : first + _BATCH]
-        waits = _fewest_waits(program, Sends(points, followed, written), output)
-        # Where paths are merged, a new wait can look like further orders. Settle those now.
-        for _ in range(_MOST_ROUNDS if waits and program.jumps else 0):
-            result = Sends(points, followed, output.with_waits(waits))
-            earlier, waits = waits, _fewest_waits(program, result, output)
-            if waits == earlier:
-                break
-        output = output.with_waits(waits)
-        for index, tokens in waits.items():
-            _add_waits(program, slots, index, tokens, fields)
+        batch = Sends(points, sends[first : first + _BATCH], given, output)
+        for index, tokens in _fewest_waits(program, batch, output.with_waits(waits)).items():
+            waits[index] = waits.get(index, 0) | tokens
+    return waits
 
 
-def _points(slots: list[Slot]) -> dict[int, int]:
-    """The kind of each instruction that a send can be ordered before, by its index."""
-    points = {len(slots) - 1: 0}
+def _points(slots: list[Slot]) -> vec[i64]:
+    """The kind of each instruction that a send can be ordered before, and 0 for any other."""
+    points = vec[i64]([0] * len(slots))
     for slot in slots:
         if slot.requirement.kind & SEND:
             points[slot.index] = slot.requirement.kind
+    points[len(slots) - 1] = SEND  # the end of the text counts like a load
     return points
 
 
@@ -90,8 +99,6 @@ def _claimed(slot: Slot) -> i64:
 
 def _fewest_waits(program: Program, batch: Sends, output: TokenUses) -> dict[int, int]:
     """The tokens to wait for before each instruction, none of which the others make idle."""
-    if not _Search(program, batch, output, None, {}).run().waits:
-        return {}
     orders = InputOrders(program, batch)
     orders.solve()
     # Start with the waits that stand where the input has them. In a second run those are all.
@@ -144,17 +151,14 @@ def _has_room(program: Program, slot: Slot, fields: Fields) -> bool:
 
 @final
 class _Search(Dataflow):
-    """Takes `waits` to be in place, adds to them, and notes which are `needed`.
-
-    Without `orders`, it takes every send to be ordered that could be.
-    """
+    """Takes `waits` to be in place, adds to them, and notes which are `needed`."""
 
     def __init__(
         self,
         program: Program,
         batch: Sends,
         output: TokenUses,
-        orders: dict[int, int] | None,
+        orders: dict[int, int],
         waits: dict[int, int],
     ) -> None:
         super().__init__(program.regions)
@@ -186,24 +190,21 @@ class _Search(Dataflow):
         for index in range(start, end):
             self._retire(self.output.awaited[index] | self.output.claimed[index])
             tokens = written.awaited[index] | written.claimed[index]
-            if tokens:
+            if tokens and self.incomplete:
                 completed = owners_of(self.incomplete, tokens, batch.by_input_token)
                 self.incomplete ^= completed
                 self.complete |= completed
-            if batch.is_point[index]:
+            if batch.points[index]:
                 self._order(index)
                 self.incomplete |= batch.bits.get(index, 0)
 
     def _retire(self, tokens: i64) -> None:
-        if tokens:
+        if tokens and (self.complete or self.incomplete):
             self.complete ^= owners_of(self.complete, tokens, self.batch.by_output_token)
             self.incomplete ^= owners_of(self.incomplete, tokens, self.batch.by_output_token)
 
     def _order(self, index: i64) -> None:
-        late = self.complete
-        if late:
-            orders = self.orders
-            late &= self.batch.ordered_before(index, -1) if orders is None else orders[index]
+        late = self.complete and self.complete & self.orders[index]
         needed = 0
         for token in range(MAX_TOKENS if late else 0):
             if late & self.batch.by_output_token[token]:

@@ -23,8 +23,7 @@ from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
 from iga_deps.deps.waits import waits_with
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, UNUSED, swsb_of
-from iga_deps.isa.syncs import sync_nop
+from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, UNUSED
 
 
 @final
@@ -101,7 +100,7 @@ class Tracker:
         if fixed is not requirement.kept or self.distances.normal[slot.index]:
             fixed = NO_SWSB  # a sync may come before its field
         if not waits_with(requirement.op.instruction, fixed, self.target, True).dst >> token & 1:
-            slot.prefix = (sync_nop(swsb_of(NO_PIPE, 0, DST, token)),)
+            slot.prefix = self.fields.first_wait(requirement, token)
             self.retire(0, 1 << token, True)
 
     def _apply_kept(self, slot: Slot) -> None:
