@@ -34,6 +34,11 @@ def store(data, address=4):
     return f"(W) send.ugm (1|M0) null r{address} r{data}:1 0x0 0x02008584"
 
 
+def flags_for_old_operands(text):
+    """The compiler of 2022 wrote operands of math macros that today's iga64 refuses by default."""
+    return ["-Xno-ir-checking"] if re.search(rb"madm .* acc\d\.mme", text) else []
+
+
 def parse(text, platform="xehpc", **settings):
     return iga_deps.parse(dedent(text).lstrip("\n"), platform, **settings)
 

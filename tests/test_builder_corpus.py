@@ -7,6 +7,7 @@ import pytest
 import iga_deps
 import replay
 from iga_deps.binary.fields import FieldArrays
+from support import flags_for_old_operands
 
 SAMPLE = """
 top:
@@ -44,7 +45,7 @@ def assigned_rebuild(kernel):
 
 
 def check_bits(iga, platform, text, expected):
-    code = iga.assemble(platform, text)
+    code = iga.run(platform, text, "-a", *flags_for_old_operands(text))[0]
     assert FieldArrays(code, platform).read().tolist()[: len(expected)] == expected
 
 

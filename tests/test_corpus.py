@@ -3,14 +3,13 @@
 import csv
 import difflib
 import gzip
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import iga_deps
 from iga_deps.isa.instruction import ATOMIC
-from support import bundled, syncs
+from support import bundled, flags_for_old_operands, syncs
 
 pytestmark = pytest.mark.corpus
 OLD = ["xelp", "xehp", "xehpg", "mtl", "xehpc", "xe2"]
@@ -35,8 +34,7 @@ def check_assignment(kernel):
 
 
 def check_assembly(iga, platform, given, output):
-    # The compiler of 2022 wrote operands of math macros that today's checks refuse.
-    flags = ["-a", "-Wall", *["-Xno-ir-checking"] * bool(re.search(rb"madm .* acc\d\.mme", given))]
+    flags = ["-a", "-Wall", *flags_for_old_operands(given)]
     if complaints := iga.run(platform, output, *flags)[1].count("warning"):
         assert complaints <= iga.run(platform, given, *flags)[1].count("warning")
 

@@ -185,14 +185,14 @@ class Written(Run):
 @final
 @mypyc_attr(acyclic=True)
 class _Flight:
-    """An instruction that has issued. `stamp` counts the instructions of its pipe."""
+    """An instruction that has issued. `sequence` counts those of its pipe."""
 
-    def __init__(self, index: i64, op: Op, src: i64, dst: i64, stamp: i64) -> None:
+    def __init__(self, index: i64, op: Op, src: i64, dst: i64, sequence: i64) -> None:
         self.index: Final = index
         self.op: Final = op
         self.src: Final = src
         self.dst: Final = dst
-        self.stamp: Final = stamp
+        self.sequence: Final = sequence
         self.writes = op.writes
         # Which rows make it worth a closer look, among a consumer's accesses and among its writes.
         self.written_rows: Final[i64] = -1 if op.kind & SPECIAL else op.writes.summary
@@ -235,10 +235,10 @@ class Floor(Run):
         if self.ready > unhindered:
             self.note_stall(index, self.ready - unhindered)
         machine.issue(index, timing, self.ready, -1)
-        stamp: i64 = 0
+        sequence: i64 = 0
         if op.pipe >= 0:
-            stamp = self.counts[op.pipe] = self.counts[op.pipe] + 1
-        self.flights.append(_Flight(index, op, machine.last_src, machine.last_dst, stamp))
+            sequence = self.counts[op.pipe] = self.counts[op.pipe] + 1
+        self.flights.append(_Flight(index, op, machine.last_src, machine.last_dst, sequence))
         self.previous = index
 
     def _timing(self, index: i64, op: Op) -> Timing:
@@ -266,7 +266,7 @@ class Floor(Run):
         for flight in self.flights:
             pipe = flight.op.pipe
             if pipe >= 0 and flight.writes.overlaps(op.reads, FLAGS, POSITIONS):
-                self.interlocked[pipe] = max(self.interlocked[pipe], flight.stamp)
+                self.interlocked[pipe] = max(self.interlocked[pipe], flight.sequence)
 
     def _await_flights(self, index: i64, op: Op) -> None:
         """Also drops those that have finished."""
@@ -287,13 +287,13 @@ class Floor(Run):
     def _await(self, flight: _Flight, index: i64, op: Op) -> None:
         producer, hazards = flight.op, self.hazards
         pipe = producer.pipe
-        if pipe >= 0 and self.counts[pipe] - flight.stamp >= self.target.error_windows[pipe]:
+        if pipe >= 0 and self.counts[pipe] - flight.sequence >= self.target.error_windows[pipe]:
             return
         if producer.kind & DUMMY_DPAS and flight.index == self.previous:
             return
         same_pipe = pipe >= 0 and pipe == op.pipe
         reads, writes = producer.reads, flight.writes
-        if pipe >= 0 and flight.stamp <= self.interlocked[pipe]:
+        if pipe >= 0 and flight.sequence <= self.interlocked[pipe]:
             reads, writes = reads.within(0, FLAGS), writes.within(0, FLAGS)
         if producer.kind & SPECIAL and op.kind & EXECUTES:
             self.hold(flight.dst, flight.index, ORDER)

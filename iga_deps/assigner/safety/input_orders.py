@@ -116,8 +116,8 @@ class InputOrders(Dataflow):
         self.sends: Final = sends
         self.written: Final = sends.written
         # The sends that are ordered before each point, and those of them that it waits for itself.
-        self.before: Final[dict[int, int]] = {}
-        self.just_before: Final[dict[int, int]] = {}
+        self.before: Final = [0] * len(sends.points)
+        self.just_before: Final = [0] * len(sends.points)
         self.states: Final = [(0, 0, 0)] * len(program.regions)
         self.pending = self.sure = self.awaited = 0
         self.latest = 0  # awaited by the last instruction
@@ -165,7 +165,8 @@ class InputOrders(Dataflow):
             self._retire(self.written.claimed[index])
             if self.sends.points[index]:
                 self._note_orders(index, previous | self.latest)
-                self._issue(self.sends.bits.get(index, 0))
+                if index in self.sends.bits:
+                    self._issue(self.sends.bits[index])
             if self.sure and self.doubtful_ends and index + 1 in self.doubtful_ends:
                 self.sure = 0
 
@@ -184,4 +185,4 @@ class InputOrders(Dataflow):
     def _note_orders(self, index: i64, latest: int) -> None:
         ordered = self.sends.ordered_before(index, self.awaited) & ~self.sure
         self.before[index] = ordered
-        self.just_before[index] = ordered & latest
+        self.just_before[index] = latest and ordered & latest

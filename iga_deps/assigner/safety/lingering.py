@@ -37,10 +37,10 @@ def lingering_sends(
     search.solve()
     lingering: list[int] = []
     until = vec[i64]([-1] * MAX_TOKENS)
-    for index in range(len(points) if search.ranges else 0):
+    for index in range(len(points)):
         token = output.token[index]
         if token >= 0 and points[index]:
-            until[token] = max(until[token], search.ranges.get(index, -1))
+            until[token] = max(until[token], search.ranges[index])
             if index <= until[token]:
                 lingering.append(index)
     return lingering
@@ -55,7 +55,8 @@ class _Search(Dataflow):
         self.points: Final = points
         self.given: Final = given
         self.output: Final = output
-        self.ranges: Final[dict[int, int]] = {}  # the last of some lingering sends, by the first
+        # The last of some lingering sends under one token, by the first.
+        self.ranges: Final = vec[i64]([-1] * len(points))
         self.states: Final = [_NO_SENDS] * len(program.regions)
         self.tokens_at: Final = vec[i64]([0] * len(program.regions))
         self.state: Final = _NO_SENDS[:]
@@ -118,7 +119,7 @@ class _Search(Dataflow):
             at = lowest_bit(rest) * _ENTRIES
             if self.state[at + _INPUTS] & wanted == wanted:
                 first = self.state[at + _FIRST]
-                self.ranges[first] = max(self.state[at + _LAST], self.ranges.get(first, 0))
+                self.ranges[first] = max(self.state[at + _LAST], self.ranges[first])
             elif not self.state[at + _INPUTS] & _COMPLETE:
                 self.complete ^= rest & -rest
             rest &= rest - 1

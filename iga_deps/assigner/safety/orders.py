@@ -158,7 +158,7 @@ class _Search(Dataflow):
         program: Program,
         batch: Sends,
         output: TokenUses,
-        orders: dict[int, int],
+        orders: list[int],
         waits: dict[int, int],
     ) -> None:
         super().__init__(program.regions)
@@ -196,7 +196,8 @@ class _Search(Dataflow):
                 self.complete |= completed
             if batch.points[index]:
                 self._order(index)
-                self.incomplete |= batch.bits.get(index, 0)
+                if index in batch.bits:
+                    self.incomplete |= batch.bits[index]
 
     def _retire(self, tokens: i64) -> None:
         if tokens and (self.complete or self.incomplete):
