@@ -569,3 +569,12 @@ def test_one_sync_serves_two_rules_that_both_ask_to_come_first():
     first = assign(parse(text, "xehpg")).steps[2].before[0]
     assert "A@1" in str(first)
     assert "$0" in str(first)
+
+
+def test_more_orders_than_one_batch_of_sends_holds():
+    pair = f"{store(20)} {{$0}}\nsync.nop null {{$0.dst}}\n{load(21)} {{$1}}\n"
+    kernel = parse(pair * 4200 + f"{EOT} {{EOT}}", "xe2")
+    steps = iga_deps.assign(kernel).steps
+    for stored, loaded in zip(steps[:-1:2], steps[1::2], strict=True):
+        is_reused = loaded.swsb.token == stored.swsb.token
+        assert is_reused or f"${stored.swsb.token}" in str(loaded.before[0])

@@ -107,7 +107,7 @@ def _fewest_waits(program: Program, batch: Sends, output: TokenUses) -> dict[int
         search = _Search(program, batch, output, orders.before, waits.copy()).run()
         if search.needed == waits:
             break
-        if turn == 1 and search.waits == waits:
+        if turn == 1 and search.waits == waits:  # mostly all the idle ones can go at once
             waits = search.needed
         else:  # two waits can make each other idle, so that only one of them may go
             waits = _less_one_idle(search) if search.waits == waits else search.waits
