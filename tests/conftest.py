@@ -117,21 +117,20 @@ IGA_FLAGS = {
 
 
 @cache
-def _iga64_knows(platform):
-    command = ["iga64", *IGA_FLAGS[platform], "-Xlist-ops"]
-    return subprocess.run(command, capture_output=True).returncode == 0
+def _has_current_iga64():
+    """Older ones, such as Debian 12's, read and refuse other text than the tests expect."""
+    command = ["iga64", *IGA_FLAGS["xe3p"], "-Xlist-ops"]
+    return shutil.which("iga64") and subprocess.run(command, capture_output=True).returncode == 0
 
 
 class Iga:
-    """Runs Intel's assembler, and skips the test on a platform that it is too old for."""
+    """Runs Intel's assembler."""
 
     def __init__(self, folder):
         self.folder = folder
 
     def run(self, platform, data, *flags):
         """The output file's bytes, and the messages. Fails the test if iga64 does."""
-        if not _iga64_knows(platform):
-            pytest.skip(f"needs an iga64 that knows {platform}")
         source, output = self.folder / "input", self.folder / "output"
         source.write_bytes(data.encode() if isinstance(data, str) else data)
         command = ["iga64", *IGA_FLAGS[platform], *flags, source, "-o", output]
@@ -148,8 +147,8 @@ class Iga:
 
 @pytest.fixture
 def iga64(tmp_path):
-    if not shutil.which("iga64"):
-        pytest.skip("needs a current iga64 on PATH")
+    if not _has_current_iga64():
+        pytest.skip("needs a current iga64 on PATH: .ci/current-igc fetches one")
     return Iga(tmp_path)
 
 
@@ -182,6 +181,6 @@ class Ocloc:
 
 @pytest.fixture
 def ocloc(tmp_path_factory):
-    if not shutil.which("ocloc"):
+    if not shutil.which("ocloc") or not _has_current_iga64():
         pytest.skip("needs a current ocloc on PATH")
     return Ocloc(tmp_path_factory.mktemp("ocloc"))
