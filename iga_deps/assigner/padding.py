@@ -4,9 +4,10 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.deps.macro_rules import Member, leads_as_dummy
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, BARE, NO_SWSB, UNUSED, swsb_of
+from iga_deps.isa.swsb import NO_SWSB, UNUSED
 from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
@@ -121,7 +122,7 @@ def _pad(steps: list[Step], position: i64, size: i64) -> None:
         position -= 1
     step = steps[position]
     # Rules A3 and E3 look at the first inserted instruction, and A3 at the last one too.
-    drain = swsb_of(BARE if step.target.strategy.single else ALL, 1, UNUSED, 0)
+    drain = drain_swsb(step.target)
     last_swsb = step.before[-1].swsb if step.before else step.swsb
     swsb = drain if last_swsb.with_token(UNUSED, 0) is drain else NO_SWSB
     padding = [sync_nop(swsb) for _ in range(size // 16)]

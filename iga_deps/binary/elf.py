@@ -102,9 +102,6 @@ class Symbol(NamedTuple):
     info: int
     section: int
 
-    def is_function(self) -> bool:
-        return self.info & 0xF == 2
-
     def is_global(self) -> bool:
         return self.info >> 4 != 0
 

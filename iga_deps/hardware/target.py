@@ -60,10 +60,7 @@ class Target:
         self.dpas_src1_full: Final = "dpas-src1-full" in workarounds
         self.dpas_src2_full: Final = "dpas-src2-full" in workarounds
         self.slm_load_two_grfs: Final = "slm-load-two-grfs" in workarounds
-        self.fused_eu: Final = "fused-eu" in workarounds
-        self.eot_drain: Final = "eot-drain" in workarounds
         self.slm_fence_wait: Final = "slm-fence-wait" in workarounds
-        self.null_fence_wait: Final = "null-fence-wait" in workarounds
         self.send_early_src: Final = "send-early-src" in workarounds
         self.indirect_source_drain: Final = "indirect-source-drain" in workarounds
         self.fused_sends: Final = "fused-sends" in workarounds

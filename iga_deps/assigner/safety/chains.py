@@ -22,7 +22,7 @@ def close_chains(program: Program) -> None:
             end = head.index + 1
             while requirements[end].atomic:
                 end += 1
-            entered = entered or {int(block.start) for block in program.graph.blocks}
+            entered = entered or program.block_starts()
             _close(program, requirements[head.index : end + 1], entered)
 
 

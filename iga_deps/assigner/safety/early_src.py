@@ -4,12 +4,13 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.pipes import REACH
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, DST, INT, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
+from iga_deps.isa.swsb import DST, INT, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
 from iga_deps.isa.syncs import dummy_read, sync_nop
 
 _MOST_DUMMIES: Final = 4  # for the sends under one token, on any path
@@ -65,7 +66,7 @@ class Dummies:
         inserted: list[Instruction] = []
         if not self.target.null_mov_discards:  # then they wait for in-order producers too (D5)
             inserted = [sync_nop(swsb)] if swsb else []
-            swsb = swsb_of(self.tracker.fields.sync_pipe(ALL), 1, UNUSED, 0)
+            swsb = drain_swsb(self.target)
         registers = board.owners[token].late.grfs(self.target.grf_bytes)
         while registers:
             inserted.append(dummy_read((registers & -registers).bit_length() - 1, swsb))
@@ -76,7 +77,11 @@ class Dummies:
         board.retire_late_reads(bit)
 
     def owe_wait(self, host: Slot, earliest: i64) -> Wait:
-        """They are not counted, so the wait names them as it names the integer one before."""
+        """Wait for the dummies before `host` to finish.
+
+        The pipe counts leave dummies out. So this asks for the last integer instruction above
+        them, and in the output that distance reaches the last dummy, or something later.
+        """
         tracker = self.tracker
         wait = Wait(INT, tracker.pipes.count_at(host, INT), UNUSED, 0, max(earliest, host.index))
         tracker.owe(wait, tracker.program.drops_masked)

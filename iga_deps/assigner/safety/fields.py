@@ -11,7 +11,7 @@ from iga_deps.hardware.target import Target
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, BARE, NO_ACC, NO_PIPE, SCALAR, UNUSED
+from iga_deps.isa.swsb import ALL, BARE, NO_ACC, NO_PIPE, SCALAR, UNUSED, Swsb, swsb_of
 from iga_deps.isa.syncs import syncs_for
 from iga_deps.isa.types import QUADWORD
 
@@ -73,6 +73,11 @@ class Fields:
         pipe = self.target.trusted_bare_pipe(instruction)
         # nGEN takes the instruction's own pipe.
         return pipe if requirement.pipe == pipe or requirement.pipe == TOKEN else NO_PIPE
+
+
+def drain_swsb(target: Target) -> Swsb:
+    """The wait for every pipe: `A@1`, or `@1` where there is only one."""
+    return swsb_of(BARE if target.strategy.single else ALL, 1, UNUSED, 0)
 
 
 def _entry(kind: i64, pipe: i64, use: i64) -> i64:

@@ -82,6 +82,9 @@ class Program:
         uip: i64 = UNSEEN if jump.uip == UNSEEN else index_at[jump.uip]
         return Jump(index_at[jump.index], jump.opcode, jip, uip)
 
+    def block_starts(self) -> set[int]:
+        return {int(block.start) for block in self.graph.blocks}
+
     def of_kind(self, kinds: i64) -> list[Requirement]:
         """Only kinds that make a requirement notable can be asked for."""
         return [each for each in self.notable if each.kind & kinds]

@@ -7,6 +7,7 @@ widen a footprint or mark a kind of op are not here, since every op already show
 from collections.abc import Callable
 from typing import Final
 
+from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS, Requirement
 from iga_deps.deps.depset import Collector, union_of
@@ -23,7 +24,7 @@ from iga_deps.deps.ops import (
 )
 from iga_deps.deps.payloads import dummy_grf
 from iga_deps.hardware.pipes import TOKEN
-from iga_deps.isa.swsb import ALL, BARE, NO_SWSB, UNUSED, swsb_of
+from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import dummy_mov
 
 
@@ -67,7 +68,7 @@ def _send_early_src(program: Program) -> None:
     for all their registers, so whatever overwrites one of those waits for it.
     """
     collector = Collector()
-    entered = {int(block.start) for block in program.graph.blocks}
+    entered = program.block_starts()
     row: list[Requirement] = []
     for dummy in program.of_kind(DUMMY_READ):
         following = program.after_syncs(dummy.index + 1)
@@ -99,8 +100,7 @@ def _leading_byte_block(program: Program) -> None:
     first = program.after_syncs(0)
     dst = first.op.instruction.dst
     if first.atomic and first.pipe != TOKEN and dst is not None and dst.type.bits <= 8:
-        every_pipe = BARE if program.target.strategy.single else ALL
-        drain = swsb_of(every_pipe, 1, UNUSED, 0)
+        drain = drain_swsb(program.target)
         first.prefix = (dummy_mov(drain if first.drain_comes_first else NO_SWSB),)
 
 
