@@ -1,8 +1,8 @@
 """Finds the orders of rule O3: which sends the input has completed before which later ones.
 
-State: sets of sends, as the bits of an integer. They are those that may be pending, those that
-surely are on some path, and those that a written wait has retired. Join: union. Transfer: a wait
-moves sends from the first two sets to the third, and a send joins the first two.
+State: three sets of sends. They are those that may be pending, those that surely are on some
+path, and those that a written wait has retired. Join: union. Transfer: a wait moves sends from the
+first two sets to the third, and a send joins the first two.
 
 A pending send is not ordered, so here a path too many would lose an order. The flow graph has
 such paths where it merges call sites, or threads with and without channels. Nothing is sure there.
@@ -11,14 +11,14 @@ such paths where it merges call sites, or threads with and without channels. Not
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.send_sets import SendSet
 from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY
 from iga_deps.deps.regions import Exit
 from iga_deps.deps.waits import written_waits
-from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import MAX_TOKENS, UNUSED
 from iga_deps.kernel.offsets import UNSEEN
 
@@ -75,52 +75,74 @@ def _split_at_targets(program: Program, uses: TokenUses) -> None:
 
 @final
 class Sends:
-    """The sends that are followed, and the bit of each."""
+    """The sends that are followed. `watched` is not 0 at the points where one may linger."""
 
     def __init__(
-        self, points: vec[i64], followed: list[int], written: TokenUses, output: TokenUses
+        self,
+        points: vec[i64],
+        watched: vec[i64],
+        followed: list[int],
+        written: TokenUses,
+        output: TokenUses,
     ) -> None:
+        size: i64 = len(followed)
         self.points: Final = points
+        self.watched: Final = watched
         self.written: Final = written
-        self.bits: Final = {index: 1 << number for number, index in enumerate(followed)}
-        self.writers = 0  # those that may write memory
-        self.by_input_token: Final = [0] * MAX_TOKENS
-        self.by_output_token: Final = [0] * MAX_TOKENS
-        for index, bit in self.bits.items():
-            self.by_output_token[output.token[index]] |= bit
+        self.numbers: Final = vec[i64]([-1] * len(points))
+        self.nobody: Final = SendSet(size)
+        self.loads: Final = SendSet(size)  # those that write no memory
+        self.everybody: Final = SendSet(size)
+        self.by_input_token: Final = [SendSet(size) for _ in range(MAX_TOKENS)]
+        self.by_output_token: Final = [SendSet(size) for _ in range(MAX_TOKENS)]
+        for number, index in enumerate(followed):
+            self.numbers[index] = number
+            self.everybody.add(number)
+            self.by_output_token[output.token[index]].add(number)
             if written.token[index] >= 0:
-                self.by_input_token[written.token[index]] |= bit
-            if points[index] & MAY_WRITE_MEMORY:
-                self.writers |= bit
+                self.by_input_token[written.token[index]].add(number)
+            if not points[index] & MAY_WRITE_MEMORY:
+                self.loads.add(number)
 
-    def ordered_before(self, point: i64, awaited: int) -> int:
-        """Those that stay before a point if they are complete there. -1 stands for all."""
+    def ordered_before(self, point: i64, awaited: SendSet) -> SendSet:
+        """Those that stay before a point if they are complete there."""
         kind = self.points[point]
-        if kind & BARRIER:
-            return -1
-        return awaited if kind & MAY_WRITE_MEMORY else awaited & self.writers
+        ordered = (self.everybody if kind & BARRIER else awaited).copy()
+        if not kind & (BARRIER | MAY_WRITE_MEMORY):
+            ordered.remove(self.loads)
+        return ordered
 
 
-def owners_of(sends: int, tokens: i64, by_token: list[int]) -> int:
-    owners = 0
-    while tokens and sends:
-        owners |= sends & by_token[lowest_bit(tokens)]
-        tokens &= tokens - 1
-    return owners
+@final
+@mypyc_attr(acyclic=True)
+class _State:
+    def __init__(self, size: i64) -> None:
+        self.pending: Final = SendSet(size)
+        self.sure: Final = SendSet(size)
+        self.awaited: Final = SendSet(size)
+
+    def assign(self, other: "_State") -> None:
+        self.pending.assign(other.pending)
+        self.sure.assign(other.sure)
+        self.awaited.assign(other.awaited)
 
 
 @final
 class InputOrders(Dataflow):
     def __init__(self, program: Program, sends: Sends) -> None:
         super().__init__(program.regions)
+        size = sends.nobody.size
         self.sends: Final = sends
         self.written: Final = sends.written
         # The sends that are ordered before each point, and those of them that it waits for itself.
-        self.before: Final = [0] * len(sends.points)
-        self.just_before: Final = [0] * len(sends.points)
-        self.states: Final = [(0, 0, 0)] * len(program.regions)
-        self.pending = self.sure = self.awaited = 0
-        self.latest = 0  # awaited by the last instruction
+        self.before: Final = [sends.nobody] * len(sends.points)
+        self.just_before: Final = [sends.nobody] * len(sends.points)
+        self.states: Final = [_State(size) for _ in program.regions]
+        self.state: Final = _State(size)
+        self.falling: Final = _State(size)  # after the syncs above a branch target
+        # Those that the instruction at hand has waited for, and the one before it.
+        self.latest: Final = SendSet(size)
+        self.previous: Final = SendSet(size)
         # The ends of the blocks from which a jump, or any edge, may be no real path.
         self.doubtful_jumps: Final[set[int]] = set()
         self.doubtful_ends: Final[set[int]] = set()
@@ -141,48 +163,52 @@ class InputOrders(Dataflow):
                 self.doubtful_jumps.add(block.end)
 
     def load(self, number: i64, assumes_worst: bool) -> None:
-        self.pending, self.sure, self.awaited = self.states[number]
-        self.latest = 0
+        self.state.assign(self.states[number])
+        self.latest.clear()
 
     def join(self, edge: Exit) -> bool:
-        tokens = self.written.awaited_above[edge.end] if edge.falls_through else 0
-        retired = owners_of(self.pending, tokens, self.sends.by_input_token)
-        is_doubtful = not edge.falls_through and edge.end in self.doubtful_jumps
-        known = pending, sure, awaited = self.states[edge.target]
-        state = self.states[edge.target] = (
-            pending | self.pending ^ retired,
-            sure if is_doubtful else sure | self.sure & ~retired,
-            awaited | self.awaited | retired,
-        )
-        return state != known
+        state, known = self.state, self.states[edge.target]
+        if edge.falls_through and self.written.awaited_above[edge.end]:
+            state = self.falling
+            state.assign(self.state)
+            self._retire(state, self.written.awaited_above[edge.end], state.awaited)
+        grew = known.pending.update(state.pending)
+        if edge.falls_through or edge.end not in self.doubtful_jumps:
+            grew = known.sure.update(state.sure) or grew
+        return known.awaited.update(state.awaited) or grew
 
     def transfer(self, start: i64, end: i64) -> None:
+        state, written = self.state, self.written
         for index in range(start, end):
-            previous = self.latest
-            self.latest = self._retire(self.written.awaited[index])
-            if self.latest:
-                self.awaited |= self.latest
-            self._retire(self.written.claimed[index])
-            if self.sends.points[index]:
-                self._note_orders(index, previous | self.latest)
-                if index in self.sends.bits:
-                    self._issue(self.sends.bits[index])
-            if self.sure and self.doubtful_ends and index + 1 in self.doubtful_ends:
-                self.sure = 0
+            if self.previous.used | self.latest.used:
+                self.previous.assign(self.latest)
+                self.latest.clear()
+            if written.awaited[index] | written.claimed[index]:
+                self._retire(state, written.awaited[index], self.latest)
+                state.awaited.update(self.latest)
+                self._retire(state, written.claimed[index], None)
+            if self.sends.watched[index]:
+                self._note_orders(index)
+            if self.sends.numbers[index] >= 0:
+                self._issue(self.sends.numbers[index])
+            if state.sure.used and self.doubtful_ends and index + 1 in self.doubtful_ends:
+                state.sure.clear()
 
-    def _retire(self, tokens: i64) -> int:
-        retired = owners_of(self.pending, tokens, self.sends.by_input_token)
-        if retired:
-            self.pending ^= retired
-            self.sure &= self.pending
-        return retired
+    def _retire(self, state: _State, tokens: i64, retired: SendSet | None) -> None:
+        state.pending.remove_owners(tokens, self.sends.by_input_token, retired)
+        state.sure.remove_owners(tokens, self.sends.by_input_token)
 
-    def _issue(self, send: int) -> None:
-        self.pending |= send
-        self.sure |= send
-        self.awaited ^= self.awaited & send
+    def _issue(self, send: i64) -> None:
+        self.state.pending.add(send)
+        self.state.sure.add(send)
+        self.state.awaited.discard(send)
 
-    def _note_orders(self, index: i64, latest: int) -> None:
-        ordered = self.sends.ordered_before(index, self.awaited) & ~self.sure
-        self.before[index] = ordered
-        self.just_before[index] = latest and ordered & latest
+    def _note_orders(self, index: i64) -> None:
+        ordered = self.before[index] = self.sends.ordered_before(index, self.state.awaited)
+        ordered.remove(self.state.sure)
+        self.just_before[index] = self.sends.nobody
+        if self.previous.used | self.latest.used:
+            just_before = self.just_before[index] = SendSet(ordered.size)
+            rest = ordered.copy()
+            rest.remove(self.previous, just_before)
+            rest.remove(self.latest, just_before)

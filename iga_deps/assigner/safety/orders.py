@@ -1,9 +1,9 @@
 """Rule O3: where the input has completed a send before a later one, so has the output.
 
-State: the sends that are pending in the output, as the bits of an integer, in two sets: those that
-the input has completed on the same path, and the others. Join: union. Transfer: a wait of the
-input moves sends to the first set, and one of the output removes them. Wherever one of the first
-set is ordered before the instruction at hand, a wait is added.
+State: the sends that are pending in the output, in two sets: those that the input has completed
+on the same path, and the others. Join: union. Transfer: a wait of the input moves sends to the
+first set, and one of the output removes them. Wherever one of the first set is ordered before the
+instruction at hand, a wait is added.
 
 This runs last and only adds waits. They make their own orders, so a second run adds the same.
 """
@@ -14,15 +14,10 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
-from iga_deps.assigner.safety.input_orders import (
-    InputOrders,
-    Sends,
-    TokenUses,
-    input_uses,
-    owners_of,
-)
+from iga_deps.assigner.safety.input_orders import InputOrders, Sends, TokenUses, input_uses
 from iga_deps.assigner.safety.lingering import lingering_sends
 from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.send_sets import MOST_SENDS, SendSet
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import SEND
@@ -31,9 +26,8 @@ from iga_deps.deps.waits import waits_with, written_waits
 from iga_deps.hardware.target import Target
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import DST, MAX_TOKENS, NO_SWSB, SET, UNUSED
+from iga_deps.isa.swsb import DST, NO_SWSB, SET, UNUSED
 
-_BATCH: Final = 4096  # sends that are followed at once, which bounds the size of a state
 _MOST_ROUNDS: Final = 12
 
 
@@ -53,10 +47,10 @@ def keep_orders(program: Program, slots: list[Slot], fields: Fields) -> None:
 def _order_waits(
     program: Program, points: vec[i64], given: TokenUses, output: TokenUses
 ) -> dict[int, int]:
-    sends = lingering_sends(program, points, given, output)
+    sends, watched = lingering_sends(program, points, given, output)
     waits: dict[int, int] = {}
-    for first in range(0, len(sends), _BATCH):
-        batch = Sends(points, sends[first : first + _BATCH], given, output)
+    for first in range(0, len(sends), MOST_SENDS):
+        batch = Sends(points, watched, sends[first : first + MOST_SENDS], given, output)
         for index, tokens in _fewest_waits(program, batch, output.with_waits(waits)).items():
             waits[index] = waits.get(index, 0) | tokens
     return waits
@@ -158,7 +152,7 @@ class _Search(Dataflow):
         program: Program,
         batch: Sends,
         output: TokenUses,
-        orders: list[int],
+        orders: list[SendSet],
         waits: dict[int, int],
     ) -> None:
         super().__init__(program.regions)
@@ -167,51 +161,59 @@ class _Search(Dataflow):
         self.orders: Final = orders
         self.waits: Final = waits
         self.needed: Final[dict[int, int]] = {}
-        self.states: Final = [(0, 0)] * len(program.regions)
-        self.complete = self.incomplete = 0
+        self.states: Final = [(batch.nobody, batch.nobody)] * len(program.regions)
+        self.complete: Final = batch.nobody.copy()
+        self.incomplete: Final = batch.nobody.copy()
 
     def run(self) -> "_Search":
         self.solve()
         return self
 
     def load(self, number: i64, assumes_worst: bool) -> None:
-        self.complete, self.incomplete = self.states[number]
+        complete, incomplete = self.states[number]
+        self.complete.assign(complete)
+        self.incomplete.assign(incomplete)
 
     def join(self, edge: Exit) -> bool:
-        tokens = self.batch.written.awaited_above[edge.end] if edge.falls_through else 0
-        completed = owners_of(self.incomplete, tokens, self.batch.by_input_token)
-        known = complete, incomplete = self.states[edge.target]
-        state = complete | self.complete | completed, incomplete | self.incomplete ^ completed
-        self.states[edge.target] = state
-        return state != known
+        batch, complete, incomplete = self.batch, self.complete, self.incomplete
+        if not complete.used | incomplete.used:
+            return False
+        tokens = batch.written.awaited_above[edge.end] if edge.falls_through else 0
+        if tokens:
+            complete, incomplete = complete.copy(), incomplete.copy()
+            incomplete.remove_owners(tokens, batch.by_input_token, complete)
+        if self.states[edge.target][0] is batch.nobody:
+            self.states[edge.target] = complete.copy(), incomplete.copy()
+            return True
+        grew = self.states[edge.target][0].update(complete)
+        return self.states[edge.target][1].update(incomplete) or grew
 
     def transfer(self, start: i64, end: i64) -> None:
-        batch, written = self.batch, self.batch.written
+        batch, written, output = self.batch, self.batch.written, self.output
         for index in range(start, end):
-            self._retire(self.output.awaited[index] | self.output.claimed[index])
-            tokens = written.awaited[index] | written.claimed[index]
-            if tokens and self.incomplete:
-                completed = owners_of(self.incomplete, tokens, batch.by_input_token)
-                self.incomplete ^= completed
-                self.complete |= completed
-            if batch.points[index]:
-                self._order(index)
-                if index in batch.bits:
-                    self.incomplete |= batch.bits[index]
+            if self.complete.used | self.incomplete.used:
+                self._retire(output.awaited[index] | output.claimed[index])
+                tokens = written.awaited[index] | written.claimed[index]
+                self.incomplete.remove_owners(tokens, batch.by_input_token, self.complete)
+                if batch.watched[index]:
+                    self._order(index)
+            if batch.numbers[index] >= 0:
+                self.incomplete.add(batch.numbers[index])
 
     def _retire(self, tokens: i64) -> None:
-        if tokens and (self.complete or self.incomplete):
-            self.complete ^= owners_of(self.complete, tokens, self.batch.by_output_token)
-            self.incomplete ^= owners_of(self.incomplete, tokens, self.batch.by_output_token)
+        self.complete.remove_owners(tokens, self.batch.by_output_token)
+        self.incomplete.remove_owners(tokens, self.batch.by_output_token)
 
     def _order(self, index: i64) -> None:
-        late = self.complete and self.complete & self.orders[index]
-        needed = 0
-        for token in range(MAX_TOKENS if late else 0):
-            if late & self.batch.by_output_token[token]:
-                needed |= 1 << token
+        rest = self.batch.watched[index]
+        needed: i64 = 0
+        while rest:
+            owners = self.batch.by_output_token[lowest_bit(rest)]
+            if self.complete.shares(self.orders[index], owners):
+                needed |= rest & -rest
+            rest &= rest - 1
         if needed:
-            self.needed[index] = self.needed.get(index, 0) | needed
-            self.waits[index] = self.waits.get(index, 0) | needed
+            self.needed[index] = self.needed.get(index, 0) | int(needed)
+            self.waits[index] = self.waits.get(index, 0) | int(needed)
         if self.waits:
             self._retire(self.waits.get(index, 0))
