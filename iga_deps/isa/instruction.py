@@ -182,8 +182,10 @@ class Instruction:
         options: Options,
     ) -> None:
         traits: i64 = 0
+        names_code = dst is not None and dst.is_code_address
         for source in sources:
             traits |= source.type.traits
+            names_code |= source.is_code_address
         self.operation: Final = operation
         self.guard: Final = guard
         self.size: Final = size
@@ -194,6 +196,7 @@ class Instruction:
         self.source_traits: Final = traits
         self.options: Final = options
         self.notes: Notes | None = None
+        self.names_code: Final = names_code  # an operand is a label, or `ip`
         self.is_relocated = False  # the loader fills in its immediate
         # Its place in the text, if it has one. Any braces lie between `body_end` and `end`.
         self.start: i64 = -1

@@ -68,6 +68,7 @@ BANKS: Final = {
         Bank("msg", File.PROTECTED),
     )
 }
+IP: Final = BANKS["ip"]
 
 
 @final
@@ -140,8 +141,9 @@ PACKED: Final = rectangular(1, 1, 0)
 
 @mypyc_attr(acyclic=True)
 class Operand:
-    def __init__(self, type: Type) -> None:
+    def __init__(self, type: Type, is_code_address: bool = False) -> None:
         self.type: Final = type
+        self.is_code_address: Final = is_code_address  # a label, or `ip`
 
 
 @final
@@ -160,7 +162,7 @@ class Register(Operand):
         length: i64 = OMITTED,
         mme: i64 = OMITTED,
     ) -> None:
-        super().__init__(type)
+        super().__init__(type, bank is IP)
         self.bank: Final = bank
         self.file: Final = bank.file
         self.number: Final = number
@@ -283,7 +285,7 @@ class Immediate(Operand):
 @mypyc_attr(acyclic=True)
 class Label(Operand):
     def __init__(self, name: str, type: Type = UNTYPED) -> None:
-        super().__init__(type)
+        super().__init__(type, True)
         self.name: Final = name
 
     def __repr__(self) -> str:

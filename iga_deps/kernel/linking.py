@@ -7,7 +7,7 @@ from mypy_extensions import i64
 
 from iga_deps.isa.instruction import COMPACTED, Instruction
 from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MOV, RET, Form
-from iga_deps.isa.operands import BANKS, File, Immediate, Indirect, Label, Operand, Register
+from iga_deps.isa.operands import IP, File, Immediate, Indirect, Label, Operand, Register
 from iga_deps.kernel.offsets import (
     UNSEEN,
     Displacement,
@@ -18,7 +18,6 @@ from iga_deps.kernel.offsets import (
     own,
 )
 
-_IP: Final = BANKS["ip"]
 _TABLE_ROW_BYTES: Final = 16
 _FARTHEST_USE: Final = 256  # instructions between an address and the arithmetic on it
 
@@ -76,7 +75,7 @@ class Linker:
                 self._link_branch(index, instruction)
                 if self._calls_next(index):
                     sources_of_addresses.append(index)
-            elif self._names_ip(index, instruction):
+            elif instruction.names_code and self._names_ip(index, instruction):
                 sources_of_addresses.append(index)
         through_registers = [jump for jump in self.jumps.values() if jump.jip == UNSEEN]
         if sources_of_addresses or through_registers:
@@ -146,7 +145,7 @@ class Linker:
         """Also checks a label that is an operand. The assembler keeps its value up to date."""
         found = _is_ip(instruction.dst)
         for source in instruction.sources:
-            if type(source) is Label:  # compiled, this is much faster than a failing `isinstance`
+            if isinstance(source, Label):
                 self._labelled(index, source)
             found = found or _is_ip(source)
         return found
@@ -344,7 +343,7 @@ class Linker:
 
 
 def _is_ip(operand: Operand | None) -> bool:
-    return type(operand) is Register and operand.bank is _IP
+    return isinstance(operand, Register) and operand.bank is IP
 
 
 def _is_external(branch: Instruction) -> bool:

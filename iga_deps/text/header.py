@@ -10,6 +10,7 @@ from iga_deps.hardware.settings import STATED_COUNTS, Layer, Request
 from iga_deps.hardware.target import Target, make_target
 from iga_deps.kernel.source import Source, decode
 
+_KEYS: Final = (b"//.kernel", b"//.instCount", b"//.platform", b"//.thread_config", b"//.movable")
 _COUNTS: Final = {"numGRF": "grf", "numSWSB": "tokens"}
 
 
@@ -28,6 +29,8 @@ class Header:
 
     def read(self, start: i64, end: i64) -> bool:
         """Take in one `//.` line. True if it may change the target."""
+        if not self.source.data.startswith(_KEYS, start):
+            return False
         words = [decode(word) for word in self.source.data[start:end].replace(b",", b" ").split()]
         self.movable = self.movable or words == ["//.movable"]
         if len(words) < 2:

@@ -1,5 +1,6 @@
 """Parses what stands around the mnemonic and after the operands."""
 
+from functools import lru_cache
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -147,9 +148,15 @@ def parse_options(scanner: Scanner) -> Options:
         else:
             help_text = suggestion(item, [*OPTION_FLAGS, "NoAccSBSet"])
             raise scanner.error(f"unknown option `{item[:40]}`; {help_text}", item_start)
-    options = Options(tuple(names), swsb)
+    options = Options(_shared(tuple(names)), swsb)
     _OPTIONS.put(scanner, start, options)
     return options
+
+
+@lru_cache(maxsize=256)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One tuple for all that are equal, since the rewriter knows them by their identity."""
+    return names
 
 
 def option_items(scanner: Scanner) -> list[tuple[str, int, int]]:

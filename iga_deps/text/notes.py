@@ -170,10 +170,8 @@ def is_prolog_comment(source: Source, start: i64, end: i64) -> bool:
         word += 1
     if data[word] != ord("c"):
         return False
-    return (
-        re.match(rb"\s*//\s*cross_thread_prolog:?\s*$", data[source.line_start(start) : end])
-        is not None
-    )
+    is_named = data[word:end].rstrip().removesuffix(b":") == b"cross_thread_prolog"
+    return is_named and not data[source.line_start(start) : start].strip()
 
 
 def find_anchors(

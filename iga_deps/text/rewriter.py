@@ -1,14 +1,12 @@
 """Applies edits to the text of a kernel, and leaves every other byte alone."""
 
-from io import BytesIO
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.isa.instruction import Instruction, Options
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import Immediate
-from iga_deps.isa.swsb import Swsb
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.source import Source
 from iga_deps.kernel.steps import Step
@@ -30,12 +28,6 @@ from iga_deps.text.statements import StatementParser
 # The start and the end of the bytes that go, and what comes in their place.
 Replacement = tuple[int, int, bytes]
 
-_BRACES: Final[list[bytes | None]] = [None] * (1 << 14)
-# Braces that are spelled alike share their `Options`, in one text and from one to the next.
-_EDITED_BRACES: Final[dict[Options, dict[int, bytes]]] = {}
-_MOST_EDITED_BRACES: Final = 4096
-_PIECES_AT_ONCE: Final = 128  # few enough that their memory is reused while it is in the cache
-
 
 def inserted_comment(instruction: Instruction) -> str:
     """Profilers find an offset by counting the lines that end in a comment."""
@@ -49,11 +41,30 @@ def set_span(instruction: Instruction, start: i64, text: str) -> None:
     instruction.body_end = instruction.end - (braces + 1 if braces else 0)
 
 
-def _new_braces(swsb: Swsb) -> bytes:
-    braces = _BRACES[swsb.key()]
-    if braces is None:
-        braces = _BRACES[swsb.key()] = f" {{{swsb}}}".encode()
-    return braces
+@final
+@mypyc_attr(acyclic=True)
+class _Braces:
+    """The options after a step, as they are printed. Empty if there are none."""
+
+    def __init__(self, step: Step, change: i64) -> None:
+        self.names: Final = step.instruction.options.names
+        self.change: Final = change
+        self.text: Final = str(step.options()).encode()
+        self.appended: Final = b" " + self.text
+
+
+_BRACES_SLOTS: Final = 1 << 12
+_BRACES: Final[list[_Braces | None]] = [None] * _BRACES_SLOTS  # one for each hash
+
+
+def _braces_after(step: Step) -> _Braces:
+    old = step.instruction.options
+    change = (old.flags << 14 | step.swsb.key()) << 2 | i64(step.forward) << 1 | i64(step.atomic)
+    slot = change * 0x9E3779B1 >> 20 & _BRACES_SLOTS - 1
+    known = _BRACES[slot]
+    if known is None or known.change != change or known.names is not old.names:
+        known = _BRACES[slot] = _Braces(step, change)
+    return known
 
 
 @final
@@ -64,8 +75,7 @@ class Rewriter:
         self.source: Final = source
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
-        self.out: Final = BytesIO()
-        self.pieces: Final[list[bytes]] = []  # what is still to be written to `out`
+        self.pieces: Final[list[bytes]] = []  # of the new text
         self.copied: i64 = 0
         self.shift: i64 = 0  # how far the text after `copied` has moved
         self.edited: Final = edited
@@ -92,8 +102,7 @@ class Rewriter:
         for removed in instructions[index:]:
             self._remove(removed)
         self._finish(edits.after)
-        self._flush()
-        return self.out.getvalue()
+        return b"".join(self.pieces)
 
     def run_locally(
         self, instructions: list[Instruction], steps: list[Step], after: tuple[Instruction, ...]
@@ -138,16 +147,10 @@ class Rewriter:
         if self.log is None:
             self.pieces.append(self.data[self.copied : start])
             self.pieces.append(text)
-            if len(self.pieces) >= _PIECES_AT_ONCE:
-                self._flush()
         elif start < end or len(text):
             self.log.append((int(start), int(end), text))
         self.copied = end
         self.shift += len(text) - (end - start)
-
-    def _flush(self) -> None:
-        self.out.write(b"".join(self.pieces))
-        self.pieces.clear()
 
     def _update_count(self) -> None:
         start = end = self.count_at
@@ -274,21 +277,12 @@ class Rewriter:
         return braces.endswith(b"}")
 
     def _braces(self, step: Step, start: i64, end: i64) -> bytes:
-        old = step.instruction.options
-        if start == end and not step.regroups():
-            return _new_braces(step.swsb)
-        edits = _EDITED_BRACES.get(old)
-        if edits is None:
-            if len(_EDITED_BRACES) >= _MOST_EDITED_BRACES:
-                _EDITED_BRACES.clear()
-            edits = _EDITED_BRACES[old] = {}
-        change: int = step.swsb.key() << 2 | i64(step.forward) << 1 | i64(step.atomic)
-        braces = edits.get(change)
-        if braces is None and start == end:
-            braces = edits[change] = f" {step.options()}".encode()
-        elif braces is None:
-            braces = edits[change] = self._edited(start, end, step.options())
-        return braces
+        if start == end:
+            return _braces_after(step).appended
+        for position in range(start, end):
+            if self.data[position] <= SPACE or self.data[position] == SLASH:
+                return self._edited(start, end, step.options())
+        return _braces_after(step).text
 
     def _edited(self, start: i64, end: i64, options: Options) -> bytes:
         """The braces with other items. The gaps between items keep their blanks and comments."""
