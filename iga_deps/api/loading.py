@@ -61,7 +61,7 @@ def load(
 
 def read_file(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return read_stream(file, path)
     except OSError as error:
         raise IgaDepsError(f"cannot read it: {error.strerror}", path) from None

@@ -1,10 +1,12 @@
 """Finds the files that paths stand for, reads them, and replaces them atomically."""
 
+import _signal  # type: ignore[import-not-found]
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from iga_deps.api.loading import (
     CONTAINER_MAGIC,
@@ -41,10 +43,12 @@ class Inputs:
         self.failures: list[IgaDepsError] = []
         self._binaries = binaries
         self._skip = skip and os.path.realpath(skip)
-        seen: set[str] = set()
+        seen: set[tuple[str, str]] = set()
+        real_folder = cache(os.path.realpath)
         for path in paths:
             for file, name in self._expand(path, exclusions(path)):
-                if (real := os.path.realpath(file)) not in seen:
+                folder, last = os.path.split(_followed(file))
+                if (real := (real_folder(folder), last)) not in seen:
                     seen.add(real)
                     self.files[file] = name
 
@@ -52,7 +56,8 @@ class Inputs:
         if path == STDIN or not os.path.isdir(path):
             found = [(path, os.path.basename(path))]
         else:
-            found = [(file, os.path.relpath(file, path)) for file in self._walk(path)]
+            prefix = os.path.join(path, "")
+            found = [(file, file.removeprefix(prefix)) for file in self._walk(path)]
             if not found:
                 kinds = ".asm files or containers" if self._binaries else ".asm files"
                 self.failures.append(IgaDepsError(f"this folder holds no {kinds}", path))
@@ -104,6 +109,11 @@ def is_excluded(path: str, name: str, patterns: list[tuple[str, str]]) -> bool:
     return False
 
 
+def _followed(path: str) -> str:
+    """The file that `path` is a link to, or else `path`."""
+    return os.path.realpath(path) if os.path.islink(path) else path
+
+
 def write_file(path: str, data: bytes) -> None:
     """Keeps the file's mode and the links to it. On any failure it stays as it was."""
     try:
@@ -112,7 +122,7 @@ def write_file(path: str, data: bytes) -> None:
             write_all(descriptor, data)
         elif old is None or stat.S_ISREG(old.st_mode):
             with _signals_deferred():
-                _replace(os.path.realpath(path) if os.path.islink(path) else path, data, old)
+                _replace(_followed(path), data, old)
         else:  # a device or a pipe
             with open(path, "wb") as file:
                 file.write(data)
@@ -136,34 +146,34 @@ def _descriptor_named(path: str) -> int | None:
 
 @contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """A request to stop takes effect after the block, so that it leaves no temporary file."""
-    import signal
+    """A request to stop takes effect after the block, so that it leaves no temporary file.
 
+    `signal` only wraps these calls in enums, at a cost of half a millisecond for every start.
+    """
     received: list[int] = []
     usual = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        number: _signal.signal(number, lambda number, _: received.append(number))
+        for number in (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
     }
     try:
         yield
     finally:
         for number, handler in usual.items():
-            signal.signal(number, handler)
+            _signal.signal(number, handler)
         for each in received:
-            signal.raise_signal(each)
+            _signal.raise_signal(each)
 
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
     temporary = os.path.join(os.path.dirname(path), f".iga-deps-{os.urandom(6).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
+        with open(temporary, "xb", buffering=0) as file:
             if old is not None:
                 with suppress(PermissionError):
                     os.fchown(file.fileno(), old.st_uid, old.st_gid)
                 os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            file.write(data)
+            write_all(file.fileno(), data)
             if old is not None:
-                file.flush()
                 os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException:

@@ -42,9 +42,9 @@ def write_output(output: str, data: bytes, makes_folders: bool = False) -> None:
     if output == STDIN:
         emit(data)
         return
-    if makes_folders:
+    if makes_folders and not os.path.isdir(folder := os.path.dirname(output) or "."):
         try:
-            os.makedirs(os.path.dirname(output) or ".", exist_ok=True)
+            os.makedirs(folder, exist_ok=True)
         except OSError as error:
             raise IgaDepsError(f"cannot make its folder: {error.strerror}", output) from None
     write_file(output, data)

@@ -84,6 +84,7 @@ class Settings:
         )
         self.config_path: str | None = arguments.config
         self.stdin_name: str = given.get("stdin-filename") or "<stdin>"
+        self._requests: dict[str, Request] = {}  # each step of a job asks for that of its file
 
     def name(self, path: str) -> str:
         """What messages call an input, and what decides its settings."""
@@ -92,6 +93,7 @@ class Settings:
     def refresh(self) -> None:
         """For a process that outlives changes to the configuration."""
         _nearest_configuration.cache_clear()
+        self._requests.clear()
 
     def configuration(self, path: str) -> Configuration | None:
         if self.config_path is not None:
@@ -102,6 +104,11 @@ class Settings:
         return _nearest_configuration(folder) or _nearest_configuration(os.getcwd())
 
     def request(self, path: str) -> Request:
+        if path not in self._requests:
+            self._requests[path] = self._new_request(path)
+        return self._requests[path]
+
+    def _new_request(self, path: str) -> Request:
         configuration = self.configuration(path)
         if configuration is None:
             return Request([self.options], [])
