@@ -158,11 +158,12 @@ class BuildExtensions(build_ext):
 
 class BuildModules(build_py):
     def run(self):
-        """Each platform is also stored parsed, since importing tomllib would slow every start."""
+        """The platforms are also stored parsed, since importing tomllib would slow every start."""
         super().run()
-        for path in Path(self.build_lib, "iga_deps/platforms").glob("*.toml"):
-            table = tomllib.loads(path.read_text(encoding="utf-8"))
-            path.with_suffix(".marshal").write_bytes(marshal.dumps(table, 4))
+        folder = Path(self.build_lib, "iga_deps/platforms")
+        paths = sorted(folder.glob("*.toml"))
+        tables = {path.stem: tomllib.loads(path.read_text(encoding="utf-8")) for path in paths}
+        (folder / "all.marshal").write_bytes(marshal.dumps(tables, 4))
 
 
 reason = reason_to_interpret()

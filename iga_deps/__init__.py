@@ -1,13 +1,15 @@
 """Assigns and checks the scoreboard (SWSB) annotations of Intel Xe GPU kernels."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-# Importing the catalog is what lets `Swsb` and `Platform` take a platform by its name.
-from iga_deps.hardware import catalog as _catalog  # noqa: F401
+from iga_deps.lookups import CATALOG as _CATALOG
+
+_CATALOG.append(lambda: import_module("iga_deps.hardware.catalog"))
 
 __version__ = "0.2.0"
 
+# With `typing` left out, `__main__` can switch the collector off before any large import.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from iga_deps.api.assigning import Assignment as Assignment
     from iga_deps.api.assigning import assign as assign

@@ -195,7 +195,7 @@ def test_each_folder_imports_only_those_above_it(imports):
     table = (ROOT / "docs/architecture.md").read_text().partition("| Folder |")[2]
     order = re.findall(r"`(\w+)`(?=[^|\n]* \| )", table.partition("\n\n")[0])
     assert set(order) == {path.parent.name for path in ROOT.glob("iga_deps/*/__init__.py")}
-    ranks = {folder: rank for rank, folder in enumerate(["errors", *order])}
+    ranks = {folder: rank for rank, folder in enumerate(["errors", "lookups", *order])}
     upwards = []
     for module, names in imports.items():
         folder = f"{module}.".split(".")[1]

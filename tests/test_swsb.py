@@ -3,6 +3,8 @@
 import csv
 import gzip
 import pickle
+import subprocess
+import sys
 from itertools import product
 
 import pytest
@@ -192,3 +194,9 @@ def test_nothing_else_encodes(vectors, mode):
     }
     tried = set(product(CLASSES, texts))
     assert {(k, text) for k, text in tried if encoded(text, mode, k) is not None} == tried & legal
+
+
+def test_an_annotation_finds_platforms_where_nothing_else_is_imported():
+    program = "from iga_deps.isa.swsb import Swsb; print(Swsb.parse('$3.dst').encode('xe2'))"
+    done = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True)
+    assert done.stdout == f"{Swsb.parse('$3.dst').encode('xe2')}\n"

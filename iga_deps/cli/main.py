@@ -1,7 +1,6 @@
-"""The entry point: picks the command, and turns every failure into a message and a status."""
+"""Picks the command, and turns every failure into a message and a status."""
 
 import argparse
-import gc
 import os
 import sys
 from importlib import import_module
@@ -101,9 +100,6 @@ def main(arguments: list[str]) -> int:
 
 
 def run() -> NoReturn:
-    gc.disable()  # kernels hold no cycles, and tracing them costs a tenth of the run
-    # All other text is English too, and argparse's search for translations takes a millisecond.
-    vars(argparse)["_"] = lambda message: message
     try:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:

@@ -6,9 +6,8 @@ from functools import cache
 from typing import Any
 
 from iga_deps.errors import IgaDepsError, suggestion
-from iga_deps.hardware.platform import PLATFORM_LOOKUP, Platform
+from iga_deps.hardware.platform import Platform
 from iga_deps.isa.fields import CLASS_NAMES, MODES, FieldFormat, Mode, find_mode
-from iga_deps.isa.swsb import FIELD_LOOKUP
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 # Package data once installed; beside the package in a checkout.
@@ -30,19 +29,20 @@ def builtin_texts() -> dict[str, str]:
 @cache
 def _builtin(name: str) -> Platform:
     # Tests validate the built-in files: importing pydantic takes longer than most runs.
-    platform: Platform = _freeze(Platform, _table(name))
+    platform: Platform = _freeze(Platform, _tables()[name])
     return platform
 
 
-def _table(name: str) -> object:
-    """An install holds each file already parsed, since importing tomllib would slow every start."""
-    parsed = os.path.join(_FOLDER, f"{name}.marshal")
+@cache
+def _tables() -> dict[str, dict[str, Any]]:
+    """An install holds the files already parsed, since importing tomllib would slow every start."""
+    parsed = os.path.join(_FOLDER, "all.marshal")
     if os.path.exists(parsed):
         with open(parsed, "rb") as file:
-            return marshal.load(file)
+            return dict(marshal.loads(file.read()))
     import tomllib
 
-    return tomllib.loads(builtin_texts()[name])
+    return {name: tomllib.loads(text) for name, text in builtin_texts().items()}
 
 
 def _freeze(kind: Any, value: object) -> Any:
@@ -53,7 +53,7 @@ def _freeze(kind: Any, value: object) -> Any:
 
 def builtin_platforms() -> list[Platform]:
     """Oldest first."""
-    platforms = [_builtin(name) for name in builtin_texts()]
+    platforms = [_builtin(name) for name in _tables()]
     return sorted(platforms, key=lambda p: (p.container.iga_platform, p.container.ip_versions))
 
 
@@ -97,10 +97,19 @@ def named_variant(platform: Platform, name: str) -> Platform | None:
     return platform if name.lower() in map(str.lower, names) else None
 
 
+def _names(table: dict[str, Any]) -> list[str]:
+    parts = table, table.get("without_forwarding", {})
+    others = [
+        name for part in parts for key in ("aliases", "dump_names") for name in part.get(key, ())
+    ]
+    return [name.lower() for name in (table["name"], *others)]
+
+
 @cache
 def _search(name: str, in_dump: bool) -> Platform:
-    quoted = f'"{name.lower()}"'
-    candidates = [_builtin(n) for n, text in builtin_texts().items() if quoted in text.lower()]
+    candidates = [
+        _builtin(key) for key, table in _tables().items() if name.lower() in _names(table)
+    ]
     found = [each for platform in candidates if (each := named_variant(platform, name))]
     if not found:
         known = [platform.name for platform in builtin_platforms()]
@@ -147,8 +156,3 @@ def field_format(where: Any, kind: str) -> FieldFormat:
 @cache
 def _format(mode: Mode, kind: str) -> FieldFormat:
     return FieldFormat(mode, CLASS_NAMES.index(kind))
-
-
-# `Swsb.encode`, `Swsb.decode` and `Platform.load` take names, but lie below this module.
-FIELD_LOOKUP.append(field_format)
-PLATFORM_LOOKUP.append(find_platform)

@@ -4,8 +4,9 @@ These are named tuples because importing `dataclasses` would add a fifth to the 
 command. The module stays uncompiled: pydantic reads its annotations.
 """
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
+
+from iga_deps.lookups import CATALOG
 
 WORKAROUNDS = {
     "shared-source-grf": "two sources in one GRF read all of it",
@@ -120,11 +121,8 @@ class Platform(NamedTuple):
     @staticmethod
     def load(name: str) -> "Platform":
         """A built-in platform by any of its names, or a user's own from a `.toml` file."""
-        return PLATFORM_LOOKUP[0](name)
+        platform: Platform = CATALOG[0]().find_platform(name)
+        return platform
 
     def __repr__(self) -> str:
         return f"<Platform {self.name}>"
-
-
-# Finds a platform by name. The catalog, which imports this module, puts it here.
-PLATFORM_LOOKUP: list[Callable[[str], Platform]] = []

@@ -1,6 +1,5 @@
 """Where things lie in machine code, and the bytes of the instructions that an assigner inserts."""
 
-import struct
 from typing import Final
 
 from iga_deps.isa.instruction import COMPACTED, Instruction
@@ -57,4 +56,4 @@ def inserted_bytes(instruction: Instruction, field: int, iga_platform: int) -> b
         assert isinstance(source, Register)
         bits |= _MOV_REGISTER
         third = _IN_GRFS | int(source.number) << _REGISTER_SHIFT
-    return struct.pack("<Q2I", bits, third, constant)
+    return (bits | third << 64 | constant << 96).to_bytes(2 * COMPACTED_BYTES, "little")

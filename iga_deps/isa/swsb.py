@@ -1,13 +1,13 @@
 """One scoreboard annotation."""
 
-from collections.abc import Callable
 from operator import index
-from typing import Any, Final, SupportsIndex, final
+from typing import Final, SupportsIndex, final
 
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.pickling import Recipe
+from iga_deps.lookups import CATALOG
 
 # The in-order pipes, and what else can stand before an `@`.
 FLOAT: Final = 0
@@ -32,9 +32,6 @@ USE_SUFFIXES: Final = ["", "", ".src", ".dst", ".inc"]
 
 MAX_DISTANCE: Final = 7
 MAX_TOKENS: Final = 32
-
-# Gives the `FieldFormat` of a platform and a class. The catalog of platforms, above, puts it here.
-FIELD_LOOKUP: Final[list[Callable[[object, str], Any]]] = []
 
 
 @final
@@ -63,12 +60,12 @@ class Swsb:
     @staticmethod
     def decode(value: SupportsIndex, mode: object, kind: str = "other") -> "Swsb":
         """The annotation in a field. `mode` is a platform or a mode, `kind` a class."""
-        decoded: Swsb = FIELD_LOOKUP[0](mode, kind).decode(index(value))
+        decoded: Swsb = CATALOG[0]().field_format(mode, kind).decode(index(value))
         return decoded
 
     def encode(self, mode: object, kind: str = "other") -> int:
         """The bits of the field. Raises if the class cannot hold this annotation."""
-        return int(FIELD_LOOKUP[0](mode, kind).encode(self))
+        return int(CATALOG[0]().field_format(mode, kind).encode(self))
 
     def plus(self, item: str) -> "Swsb":
         """This annotation with one more written item."""
