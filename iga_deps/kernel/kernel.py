@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from typing import Any, Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
@@ -58,7 +59,8 @@ class Kernel:
         self.count_at: Final = count_at  # where the number of `//.instCount` starts in the text
         # It goes back into a container whose writer moves the anchors, so none has to stay.
         self.movable: Final = movable
-        self._offsets: list[int] = []
+        self._offsets = vec[i64]()
+        self._listed_offsets: list[int] = []
         self.references: Final = self._linked()
         self.jumps: Final = self.references.jumps
 
@@ -85,13 +87,19 @@ class Kernel:
 
     def offsets(self) -> list[int]:
         """The byte offset of each instruction, and of the end."""
-        if not self._offsets:
+        if not self._listed_offsets:
+            self._listed_offsets = list(self.offset_vector())
+        return self._listed_offsets
+
+    def offset_vector(self) -> vec[i64]:
+        """The same for compiled code, without an object for each."""
+        if not len(self._offsets):
             self._offsets = code_offsets(self.instructions)
         return self._offsets
 
     def index_at(self, offset: int) -> int:
         """The instruction that starts at a byte offset, or -1."""
-        return place_at(self.offsets(), offset)
+        return place_at(self.offset_vector(), offset)
 
     def jump_at(self, index: int) -> Jump:
         return self.jumps[bisect_left(self.jumps, index, key=_index_of)]

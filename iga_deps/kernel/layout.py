@@ -55,16 +55,16 @@ class Layout:
         return self.places[own(place)] == self.places[landing(place + 1)]
 
     def moved_anchors(self) -> list[Anchor]:
-        old = self.kernel.offsets()
+        old = self.kernel.offset_vector()
         anchors = self.kernel.anchors
-        return [each for each in anchors if old[each.index] != int(self.offsets[each.point()])]
+        return [each for each in anchors if old[each.index] != self.offsets[each.point()]]
 
     def first_moved(self, stretch: FixedStretch) -> i64:
         """The first place that has not kept its distance within `stretch`, or -1."""
-        old = self.kernel.offsets()
-        shift = self.own_offset(stretch.start) - old[stretch.start]
+        old = self.kernel.offset_vector()
+        shift = self.offsets[own(stretch.start)] - old[stretch.start]
         for place in range(stretch.start + 1, stretch.end + 1):
-            new = self.landing_offset(place) if place == stretch.end else self.own_offset(place)
+            new = self.offsets[landing(place) if place == stretch.end else own(place)]
             if new != old[place] + shift:
                 return place
         return -1

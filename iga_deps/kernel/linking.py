@@ -1,13 +1,14 @@
 """Finds the references of a kernel: where its branches lead, and what counts on its offsets."""
 
-from bisect import bisect_left
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.isa.instruction import COMPACTED, Instruction
 from iga_deps.isa.opcodes import BRC, BRD, CALL, CALLA, JMPI, MOV, RET, Form
 from iga_deps.isa.operands import IP, File, Immediate, Indirect, Label, Operand, Register
+from iga_deps.kernel.bisection import count_below
 from iga_deps.kernel.offsets import (
     UNSEEN,
     Displacement,
@@ -26,20 +27,20 @@ class LinkError(Exception):
     """The arguments are the index of an instruction and what is wrong with it."""
 
 
-def code_offsets(instructions: list[Instruction]) -> list[int]:
+def code_offsets(instructions: list[Instruction]) -> vec[i64]:
     """The byte offset of each instruction, and of the end."""
-    offsets = [0]
-    offset: i64 = 0
-    for instruction in instructions:
-        offset += instruction.code_bytes()
-        offsets.append(offset)
+    offsets = vec[i64]([0] * (len(instructions) + 1))
+    for index in range(i64(len(instructions))):
+        offsets[index + 1] = offsets[index] + instructions[index].code_bytes()
     return offsets
 
 
-def place_at(offsets: list[int], offset: int) -> int:
+def place_at(offsets: vec[i64], offset: int) -> int:
     """The place that starts at a byte offset, or -1."""
-    index = bisect_left(offsets, offset)
-    return index if index < len(offsets) and offsets[index] == offset else -1
+    if not 0 <= offset <= int(offsets[len(offsets) - 1]):
+        return -1
+    index = count_below(offsets, offset)
+    return index if offsets[index] == offset else -1
 
 
 @final
@@ -65,7 +66,7 @@ class Linker:
         self.entered: Final[set[int]] = set()
         self.explained: Final[set[int]] = set()  # register branches whose target comes from `ip`
         self.is_all_fixed = False
-        self._offsets: list[int] = []
+        self._offsets = vec[i64]()
 
     def link(self) -> References:
         sources_of_addresses: list[int] = []
@@ -95,9 +96,9 @@ class Linker:
         return [place for name, place in self.labels.items() if name not in noted]
 
     def _place_after(self, place: i64, distance: int) -> i64:
-        if not self._offsets:
+        if not len(self._offsets):
             self._offsets = code_offsets(self.instructions)
-        return place_at(self._offsets, self._offsets[place] + distance)
+        return place_at(self._offsets, int(self._offsets[place]) + distance)
 
     def _fix_all(self, index: i64, reason: str) -> None:
         if not self.is_all_fixed:
@@ -126,7 +127,7 @@ class Linker:
         base: i64 = 0 if is_absolute else index
         reached = self._place_after(base, int(operand.value))
         if reached < 0:
-            byte = self._offsets[base] + int(operand.value)
+            byte = int(self._offsets[base]) + int(operand.value)
             message = f"this branch leads to byte {byte}, where no instruction starts"
             raise LinkError(index, message)
         origin = landing(0) if is_absolute else own(index)

@@ -30,7 +30,7 @@ class Markers:
         self.mix_files: Final = len(self.all) > 0 and len(self._files_with_code(data, path)) > 1
 
     def before(self, offset: int) -> Marker | None:
-        count = bisect_right(self._offsets, offset)
+        count = bisect_right(self._offsets, offset) if self.all else 0
         return self.all[count - 1] if count else None
 
     def line_on_return(self, offset: int, path: str) -> int:

@@ -1,6 +1,5 @@
 """The text of a kernel. Lines and columns are worked out only when someone asks."""
 
-from bisect import bisect_left
 from typing import Final, final
 
 from librt.strings import read_i64_le
@@ -8,6 +7,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from iga_deps.errors import EXCERPT_WIDTH, IgaDepsError, printable
+from iga_deps.kernel.bisection import count_below
 from iga_deps.kernel.markers import Markers
 
 BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
@@ -50,6 +50,17 @@ def _line_ends(data: bytes, start: i64, end: i64) -> i64:
     for position in range(start, end):
         count += i64(data[position] == _NEWLINE)
     return count
+
+
+def _is_plain(data: bytes, start: i64, end: i64) -> bool:
+    """Whether there are eight bytes or more, and all lie between the space and the tilde."""
+    if end - start < 8:
+        return False
+    outside: i64 = 0
+    for position in range(start, end, 8):
+        chunk = read_i64_le(data, min(position, end - 8))
+        outside |= (chunk + EACH_BYTE | chunk - 32 * EACH_BYTE | chunk) >> 7 & EACH_BYTE
+    return outside == 0
 
 
 @final
@@ -125,7 +136,7 @@ class Source:
     def start_of_line(self, line: i64) -> i64:
         """In this text, whatever its markers say. Lines count from 1; -1 if there is no such."""
         counts = self._counts()
-        block = max(bisect_left(range(len(counts)), line - 1, key=lambda n: counts[n]) - 1, 0)
+        block = max(count_below(counts, line - 1) - 1, 0)
         start: i64 = block * _BLOCK
         for _ in range(line - 1 - counts[block]):
             if start == len(self.data):
@@ -138,9 +149,10 @@ class Source:
         if not len(self._line_counts):
             counts = vec[i64]()
             count: i64 = 0
-            for start in range(0, len(self.data) + 1, _BLOCK):
+            size: i64 = len(self.data)
+            for start in range(0, size + 1, _BLOCK):
                 counts = append(counts, count)
-                count += self.data.count(b"\n", start, start + _BLOCK)
+                count += _line_ends(self.data, start, min(start + _BLOCK, size))
             self._line_counts = counts
         return self._line_counts
 
@@ -176,6 +188,11 @@ class Source:
         column = last.column + (characters if offset > last.offset else -characters)
         self._last_column = _Column(start, offset, column)
         return column
+
+    def shown(self, start: i64, end: i64) -> str:
+        """This part, made printable. Asking a string whether it is takes several times as long."""
+        text = self.data[start:end].decode("utf-8", "replace")
+        return text if _is_plain(self.data, start, end) else printable(text)
 
     def excerpt(self, offset: i64) -> tuple[str, int]:
         """The line, or of a long one the part around `offset`; and the index of that in it."""
