@@ -13,20 +13,37 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from iga_deps.kernel.markers import COMMENT
 from iga_deps.kernel.source import Source, decode, encode
-from iga_deps.text.scanner import NEWLINE, is_blank
+from iga_deps.text.scanner import (
+    CLOSE,
+    NEWLINE,
+    OPEN,
+    OPEN_BRACE,
+    SEMICOLON,
+    SLASH,
+    is_blank,
+    is_digit,
+    is_letter,
+)
 
 NOWHERE: Final = -1
-_DIRECTIVE: Final = rb"(?m:^)[ \t]*#(?:\\\r?\n|%b|[^\n])*+" % COMMENT
-_PUNCTUATION: Final = rb"%b|%b|(;(?!\d)|[{()]|(?<=[ \t])\\\r?\n)" % (_DIRECTIVE, COMMENT)
+_BACKSLASH: Final = 92
+# Each choice begins with a fixed byte, which lets the search skip everything else.
+_DIRECTIVE: Final = rb"\n[ \t]*#(?:\\\r?\n|%b|[^\n])*+" % COMMENT
+_PUNCTUATION: Final = rb"%b|%b|;(?!\d)|\{|\(|\)|\\(?<=[ \t]\\)(?=\r?\n)" % (_DIRECTIVE, COMMENT)
 # The preprocessor breaks a line where the author's goes on below; a `+` says to join it again.
-_ANCHOR: Final = rb"(\n\s*)?/\*@iga-deps([+ ])(\d+)\*/"
-_WORD: Final = rb"\w+|\\\r?\n|\S"
+_ANCHOR: Final = rb"/\*@iga-deps([+ ])(\d+)\*/"
+_COMMENT: Final = re.compile(COMMENT)
 
 _Span = tuple[int, int]
+# A word is one number, with its start above its end.
+_START: Final = 32
+_END: Final = (1 << _START) - 1
+_NO_WORDS: Final = vec[i64]()
 
 
 @final
@@ -44,16 +61,18 @@ class Anchored:
         data, first = self.source.data, self.source.first
         opened: list[int] = []
         continued: list[int] = []
-        for match in re.finditer(_PUNCTUATION, data[first:]):
-            sign, at = match[1], first + match.start()
-            if sign == b"(":
+        text = b"\n" + data[first:]
+        for match in re.finditer(_PUNCTUATION, text):
+            start: int = match.start()
+            sign, at = text[start], first + start - 1
+            if sign == OPEN:
                 opened.append(at)
-            elif sign == b")" and opened:
+            elif sign == CLOSE and opened:
                 self._add_bracket(opened.pop(), at + 1)
-            elif sign == b";" or sign == b"{":
+            elif sign == SEMICOLON or sign == OPEN_BRACE:
                 self._joins[at] = False
-            elif sign is not None and sign != b")":
-                continued.append(at + len(sign))
+            elif sign == _BACKSLASH:
+                continued.append(self.source.line_end(at))
         for start, end in self.brackets:
             is_multiline = data.find(b"\n", start, end) >= 0
             # A comment must not part a macro's name, which may be a result, from its arguments.
@@ -87,19 +106,24 @@ class Anchored:
 def _without_anchors(output: bytes) -> tuple[bytes, list[_Span]]:
     """The output, and each anchor's offset in it and in the author's text."""
     pieces = re.split(_ANCHOR, output)
-    kept: list[bytes] = [pieces[0]]
-    size = len(pieces[0])
+    kept: list[bytes] = []
+    size = 0
     anchors: list[_Span] = []
-    for n in range(1, len(pieces), 4):
-        gap, origin, rest = pieces[n] or b"", int(pieces[n + 2]), pieces[n + 3]
-        if gap and pieces[n + 1] == b"+":
-            anchors.append((size, origin))
-            gap = gap if rest.startswith(b"\n") else b" /*%b*/ " % gap
-        anchors.append((size + len(gap), origin))
-        kept += [gap, rest]
-        size += len(gap) + len(rest)
+    for n in range(1, len(pieces), 3):
+        before: bytes = pieces[n - 1]
+        origin, broken = int(pieces[n + 1]), before.find(b"\n", len(before.rstrip()))
+        if broken >= 0 and pieces[n] == b"+":
+            anchors.append((size + broken, origin))
+            after: bytes = pieces[n + 2]
+            leads_to_anchor = n + 3 < len(pieces) and after.isspace()
+            if leads_to_anchor or not after.startswith(b"\n"):
+                before = b"%b /*%b*/ " % (before[:broken], before[broken:])
+        kept.append(before)
+        size += len(before)
+        anchors.append((size, origin))
+    kept.append(pieces[-1])
     # An argument that its macro uses twice corresponds to no one place.
-    uses = Counter([int(number) for number in pieces[3::4]])
+    uses = Counter([int(number) for number in pieces[2::3]])
     return b"".join(kept), [anchor for anchor in anchors if uses[anchor[1]] == 1]
 
 
@@ -107,16 +131,16 @@ def _without_anchors(output: bytes) -> tuple[bytes, list[_Span]]:
 class _Agreement:
     """How far the two texts agree, going from an anchor towards an offset of the output."""
 
-    def __init__(self, output: bytes, words: list[_Span], written: bytes, own: list[_Span]) -> None:
-        count = 0
-        for (start, end), (own_start, own_end) in zip(words, own, strict=False):
-            if output[start:end] != written[own_start:own_end]:
+    def __init__(self, output: bytes, words: vec[i64], written: bytes, own: vec[i64]) -> None:
+        count: i64 = 0
+        while count < min(len(words), len(own)):
+            if not _are_equal(output, words[count], written, own[count]):
                 break
             count += 1
         self.lacking: Final = len(words) - count  # the words between the parting and the offset
         # The author's last word that agrees, and the one after it.
-        self.last: Final = own[count - 1] if count else None
-        self.next: Final = own[count] if count < len(own) else None
+        self.last: Final = _span(own[count - 1]) if count else None
+        self.next: Final = _span(own[count]) if count < len(own) else None
 
 
 @final
@@ -222,7 +246,7 @@ class Expansion(Source):
         opening, end = self._anchored.bracket_at(word[0])
         if opening != NOWHERE:
             before = _words(data, self._written_start(opening), opening)
-            return before[-1][0] if before else opening, end
+            return _span(before[len(before) - 1])[0] if len(before) else opening, end
         following = word[1]
         while is_blank(data[following]):
             following += 1
@@ -235,7 +259,7 @@ class Expansion(Source):
         if start < self.line_start(offset):
             start, origin = self.line_start(offset), self.written_line_start(offset)
         written = self.written.data
-        own = [] if origin == NOWHERE else _words(written, origin, self._written_end(origin))
+        own = _NO_WORDS if origin == NOWHERE else _words(written, origin, self._written_end(origin))
         return origin, _Agreement(self.data, _words(self.data, start, offset), written, own)
 
     def _from_right(self, offset: i64) -> tuple[int, _Agreement]:
@@ -245,9 +269,11 @@ class Expansion(Source):
             end, origin = self.line_end(offset) - 1, self.written_line_start(offset)
             origin = NOWHERE if origin == NOWHERE else self.written.line_end(origin) - 1
         written = self.written.data
-        own = [] if origin == NOWHERE else _words(written, self._written_start(origin), origin)
+        own = _NO_WORDS
+        if origin != NOWHERE:
+            own = _words(written, self._written_start(origin), origin)
         words = _words(self.data, offset, end)
-        return origin, _Agreement(self.data, words[::-1], written, own[::-1])
+        return origin, _Agreement(self.data, _reversed(words), written, _reversed(own))
 
     def _written_start(self, offset: int) -> int:
         """The last anchor or line start before `offset`."""
@@ -263,9 +289,45 @@ class Expansion(Source):
         return min(anchors[count], line_end) if count < len(anchors) else line_end
 
 
-def _words(data: bytes, start: int, end: int) -> list[_Span]:
-    matches = re.compile(_WORD).finditer(data, start, end)
-    return [match.span() for match in matches if data[match.end() - 1] != NEWLINE]
+def _word_from(data: bytes, start: i64, limit: i64) -> i64:
+    """The next run of letters and digits, or the next other visible byte; or `NOWHERE`."""
+    while start < limit and (is_blank(data[start]) or data[start] == NEWLINE):
+        start += 1
+    end = start
+    while end < limit and (is_letter(data[end]) or is_digit(data[end])):
+        end += 1
+    if start >= limit:
+        return NOWHERE
+    return start << _START | max(end, start + 1)
+
+
+def _span(word: i64) -> _Span:
+    return word >> _START, word & _END
+
+
+def _are_equal(data: bytes, word: i64, other_data: bytes, other: i64) -> bool:
+    start, other_start = word >> _START, other >> _START
+    size = (word & _END) - start
+    if size != (other & _END) - other_start:
+        return False
+    for position in range(size):
+        if data[start + position] != other_data[other_start + position]:
+            return False
+    return True
+
+
+def _words(data: bytes, start: i64, end: i64) -> vec[i64]:
+    """A backslash that continues a line is none."""
+    words = vec[i64]()
+    while (word := _word_from(data, start, end)) != NOWHERE:
+        start = word & _END
+        if data[start - 1] != _BACKSLASH or not data.startswith((b"\n", b"\r\n"), start, end):
+            words = append(words, word)
+    return words
+
+
+def _reversed(words: vec[i64]) -> vec[i64]:
+    return vec[i64]([words[n] for n in range(len(words) - 1, -1, -1)])
 
 
 def _content(path: str) -> bytes:
@@ -277,6 +339,20 @@ def _content(path: str) -> bytes:
 
 def same_words(first: bytes, second: bytes) -> bool:
     """Comments, which line markers are too, do not count."""
-    pattern = re.compile(rb"%b|(\w+|\S)" % COMMENT)
-    words = [[word for word in pattern.findall(text) if word] for text in (first, second)]
-    return words[0] == words[1]
+    one = other = i64(0)
+    while True:
+        one, other = _code_from(first, one & _END), _code_from(second, other & _END)
+        if one == NOWHERE or other == NOWHERE:
+            return one == other
+        if not _are_equal(first, one, second, other):
+            return False
+
+
+def _code_from(data: bytes, start: i64) -> i64:
+    """The next word outside comments."""
+    while (word := _word_from(data, start, len(data))) != NOWHERE:
+        comment = _COMMENT.match(data, word >> _START) if data[word >> _START] == SLASH else None
+        if comment is None:
+            break
+        start = comment.end()
+    return word
