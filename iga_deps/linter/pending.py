@@ -78,24 +78,31 @@ class Pending:
                 facts.append(self._rebased(fact, branch))
         for fact in self.owners:
             if fact.retired_by == NOBODY or not self.looks_near:
-                same = (branch == NOBODY or fact.via != NOBODY) and fact.sequence == LONG_AGO
-                facts.append(fact if same else self._rebased(fact, branch))
+                facts.append(self._rebased(fact, branch))
         return facts
 
     def retired_nearby(self, index: i64) -> list[Fact]:
         """The retired facts that `leave` holds back, as instruction `index` sees them."""
         oldest = NOBODY if self.uses is None else self.uses.oldest_near(index)
-        retired = [fact for fact in self.in_order + self.owners if fact.retired_by > oldest]
-        return [self._rebased(fact, NOBODY) for fact in retired]
+        retired: list[Fact] = []
+        for facts in (self.in_order, self.owners):
+            for fact in facts:
+                if fact.retired_by > oldest:
+                    retired.append(self._rebased(fact, NOBODY))
+        return retired
 
     def _rebased(self, fact: Fact, branch: i64) -> Fact:
+        """`fact` itself if nothing in it changes."""
+        via = branch if fact.via == NOBODY else fact.via  # the first branch says the most
+        sequence, other_sequence = fact.sequence, fact.other_sequence
+        if sequence != LONG_AGO:
+            sequence -= self.counts[fact.pipe] if fact.pipe >= 0 else self.dpas_repeats
+        if other_sequence != LONG_AGO:
+            other_sequence -= self.counts[fact.other_pipe]
+        if via == fact.via and sequence == fact.sequence and other_sequence == fact.other_sequence:
+            return fact
         moved = fact.copy()
-        if fact.via == NOBODY:  # the first branch on a path says the most about it
-            moved.via = branch
-        if fact.sequence != LONG_AGO:
-            moved.sequence -= self.counts[fact.pipe] if fact.pipe >= 0 else self.dpas_repeats
-        if fact.other_sequence != LONG_AGO:
-            moved.other_sequence -= self.counts[fact.other_pipe]
+        moved.via, moved.sequence, moved.other_sequence = via, sequence, other_sequence
         return moved
 
     # Keeping the state small

@@ -338,7 +338,7 @@ class DummyDpas(Workaround):
                 advice = "give it {Atomic} and no token, and move the waits that follow before it"
                 forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
         for index in subject.aligned_dummies() if forms.strict else []:
-            if subject.kernel.offsets()[index] % 64 > 32:
+            if subject.kernel.offset_vector()[index] % 64 > 32:
                 message = "an instruction-cache miss can part this dummy dpas from the next"
                 advice = "put `(W) sync.nop null` before it, so that both are in one 64-byte line"
                 forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)

@@ -65,6 +65,24 @@ def _write_producer(out: StringWriter, kernel: Kernel, wait: Wait, producer: Pro
     out.write(")")
 
 
+def write_number(out: StringWriter, value: i64, base: i64, width: i64 = 0) -> None:
+    """Flush right, and no digit for a decimal 0. Compiled code calls `format` slowly."""
+    power: i64 = 1
+    width -= 1 + 2 * i64(base == 16)
+    while power * base <= value:
+        power *= base
+        width -= 1
+    for _column in range(width + i64(base == 10 and value == 0)):
+        out.append(SPACE)
+    if base == 16:
+        out.write("0x")
+    elif value == 0:
+        return
+    while power:
+        out.append(i32(_DIGITS[value // power % base]))
+        power //= base
+
+
 def stall_text(kernel: Kernel, wait: Wait) -> str:
     amount = counted(wait.samples, "sample") if wait.samples else counted(wait.stall, "cycle")
     return f"{amount} at {kernel.place(wait.index)}"
@@ -173,35 +191,17 @@ class _Listing:
     def _write_columns(self, row: Row) -> None:
         out, kernel = self.out, self.kernel
         out.write("\n")
-        self._write_number(kernel.line(row.index) or 0, 10, 6)
+        write_number(out, kernel.line(row.index) or 0, 10, 6)
         out.append(SPACE)
-        self._write_number(kernel.offsets()[row.index], 16, 7)
+        write_number(out, kernel.offset_vector()[row.index], 16, 7)
         out.append(SPACE)
         out.write(row.pipe)
-        self._write_number(row.stall, 10, 12 - len(row.pipe))
+        write_number(out, row.stall, 10, 12 - len(row.pipe))
         if row.samples is not None:
             stalled = sum(row.samples.values()) - row.samples.get(ACTIVE, 0)
             out.write(f" {stalled or '':>7} {row.caused or '':>7}")
         out.write(" | ")
         out.write(statement_text(kernel, row.index))
-
-    def _write_number(self, value: i64, base: i64, width: i64) -> None:
-        """Flush right, and blank for a decimal 0. Compiled code calls `format` slowly."""
-        power: i64 = 1
-        width -= 1 + 2 * i64(base == 16)
-        while power * base <= value:
-            power *= base
-            width -= 1
-        for _column in range(width):
-            self.out.append(SPACE)
-        if base == 16:
-            self.out.write("0x")
-        elif value == 0:
-            self.out.append(SPACE)
-            return
-        while power:
-            self.out.append(i32(_DIGITS[value // power % base]))
-            power //= base
 
     def _write_details(self, row: Row) -> None:
         out, detail = self.out, self.detail

@@ -11,7 +11,13 @@ from mypy_extensions import i32, i64
 
 from iga_deps.errors import printable
 from iga_deps.reports.explanation import Explanation, Row, Wait
-from iga_deps.reports.listing import footprint_text, samples_text, stall_text, wait_text
+from iga_deps.reports.listing import (
+    footprint_text,
+    samples_text,
+    stall_text,
+    wait_text,
+    write_number,
+)
 from iga_deps.reports.loops import Loop
 from iga_deps.reports.statements import file_changes, labels_by_place, source_lines, statement_text
 from iga_deps.reports.verdict import (
@@ -71,6 +77,14 @@ def _paragraphs(lines: list[str]) -> str:
     return "".join([f"<p>{_escaped(line)}</p>" for line in lines])
 
 
+def _longest_stall(explanation: Explanation) -> int:
+    """Of one instruction, over all its waits."""
+    totals = [0] * (len(explanation.kernel) + 1)
+    for wait, stall in explanation.cost.stalls.items():
+        totals[wait >> 6] += int(stall.cycles)
+    return max(totals)
+
+
 def _bar(count: int, most: int, kind: str) -> str:
     if not count:
         return "<i></i>"
@@ -89,8 +103,7 @@ class _Section:
         self.prefix: Final = prefix
         self.chosen: Final = chosen
         self.loops: Final = explanation.hottest_loops()
-        self.rows: Final = explanation.rows
-        self.longest_stall: Final = max([1] + [row.stall for row in self.rows])
+        self.longest_stall: Final = max(_longest_stall(explanation), 1)
         most = 1
         if explanation.samples is not None:
             stalled = [explanation.samples.stalled(index) for index in explanation.samples.counts]
@@ -134,7 +147,7 @@ class _Section:
 
     def _write_listing(self) -> None:
         """A chunk also ends where a loop begins or ends, since it bears the loop's mark."""
-        count = len(self.rows)
+        count = len(self.kernel)
         above = self._rows_above()
         changes = [0] * (count + 1)
         cuts = {*range(0, count, _CHUNK_ROWS), count}
@@ -154,11 +167,11 @@ class _Section:
             for index in range(start, end):
                 for line in above[index]:
                     self.out.write(line)
-                self._write_row(self.rows[index])
+                self._write_row(self.explanation.row(index))
             self.out.write("</div>")
 
     def _rows_above(self) -> list[tuple[str, ...]]:
-        above: list[tuple[str, ...]] = [()] * (len(self.rows) + 1)
+        above: list[tuple[str, ...]] = [()] * (len(self.kernel) + 1)
         for loop in self.loops:
             text = f"Loop, {loop_place(self.kernel, loop)}: {loop_figures(loop)}"
             why = diagnosis(self.kernel, loop) if loop.bound else ""
@@ -184,11 +197,11 @@ class _Section:
         out.write(f'{self.prefix}{index}" title="{footprint_text(row)}')
         if row.samples:
             out.write(f"; samples: {_escaped(samples_text(row))}")
-        line = kernel.line(index)
-        out.write(
-            f'"><i>{"" if line is None else str(line)}</i><i>{hex(kernel.offsets()[index])}</i>'
-        )
-        out.write(f"<i>{row.pipe}</i>{_bar(row.stall, self.longest_stall, 'stall')}")
+        out.write('"><i>')
+        write_number(out, kernel.line(index) or 0, 10)
+        out.write("</i><i>")
+        write_number(out, kernel.offset_vector()[index], 16)
+        out.write(f"</i><i>{row.pipe}</i>{_bar(row.stall, self.longest_stall, 'stall')}")
         samples, waits = self.explanation.samples, row.waits
         if samples is not None:
             out.write(_bar(samples.stalled(index), self.most_samples, "samples"))

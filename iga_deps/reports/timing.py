@@ -81,7 +81,7 @@ class Model:
         self.timings: Final = [latencies.timing(op) for op in self.ops]
 
     def cost(self) -> Cost:
-        written, floor = Written(self), Floor(self)
+        written, floor = Written(self), Floor(self, False)
         cycles = floor_cycles = 0
         for trace in find_traces(self.subject.graph):
             written.rest()
@@ -203,8 +203,9 @@ class _Flight:
 class Floor(Run):
     """The cause of a stall is the kind of the edge that ends last, or `INTERLOCK`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, notes_stalls: bool = True) -> None:
         super().__init__(model)
+        self.notes_stalls: Final = notes_stalls
         self.target: Final = model.subject.target
         self.hazards: Final = Hazards(self.target, False)
         self.flights: list[_Flight] = []
@@ -232,7 +233,7 @@ class Floor(Run):
             if self.target.interlock_retires_pipe:
                 self._retire_interlocked(op)
         self._await_flights(index, op)
-        if self.ready > unhindered:
+        if self.ready > unhindered and self.notes_stalls:
             self.note_stall(index, self.ready - unhindered)
         machine.issue(index, timing, self.ready, -1)
         sequence: i64 = 0
