@@ -42,8 +42,11 @@ TUNING = (
 )
 # Optimising these would add a third to the build and gain nothing: code that runs on import, code
 # that only passes on a call from Python, and modules whose time goes to strings and patterns.
-COLD_MODULES = "advice|expansion|preprocessor|replacements|settings|snippets|unitrace|verdict"
-COLD = rf"(?m)^extern .*(?:__top_level__|CPy(?:Exec_|Init|Py_|Def_(?:{COLD_MODULES})___))\w*\(.*"
+COLD_MODULES = "preprocessor|replacements|settings|snippets|unitrace|verdict"
+# A frontend calls these from Python for every instruction.
+CALLED_OFTEN = "frontend___operands|builder"
+COLD_NAMES = rf"__top_level__|CPy(?:Exec_|Init|Py_(?!{CALLED_OFTEN})|Def_(?:{COLD_MODULES})___)"
+COLD = rf"(?m)^extern .*(?:{COLD_NAMES})\w*\(.*"
 
 
 def builds(flags):

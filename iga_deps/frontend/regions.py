@@ -29,10 +29,11 @@ def region_of(shape: object) -> Region | None:
         return _region(DESTINATION, integer(shape, "a stride", 0, 32), 1, 0)
     if len(shape) != 3:
         raise IgaDepsError(f"a region is a stride or (V, W, H), not {shown(shape)}")
-    width, hstride = integer(shape[1], "a width", 1, 32), integer(shape[2], "a stride", 0, 4)
-    if shape[0] is None:
+    vertical, wide, horizontal = shape
+    width, hstride = integer(wide, "a width", 1, 32), integer(horizontal, "a stride", 0, 4)
+    if vertical is None:
         return _region(SOURCE, OMITTED, width, hstride)
-    return _region(SOURCE, integer(shape[0], "a stride", 0, 32), width, hstride)
+    return _region(SOURCE, integer(vertical, "a stride", 0, 32), width, hstride)
 
 
 def fitted(region: Region, position: i64, channels: i64) -> Region:
