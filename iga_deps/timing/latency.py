@@ -53,7 +53,7 @@ class Timing:
         self.interlocks_written: i64 = 0
 
     def until_written(self, interlock: i64) -> i64:
-        return FLAG_CYCLES if interlock < 32 else self.until_accumulator
+        return i64(FLAG_CYCLES) if interlock < 32 else self.until_accumulator
 
 
 def lowest_interlock(bits: i64) -> i64:

@@ -111,7 +111,7 @@ class Clock(Machine):
 
 
 def _token_set_by(slot: Slot) -> i64:
-    return slot.token if slot.owns_token() else -1
+    return slot.token if slot.owns_token() else i64(-1)
 
 
 def blend(known: vec[i64], other: vec[i64], tokens: i64) -> None:

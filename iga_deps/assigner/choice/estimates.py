@@ -20,6 +20,7 @@ from iga_deps.isa.swsb import MAX_DISTANCE, PIPES
 from iga_deps.timing.latency import INTERLOCKS, UNITS, Latencies, Timing, lowest_interlock
 
 _RING: Final = 32
+_NEAREST: Final = 0x0101010101  # as needs: distance 1 in every pipe
 _NEVER: Final = -1_000_000
 _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
 
@@ -64,11 +65,16 @@ def _first_consumers(requirements: list[Requirement], distances: Distances) -> v
     counts = vec[i64]([0] * PIPES)
     for requirement in requirements:
         needs = distances.normal[requirement.index]
-        for pipe in range(PIPES if needs else 0):
-            distance = min(need_of(needs, pipe) or i64(needs & DRAIN != 0), MAX_DISTANCE)
-            producer = recent[pipe * _RING + (counts[pipe] - distance + 1 & _RING - 1)]
-            if distance and producer >= 0 and consumers[producer] < 0:
-                consumers[producer] = requirement.index
+        needs = _NEAREST if needs & DRAIN else needs & 255 * _NEAREST
+        pipe: i64 = 0
+        while needs:
+            distance = min(need_of(needs, 0), MAX_DISTANCE)
+            if distance:
+                producer = recent[pipe * _RING + (counts[pipe] - distance + 1 & _RING - 1)]
+                if producer >= 0 and consumers[producer] < 0:
+                    consumers[producer] = requirement.index
+            needs >>= 8
+            pipe += 1
         own = requirement.op.pipe
         if own >= 0:
             counts[own] += i64(requirement.is_counted)

@@ -96,10 +96,10 @@ class _Schedule(Machine):
     def _latest(self, positions: DepSet, producers: vec[i64], times: vec[i64], cycle: i64) -> i64:
         latest: i64 = -1
         for row in positions.rows:
-            producer = producers[row >> 32] if row >> 32 < len(producers) else -1
+            producer = producers[row >> 32] if row >> 32 < len(producers) else i64(-1)
             if producer >= 0 and (latest < 0 or times[producer] > times[latest]):
                 latest = producer
-        return 0 if latest < 0 else times[self._stand_in(latest, times, cycle)]
+        return i64(0) if latest < 0 else times[self._stand_in(latest, times, cycle)]
 
     def _stand_in(self, producer: i64, times: vec[i64], cycle: i64) -> i64:
         """The member whose token stands for `producer`, after a cut if that saves a stall."""

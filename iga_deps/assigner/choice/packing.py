@@ -26,7 +26,7 @@ class Packer:
     def __init__(self, tracker: Tracker, clock: Clock) -> None:
         self.editor: Final = SlotEditor(tracker)
         self.slots: Final = tracker.slots
-        self.waits: Final = tracker.waits
+        self.owed: Final = tracker.owed
         self.clock: Final = clock
         self.last_sync: i64 = -1  # the latest slot of the region that has a sync
 
@@ -34,14 +34,14 @@ class Packer:
         """Place every wait that `slot` is owed. `price` is that of one sync."""
         editor = self.editor
         editor.changed = 0
-        _sort_latest_first(self.waits)
+        _sort_latest_first(self.owed.waits, self.owed.count)
         best = self._arrange(slot, 0, price)
         choice: i64 = 0
         latest: i64 = 0
         for arrangement in range(1, 4):
             if best == 0 or (arrangement & _WITH_SYNC and best <= price):
                 break
-            if arrangement & _DISTANCES_FIRST and len(self.waits) == 1:
+            if arrangement & _DISTANCES_FIRST and self.owed.count == 1:
                 continue
             editor.undo(0)
             cost = self._arrange(slot, arrangement, price)
@@ -68,7 +68,8 @@ class Packer:
         distances_first = arrangement & _DISTANCES_FIRST != 0
         total: i64 = 0
         for turn in range(2 if distances_first else 1):
-            for wait in self.waits:
+            for position in range(self.owed.count):
+                wait = self.owed.waits[position]
                 if distances_first and (wait.pipe != NO_PIPE) != (turn == 0):
                     continue
                 if arrangement & _WITH_SYNC or slot.has_sync():
@@ -172,9 +173,9 @@ class Packer:
         return clock.cost(slot.index, change.ready)
 
 
-def _sort_latest_first(waits: list[Wait]) -> None:
+def _sort_latest_first(waits: list[Wait], total: i64) -> None:
     """There are seldom more than two, and `list.sort` would call back for each key."""
-    for count in range(1, len(waits)):
+    for count in range(1, total):
         wait = waits[count]
         place = count
         while place > 0 and waits[place - 1].ready < wait.ready:

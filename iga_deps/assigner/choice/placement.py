@@ -70,7 +70,7 @@ class Placement(Dataflow):
             slot.token = -1  # whether it needs one depends on its waits
         tracker.begin(slot)
         self.clock.arrive(slot.index)
-        if tracker.waits:
+        if tracker.owed.count:
             self._time_waits(slot, 0)
         needs = tracker.token_needs(slot)
         if requirement.kind & DUMMY_READ and not requirement.is_closed:
@@ -85,10 +85,10 @@ class Placement(Dataflow):
         if requirement.frees_chain_tokens:
             needs = self._take_chain_tokens(slot, needs)
         if needs is not NO_NEEDS:
-            known: i64 = len(tracker.waits)
+            known = tracker.owed.count
             tracker.owe_tokens(slot, needs)
             self._time_waits(slot, known)
-        if tracker.waits:
+        if tracker.owed.count:
             self.packer.pack(slot, self._price_at(slot))
         tracker.issue(slot)
         self.clock.advance(slot)
@@ -103,8 +103,8 @@ class Placement(Dataflow):
 
     def _time_waits(self, slot: Slot, first: i64) -> None:
         clock, tracker = self.clock, self.tracker
-        for position in range(first, len(tracker.waits)):
-            wait = tracker.waits[position]
+        for position in range(first, tracker.owed.count):
+            wait = tracker.owed.waits[position]
             if wait.pipe == NO_PIPE:
                 wait.ready = clock.token_ready(wait.use, wait.token)
                 continue
@@ -159,7 +159,7 @@ class Placement(Dataflow):
         return needs
 
     def _note_in_loop(self, slot: Slot, loop: Loop) -> None:
-        rest = self.tracker.awaited if self.first_visit else 0
+        rest = self.tracker.awaited * i64(self.first_visit)
         if slot.owns_token():
             rest |= 1 << slot.token
         while rest:

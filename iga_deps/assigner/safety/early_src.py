@@ -10,7 +10,7 @@ from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import DST, INT, NO_PIPE, NO_SWSB, SRC, UNUSED, swsb_of
+from iga_deps.isa.swsb import DST, INT, NO_PIPE, NO_SWSB, SRC, swsb_of
 from iga_deps.isa.syncs import dummy_read, sync_nop
 
 _MOST_DUMMIES: Final = 4  # for the sends under one token, on any path
@@ -83,9 +83,8 @@ class Dummies:
         them, and in the output that distance reaches the last dummy, or something later.
         """
         tracker = self.tracker
-        wait = Wait(INT, tracker.pipes.count_at(host, INT), UNUSED, 0, max(earliest, host.index))
-        tracker.owe(wait, tracker.program.drops_masked)
-        return wait
+        number, is_fused = tracker.pipes.count_at(host, INT), tracker.program.drops_masked
+        return tracker.owed.add_distance(INT, number, max(earliest, host.index), is_fused)
 
 
 def _stops_dummies(slot: Slot) -> bool:

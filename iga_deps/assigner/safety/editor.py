@@ -73,7 +73,7 @@ class SlotEditor:
             return None
         pipe, distance, use, token = slot.pipe, slot.distance, slot.use, slot.token
         if wait.pipe == NO_PIPE and self._has_token_room(slot, wait):
-            use, token = DST if use == DST else wait.use, wait.token
+            use, token = use if use == DST else wait.use, wait.token
         elif wait.pipe != NO_PIPE and self._has_distance_room(slot):
             pipe, distance = self._widened(slot, pipe, distance, wait)
         else:
@@ -90,7 +90,7 @@ class SlotEditor:
             return None
         change = self._record(slot, False)
         slot.serves_fused = slot.serves_fused or (wait.is_fused and wait.pipe == NO_PIPE)
-        slot.pipe, slot.distance = ALL if spelled == ALL else pipe, distance
+        slot.pipe, slot.distance = spelled if spelled == ALL else pipe, distance
         slot.use, slot.token = use, token
         return change
 
@@ -136,7 +136,7 @@ class SlotEditor:
             wanted = min(self.pipes.count_at(slot, wait.pipe) - wait.number + 1, MAX_DISTANCE)
         if pipe == NO_PIPE:
             return wait.pipe, wanted
-        return pipe if pipe == wait.pipe else ALL, min(distance, wanted)
+        return pipe if pipe == wait.pipe else i64(ALL), min(distance, wanted)
 
     def add_to_sync(self, slot: Slot, wait: Wait, awaits_result: bool) -> Change | None:
         """With `awaits_result`, a `.src` becomes a `.dst`."""

@@ -71,7 +71,7 @@ def _output_uses(program: Program, slots: list[Slot]) -> TokenUses:
     for slot in slots:
         uses.awaited[slot.index] = _awaited(slot, program.target)
         uses.claimed[slot.index] = _claimed(slot)
-        uses.token[slot.index] = slot.token if slot.owns_token() else -1
+        uses.token[slot.index] = slot.token if slot.owns_token() else i64(-1)
     return uses
 
 
@@ -192,9 +192,12 @@ class _Search(Dataflow):
         batch, written, output = self.batch, self.batch.written, self.output
         for index in range(start, end):
             if self.complete.used | self.incomplete.used:
-                self._retire(output.awaited[index] | output.claimed[index])
+                tokens = output.awaited[index] | output.claimed[index]
+                if tokens:
+                    self._retire(tokens)
                 tokens = written.awaited[index] | written.claimed[index]
-                self.incomplete.remove_owners(tokens, batch.by_input_token, self.complete)
+                if tokens:
+                    self.incomplete.remove_owners(tokens, batch.by_input_token, self.complete)
                 if batch.watched[index]:
                     self._order(index)
             if batch.numbers[index] >= 0:

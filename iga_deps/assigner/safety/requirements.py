@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
-from iga_deps.deps.ops import SKIPPABLE, Op
+from iga_deps.deps.ops import FENCE, RAY_QUERY_CHECK, SKIPPABLE, SLM_LOAD, Op
 from iga_deps.isa.swsb import ALL, NO_SWSB
 from iga_deps.kernel.steps import NOTHING
 
@@ -21,6 +21,7 @@ DPAS: Final = 1 << 24
 SETS_TOKEN: Final = 1 << 25  # rather than counting on it with `.inc`
 SEVERAL: Final = 1 << 26  # it stands for more than one instruction
 ANY_KIND: Final = (1 << 32) - 1
+TOKEN_KINDS: Final = DPAS | FENCE | RAY_QUERY_CHECK | SLM_LOAD  # no in-order instruction has these
 
 
 @mypyc_attr(acyclic=True)
@@ -101,7 +102,7 @@ class Requirement(Access):
 
     def changed(self) -> i64:
         """The summary of all that conflicts with a pending read."""
-        return self.check_writes.summary | self.exclusive.summary
+        return self.check_writes.summary | self.overwrites.summary | self.exclusive.summary
 
     def is_skippable(self) -> bool:
         """Whether a token wait in its field serves no instruction but itself (F2)."""

@@ -74,6 +74,10 @@ class Scoreboard:
         # For each token, those whose `.src` also retires its reads (T3), and its late reads.
         self.freed_by = _NO_TOKENS[:tokens]
         self.flushed_by = _NO_TOKENS[:tokens]
+        # At least the kinds and the summaries of all that is pending, for a quick answer.
+        self._kinds: i64 = 0
+        self._written: i64 = 0
+        self._read: i64 = 0
 
     def clear(self) -> None:
         self.unfinished = self.reading = self.late_reading = self.given_one = 0
@@ -82,6 +86,7 @@ class Scoreboard:
         self.unfinished = self.reading = tokens
         self.late_reading = tokens if reads_late else 0
         self.given_one = 0
+        self._kinds = self._written = self._read = -1
         for token in range(len(self.owners)):
             self.owners[token] = _ANYBODY
             self.freed_by[token] = self.flushed_by[token] = 0
@@ -89,6 +94,7 @@ class Scoreboard:
     def copy(self, other: "Scoreboard") -> None:
         self.unfinished, self.reading = other.unfinished, other.reading
         self.late_reading, self.given_one = other.late_reading, other.given_one
+        self._kinds = self._written = self._read = -1
         self.owners = other.owners.copy()
         self.freed_by, self.flushed_by = other.freed_by[:], other.flushed_by[:]
 
@@ -108,6 +114,7 @@ class Scoreboard:
         self.given_one = (self.given_one | ~self.late_reading) & (
             other.given_one | ~other.late_reading
         )
+        self._kinds = self._written = self._read = -1
         self.unfinished |= other.unfinished
         self.reading |= other.reading
         self.late_reading |= other.late_reading
@@ -152,13 +159,17 @@ class Scoreboard:
         src: i64 = 0
         dst: i64 = 0
         late: i64 = 0
-        rest = self.unfinished
         touched, changed = requirement.touched(), requirement.changed()
+        if not (self._kinds & requirement.awaits | self._written & touched | self._read & changed):
+            return src, dst, late
+        self._kinds = self._written = self._read = 0
+        rest = self.unfinished
         while rest:
             token = lowest_bit(rest)
             bit = rest & -rest
             rest ^= bit
             owner = self.owners[token]
+            self._summarize(owner, bit)
             if owner.kind & requirement.awaits or (
                 owner.writes.summary & touched and needs_result(requirement, owner)
             ):
@@ -173,6 +184,14 @@ class Scoreboard:
             if self.late_reading & bit and owner.late.overlaps(requirement.overwrites):
                 late |= 0 if owner.kind & SEND == requirement.send_class else bit
         return src, dst, late
+
+    def _summarize(self, owner: Owner, bit: i64) -> None:
+        self._kinds |= owner.kind
+        self._written |= owner.writes.summary
+        if self.reading & bit:
+            self._read |= owner.reads.summary
+        if self.late_reading & bit:
+            self._read |= owner.late.summary
 
     def freed(self, tokens: i64) -> i64:
         """The tokens whose reads a wait for `tokens` retires, those included."""
@@ -222,15 +241,18 @@ class Scoreboard:
         """`given` counts the GRFs that the new owner hands to the class of E4."""
         bit: i64 = 1 << token
         stays = self.matters(token)
-        for earlier in range(len(self.owners)):
+        rest = (self.reading | self.late_reading) & ~bit
+        while rest:
+            earlier = lowest_bit(rest)
+            rest &= rest - 1
             if not self.unfinished & bit:
                 self.freed_by[earlier] &= ~bit
-            if (self.reading | self.late_reading) >> earlier & 1 and earlier != token:
-                self._order(earlier, bit, owner, given)
+            self._order(earlier, bit, owner, given)
         self.owners[token] = _either(self._pending(token), owner) if stays else owner
         self.unfinished |= bit
         self.reading |= bit
         self.late_reading |= bit if owner.late is not EMPTY else 0
+        self._summarize(self.owners[token], bit)
         self.given_one &= ~bit
         self.freed_by[token] = self.flushed_by[token] = 0
 

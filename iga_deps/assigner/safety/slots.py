@@ -57,11 +57,37 @@ class Wait:
     It may stand in any slot from `earliest` down to that of the instruction which needs it.
     """
 
-    def __init__(self, pipe: i64, number: i64, use: i64, token: i64, earliest: i64) -> None:
-        self.pipe: Final = pipe
-        self.number: Final = number
-        self.use: Final = use
-        self.token: Final = token
-        self.earliest: Final = earliest
+    def __init__(self) -> None:
+        self.pipe: i64 = NO_PIPE
+        self.number: i64 = 0
+        self.use: i64 = UNUSED
+        self.token: i64 = 0
+        self.earliest: i64 = 0
         self.is_fused = False  # it is needed when masked instructions are dropped, too (F1)
         self.ready: i64 = 0  # for whoever places it: the cycle at which it passes
+
+
+@final
+class Owed:
+    """The waits that one instruction is owed: the first `count` of `waits`, which are reused."""
+
+    def __init__(self) -> None:
+        self.waits: Final[list[Wait]] = []
+        self.count: i64 = 0
+
+    def add_distance(self, pipe: i64, number: i64, earliest: i64, is_fused: bool) -> Wait:
+        wait = self._add(earliest, is_fused)
+        wait.pipe, wait.number, wait.use, wait.token = pipe, number, UNUSED, 0
+        return wait
+
+    def add_token(self, use: i64, token: i64, earliest: i64, is_fused: bool) -> None:
+        wait = self._add(earliest, is_fused)
+        wait.pipe, wait.number, wait.use, wait.token = NO_PIPE, 0, use, token
+
+    def _add(self, earliest: i64, is_fused: bool) -> Wait:
+        if self.count == len(self.waits):
+            self.waits.append(Wait())
+        wait = self.waits[self.count]
+        self.count += 1
+        wait.earliest, wait.is_fused = earliest, is_fused
+        return wait

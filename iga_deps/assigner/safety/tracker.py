@@ -1,7 +1,7 @@
 """Follows a walk down a region: says what each instruction has to wait for, and takes the waits.
 
 For each instruction the caller runs `begin`, asks for its `token_needs`, gives it a token, turns
-the needs into `waits`, has the `SlotEditor` place every one of them, and ends with `issue`.
+the needs into `owed` waits, has the `SlotEditor` place every one of them, and ends with `issue`.
 """
 
 from typing import Final, final
@@ -16,14 +16,14 @@ from iga_deps.assigner.safety.pipes import Pipes
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DISPUTED, SETS_TOKEN
 from iga_deps.assigner.safety.scoreboard import Owner, Scoreboard
-from iga_deps.assigner.safety.slots import Slot, Wait
+from iga_deps.assigner.safety.slots import Owed, Slot
 from iga_deps.deps.depset import EMPTY, Collector
 from iga_deps.deps.ops import DUMMY_READ
 from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
 from iga_deps.deps.waits import waits_with
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, UNUSED
+from iga_deps.isa.swsb import ALL, DST, INC, NO_SWSB, SET, SRC, UNUSED
 
 
 @final
@@ -59,7 +59,7 @@ class Tracker:
         self.pipes: Final = Pipes(program.target.mode.pipes)
         self.setter: Final = vec[i64]([-1] * count)  # its slot, if that is in this region
         self.top: i64 = 0  # the first slot of the region
-        self.waits: Final[list[Wait]] = []  # that the instruction at hand is owed
+        self.owed: Final = Owed()  # to the instruction at hand
         self.awaited: i64 = 0  # the tokens that have been waited for on its behalf
         self._read_too_soon: i64 = 0  # by a dummy of the row at hand, before their `.src` (E4)
         self._collector: Final = Collector()
@@ -79,8 +79,7 @@ class Tracker:
         slot.clear()
         slot.counts = self.pipes.packed
         self.awaited = 0
-        if self.waits:
-            self.waits.clear()
+        self.owed.count = 0
         if requirement.awaits_previous:
             self._await_previous(slot)
         if requirement.has_kept_waits:
@@ -123,15 +122,13 @@ class Tracker:
         stays = slot.requirement.leaves or self.program.constraints.serialize
         return slot.index if stays else max(limit, self.top)
 
-    def owe(self, wait: Wait, is_fused: bool) -> None:
-        wait.is_fused = is_fused
-        self.waits.append(wait)
-
     def _owe_distances(self, slot: Slot, normal_needs: i64, fused_needs: i64) -> None:
         pipes = self.pipes
         for pipe in range(pipes.used):
-            count = pipes.counts[pipe]
             normal, fused = need_of(normal_needs, pipe), need_of(fused_needs, pipe)
+            if not normal | fused:
+                continue
+            count = pipes.counts[pipe]
             if normal and count - normal < pipes.done[pipe]:
                 normal = 0
             if fused and count - fused < pipes.fused_done[pipe]:
@@ -141,7 +138,7 @@ class Tracker:
             if normal or fused:
                 distance = min(normal, fused) if normal and fused else normal | fused
                 earliest = self.earliest(slot, pipes.top)
-                self.owe(Wait(pipe, count - distance + 1, UNUSED, 0, earliest), fused != 0)
+                self.owed.add_distance(pipe, count - distance + 1, earliest, fused != 0)
 
     def _owe_disputed(self, slot: Slot, is_fused: bool) -> None:
         """Any `A@1` after the producer will do."""
@@ -150,14 +147,14 @@ class Tracker:
         if (pipes.fused_drained if is_fused else pipes.drained) < pipes.after_disputed:
             if not is_kept:
                 earliest = self.earliest(slot, pipes.after_disputed)
-                self.owe(Wait(ALL, 0, UNUSED, 0, earliest), is_fused)
+                self.owed.add_distance(ALL, 0, earliest, is_fused)
 
     def _owe_drain(self, slot: Slot, is_fused: bool) -> None:
         requirement = slot.requirement
         serves = requirement.never_dropped or not is_fused or not requirement.waits_for_others
         is_kept = slot.pipe == ALL and slot.distance == 1 and serves
         if not is_kept and not self._follows_kept_drain(slot):
-            self.owe(Wait(ALL, 0, UNUSED, 0, slot.index), is_fused)
+            self.owed.add_distance(ALL, 0, slot.index, is_fused)
 
     def _follows_kept_drain(self, slot: Slot) -> bool:
         if slot.index == self.top or slot.requirement.drain_comes_first:
@@ -209,7 +206,7 @@ class Tracker:
         requirement = slot.requirement
         if names_token(requirement):
             return slot.use == SET or slot.use == INC
-        has_distance = len(self.waits) > 0 or slot.distance > 0
+        has_distance = self.owed.count > 0 or slot.distance > 0
         if has_distance and self.fields.spell(requirement, ALL, UNUSED) == NO_FIT:
             return True
         fixed = requirement.fixed
@@ -239,7 +236,7 @@ class Tracker:
             token = lowest_bit(tokens)
             tokens &= tokens - 1
             earliest = self.earliest(slot, self.setter[token] + 1)
-            self.owe(Wait(NO_PIPE, 0, use, token, earliest), fused >> token & 1 != 0)
+            self.owed.add_token(use, token, earliest, fused >> token & 1 != 0)
 
     # What waits and instructions change
 
