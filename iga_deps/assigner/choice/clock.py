@@ -7,7 +7,8 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.choice.estimates import Estimates
 from iga_deps.assigner.choice.tuning import CYCLE
-from iga_deps.assigner.safety.slots import Slot
+from iga_deps.assigner.safety.pipes import REACH
+from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.isa.swsb import MAX_DISTANCE, MAX_TOKENS, PIPES
 from iga_deps.timing.machine import Machine, slot_at
@@ -26,6 +27,7 @@ class Clock(Machine):
     def __init__(self, tracker: Tracker, estimates: Estimates) -> None:
         super().__init__(estimates.branch_cycles)
         self.slots: Final = tracker.slots
+        self.pipes: Final = tracker.pipes
         self.tokens: Final[i64] = len(tracker.setter)
         self.timings: Final = estimates.timings
         self.tails: Final = estimates.tails
@@ -34,6 +36,8 @@ class Clock(Machine):
         self.counts_at: Final = vec[i64]([0] * len(tracker.slots))
         self.latency: Final = vec[i64]([0] * MAX_TOKENS)  # of the last owner of each token
         self.end: i64 = 0  # when the text will end, as far as is known
+        self.top: i64 = 0  # the first instruction of the region
+        self.last_uncounted: i64 = -1  # the last one in a pipe that no distance may count
 
     def save(self, following: i64, is_taken: bool) -> vec[i64]:
         """The times to come, counted from the issue of `following`."""
@@ -51,6 +55,7 @@ class Clock(Machine):
     def load(self, saved: vec[i64], first: i64) -> None:
         """Start a region. With nothing saved, the machine is idle."""
         self.idle()
+        self.top, self.last_uncounted = first, -1
         now = self.now
         self.end = now + self.tails[first]
         if not len(saved):
@@ -75,6 +80,19 @@ class Clock(Machine):
 
     def distance_ready(self, index: i64, pipe: i64, distance: i64) -> i64:
         return self.finish[self.awaited_slot(pipe, distance, self.counts_at[index])]
+
+    def producer_ready(self, index: i64, wait: Wait) -> i64:
+        """When the producer itself finishes. A distance may have to name a younger instruction."""
+        pipe = wait.pipe
+        distance = self.pipes.counts[pipe] - wait.number + 1
+        above = self.last_uncounted
+        while above >= max(self.top, index - REACH):
+            if self.pipes.count_at(self.slots[above], pipe) < wait.number:
+                break
+            requirement = self.slots[above].requirement
+            distance += i64(requirement.op.pipe == pipe and requirement.pipe != pipe)
+            above -= 1
+        return self.distance_ready(index, pipe, distance)
 
     def expect(self, index: i64, issue: i64) -> None:
         """An instruction cannot issue earlier than this, whatever is decided."""
@@ -108,6 +126,8 @@ class Clock(Machine):
         self.issue(index, timing, self.issues[index], token)
         if token >= 0:
             self.latency[token] = timing.until_dst
+        elif timing.unit != slot.requirement.pipe and 0 <= timing.unit < PIPES:
+            self.last_uncounted = index
 
 
 def _token_set_by(slot: Slot) -> i64:

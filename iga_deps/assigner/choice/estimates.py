@@ -15,7 +15,7 @@ from iga_deps.assigner.safety.distances import DRAIN, Distances, need_of
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import EVERYTHING, Requirement
 from iga_deps.deps.depset import POSITIONS, DepSet
-from iga_deps.deps.ops import DUMMY_READ
+from iga_deps.deps.ops import CACHE_SEND, DUMMY_READ
 from iga_deps.isa.swsb import MAX_DISTANCE, PIPES
 from iga_deps.timing.latency import INTERLOCKS, UNITS, Latencies, Timing, lowest_interlock
 
@@ -39,6 +39,7 @@ class Estimates:
         self.tails: Final = vec[i64]([0] * len(requirements))
         # For a dummy read, the tail of the next instruction that overwrites its register (E4).
         self.overwriter_tails: Final[dict[int, int]] = {}
+        self._overwriting: Final = _NO_TAILS[: len(_NO_TAILS) * i64(len(program.dummy_rows) > 0)]
         self._measure(requirements, _Tails(self.tails, _first_consumers(requirements, distances)))
 
     def _measure(self, requirements: list[Requirement], tails: "_Tails") -> None:
@@ -53,9 +54,17 @@ class Estimates:
 
     def _measure_one(self, requirement: Requirement, tails: "_Tails") -> None:
         tails.measure(requirement, self.timings[requirement.index])
+        if len(self._overwriting):
+            self._note_overwriter(requirement, tails)
+
+    def _note_overwriter(self, requirement: Requirement, tails: "_Tails") -> None:
+        """Dummies are nearly always for a send to a cache, whose own class overtakes nothing."""
         if requirement.kind & DUMMY_READ:
-            overwriter = _longest(requirement.reads, tails.writing)
+            overwriter = _longest(requirement.reads, self._overwriting)
             self.overwriter_tails[requirement.index] = max(overwriter, tails.draining)
+        elif not requirement.kind & CACHE_SEND:
+            for row in requirement.check_writes.rows:
+                self._overwriting[row >> 32] = tails.tail
 
 
 def _first_consumers(requirements: list[Requirement], distances: Distances) -> vec[i64]:

@@ -111,8 +111,7 @@ class Placement(Dataflow):
             if wait.pipe == ALL:
                 wait.ready = clock.distance_ready(wait.earliest, ALL, 1)
             else:
-                distance = tracker.pipes.counts[wait.pipe] - wait.number + 1
-                wait.ready = clock.distance_ready(slot.index, wait.pipe, distance)
+                wait.ready = clock.producer_ready(slot.index, wait)
             clock.expect(slot.index, wait.ready)
 
     def _expect(self, slot: Slot, needs: Needs) -> None:

@@ -10,7 +10,7 @@ from typing import Final
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS, Requirement
-from iga_deps.deps.depset import Collector, union_of
+from iga_deps.deps.depset import EMPTY, Collector, DepSet
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
@@ -22,7 +22,7 @@ from iga_deps.deps.ops import (
     SEND,
     SLM_LOAD,
 )
-from iga_deps.deps.payloads import dummy_grf
+from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import dummy_mov
@@ -64,22 +64,41 @@ def _send_early_src(program: Program) -> None:
     """E4: a send's `.src` can come before its last two GRFs are read.
 
     The scoreboard follows those *late reads*, and `choice/early_src.py` picks a way to retire
-    them. Here the author's own dummy reads are made to count: the last of several in a row stands
-    for all their registers, so whatever overwrites one of those waits for it.
+    them. Here the author's own dummy reads are made to count. A send's two GRFs are free only once
+    both dummies have retired, so a dummy also stands for its partners earlier in the row.
     """
-    collector = Collector()
-    entered = program.block_starts()
-    row: list[Requirement] = []
-    for dummy in program.of_kind(DUMMY_READ):
+    dummies = program.of_kind(DUMMY_READ)
+    if not dummies:
+        return
+    collector, grf_bytes = Collector(), program.target.grf_bytes
+    partners, entered = _late_partners(program, collector), program.block_starts()
+    row = EMPTY
+    for dummy in dummies:
+        grf = dummy_grf(dummy.op, grf_bytes, collector)
+        row = row.union(grf)
+        if grf:
+            dummy.reads = grf.union(
+                row.intersection(partners[(grf.rows[0] >> 32 << 5) // grf_bytes])
+            )
         following = program.after_syncs(dummy.index + 1)
-        row.append(dummy)
         is_parted = not entered.isdisjoint(range(dummy.index + 1, following.index + 1))
         if is_parted or not following.kind & DUMMY_READ:
-            grf_bytes = program.target.grf_bytes
-            grfs = union_of([dummy_grf(each.op, grf_bytes, collector) for each in row])
-            dummy.reads = dummy.reads.union(grfs)
-            program.dummy_rows[dummy.index] = grfs
-            row = []
+            program.dummy_rows[dummy.index] = row
+            row = EMPTY
+
+
+def _late_partners(program: Program, collector: Collector) -> list[DepSet]:
+    """For each GRF, those that any send reads late along with it."""
+    grf_bytes = program.target.grf_bytes
+    partners = [EMPTY] * program.target.grfs
+    for requirement in program.requirements:
+        message = requirement.op.message
+        if message is not None:
+            late = late_grfs(requirement.op, message, grf_bytes, collector)
+            for row in late.rows:
+                number = (row >> 32 << 5) // grf_bytes
+                partners[number] = partners[number].union(late)
+    return partners
 
 
 def _indirect_source_drain(program: Program) -> None:
