@@ -6,7 +6,7 @@ assume of it. It shares nothing with the product but the parsed operands.
 
 import operator
 
-GRF, A0, FLAGS, END = 64, 8192, 8224, 8240
+GRF, A0, FLAGS, ACC, END = 64, 8192, 8224, 8240, 8368
 SIZES = {"ub": 1, "b": 1, "uw": 2, "w": 2, "ud": 4, "d": 4, "uq": 8}
 OPERATIONS = {
     "mov": lambda a: a,
@@ -22,6 +22,8 @@ OPERATIONS = {
     "add3": lambda a, b, c: a + b + c,
     "fbl": lambda a: (a & -a).bit_length() - 1,
     "sel": min,
+    "cmp": operator.eq,
+    "mach": lambda a, b, low: low + (a * (b >> 16) << 16) >> 32,
 }
 GUARDS = ["(W)"] * 7 + ["", "", "(W&f0.0)", "(W&f0.0)", "(f0.0)", "(W&~f0.1)"]
 
@@ -68,11 +70,61 @@ def address_kernel(random):
     return "\n".join(lines)
 
 
+def array_kernel(random):
+    """What the compiler writes for `array[x % 12]`, with a few steps changed, moved or left out."""
+    pick = random.choice
+    size, lane = pick([2, 4]), random.randrange(2)
+    under_mask = pick(["(W)", "(W&f1.0.any16h)"])
+    lines = [
+        "(W) mov (1) f1.0:uw 0:w",
+        f"cmp ({size}) (eq)f1.0 null:uw r2.0<1;1,0>:uw r2.0<1;1,0>:uw",
+        f"(W) mul ({size}) acc0.0:ud r2.0<1;1,0>:ud 0xAAAB:uw",
+        f"mach ({size}) r3.0:ud r2.0<1;1,0>:ud 0xAAAAAAAB:ud",
+        f"shr ({size}) r3.0:ud r3.0<1;1,0>:ud 3:w",
+        f"mul ({size}) r3.0:d r3.0<1;1,0>:d -12:w",
+        f"add ({size}) r3.0:d r3.0<1;1,0>:d r2.0<1;1,0>:d",
+        f"mov ({size}) r4.0:uw r3.0<2;1,0>:uw",
+        f"add ({size}) a0.0:uw r4.0<1;1,0>:uw 0x500:uw",
+        f"{under_mask} mov (1) f0.0:uw {1 << lane}:w",
+        "(W) mov (1) r8.0:uw f0.0:uw",
+        "(W) mov (1) f0.0:uw r8.0:uw",
+        f"(f0.0) mov ({size}) r9:d r[a0.{lane}]<1;1,0>:d",
+    ]
+    changes = [
+        ("(W) ", ""),
+        ("(W&f", "(W&~f"),
+        ("any16h", "any8h"),
+        ("f1.0", "f0.0"),
+        ("f0.0", "f1.0"),
+    ]
+    changes += [("r2", "r3"), ("r3", "r2"), ("3:w", "2:w"), ("-12", "-13"), ("AB:", "AA:")]
+    changes += [(f"({size})", f"({size}|M4)"), (":ud", ":d"), ("1:w", "3:w"), ("a0.0]", "a0.1]")]
+    changes += [("(f0.0)", each) for each in ("(~f0.0)", "(W&f0.0)", "(W&f1.0.any16h)")]
+    others = ["(W) mov (1) r2.1:uw 7:w", "(W) mov (1) r3.3:ub 7:w", "(W) mov (2) acc0.0:ud 7:w"]
+    others += ["(W&f0.1) jmpi L\nL:", "(W) mov (1) f1.0:uw r5.0:uw", *lines]
+    for _ in range(random.randrange(4)):
+        old, new = pick(changes)
+        places = [n for n, line in enumerate(lines) if old in line]
+        if places and random.random() < 0.6:
+            place = pick(places)
+            lines[place] = lines[place].replace(old, new)
+        elif random.random() < 0.3:
+            del lines[random.randrange(len(lines))]
+        else:
+            lines.insert(random.randrange(len(lines)), others.pop(random.randrange(len(others))))
+    return "\n".join(lines)
+
+
+def _flag_start(flag):
+    return FLAGS + 4 * flag.number + 2 * flag.sub
+
+
 class Machine:
     def __init__(self, kernel, random):
         self.kernel, self.random = kernel, random
         self.memory = bytearray(random.randbytes(END))
         self.mask = random.getrandbits(32)
+        self.accumulator = [0] * 32  # with more bits than `memory` shows
 
     def run(self):
         """For each indirect access: the instruction, whether it writes, and the bytes touched."""
@@ -98,12 +150,24 @@ class Machine:
         for channel in range(instruction.size):
             if self._is_on(instruction.guard, instruction.offset + channel):
                 values = [self._read(instruction, each, channel) for each in instruction.sources]
+                if instruction.operation.text == "mach":
+                    values.append(self.accumulator[channel])
+                if instruction.operation.text == "cmp":
+                    self._set_flag(instruction, channel, operation(*values))
+                    continue
+                if hasattr(dst, "bank") and dst.bank.name == "acc":
+                    self.accumulator[channel] = operation(*values)
                 results.append((self._place(instruction, dst, channel), operation(*values)))
         for places, value in results:
             for place, byte in zip(
                 places, (value % 256**size).to_bytes(size, "little"), strict=True
             ):
                 self.memory[place] = byte
+
+    def _set_flag(self, instruction, channel, value):
+        lane = instruction.offset + channel
+        place = _flag_start(instruction.condition.flag) + lane // 8
+        self.memory[place] = self.memory[place] & ~(1 << lane % 8) | value << lane % 8
 
     def _number(self, start, size):
         return int.from_bytes(self.memory[start : start + size], "little")
@@ -113,7 +177,11 @@ class Machine:
             return False
         if guard.flag is None:
             return True
-        return self._number(FLAGS + 2 * guard.flag.sub, 2) >> lane & 1 != guard.inverted
+        bits = self._number(_flag_start(guard.flag), 2)
+        if guard.group:
+            size = int(guard.group[3:-1])
+            return bool(bits >> lane // size * size & 2**size - 1) != guard.inverted
+        return bits >> lane & 1 != guard.inverted
 
     def _read(self, instruction, operand, channel):
         if hasattr(operand, "value"):
@@ -124,12 +192,13 @@ class Machine:
     def _place(self, instruction, operand, channel):
         size, text = SIZES[operand.type.name], str(operand.region)
         is_scalar = text == "<0;1,0>" or (text == "None" and operand is not instruction.dst)
-        offset = 0 if is_scalar or text == "<1,0>" else channel * size
+        offset = 0 if is_scalar or text == "<1,0>" else channel * size * (1 + (text == "<2;1,0>"))
         if not hasattr(operand, "pointer"):
-            base = {"r": GRF * operand.number, "a": A0, "f": FLAGS}[operand.bank.name]
-            start = base + max(operand.sub, 0) * size + offset
+            base = {"r": GRF * operand.number, "a": A0, "f": FLAGS + 4 * operand.number, "acc": ACC}
+            start = base[operand.bank.name] + max(operand.sub, 0) * size + offset
             return range(start, start + size)
-        start = self._number(A0 + 2 * channel * (text == "<1,0>"), 2) + operand.offset + offset
+        word = max(operand.pointer.sub, 0) + channel * (text == "<1,0>")
+        start = self._number(A0 + 2 * word, 2) + operand.offset + offset
         places = [(start + byte) % A0 for byte in range(size)]
         self.touched += places
         return places

@@ -6,7 +6,11 @@ State, by position:
 - `bounds`: the values that an aligned word may have.
 - `guarded`: tighter bounds that hold only if the channel that wrote the word was on. They serve a
   reader under the same mask and predicate, and end with the block or at a write of the flag.
+- `masks`: words that hold the execution mask of some lanes. These end with the block too.
+- `quotients`: dwords on the way to a remainder, likewise.
 - `modes`: dwords that hold a reading of cr0.0 whose exception bit is still that of cr0.0.
+
+A word of the flags is at the position of its first bit.
 
 Join: constants and modes stay if both sides have them, and a bound grows to hold both sides.
 Transfer: `forget` what an instruction may write, and add what the `Evaluator` makes of it.
@@ -18,35 +22,34 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps import bounds
 from iga_deps.deps.bounds import Bound
-from iga_deps.deps.depset import DepSet
-from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import SEL
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
+from iga_deps.deps.guards import ALWAYS, any_of, implies, is_predicated, lane_bits, written_guard
+from iga_deps.isa.bits import is_single, lowest_bit
+from iga_deps.isa.instruction import Instruction, flag_bit
+from iga_deps.isa.operands import File, Register
 
-# When a channel runs, as one number: its lane, whether the execution mask applies, its predicate.
-ALWAYS: Final = 0
-_LANE: Final = 31
-_MASKED: Final = 32
-_PREDICATE_SHIFT: Final = 6
-
-
-def guard_of(instruction: Instruction, channel: i64) -> i64:
-    guard = instruction.guard
-    predicate: i64 = 0
-    if guard.flag is not None and instruction.operation.opcode is not SEL:
-        # The channels that `.any` and `.all` look at depend on the execution size.
-        predicate = guard.predicate << 6 | (instruction.size if guard.group else 0)
-    if guard.no_mask and not predicate:
-        return ALWAYS
-    lane = instruction.offset + channel
-    return predicate << _PREDICATE_SHIFT | (0 if guard.no_mask else _MASKED) | lane
+NOWHERE: Final = -1
+_ANY_GROUPS: Final = {"any8h": 8, "any16h": 16, "any32h": 32}
 
 
-def _implies(reader: i64, writer: i64) -> bool:
-    """Whether the writer's channel has run if the reader's runs."""
-    predicate = writer >> _PREDICATE_SHIFT
-    if predicate and predicate != reader >> _PREDICATE_SHIFT:
-        return False
-    return reader & _LANE == writer & _LANE and writer & ~reader & _MASKED == 0
+def position_of(instruction: Instruction, register: Register, channel: i64, grf_bytes: i64) -> i64:
+    region = register.layout(instruction.size, register is instruction.dst)
+    bit = register.first_bit + region.element(channel) * register.type.bits
+    file = register.file
+    if file is File.GRF:
+        return register.number * grf_bytes + (bit >> 3)
+    if file is File.ACC:
+        return ACCUMULATORS + register.number * grf_bytes + (bit >> 3)
+    if file is File.FLAG:
+        return FLAGS + 32 * register.number + bit
+    if file is File.ADDRESS:
+        return ADDRESS + (bit >> 3)
+    return SCALAR + (bit >> 3) if file is File.SCALAR else i64(NOWHERE)
+
+
+def word_at(position: i64, word: i64) -> i64:
+    """The position of a word of the element at `position`."""
+    return position + 16 * word if FLAGS <= position < ACCUMULATORS else position + 2 * word
 
 
 @final
@@ -65,11 +68,35 @@ class Guarded:
 
 @final
 @mypyc_attr(acyclic=True)
+class Quotient:
+    """`factor * (x * reciprocal >> shift)`, where `x` is the dword at position `dividend`.
+
+    Unless `factor` is 1, that tells only of the low word. It holds if a channel ran under `guard`.
+    """
+
+    def __init__(self, dividend: i64, reciprocal: int, shift: int, factor: int) -> None:
+        self.dividend: Final = dividend
+        self.reciprocal: Final = reciprocal
+        self.shift: Final = shift
+        self.factor: Final = factor
+        self.guard: i64 = ALWAYS
+
+    def scaled(self, factor: int) -> "Quotient":
+        product = self.factor * factor
+        if product != 1:  # keep the low word, and a mark that it is no more than that
+            product = product & bounds.WORD | bounds.WORD + 1
+        return Quotient(self.dividend, self.reciprocal, self.shift, product)
+
+
+@final
+@mypyc_attr(acyclic=True)
 class Contents:
     def __init__(self) -> None:
         self.constants: dict[int, int] = {}
         self.bounds: dict[int, Bound] = {}
         self.guarded: dict[int, Guarded] = {}
+        self.masks: dict[int, int] = {}
+        self.quotients: dict[int, Quotient] = {}
         self.modes: set[int] = set()
         self._kept: DepSet | None = None  # what `carried` has already cut it down to
 
@@ -86,10 +113,53 @@ class Contents:
     def word(self, position: i64, guard: i64) -> Bound | None:
         """What a channel that runs under `guard` may read there."""
         guarded = self.guarded.get(position)
-        if guarded is not None and _implies(guard, guarded.guard):
+        if guarded is not None and implies(guard, guarded.guard):
             return guarded.bound
         value = self.constant(position, 2)
         return self.bounds.get(position) if value is None else Bound(value)
+
+    def quotient(self, position: i64, guard: i64) -> Quotient | None:
+        known = self.quotients.get(position)
+        return known if known is not None and implies(guard, known.guard) else None
+
+    def guard_of(self, instruction: Instruction, channel: i64) -> i64:
+        flag = instruction.guard.flag
+        if flag is not None and self.masks and is_predicated(instruction):
+            lanes = self._watched_lanes(instruction, flag)
+            if lanes:
+                return any_of(lanes)
+        return written_guard(instruction, channel)
+
+    def _watched_lanes(self, instruction: Instruction, flag: Register) -> i64:
+        """On Xe-LP the compiler makes `(W)` code depend on `.any16h` of a copy of the mask."""
+        guard = instruction.guard
+        group = _ANY_GROUPS.get(guard.group, 0)
+        if not guard.no_mask or guard.inverted or instruction.offset or instruction.size > group:
+            return 0
+        first = FLAGS + flag_bit(flag)
+        lanes: i64 = self.masks.get(first, 0)
+        if group == 32:
+            upper: i64 = self.masks.get(first + 16, 0)
+            return lanes | upper if lanes and upper and flag_bit(flag) % 32 == 0 else i64(0)
+        return lanes & 0x00FF00FF if group == 8 else lanes
+
+    def only_channel(self, instruction: Instruction) -> i64:
+        """The channel that a known predicate lets run, if there is exactly one. Otherwise -1."""
+        guard = instruction.guard
+        if guard.flag is None or guard.group or not is_predicated(instruction):
+            return -1
+        lanes = lane_bits(instruction)
+        runs = ALWAYS if guard.no_mask else any_of(lanes)
+        bits: i64 = 0
+        for word in range(
+            instruction.offset >> 4, (instruction.offset + instruction.size + 15) >> 4
+        ):
+            known = self.word(word_at(FLAGS + flag_bit(guard.flag), word), runs)
+            if known is None or known.count > 1:
+                return -1
+            bits |= known.low << 16 * word
+        enabled = lanes & (~bits if guard.inverted else bits)
+        return lowest_bit(enabled) - instruction.offset if is_single(enabled) else i64(-1)
 
     def set_constant(self, position: i64, size: i64, value: int) -> None:
         for byte in range(size):
@@ -98,14 +168,32 @@ class Contents:
 
     def forget(self, positions: DepSet) -> None:
         self.forget_constants(positions)
-        if not (self.bounds or self.guarded or self.modes):
+        if self.quotients:
+            self.quotients = {
+                at: each
+                for at, each in self.quotients.items()
+                if not positions.touches(at, at + 4)
+                and not positions.touches(each.dividend, each.dividend + 4)
+            }
+        if not (self.bounds or self.guarded or self.masks or self.modes):
             return
         edges = positions.edges()
         for run in range(0, len(edges), 2):
-            for word in range(edges[run] >> 1, (edges[run + 1] + 1) >> 1):
-                self.bounds.pop(2 * word, None)
-                self.guarded.pop(2 * word, None)
-                self.modes.discard(2 * word & -4)
+            word = edges[run] & -16 if edges[run] >= FLAGS else edges[run] & -2
+            while word < edges[run + 1]:
+                self.bounds.pop(word, None)
+                self.guarded.pop(word, None)
+                self.masks.pop(word, None)
+                self.modes.discard(word & -4)
+                word = word_at(word, 1)
+
+    def forget_accumulators(self) -> None:
+        """Their layout depends on the type, so a write may change any of them."""
+        self.quotients = {at: each for at, each in self.quotients.items() if at < ACCUMULATORS}
+
+    def forget_channels(self) -> None:
+        """The execution mask may have changed."""
+        self.guarded, self.masks, self.quotients = {}, {}, {}
 
     def forget_constants(self, positions: DepSet) -> None:
         if self.constants:
@@ -120,7 +208,8 @@ class Contents:
         }
 
     def clear(self) -> None:
-        self.constants, self.bounds, self.guarded, self.modes = {}, {}, {}, set()
+        self.constants, self.bounds, self.modes = {}, {}, set()
+        self.forget_channels()
 
     def copy(self) -> "Contents":
         """Of a state between blocks, which is shared and never changed."""

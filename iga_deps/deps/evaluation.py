@@ -6,9 +6,12 @@ from mypy_extensions import i64
 
 from iga_deps.deps import bounds
 from iga_deps.deps.bounds import WORD, Bound
-from iga_deps.deps.contents import ALWAYS, Contents, Guarded, guard_of
-from iga_deps.deps.depset import ADDRESS, SCALAR, DepSet
+from iga_deps.deps.contents import NOWHERE, Contents, Guarded, position_of, word_at
+from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.footprints import DepSetBuilder
+from iga_deps.deps.guards import ALWAYS, has_predicate
+from iga_deps.deps.masks import add_masks, copies_mask, sets_flags
+from iga_deps.deps.remainders import Remainders, makes_quotients
 from iga_deps.deps.special import exception_bit_source, is_mode_register
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import ADD, AND, MAD, MOV, MUL, OPCODES, OR, SEL, SHL, SHR, XOR
@@ -16,17 +19,16 @@ from iga_deps.isa.operands import File, Immediate, Operand, Register
 from iga_deps.isa.types import FLOATING, INTEGER
 
 _ADD3: Final = OPCODES["add3"]
+_FBL: Final = OPCODES["fbl"]
 _ANY_WIDTH: Final = frozenset([MOV, ADD, AND, OR, XOR])
 _UP_TO_DWORDS: Final = frozenset([MUL, SHL, SHR])
 # These give a bit's number or a count of bits, whatever their source. -1 is for no bit at all.
 _BIT_COUNTS: Final = {
-    OPCODES["fbl"]: Bound(WORD, 1, 33),
     OPCODES["fbh"]: Bound(WORD, 1, 33),
     OPCODES["lzd"]: Bound(0, 1, 33),
     OPCODES["cbit"]: Bound(0, 1, 33),
 }
-_BOUNDED: Final = _ANY_WIDTH | _UP_TO_DWORDS | frozenset([MAD, _ADD3, SEL, *_BIT_COUNTS])
-_NOWHERE: Final = -1
+_BOUNDED: Final = _ANY_WIDTH | _UP_TO_DWORDS | frozenset([MAD, _ADD3, _FBL, SEL, *_BIT_COUNTS])
 
 
 def _plain_destination(instruction: Instruction) -> Register | None:
@@ -63,7 +65,7 @@ def bounds_follow_sources(instruction: Instruction) -> bool:
     """Whether it pays to look for what is known about the sources of `makes_bounds`."""
     opcode = instruction.operation.opcode
     is_masking = opcode is AND and isinstance(instruction.sources[1], Immediate)
-    return not is_masking and opcode not in _BIT_COUNTS
+    return not is_masking and opcode not in _BIT_COUNTS and not copies_mask(instruction)
 
 
 @final
@@ -72,19 +74,49 @@ class Evaluator:
         self.footprints: Final = footprints
         self.grf_bytes: Final = footprints.target.grf_bytes
         self.with_bounds: Final = with_bounds
+        self.remainders: Final = Remainders(self.grf_bytes)
 
     def execute(
-        self, instruction: Instruction, state: Contents, sources: Contents, wanted: DepSet
+        self,
+        instruction: Instruction,
+        state: Contents,
+        sources: Contents,
+        wanted: DepSet,
+        writes_accumulator: bool,
     ) -> None:
         """Put the `wanted` part of a result into `state`. Registers are read in `sources`."""
+        result = Contents()  # every channel reads before any writes
+        if self.with_bounds and copies_mask(instruction):
+            add_masks(instruction, state, result)
+        else:
+            self._add_channels(instruction, state, sources, wanted, result)
+        if self.with_bounds and makes_quotients(instruction):
+            result.quotients = self.remainders.quotients(instruction, sources, wanted)
+        state.forget(wanted)
+        if writes_accumulator:
+            state.forget_accumulators()
+        state.constants.update(result.constants)
+        state.bounds.update(result.bounds)
+        state.guarded.update(result.guarded)
+        state.masks.update(result.masks)
+        state.quotients.update(result.quotients)
+        state.modes |= result.modes
+
+    def _add_channels(
+        self,
+        instruction: Instruction,
+        state: Contents,
+        sources: Contents,
+        wanted: DepSet,
+        result: Contents,
+    ) -> None:
         dst = instruction.dst
         assert isinstance(dst, Register)
-        size = dst.type.bits >> 3
+        size = dst.type.bits if dst.file is File.FLAG else dst.type.bits >> 3
         is_exact = makes_constants(instruction)
-        is_bounded = self.with_bounds and makes_bounds(instruction)
+        is_bounded = self.with_bounds and (makes_bounds(instruction) or sets_flags(instruction))
         holds_mode = is_exact and self.holds_mode(instruction, sources)
-        result = Contents()  # every channel reads before any writes
-        for channel in range(instruction.size):
+        for channel in range(instruction.size if is_exact or is_bounded else 0):
             position = self._position(instruction, dst, channel)
             if not wanted.touches(position, position + size):
                 continue
@@ -95,11 +127,6 @@ class Evaluator:
                 self._add_bounds(instruction, channel, position, state, sources, result)
             if holds_mode:
                 result.modes.add(position)
-        state.forget(wanted)
-        state.constants.update(result.constants)
-        state.bounds.update(result.bounds)
-        state.guarded.update(result.guarded)
-        state.modes |= result.modes
 
     def holds_mode(self, instruction: Instruction, state: Contents) -> bool:
         """Whether its result has the exception bit that cr0.0 has."""
@@ -111,16 +138,10 @@ class Evaluator:
         return is_mode_register(source) or self._position(instruction, source, 0) in state.modes
 
     def _position(self, instruction: Instruction, register: Register, channel: i64) -> i64:
-        if register.file is File.GRF:
-            base = register.number * self.grf_bytes
-        elif register.file is File.ADDRESS:
-            base = ADDRESS
-        elif register.file is File.SCALAR:
-            base = SCALAR
-        else:
-            return _NOWHERE
-        region = register.layout(instruction.size, register is instruction.dst)
-        return base + ((register.first_bit + region.element(channel) * register.type.bits) >> 3)
+        """An accumulator has more bits than its type shows, so no value is read there."""
+        if register.file is File.ACC or (register.file is File.FLAG and register.type.bits < 16):
+            return NOWHERE
+        return position_of(instruction, register, channel, self.grf_bytes)
 
     # Constants
 
@@ -151,7 +172,7 @@ class Evaluator:
         if not isinstance(source, Register) or source.modifier or source.type.bits < 8:
             return None
         position = self._position(instruction, source, channel)
-        value = None if position == _NOWHERE else state.constant(position, source.type.bits >> 3)
+        value = None if position == NOWHERE else state.constant(position, source.type.bits >> 3)
         return None if value is None else source.type.extend(value)
 
     # Bounds
@@ -167,19 +188,44 @@ class Evaluator:
     ) -> None:
         dst = instruction.dst
         assert dst is not None
-        guard = guard_of(instruction, channel)
+        guard = state.guard_of(instruction, channel)
         for word in range(dst.type.bits >> 4):
-            at = position + 2 * word
+            at = word_at(position, word)
             value = result.constant(at, 2)
             bound = (
                 self._bound(instruction, channel, word, sources) if value is None else Bound(value)
             )
             if bound is not None and guard != ALWAYS:
-                flags = self.footprints.predicate(instruction)
+                flags = self.footprints.predicate(instruction) if has_predicate(guard) else EMPTY
                 result.guarded[at] = Guarded(bound, guard, flags)
                 bound = bounds.join(bound, state.word(at, ALWAYS))  # the channel may be off
             if bound is not None:
                 result.bounds[at] = bound
+            if guard == ALWAYS and instruction.operation.opcode is MOV:
+                self._copy_word(instruction, channel, word, at, sources, result)
+
+    def _copy_word(
+        self,
+        instruction: Instruction,
+        channel: i64,
+        word: i64,
+        at: i64,
+        state: Contents,
+        result: Contents,
+    ) -> None:
+        """A copy keeps what is known only under a guard, as when a flag is spilled."""
+        source = instruction.sources[0]
+        if (
+            isinstance(source, Register)
+            and not source.modifier
+            and 16 * word + 16 <= source.type.bits
+        ):
+            position = self._position(instruction, source, channel)
+            origin = word_at(position, word) if position != NOWHERE else position
+            if origin in state.guarded:
+                result.guarded[at] = state.guarded[origin]
+            if origin in state.masks:
+                result.masks[at] = state.masks[origin]
 
     def _bound(
         self, instruction: Instruction, channel: i64, word: i64, state: Contents
@@ -197,6 +243,11 @@ class Evaluator:
             )
         if word > 0:
             return None
+        remainder = (
+            self.remainders.remainder(instruction, channel, state) if state.quotients else None
+        )
+        if remainder is not None:
+            return remainder
         if opcode is OR or opcode is XOR:
             left, right = bounds.possible_bits(words[0]), bounds.possible_bits(words[1])
             return (
@@ -212,10 +263,13 @@ class Evaluator:
             return bounds.add(words[0], bounds.multiply(words[1], words[2]))
         if opcode is SEL:
             return _selected(instruction, words[0], words[1])
-        if opcode is SHL or opcode is SHR:
-            high = self._word(instruction, instruction.sources[0], channel, 1, state)
-            return _shifted(words[0], high, words[1], opcode is SHL)
-        return _BIT_COUNTS[opcode]
+        if opcode in _BIT_COUNTS:
+            return _BIT_COUNTS[opcode]
+        high = self._word(instruction, instruction.sources[0], channel, 1, state)
+        if opcode is _FBL:
+            bits = bounds.possible_bits(high) << 16 | bounds.possible_bits(words[0])
+            return bounds.bound_of(WORD, 1, int(bits).bit_length())  # -1 is for no bit at all
+        return _shifted(words[0], high, words[1], opcode is SHL)
 
     def _word(
         self, instruction: Instruction, source: Operand, channel: i64, word: i64, state: Contents
@@ -223,7 +277,7 @@ class Evaluator:
         value = self._source(instruction, source, channel, state)
         if value is not None:
             return Bound(value >> int(16 * word) & WORD)
-        if not isinstance(source, Register) or source.modifier:
+        if not isinstance(source, Register) or source.modifier or source.file is File.ACC:
             return None
         bits = source.type.bits
         if 16 * word >= bits:
@@ -231,9 +285,9 @@ class Evaluator:
         if bits < 16:
             return Bound(WORD - 127 if source.type.is_signed else 0, 1, 256)
         position = self._position(instruction, source, channel)
-        if position == _NOWHERE:
+        if position == NOWHERE:
             return None
-        return state.word(position + 2 * word, guard_of(instruction, channel))
+        return state.word(word_at(position, word), state.guard_of(instruction, channel))
 
 
 def _selected(instruction: Instruction, left: Bound | None, right: Bound | None) -> Bound | None:
@@ -241,7 +295,8 @@ def _selected(instruction: Instruction, left: Bound | None, right: Bound | None)
     condition, limit = instruction.condition, instruction.sources[1]
     if condition is not None and condition.test in ("lt", "le") and instruction.guard.flag is None:
         source = instruction.sources[0]
-        if isinstance(source, Register) and not source.type.is_signed and not source.modifier:
+        is_plain = isinstance(source, Register) and source.file is File.GRF and not source.modifier
+        if is_plain and not source.type.is_signed:
             if isinstance(limit, Immediate) and not limit.type.is_vector:
                 highest = limit.element(0)
                 if highest is not None and 0 <= highest <= WORD:

@@ -5,10 +5,11 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.bounds import WORD, Bound
-from iga_deps.deps.contents import ALWAYS, Contents, guard_of
+from iga_deps.deps.contents import NOWHERE, Contents
 from iga_deps.deps.depset import A0, ADDRESS, FLAG_BITS, FLAGS, SCALAR, Collector, DepSet
 from iga_deps.deps.evaluation import Evaluator
 from iga_deps.deps.footprints import Pointers, row_bytes
+from iga_deps.deps.guards import ALWAYS
 from iga_deps.deps.special import writes_special_register
 from iga_deps.hardware.checks import result_grfs
 from iga_deps.hardware.messages import (
@@ -28,7 +29,6 @@ from iga_deps.isa.operands import Address, File, Indirect, Operand, Register
 _SHAPE_BYTE: Final = 28  # in the payload of a 2D block message
 _RAY_CONTROL_BYTE: Final = 16  # in the payload of a ray-tracing message
 _RAY_QUERY_CHECK: Final = 3
-_NOWHERE: Final = -1
 
 
 @final
@@ -81,7 +81,7 @@ def needed_bytes(
 
 
 def _add_dword(position: i64, out: Collector) -> None:
-    if position != _NOWHERE:
+    if position != NOWHERE:
         out.add(position, position + 4)
 
 
@@ -104,18 +104,18 @@ def _extended_at(instruction: Instruction) -> i64:
 def _a0_dword(operand: Operand | None) -> i64:
     if isinstance(operand, Register) and operand.file is File.ADDRESS:
         return ADDRESS + 4 * max(operand.sub, 0)
-    return _NOWHERE
+    return NOWHERE
 
 
 def _payload_at(message: Message, byte: i64, grf_bytes: i64) -> i64:
     operand = message.src0.operand
     if isinstance(operand, Register) and operand.file is File.GRF:
         return operand.number * grf_bytes + byte
-    return _NOWHERE
+    return NOWHERE
 
 
 def _dword(state: Contents, position: i64) -> i64:
-    value = None if position == _NOWHERE else state.constant(position, 4)
+    value = None if position == NOWHERE else state.constant(position, 4)
     return UNKNOWN if value is None else value
 
 
@@ -145,8 +145,8 @@ class Resolver:
     def _send(self, instruction: Instruction, state: Contents, resolved: Resolved) -> None:
         target = self.target
         written = decode_message(instruction, target)
-        extended = _extended_at(instruction) if written.src1.length == UNKNOWN else _NOWHERE
-        shape: i64 = _NOWHERE
+        extended = _extended_at(instruction) if written.src1.length == UNKNOWN else NOWHERE
+        shape: i64 = NOWHERE
         if needs_shape(instruction, written):
             shape = _payload_at(written, _SHAPE_BYTE, target.grf_bytes)
         fields = KnownFields(
@@ -182,11 +182,13 @@ class Resolver:
         rows = operand.addresses(instruction.size)
         room = self.target.grfs * self.target.grf_bytes - row_bytes(instruction, operand)
         addresses: list[Bound | None] = []
+        only_channel = state.only_channel(instruction) if rows == 1 else i64(-1)
         for row in range(rows):
             word = ADDRESS + 2 * (max(operand.pointer.sub, 0) + row)
             # An address that serves one channel alone matters only if that channel runs.
+            channel = row if rows == instruction.size else only_channel
             bound = state.word(
-                word, guard_of(instruction, row) if rows == instruction.size else ALWAYS
+                word, state.guard_of(instruction, channel) if channel >= 0 else ALWAYS
             )
             if bound is not None:
                 resolved.is_bounded = resolved.is_bounded or state.constant(word, 2) is None

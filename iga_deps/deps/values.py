@@ -19,11 +19,18 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.contents import Contents
 from iga_deps.deps.dataflow import Dataflow
-from iga_deps.deps.depset import EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
-from iga_deps.deps.evaluation import Evaluator, bounds_follow_sources, makes_bounds, makes_constants
+from iga_deps.deps.depset import ACCUMULATORS, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
+from iga_deps.deps.evaluation import (
+    Evaluator,
+    bounds_follow_sources,
+    makes_bounds,
+    makes_constants,
+)
 from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.footprints import DepSetBuilder
+from iga_deps.deps.masks import sets_flags
 from iga_deps.deps.regions import Exit, Region, block_edges, reversed_regions
+from iga_deps.deps.remainders import makes_quotients
 from iga_deps.deps.special import is_mode_access, writes_special_register
 from iga_deps.deps.uses import Resolved, Resolver, has_address
 from iga_deps.hardware.target import Target
@@ -126,7 +133,7 @@ class _Slicer(Dataflow):
         self._needs: Final = [EMPTY] * len(writes)
         for index, needed in uses.items():
             self._needs[index] = needed
-        self._writes: Final = writes
+        self.writes: Final = writes
         self._block: i64 = 0
         self._demand = EMPTY
 
@@ -142,7 +149,7 @@ class _Slicer(Dataflow):
         while index > start:
             index -= 1
             needed = self._needs[index]
-            is_written = self._demand is not EMPTY and self._writes[index].overlaps(self._demand)
+            is_written = self._demand is not EMPTY and self.writes[index].overlaps(self._demand)
             if is_written or needed is not EMPTY:
                 step = _Step(index, needed is not EMPTY)
                 self.steps[self._block].append(step)
@@ -163,19 +170,20 @@ class _Slicer(Dataflow):
         if step.wanted.overlaps(demand, 0, FLAGS):
             is_exact = makes_constants(instruction)
             is_bounded = self.with_bounds and makes_bounds(instruction)
-        step.is_evaluated = is_exact or is_bounded
-        step.reads_sources = is_exact or (
-            is_bounded
-            and bounds_follow_sources(instruction)
-            and len(demand.rows) <= _MOST_BOUNDED_ROWS
-        )
+        elif self.with_bounds and step.wanted.overlaps(FLAG_BITS):
+            is_bounded = sets_flags(instruction)
+        is_quotient = self.with_bounds and bool(step.wanted) and makes_quotients(instruction)
+        step.is_evaluated = is_exact or is_bounded or is_quotient
+        follows = is_quotient or (is_bounded and bounds_follow_sources(instruction))
+        step.reads_sources = is_exact or (follows and len(demand.rows) <= _MOST_BOUNDED_ROWS)
         guard = instruction.guard
         may_keep_old = is_bounded and (not guard.no_mask or guard.flag is not None)
         if not may_keep_old and not _has_varying_result(instruction, step.is_use):
             demand = demand.difference(written)
         if step.reads_sources:
             demand = demand.union(self.exact.reads(instruction))
-            demand = demand if guard.flag is None else demand.union(FLAG_BITS)
+        if step.is_evaluated and guard.flag is not None:
+            demand = demand.union(FLAG_BITS)
         self._demand = demand
 
     def join(self, edge: Exit) -> bool:
@@ -239,15 +247,18 @@ class _Propagation(Dataflow):
                     instruction, resolved.message, resolved.pointers
                 )
                 wanted = wanted.intersection(written)
+        writes_accumulator = self.slicer.writes[step.index].overlaps(EVERYTHING, ACCUMULATORS)
         if step.is_evaluated:
             sources = state if step.reads_sources else self._nothing
-            self._evaluator.execute(instruction, state, sources, wanted)
+            self._evaluator.execute(instruction, state, sources, wanted, writes_accumulator)
         else:
             state.forget(wanted)
+            if writes_accumulator:
+                state.forget_accumulators()
         if state.guarded and wanted.overlaps(FLAG_BITS):
             state.forget_predicates(wanted)
         if writes_special_register(instruction) and not is_mode_access(instruction, restores_mode):
-            state.guarded.clear()  # the execution mask may have changed
+            state.forget_channels()
             state.modes.clear()
         elif instruction.operation.opcode is INLINE:
             state.clear()
