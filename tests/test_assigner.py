@@ -116,6 +116,19 @@ def test_a_slow_load_does_not_share_its_token_with_a_result_that_is_needed_soon(
     assert steps[0].swsb.token != steps[1].swsb.token
 
 
+def test_an_owner_that_would_stay_under_a_token_is_waited_for_before_it_is_set():
+    # The masked load may not run, so setting $0 does not retire the first load for the `add`.
+    text = f"{load(20)}\n{load(30).removeprefix('(W)')}\nadd (16) r40:f r20:f 1.0:f\n{EOT} {{EOT}}"
+    steps = assign(parse(text, "xe2"), reserve_tokens=range(1, 16)).steps
+    assert [waits(step) for step in steps[1:3]] == [{"$0.dst"}, set()]
+
+
+def test_a_distance_moves_above_an_instruction_that_it_may_not_count():
+    work = "".join(f"mov (16) r{20 + n}:f 0.0:f\n" for n in range(6))
+    text = f"mov (16) r10:d 0:w\n{work}nop\nadd (16) r11:d r10:d 1:w\n{EOT} {{EOT}}"
+    assert [waits(step) for step in assign(parse(text, "xe2")).steps[7:9]] == [{"I@1"}, set()]
+
+
 def test_a_wait_for_sources_from_another_path_does_not_become_one_for_the_result():
     text = f"""
         {store(10)}
@@ -272,6 +285,19 @@ def test_dummies_go_up_to_where_they_delay_nothing():
     steps = assign(parse(f"{store(10)}\n{work}mov (16) r10:f 0.0:f\n{EOT} {{EOT}}")).steps
     assert [step.index for step in steps if step.before] == [6]
     assert waits(steps[6]) == {"$0.src"} and waits(steps[17]) == {"I@1"}
+
+
+@pytest.mark.parametrize(("data", "wait"), [("null:0", "I@2"), ("r11:1", "I@1")])
+def test_a_dummy_stands_for_the_other_late_register_of_its_send(data, wait):
+    text = f"""
+        (W) send.ugm (1) null r10 {data} 0x0 0x0200C504
+        (W) mov (1) null:ud 0:ud
+        (W) mov (1) null:ud r10.0:ud
+        (W) mov (1) null:ud r11.0:ud
+        (W) mov (1) r10.0:ud 0:ud
+        {EOT} {{EOT}}
+    """
+    assert waits(assign(parse(text)).steps[4]) == {wait}
 
 
 def test_a_later_send_is_the_cheaper_cure():

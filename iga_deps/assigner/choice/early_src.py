@@ -31,7 +31,7 @@ class LateReads:
         for token in bit_numbers(self.tracker.unread_under(slot)):
             gap = clock.tails[slot.index] - self._overwriter_tail(slot.index, token)
             is_needed = clock.issues[slot.index] + gap < clock.dst_at[token]
-            if is_needed or clock.cost(slot.index, clock.src_at[token]) <= tuning.FREE_WAIT:
+            if is_needed or clock.cost(slot.index, clock.src_at[token]) == 0:
                 src |= 1 << token
         return Needs(src, needs.dst, needs.fused_src, needs.fused_dst, needs.late)
 

@@ -133,7 +133,10 @@ class Placement(Dataflow):
             return needs
         if tracker.normal.unfinished >> slot.token & 1:
             self.clock.expect(slot.index, self.clock.token_ready(DST, slot.token))
-        return tracker.set_token(slot, needs)
+        needs = tracker.set_token(slot, needs)
+        return self.chooser.retire_sharers(
+            slot.requirement, slot.token, needs, self._price_at(slot)
+        )
 
     def _choose_token(self, slot: Slot, tokens: i64, needs: Needs) -> None:
         loop, price = self.loops[slot.index], self._price_at(slot)

@@ -65,12 +65,31 @@ class TokenChooser:
             if unfinished >> token & 1:
                 cost += self._reuse_cost(setter, needs, token, price)
                 if best < 0 or cost <= lowest:  # the rest takes long to find, and only adds
-                    cost += self._sharing_cost(self.normal, setter, token)
-                    cost += self._sharing_cost(self.fused, setter, token)
+                    sharing = self._sharing_cost(self.normal, setter, token)
+                    sharing += self._sharing_cost(self.fused, setter, token)
+                    if _may_retire_sharers(setter):
+                        sharing = min(sharing, _worth_a_wait(price))
+                    cost += sharing
             if best < 0 or cost < lowest or (cost == lowest and self._is_older(token, best)):
                 best, lowest = token, cost
         self.last_chosen[best] = index + 1
         return best
+
+    def retire_sharers(self, setter: Requirement, token: i64, needs: Needs, price: i64) -> Needs:
+        """Wait for an owner that would stay under the token, if its consumers would suffer.
+
+        That costs no time, since setting the token waits for it anyway.
+        """
+        bit: i64 = 1 << token
+        is_shared = (self.normal.unfinished | self.fused.unfinished) & bit != 0
+        if not (is_shared and _may_retire_sharers(setter)):
+            return needs
+        limit = _worth_a_wait(price)
+        dst = needs.dst | bit * i64(self._sharing_cost(self.normal, setter, token) > limit)
+        fused = needs.fused_dst | bit * i64(self._sharing_cost(self.fused, setter, token) > limit)
+        if dst == needs.dst and fused == needs.fused_dst:
+            return needs
+        return Needs(needs.src, dst, needs.fused_src, fused)
 
     def _is_older(self, token: i64, other: i64) -> bool:
         return self.prefers_oldest and self.last_chosen[token] < self.last_chosen[other]
@@ -131,6 +150,14 @@ class TokenChooser:
                 cost += (CYCLE * max(latency - gap, 0) + _overrun_cost(latency, gap)) // share
             current = current.parent
         return cost
+
+
+def _may_retire_sharers(setter: Requirement) -> bool:
+    return not (setter.is_closed or setter.has_kept_waits or setter.kind & ENDS_THREAD)
+
+
+def _worth_a_wait(price: i64) -> i64:
+    return tuning.SHARED_TOKEN + price * tuning.RETIRING_SYNCS
 
 
 def _overrun_cost(latency: i64, gap: i64) -> i64:

@@ -15,17 +15,20 @@ LEAST_PRICE: Final = 2 * CYCLE  # 0: the same, +0.5%; no change
 MOST_PRICE: Final = 100 * CYCLE  # 24 cycles: the same, +7%; -0.10, +2%
 LOOP_WEIGHT: Final = 3  # a stall in a loop counts this many times. 1: +0.14, -17%; +0.53, -11%
 
+# Slack is trusted this long after the instruction that has caused it is finished.
+SLACK_LIFE: Final = 30  # for ever: +0.02, -1%; +0.01, the same
+
 # Memory can take this many times as long as estimated, so a token is reused late if it can be.
 SLOW_MEMORY: Final = 3  # 1: the same, -1%; +0.33, -10%
 OVERRUN_DISCOUNT: Final = 8  # of each cycle of that risk. 128: -0.01, -1%; +0.32, -4%
 
 # An owner that stays under a new one makes its consumers wait for both.
 SHARED_TOKEN: Final = 6 * CYCLE  # the least that this costs. 0: the same, +0.5%; +0.16, +0.5%
+RETIRING_SYNCS: Final = 2  # above their price it is waited for. Never: +0.06, the same; +0.03, -1%
 LOOKAHEAD: Final = 64  # instructions searched for such a consumer. 1: +0.08, -3%; +0.48, the same
 # Reusing the token of an owner that has finished saves a later wait, worth this part of a sync.
 RETIRING_SHARE: Final = 16  # without: +0.01, +4%; -0.41, +5%
 
 DUMMY_CYCLES: Final = 12  # dummy reads and the wait for them. 24: no change; +0.17, -1%
 DUMMIES_PER_SYNC: Final = 2  # that have the price of one. 1/2: no change; +0.15, -1%
-FREE_WAIT: Final = CYCLE // 2  # an author's dummy gets a wait this cheap. Always: +0.12; no change
 MACRO_STALL: Final = 4  # cycles that are worth a cut in a macro. Never: +0.08, the same; +0.24

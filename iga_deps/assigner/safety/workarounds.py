@@ -9,7 +9,7 @@ from typing import Final
 
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.requirements import DPAS, Requirement
+from iga_deps.assigner.safety.requirements import DPAS
 from iga_deps.deps.depset import EMPTY, Collector, DepSet
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT
 from iga_deps.deps.ops import (
