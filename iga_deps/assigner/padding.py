@@ -20,7 +20,7 @@ _LAST_DUMMY_BYTE: Final = 32  # from there on, the member after a dummy dpas is 
 
 def pad_to_anchors(kernel: Kernel, steps: list[Step]) -> Anchor | None:
     """Keep every recorded offset. Gives the first that there is no room to keep, if any."""
-    offsets = kernel.offsets()
+    offsets = kernel.offset_vector()
     start: i64 = 0  # the first step since the previous anchor, and its offset
     offset: i64 = 0
     for anchor in kernel.anchors:

@@ -22,6 +22,7 @@ from mypy_extensions import i64
 from iga_deps.deps.accesses import Access, Effect, accesses_by_chunk
 from iga_deps.deps.edges import READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE, Edges, Hits
 from iga_deps.deps.paths import BACK, ENTERS, KIND, LEAVES, STEPS_OVER, TARGET_SHIFT, Paths
+from iga_deps.deps.worklist import Heap
 
 CROWDED: Final = 400  # steps, if the walk of each write passed every access and every block
 _RECENT: Final = 64  # how many of the walks through a join are searched for a write that was met
@@ -36,37 +37,6 @@ def find_edges(paths: Paths, effects: list[Effect]) -> Edges:
         if accesses:
             walker.follow(chunk, accesses)
     return hits.merged(len(effects))
-
-
-@final
-class _Heap:
-    """Numbers, the least first. With `heapq`, boxing them took a third of a walk."""
-
-    def __init__(self, room: i64) -> None:
-        self.items: Final = vec[i64]([0] * (room + 1))  # from 1 on
-        self.size: i64 = 0
-
-    def push(self, item: i64) -> None:
-        items = self.items
-        place = self.size = self.size + 1
-        while place > 1 and items[place >> 1] > item:
-            items[place] = items[place >> 1]
-            place >>= 1
-        items[place] = item
-
-    def pop(self) -> i64:
-        items = self.items
-        least, last = items[1], items[self.size]
-        size = self.size = self.size - 1
-        child: i64 = 2
-        while child <= size:
-            child += i64(child < size and items[child + 1] < items[child])
-            if last <= items[child]:
-                break
-            items[child >> 1] = items[child]
-            child *= 2
-        items[child >> 1] = last
-        return least
 
 
 @final
@@ -100,7 +70,7 @@ class _Walker:
         self.write: i64 = 0
         self.carried: i64 = 0
         self.has_met_write = False
-        self.queue: Final = _Heap(2 * states)
+        self.queue: Final = Heap(2 * states)
         self.queued: Final = vec[i64]([0] * (2 * states))
         self.entered: Final = vec[i64]([0] * states)
         self.entered_by: Final = vec[i64]([0] * states)

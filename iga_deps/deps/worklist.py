@@ -1,10 +1,40 @@
 """The order in which a dataflow analysis visits the parts of a kernel."""
 
-from heapq import heappop, heappush
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
+
+
+@final
+class Heap:
+    """Numbers, the least first. With `heapq`, boxing them took a third of a walk."""
+
+    def __init__(self, room: i64) -> None:
+        self.items: Final = vec[i64]([0] * (room + 1))  # from 1 on
+        self.size: i64 = 0
+
+    def push(self, item: i64) -> None:
+        items = self.items
+        place = self.size = self.size + 1
+        while place > 1 and items[place >> 1] > item:
+            items[place] = items[place >> 1]
+            place >>= 1
+        items[place] = item
+
+    def pop(self) -> i64:
+        items = self.items
+        least, last = items[1], items[self.size]
+        size = self.size = self.size - 1
+        child: i64 = 2
+        while child <= size:
+            child += i64(child < size and items[child + 1] < items[child])
+            if last <= items[child]:
+                break
+            items[child >> 1] = items[child]
+            child *= 2
+        items[child >> 1] = last
+        return least
 
 
 @final
@@ -18,15 +48,15 @@ class Worklist:
         self.count: Final = count
         self.visits: Final = vec[i64]([0] * count)
         self._queued: Final = vec[i64]([1] * count)
-        self._heap: Final[list[int]] = []
+        self._heap: Final = Heap(count)
         self._turn: i64 = -1  # sweep * count + place in the sweep
 
     def pop(self) -> i64:
         """The next item, or -1."""
         if self._turn + 1 < self.count:
             self._turn += 1
-        elif self._heap:
-            self._turn = heappop(self._heap)
+        elif self._heap.size:
+            self._turn = self._heap.pop()
         else:
             return -1
         item = self._place(self._turn // self.count, self._turn % self.count)
@@ -41,7 +71,7 @@ class Worklist:
         sweep = self._turn // self.count
         if sweep * self.count + self._place(sweep, item) <= self._turn:
             sweep += 1
-        heappush(self._heap, sweep * self.count + self._place(sweep, item))
+        self._heap.push(sweep * self.count + self._place(sweep, item))
 
     def _place(self, sweep: i64, item: i64) -> i64:
         """Its own inverse."""

@@ -74,7 +74,7 @@ def _first_consumers(requirements: list[Requirement], distances: Distances) -> v
     counts = vec[i64]([0] * PIPES)
     for requirement in requirements:
         needs = distances.normal[requirement.index]
-        needs = _NEAREST if needs & DRAIN else needs & 255 * _NEAREST
+        needs = i64(_NEAREST) if needs & DRAIN else needs & 255 * _NEAREST
         pipe: i64 = 0
         while needs:
             distance = min(need_of(needs, 0), MAX_DISTANCE)

@@ -17,21 +17,17 @@ from iga_deps.assigner.safety.requirements import (
     ANY_KIND,
     DISPUTED,
     EVERYTHING,
-    TOKEN_KINDS,
     Access,
     Requirement,
 )
 from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import EMPTY, FLAGS, NO_LIMIT
-from iga_deps.deps.ops import DISCARDS_READ, DUMMY_READ, EXECUTES, SPECIAL, WIDE
+from iga_deps.deps.ops import DISCARDS_READ, DUMMY_READ, EXECUTES, WIDE
 from iga_deps.deps.regions import Exit
 from iga_deps.isa.swsb import ALL, INT, PIPES
 
 DRAIN: Final = 2 << 8 * DISPUTED  # among the needs: `A@1`, on the instruction itself
 _RING: Final = 32  # more than any window
-# Beside the bits of a summary: any access at all, and one that can conflict by its kind.
-_PRESENT: Final = 1 << 61
-_PECULIAR: Final = 1 << 62
 _NOTHING: Final = Access(EMPTY, EMPTY, 0)
 _ANYTHING: Final = Access(EVERYTHING, EVERYTHING, ANY_KIND)
 
@@ -40,7 +36,6 @@ State = list[Access]
 _ROW: Final = PIPES + 1
 _IDLE_ROW: Final = [_NOTHING] * _ROW
 _WORST: Final = [_ANYTHING] * _ROW
-_NO_SUMMARIES: Final = vec[i64]([0] * (_ROW * _RING))
 
 
 @final
@@ -80,10 +75,7 @@ class _Search(Dataflow):
         self.windows: Final = vec[i64](windows)
         # On Xe-LP, flags and accumulators never ask for a distance.
         self.limit: Final[i64] = FLAGS if target.strategy.single else NO_LIMIT
-        self.ring: Final = [_NOTHING] * (_ROW * _RING)
-        # The summaries of the ring's accesses. Most questions need no more than these.
-        self.written: Final = _NO_SUMMARIES[:]
-        self.read: Final = _NO_SUMMARIES[:]
+        self.ring: Final = [_NOTHING] * ((PIPES + 1) * _RING)
         self.counts: Final = vec[i64]([0] * (PIPES + 1))
         self.pending: Final = vec[i64]([0] * (PIPES + 1))  # the largest distance still pending
         self.states: Final[list[State | None]] = [None] * len(program.regions)
@@ -102,7 +94,7 @@ class _Search(Dataflow):
                 continue
             for back in range(len(state) // _ROW):
                 access = state[back * _ROW + pipe]
-                self._put(pipe * _RING + (-back & _RING - 1), access)
+                self.ring[pipe * _RING + (-back & _RING - 1)] = access
                 if access is not _NOTHING:
                     self.pending[pipe] = back + 1
 
@@ -141,41 +133,34 @@ class _Search(Dataflow):
         if requirement.kept.distance and retires:
             self._retire(kept_pipe(self.program.target, requirement), requirement.kept.distance)
         needs: i64 = 0
+        touched, changed = requirement.touched(), requirement.changed()
+        awaits = requirement.awaits | (EXECUTES if requirement.awaits_pipes else 0)
+        if requirement.kind & DISCARDS_READ and not requirement.atomic:  # D5
+            touched = changed
+        ring = self.ring
         for pipe in self.pipes:
-            distance = self._nearest_conflict(requirement, pipe) if self.pending[pipe] else i64(0)
-            needs |= distance << 8 * pipe
-            if distance and retires:
-                self.pending[pipe] = distance - 1
+            count = self.counts[pipe]
+            for back in range(self.pending[pipe]):
+                earlier = ring[pipe * _RING + (count - back & _RING - 1)]
+                possible = earlier.writes.summary & touched | earlier.reads.summary & changed
+                if earlier.kind & awaits or (
+                    possible and self._conflicts(requirement, earlier, pipe)
+                ):
+                    needs |= (back + 1) << 8 * pipe
+                    if retires:
+                        self.pending[pipe] = back
+                    break
         if (needs and requirement.drains) or requirement.has_drain:
             needs = DRAIN if needs or not self.dropping else 0
             if retires:
                 self._retire(ALL, 1)
         return needs
 
-    def _nearest_conflict(self, requirement: Requirement, pipe: i64) -> i64:
-        changed = requirement.exclusive.summary
-        if pipe != requirement.pipe or pipe == DISPUTED:
-            changed |= requirement.check_writes.summary
-        touched = changed | requirement.check_reads.summary | requirement.rewrites.summary
-        awaits_any = requirement.awaits_pipes or requirement.awaits & ~(SPECIAL | TOKEN_KINDS) != 0
-        touched |= _PECULIAR | _PRESENT * i64(awaits_any)
-        written, read, count = self.written, self.read, self.counts[pipe]
-        for back in range(self.pending[pipe]):
-            slot = pipe * _RING + (count - back & _RING - 1)
-            if written[slot] & touched | read[slot] & changed:
-                if self._conflicts(requirement, self.ring[slot], pipe):
-                    return back + 1
-        return 0
-
     def _conflicts(self, requirement: Requirement, earlier: Access, pipe: i64) -> bool:
         reads, writes = earlier.reads, earlier.writes
-        if earlier.kind & (requirement.awaits | EXECUTES * i64(requirement.awaits_pipes)):
-            return True
-        if requirement.kind & DISCARDS_READ and not requirement.atomic:  # D5
-            return _excludes(requirement, earlier)
         if writes.overlaps(requirement.rewrites):
             return True
-        if _excludes(requirement, earlier):
+        if writes.overlaps(requirement.exclusive) or reads.overlaps(requirement.exclusive):
             return True
         if earlier.kind & DUMMY_READ and reads.overlaps(requirement.overwrites):
             return True  # E4 counts a dummy only once it has retired
@@ -203,22 +188,10 @@ class _Search(Dataflow):
             self.counts[pipe] += 1
         slot = pipe * _RING + (self.counts[pipe] & _RING - 1)
         if not counts and pending:  # it shares the distance of the one before
-            self._put(slot, self.ring[slot].union(access))
+            self.ring[slot] = self.ring[slot].union(access)
         elif pending or access is not _NOTHING:
-            self._put(slot, access)
+            self.ring[slot] = access
             self.pending[pipe] = min(pending + 1, self.windows[pipe])
-
-    def _put(self, slot: i64, access: Access) -> None:
-        marks = _PRESENT * i64(access.kind != 0)
-        marks |= _PECULIAR * i64(access.kind & (SPECIAL | DUMMY_READ | WIDE) != 0)
-        self.ring[slot] = access
-        self.written[slot] = access.writes.summary | marks
-        self.read[slot] = access.reads.summary
-
-
-def _excludes(requirement: Requirement, earlier: Access) -> bool:
-    exclusive = requirement.exclusive
-    return earlier.writes.overlaps(exclusive) or earlier.reads.overlaps(exclusive)
 
 
 def _is_known(access: Access, state: State, slot: i64) -> bool:

@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
-from iga_deps.deps.ops import FENCE, RAY_QUERY_CHECK, SKIPPABLE, SLM_LOAD, Op
+from iga_deps.deps.ops import SKIPPABLE, Op
 from iga_deps.isa.swsb import ALL, NO_SWSB
 from iga_deps.kernel.steps import NOTHING
 
@@ -21,7 +21,6 @@ DPAS: Final = 1 << 24
 SETS_TOKEN: Final = 1 << 25  # rather than counting on it with `.inc`
 SEVERAL: Final = 1 << 26  # it stands for more than one instruction
 ANY_KIND: Final = (1 << 32) - 1
-TOKEN_KINDS: Final = DPAS | FENCE | RAY_QUERY_CHECK | SLM_LOAD  # no in-order instruction has these
 
 
 @mypyc_attr(acyclic=True)
