@@ -47,6 +47,8 @@ COLD_MODULES = "preprocessor|replacements|settings|snippets|unitrace|verdict"
 CALLED_OFTEN = "frontend___operands|builder"
 COLD_NAMES = rf"__top_level__|CPy(?:Exec_|Init|Py_(?!{CALLED_OFTEN})|Def_(?:{COLD_MODULES})___)"
 COLD = rf"(?m)^extern .*(?:{COLD_NAMES})\w*\(.*"
+# The paths that call these raise an exception. Told so, the compiler moves them out of the way.
+FAILURES = ("CPy_AddTraceback", "CPy_TypeErrorTraceback", "CPy_AttributeError", "PyErr_SetString")
 
 
 def builds(flags):
@@ -117,6 +119,7 @@ def tune(engine):
     ]
     cold = re.findall(COLD, header.read_text())
     prelude += [f'__attribute__((cold, optimize("O0"))) {declaration}' for declaration in cold]
+    prelude += [f"__attribute__((cold)) __typeof__({name}) {name};" for name in FAILURES]
     folders, others = defaultdict(list), []
     for source in engine.sources:
         module = re.search(r"__native_iga_deps___([a-z]+)___.*", source)
