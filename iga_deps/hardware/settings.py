@@ -75,7 +75,8 @@ class Request:
 def _holder_grfs(platform: Platform, stated: int, text: bytes) -> int:
     """The stated count is the stub's. The functions keep their frame in their own last GRF."""
     registers = platform.registers
-    named = [int(number) for number in re.findall(rb"\br(\d{1,3})\b", text)]
+    # With the letter first, the search skips to it.
+    named = [int(number) for number in set(re.findall(rb"r(?<!\wr)(\d{1,3})\b", text))]
     highest = max([*named, registers.default_grfs - 1])
     counts = [count for count in registers.grf_counts if count >= stated and count > highest]
     return min(counts) if counts and stated in registers.grf_counts else stated
