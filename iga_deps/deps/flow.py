@@ -64,6 +64,7 @@ class FlowGraph:
         self.outer: Final = vec[u8]([0] * (2 * len(self.blocks)))
         self.inner: Final = vec[u8]([0] * (2 * len(self.blocks)))
         self.unseen_callee: Final = vec[u8]([0] * len(self.blocks))
+        self.thread_edges: list[list[int]] = []  # where `block_edges` keeps them
         self._find_returning_calls()
         self._find_entries()
 

@@ -38,6 +38,13 @@ class Region:
 
 def block_edges(graph: FlowGraph, of_channel: bool = False) -> list[list[int]]:
     """The successors of each block and then of each hub, for the thread or for one channel."""
+    if of_channel:
+        return _find_edges(graph, True)
+    graph.thread_edges = graph.thread_edges or _find_edges(graph, False)
+    return graph.thread_edges
+
+
+def _find_edges(graph: FlowGraph, of_channel: bool) -> list[list[int]]:
     edges = [_successors(graph, block, of_channel) for block in graph.blocks]
     calls = [block for block in graph.blocks if block.callee >= 0]
     if not calls:
@@ -58,7 +65,7 @@ def block_edges(graph: FlowGraph, of_channel: bool = False) -> list[list[int]]:
 def _successors(graph: FlowGraph, block: Block, of_channel: bool) -> list[int]:
     """Whether the thread is idle or not, which only adds paths."""
     targets = graph.channel_successors(block.number) if of_channel else []
-    for node in (2 * block.number, 2 * block.number + 1):
+    for node in range(2 * block.number, 2 * block.number + 2):
         if graph.reached(node) and not of_channel:
             for successor in graph.successors(node):
                 if successor >> 1 not in targets:

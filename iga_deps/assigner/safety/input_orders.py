@@ -11,7 +11,7 @@ such paths where it merges call sites, or threads with and without channels. Not
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64, mypyc_attr, u8
 
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.send_sets import SendSet
@@ -22,31 +22,37 @@ from iga_deps.deps.waits import written_waits
 from iga_deps.isa.swsb import MAX_TOKENS, UNUSED
 from iga_deps.kernel.offsets import UNSEEN
 
+_NO_BLOCKS: Final[set[int]] = set()
+
 
 @final
 class TokenUses:
     """What a kernel does with tokens at each instruction, and in the syncs just before it."""
 
-    def __init__(self, count: i64) -> None:
-        self.awaited: Final = vec[i64]([0] * count)  # with `.dst` or `sync.allwr`
-        self.claimed: Final = vec[i64]([0] * count)
-        self.token: Final = vec[i64]([-1] * count)  # that it sets or counts on
+    def __init__(
+        self, awaited: vec[i64], claimed: vec[i64], token: vec[i64], awaited_above: vec[i64]
+    ) -> None:
+        self.awaited: Final = awaited  # with `.dst` or `sync.allwr`
+        self.claimed: Final = claimed
+        self.token: Final = token  # that it sets or counts on
         # Syncs above a branch target run only on the way that falls into it.
-        self.awaited_above: Final = vec[i64]([0] * count)
+        self.awaited_above: Final = awaited_above
 
     def with_waits(self, waits: dict[int, int]) -> "TokenUses":
-        uses = TokenUses(len(self.token) if waits else 0)
-        for index in range(len(uses.token)):
-            uses.awaited[index] = self.awaited[index]
-            uses.claimed[index], uses.token[index] = self.claimed[index], self.token[index]
-        for place, tokens in waits.items():
-            uses.awaited[place] |= tokens
-        return uses if waits else self
+        awaited = self.awaited[:] if waits else self.awaited
+        for index, tokens in waits.items():
+            awaited[index] |= tokens
+        return TokenUses(awaited, self.claimed, self.token, self.awaited_above)
+
+
+def no_uses(count: i64) -> TokenUses:
+    zeros = vec[i64]([0] * count)
+    return TokenUses(zeros, zeros[:], vec[i64]([-1] * count), zeros[:])
 
 
 def input_uses(program: Program) -> TokenUses:
     kernel, index_at = program.kernel, program.index_at
-    uses = TokenUses(len(program.requirements))
+    uses = no_uses(len(program.requirements))
     for place in range(len(kernel.instructions)):
         instruction = kernel.instructions[place]
         if instruction.swsb.use != UNUSED or instruction.operation.only_waits:
@@ -135,8 +141,8 @@ class InputOrders(Dataflow):
         self.sends: Final = sends
         self.written: Final = sends.written
         # The sends that are ordered before each point, and those of them that it waits for itself.
-        self.before: Final = [sends.nobody] * len(sends.points)
-        self.just_before: Final = [sends.nobody] * len(sends.points)
+        self.before: Final[dict[int, SendSet]] = {}
+        self.just_before: Final[dict[int, SendSet]] = {}
         self.states: Final = [_State(size) for _ in program.regions]
         self.state: Final = _State(size)
         self.falling: Final = _State(size)  # after the syncs above a branch target
@@ -145,20 +151,18 @@ class InputOrders(Dataflow):
         self.previous: Final = SendSet(size)
         # The ends of the blocks from which a jump, or any edge, may be no real path.
         self.doubtful_jumps: Final[set[int]] = set()
-        self.doubtful_ends: Final[set[int]] = set()
+        self.doubtful_ends: Final = vec[u8]([0] * (len(sends.points) + 1))
         self._find_doubtful_edges(program)
 
     def _find_doubtful_edges(self, program: Program) -> None:
         graph = program.graph
         for block in graph.blocks:
-            ways = [
-                {successor >> 1 for successor in graph.successors(node)}
-                for node in (2 * block.number, 2 * block.number + 1)
-                if graph.reached(node)
-            ]
-            doubtful = ways[0] ^ ways[-1] if ways else set()
+            doubtful = _NO_BLOCKS
+            if graph.reached(2 * block.number) and graph.reached(2 * block.number + 1):
+                active = {node >> 1 for node in graph.successors(2 * block.number)}
+                doubtful = active ^ {node >> 1 for node in graph.successors(2 * block.number + 1)}
             if block.returns or block.leaves or block.number + 1 in doubtful:
-                self.doubtful_ends.add(block.end)
+                self.doubtful_ends[block.end] = 1
             elif doubtful:
                 self.doubtful_jumps.add(block.end)
 
@@ -191,7 +195,7 @@ class InputOrders(Dataflow):
                 self._note_orders(index)
             if self.sends.numbers[index] >= 0:
                 self._issue(self.sends.numbers[index])
-            if state.sure.used and self.doubtful_ends and index + 1 in self.doubtful_ends:
+            if self.doubtful_ends[index + 1]:
                 state.sure.clear()
 
     def _retire(self, state: _State, tokens: i64, retired: SendSet | None) -> None:

@@ -14,7 +14,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
-from iga_deps.assigner.safety.input_orders import InputOrders, Sends, TokenUses, input_uses
+from iga_deps.assigner.safety.input_orders import InputOrders, Sends, TokenUses, input_uses, no_uses
 from iga_deps.assigner.safety.lingering import lingering_sends
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.send_sets import MOST_SENDS, SendSet
@@ -32,8 +32,7 @@ _MOST_ROUNDS: Final = 12
 
 
 def keep_orders(program: Program, slots: list[Slot], fields: Fields) -> None:
-    points = _points(slots)
-    output = _output_uses(program, slots)
+    points, output = _output_uses(program, slots)
     waits = _order_waits(program, points, input_uses(program), output)
     # Where paths are merged, a new wait can look like further orders. Settle those now.
     for _ in range(_MOST_ROUNDS if waits and program.jumps else 0):
@@ -56,23 +55,19 @@ def _order_waits(
     return waits
 
 
-def _points(slots: list[Slot]) -> vec[i64]:
-    """The kind of each instruction that a send can be ordered before, and 0 for any other."""
-    points = vec[i64]([0] * len(slots))
+def _output_uses(program: Program, slots: list[Slot]) -> tuple[vec[i64], TokenUses]:
+    """Also the *points*: the kind of each instruction that a send can be ordered before, or 0."""
+    points, uses = vec[i64]([0] * len(slots)), no_uses(len(slots))
     for slot in slots:
-        if slot.requirement.kind & SEND:
-            points[slot.index] = slot.requirement.kind
+        requirement = slot.requirement
+        if requirement.kind & SEND:
+            points[slot.index] = requirement.kind
+        if slot.use != UNUSED or slot.sync_dst or requirement.has_kept_waits or slot.prefix:
+            uses.awaited[slot.index] = _awaited(slot, program.target)
+            uses.claimed[slot.index] = _claimed(slot)
+            uses.token[slot.index] = slot.token if slot.owns_token() else i64(-1)
     points[len(slots) - 1] = SEND  # the end of the text counts like a load
-    return points
-
-
-def _output_uses(program: Program, slots: list[Slot]) -> TokenUses:
-    uses = TokenUses(len(slots))
-    for slot in slots:
-        uses.awaited[slot.index] = _awaited(slot, program.target)
-        uses.claimed[slot.index] = _claimed(slot)
-        uses.token[slot.index] = slot.token if slot.owns_token() else i64(-1)
-    return uses
+    return points, uses
 
 
 def _awaited(slot: Slot, target: Target) -> i64:
@@ -152,7 +147,7 @@ class _Search(Dataflow):
         program: Program,
         batch: Sends,
         output: TokenUses,
-        orders: list[SendSet],
+        orders: dict[int, SendSet],
         waits: dict[int, int],
     ) -> None:
         super().__init__(program.regions)
@@ -208,11 +203,11 @@ class _Search(Dataflow):
         self.incomplete.remove_owners(tokens, self.batch.by_output_token)
 
     def _order(self, index: i64) -> None:
-        rest = self.batch.watched[index]
+        rest, ordered = self.batch.watched[index], self.orders[index]
         needed: i64 = 0
         while rest:
             owners = self.batch.by_output_token[lowest_bit(rest)]
-            if self.complete.shares(self.orders[index], owners):
+            if self.complete.shares(ordered, owners):
                 needed |= rest & -rest
             rest &= rest - 1
         if needed:

@@ -16,7 +16,6 @@ class Slot:
     def __init__(self, requirement: Requirement) -> None:
         self.requirement: Final = requirement
         self.index: Final = requirement.index
-        self.has_room = True  # for instructions before it
         self.counts: i64 = 0  # a byte for each pipe: how many have issued there, modulo 128
         # The field. `pipe` is the one that is meant, however it will be spelled.
         self.pipe: i64 = NO_PIPE
@@ -24,6 +23,7 @@ class Slot:
         self.use: i64 = UNUSED
         self.token: i64 = -1
         self.serves_fused = False  # its token wait is also relied on when others are dropped
+        self.has_room = True  # for instructions before it
         # Before it: ready-made instructions, and then up to two syncs.
         self.prefix = requirement.prefix
         self.sync_src: i64 = 0
