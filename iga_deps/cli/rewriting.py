@@ -20,6 +20,8 @@ _OPTIONS = {RAW: "--binary", JSON: "--format json"}
 
 # Rewrites a kernel of the file at a path, and adds to a list of messages.
 Rewrite = Callable[[Settings, str, Kernel, list[str]], Assignment]
+# Freeing a kernel object by object takes a fortieth of the run. The last is left to the exit.
+_LATEST: list[Assignment] = []
 
 
 def rewrite_files(arguments: argparse.Namespace, rewrite: Rewrite, form: str = SAME) -> int:
@@ -90,6 +92,7 @@ class _Job:
 
     def __call__(self, path: str) -> tuple[bool, list[str]]:
         messages: list[str] = []
+        _LATEST.clear()
         try:
             self._convert(path, self.outputs[path], messages)
         except IgaDepsError as error:
@@ -136,6 +139,7 @@ class _Job:
 
     def _rewritten(self, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
         result = self.rewrite(self.settings, path, kernel, messages)
+        _LATEST[:] = [result]
         # In text without annotations they have moved already.
         if (moved := result.moved) and (kernel.is_binary or kernel.is_annotated()):
             messages.append(
