@@ -8,6 +8,7 @@ The modules of `safety` decide what has to hold, and those of `choice` what is f
 from typing import Final, final
 
 from iga_deps.assigner.choice.estimates import Estimates
+from iga_deps.assigner.choice.loops import find_loops
 from iga_deps.assigner.choice.macros import cut_macros
 from iga_deps.assigner.choice.placement import Placement
 from iga_deps.assigner.constraints import Constraints, drains_pipes
@@ -44,19 +45,20 @@ def edits_of(kernel: Kernel, steps: list[Step]) -> Edits:
 
 def assign_waits(kernel: Kernel, constraints: Constraints) -> Outcome:
     drains_first = len(kernel) > 0 and drains_pipes(kernel, kernel.instructions[0])
-    program = _program(kernel, constraints, drains_first)
-    outcome = _placed(program)
+    program = find_requirements(kernel, constraints, drains_first)
+    outcome = _assigned(program)
     if not drains_first and _starts_with_new_drain(program, outcome.steps[0]):
         # A second run would keep that wait (O5), so let this one choose as the second would.
-        return _placed(_program(kernel, constraints, True))
+        return _assigned(find_requirements(kernel, constraints, True))
     return outcome
 
 
-def _program(kernel: Kernel, constraints: Constraints, drains_first: bool) -> Program:
-    program = find_requirements(kernel, constraints, drains_first)
-    cut_macros(program)
+def _assigned(program: Program) -> Outcome:
+    loops = find_loops(program.graph)
+    cut_macros(program, loops)
     close_requirements(program)
-    return program
+    distances = find_distances(program)
+    return _placed(program, distances, Estimates(program, distances, loops))
 
 
 def _starts_with_new_drain(program: Program, step: Step) -> bool:
@@ -66,10 +68,8 @@ def _starts_with_new_drain(program: Program, step: Step) -> bool:
     return drains_pipes(program.kernel, first) and not program.requirements[0].has_drain
 
 
-def _placed(program: Program) -> Outcome:
+def _placed(program: Program, distances: Distances, estimates: Estimates) -> Outcome:
     kernel, constraints = program.kernel, program.constraints
-    distances = find_distances(program)
-    estimates = Estimates(program, distances)
     steps = _steps(program, distances, estimates, constraints.fixed_places)
     if not (constraints.keeps_offsets and kernel.anchors):
         align(kernel, steps[:-1])

@@ -43,6 +43,7 @@ MOST_FACTS: Final = 768  # that leave a block; with more, none does
 _VISITS_BEFORE_WIDENING: Final = 3
 _MOST_BOUNDED_ROWS: Final = 64  # a wider demand follows no further sources for the sake of bounds
 EVERYTHING: Final = depset_of([range(POSITIONS)])
+_ACCUMULATOR_BYTES: Final = depset_of([range(ACCUMULATORS, POSITIONS)])
 
 
 def resolve_uses(
@@ -247,7 +248,8 @@ class _Propagation(Dataflow):
                     instruction, resolved.message, resolved.pointers
                 )
                 wanted = wanted.intersection(written)
-        writes_accumulator = self.slicer.writes[step.index].overlaps(EVERYTHING, ACCUMULATORS)
+        writes = self.slicer.writes[step.index]
+        writes_accumulator = len(state.quotients) > 0 and writes.overlaps(_ACCUMULATOR_BYTES)
         if step.is_evaluated:
             sources = state if step.reads_sources else self._nothing
             self._evaluator.execute(instruction, state, sources, wanted, writes_accumulator)

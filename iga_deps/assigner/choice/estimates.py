@@ -10,7 +10,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.choice.loops import find_loops
+from iga_deps.assigner.choice.loops import Loop
 from iga_deps.assigner.safety.distances import DRAIN, Distances, need_of
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import EVERYTHING, Requirement
@@ -27,11 +27,11 @@ _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
 
 @final
 class Estimates:
-    def __init__(self, program: Program, distances: Distances) -> None:
+    def __init__(self, program: Program, distances: Distances, loops: list[Loop | None]) -> None:
         latencies = Latencies(program.target.platform.latency)
         requirements = program.requirements
         self.branch_cycles: Final = latencies.branch
-        self.loops: Final = find_loops(program.graph)
+        self.loops: Final = loops
         self.timings: Final = [
             latencies.timing(each.op, each.continues_chain) for each in requirements
         ]

@@ -11,7 +11,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.choice import tuning
-from iga_deps.assigner.choice.loops import find_loops
+from iga_deps.assigner.choice.loops import Loop
 from iga_deps.assigner.safety.macros import end_macro, may_end_macro
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS, Requirement
@@ -24,10 +24,10 @@ _NOBODY: Final = vec[i64]([-1] * (ADDRESS // 32))
 _LONGEST_SEARCH: Final = 64  # members of a macro
 
 
-def cut_macros(program: Program) -> None:
+def cut_macros(program: Program, loops: list[Loop | None]) -> None:
     if program.constraints.macros != "auto" or not program.free_macros:
         return
-    schedule, loops = _Schedule(program), find_loops(program.graph)
+    schedule = _Schedule(program)
     for index in range(len(program.requirements) - 1):
         schedule.step(index)
         loop = loops[index]

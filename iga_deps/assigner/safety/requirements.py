@@ -81,7 +81,6 @@ class Requirement(Access):
         self.continues_chain = False  # it follows an {Atomic}, so nothing may stand before it
         self.leaves = False  # for code that may expect nothing to be pending
         self.waits_for_others = False  # its waits have to hold even where it does not run
-        self.prefix = NOTHING  # what a workaround inserts before it
 
         # With fused EUs, masked instructions can be dropped along with their waits (F1).
         self.no_mask: Final = op.instruction.guard.no_mask
@@ -89,11 +88,12 @@ class Requirement(Access):
         self.never_dropped = True
 
         # Its field.
-        self.field_class: i64 = 0
         self.is_closed = False  # no wait may be added
         self.has_kept_waits = False
+        self.field_class: i64 = 0
         self.kept = NO_SWSB  # what the author wrote, as far as it stays
         self.fixed = NO_SWSB  # the part of that which stays in the field
+        self.prefix = NOTHING  # what a workaround inserts before it
 
     def touched(self) -> i64:
         """The summary of all that conflicts with a pending write."""
