@@ -87,11 +87,12 @@ class Clock(Machine):
             self._consider(self.ends[token], self.dst_at[token])
 
     def _consider(self, end: i64, finish: i64) -> None:
-        if end >= self.end and finish + SLACK_LIFE >= self.now:
-            self.end_expires = max(
-                finish + SLACK_LIFE, self.end_expires if end == self.end else i64(0)
-            )
-            self.end = end
+        """Take the end that follows from an instruction, unless that finished long ago."""
+        expires = finish + SLACK_LIFE
+        if end > self.end and expires >= self.now:
+            self.end, self.end_expires = end, expires
+        elif end == self.end:
+            self.end_expires = max(self.end_expires, expires)
 
     def arrive(self, index: i64) -> None:
         """Take an instruction to issue at its earliest, were it to wait for nothing."""
