@@ -12,6 +12,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.pickling import Recipe
+from iga_deps.kernel.bisection import count_below
 
 if TYPE_CHECKING:
     from bitarray import frozenbitarray
@@ -58,17 +59,10 @@ class DepSet:
 
     def has(self, position: i64) -> bool:
         rows = self.rows
-        low: i64 = 0
-        high: i64 = len(rows)
-        while low < high:
-            middle = (low + high) >> 1
-            if rows[middle] >> 32 == position >> 5:
-                return rows[middle] >> (position & 31) & 1 != 0
-            if rows[middle] >> 32 < position >> 5:
-                low = middle + 1
-            else:
-                high = middle
-        return False
+        place = count_below(rows, position >> 5 << 32)
+        if place == len(rows) or rows[place] >> 32 != position >> 5:
+            return False
+        return rows[place] >> (position & 31) & 1 != 0
 
     def touches(self, start: i64, end: i64) -> bool:
         """Whether it has one of a few consecutive positions."""

@@ -1,6 +1,5 @@
 """A kernel: instructions, what refers to their offsets, and the target that it runs on."""
 
-from bisect import bisect_left
 from typing import Any, Final, final
 
 from librt.vecs import vec
@@ -102,6 +101,8 @@ class Kernel:
         return place_at(self.offset_vector(), offset)
 
     def jump_at(self, index: int) -> Jump:
+        from bisect import bisect_left  # few runs need it, and it slows every start
+
         return self.jumps[bisect_left(self.jumps, index, key=_index_of)]
 
     def line(self, index: int) -> int | None:

@@ -1,8 +1,12 @@
 """Line markers, by which a preprocessor says which file and line its output came from."""
 
 import re
-from bisect import bisect_right
 from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from iga_deps.kernel.bisection import count_below
 
 COMMENT: Final = rb"//[^\n]*|/\*(?s:.*?)\*/"
 # `# 5 "k.asm"` and `#line 5 "k.asm"`, and `//.line 5 "k.asm"`, which an assembler takes too.
@@ -26,16 +30,16 @@ class Marker:
 class Markers:
     def __init__(self, data: bytes, path: str) -> None:
         self.all: Final = _find(data, path) if b"#" in data or b"//.line" in data else []
-        self._offsets: Final = [marker.offset for marker in self.all]
+        self._offsets: Final = vec[i64]([marker.offset for marker in self.all])
         self.mix_files: Final = len(self.all) > 0 and len(self._files_with_code(data, path)) > 1
 
     def before(self, offset: int) -> Marker | None:
-        count = bisect_right(self._offsets, offset) if self.all else 0
+        count = count_below(self._offsets, offset + 1)
         return self.all[count - 1] if count else None
 
     def line_on_return(self, offset: int, path: str) -> int:
         """The line with which `path` goes on after `offset`."""
-        for position in range(bisect_right(self._offsets, offset), len(self.all)):
+        for position in range(count_below(self._offsets, offset + 1), len(self.all)):
             if self.all[position].path == path:
                 return self.all[position].line
         return 0

@@ -1,7 +1,6 @@
 """Comments that say something: `iga-deps:` notes, and the marks of recorded offsets."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Final, TypeVar
 
@@ -48,10 +47,16 @@ def _start(instruction: Instruction) -> int:
     return instruction.start
 
 
+def _count_before(instructions: list[Instruction], position: i64) -> i64:
+    from bisect import bisect_left  # most texts have no notes, and it slows every start
+
+    return bisect_left(instructions, position, key=_start)
+
+
 def _statements_before(instructions: list[Instruction], source: Source, position: i64) -> range:
     """The instructions that end on the line of `position`, before it."""
     line_start = source.line_start(position)
-    first = end = bisect_left(instructions, position, key=_start)
+    first = end = _count_before(instructions, position)
     while first > 0 and instructions[first - 1].end > line_start:
         first -= 1
     return range(first, end)
@@ -70,7 +75,7 @@ def read_notes(
         if data[start + 1] == SLASH:
             noted = _statements_before(instructions, source, start)
         else:
-            after = bisect_left(instructions, start, key=_start)
+            after = _count_before(instructions, start)
             adjacent = data.find(b"\n", instructions[after - 1].end, start) < 0
             noted = range(after - 1 if adjacent else after, after)
         try:
@@ -89,7 +94,7 @@ def _comments_with_notes(instructions: list[Instruction], data: bytes) -> list[t
     comment: re.Match[bytes] | None = None
     for position in _occurrences(instructions, data, PREFIX, b"-"):
         # No statement starts inside a comment, so the search can skip to the last one.
-        statement = instructions[bisect_left(instructions, position, key=_start) - 1]
+        statement = instructions[_count_before(instructions, position) - 1]
         while comment is None or comment.end() <= position:
             resumed = max(int(statement.start), 0 if comment is None else comment.end())
             comment = re.compile(COMMENT).search(data, resumed)
@@ -184,7 +189,7 @@ def find_anchors(
     for index in prologs:
         anchors[index, True] = Anchor(PROLOG, index, True)
     for position in _occurrences(instructions, data, _RELOCATION, b"Y"):
-        index = bisect_left(instructions, position, key=_start) - 1
+        index = _count_before(instructions, position) - 1
         if source.line_start(position) < instructions[index].end <= position:
             instructions[index].is_relocated = True
             anchors[index, False] = Anchor(_relocation_at(source, position), index, False)

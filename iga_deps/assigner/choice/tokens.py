@@ -118,7 +118,7 @@ class TokenChooser:
         if not board.matters(token) or board.would_retire(token, setter.op.lanes()):
             return 0
         owner, timing = board.owners[token], self.clock.timings[setter.index]
-        reads = owner.reads.summary if board.reading >> token & 1 else 0
+        reads = owner.reads.summary if board.reading >> token & 1 else i64(0)
         cost: i64 = tuning.SHARED_TOKEN
         for index in range(setter.index + 1, min(setter.index + tuning.LOOKAHEAD, len(self.tails))):
             later = self.requirements[index]
@@ -126,8 +126,8 @@ class TokenChooser:
             if gap >= timing.until_dst:
                 break
             if later.may_run or board is self.normal:
-                reads_result = owner.writes.summary & later.touched() and needs_result(later, owner)
-                if reads_result or owner.kind & later.awaits:
+                is_near = owner.writes.summary & later.touched() != 0
+                if owner.kind & later.awaits or (is_near and needs_result(later, owner)):
                     return max(cost, CYCLE * (timing.until_dst - gap))
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):
                     cost += CYCLE * max(timing.until_src - gap, 0)

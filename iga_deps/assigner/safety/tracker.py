@@ -63,8 +63,9 @@ class Tracker:
         self.awaited: i64 = 0  # the tokens that have been waited for on its behalf
         self._read_too_soon: i64 = 0  # by a dummy of the row at hand, before their `.src` (E4)
         self._collector: Final = Collector()
-        for slot in self.slots if cramped else []:
-            slot.has_room = slot.requirement.place not in cramped
+        for place in cramped:
+            slot = self.slots[program.index_at[place]]
+            slot.has_room = slot.has_room and slot.requirement.place != place
 
     def enter(self, start: i64) -> None:
         """Begin a region. The scoreboards are the caller's to load."""
