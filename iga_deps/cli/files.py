@@ -1,6 +1,5 @@
 """Finds the files that paths stand for, reads them, and replaces them atomically."""
 
-import _signal  # type: ignore[import-not-found]
 import os
 import stat
 import sys
@@ -146,22 +145,21 @@ def _descriptor_named(path: str) -> int | None:
 
 @contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """A request to stop takes effect after the block, so that it leaves no temporary file.
+    """A request to stop takes effect after the block, so that it leaves no temporary file."""
+    import signal
 
-    `signal` only wraps these calls in enums, at a cost of half a millisecond for every start.
-    """
     received: list[int] = []
     usual = {
-        number: _signal.signal(number, lambda number, _: received.append(number))
-        for number in (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     }
     try:
         yield
     finally:
         for number, handler in usual.items():
-            _signal.signal(number, handler)
+            signal.signal(number, handler)
         for each in received:
-            _signal.raise_signal(each)
+            signal.raise_signal(each)
 
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:

@@ -100,6 +100,8 @@ def main(arguments: list[str]) -> int:
 
 
 def run() -> NoReturn:
+    # All other text is English too, and argparse's search for translations takes a millisecond.
+    vars(argparse)["_"] = lambda message: message
     try:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:
