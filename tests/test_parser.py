@@ -2,16 +2,13 @@
 
 import math
 import re
-from itertools import product
 from random import Random
 
 import pytest
 
 import iga_deps
 from iga_deps import IgaDepsError
-from iga_deps.errors import printable
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS
-from iga_deps.kernel.source import Source
 from iga_deps.text import parser
 from strategies import seeded_kernel
 
@@ -551,11 +548,3 @@ def test_the_limit_on_instructions(monkeypatch):
 def test_a_file_that_cannot_be_read(tmp_path):
     with pytest.raises(IgaDepsError, match=r"absent\.asm: cannot read it"):
         iga_deps.load(tmp_path / "absent.asm")
-
-
-@pytest.mark.parametrize("size", [1, 7, 8, 9, 17])
-def test_a_part_of_the_text_is_shown_without_what_a_terminal_would_act_on(size):
-    for place, byte in product(range(size), range(256)):
-        data = b"~" * place + bytes([byte]) + b" " * (size - place - 1)
-        expected = printable(data.decode("utf-8", "replace"))
-        assert Source(b"\n%b\n" % data, "k.asm").shown(1, 1 + size) == expected

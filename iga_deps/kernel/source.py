@@ -52,17 +52,6 @@ def _line_ends(data: bytes, start: i64, end: i64) -> i64:
     return count
 
 
-def _is_plain(data: bytes, start: i64, end: i64) -> bool:
-    """Whether there are eight bytes or more, and all lie between the space and the tilde."""
-    if end - start < 8:
-        return False
-    outside: i64 = 0
-    for position in range(start, end, 8):
-        chunk = read_i64_le(data, min(position, end - 8))
-        outside |= (chunk + EACH_BYTE | chunk - 32 * EACH_BYTE | chunk) >> 7 & EACH_BYTE
-    return outside == 0
-
-
 @final
 class _Column:
     def __init__(self, line_start: i64, offset: i64, column: int) -> None:
@@ -188,11 +177,6 @@ class Source:
         column = last.column + (characters if offset > last.offset else -characters)
         self._last_column = _Column(start, offset, column)
         return column
-
-    def shown(self, start: i64, end: i64) -> str:
-        """This part, made printable. Asking a string whether it is takes several times as long."""
-        text = self.data[start:end].decode("utf-8", "replace")
-        return text if _is_plain(self.data, start, end) else printable(text)
 
     def excerpt(self, offset: i64) -> tuple[str, int]:
         """The line, or of a long one the part around `offset`; and the index of that in it."""

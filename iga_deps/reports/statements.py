@@ -38,7 +38,7 @@ def statement_text(kernel: Kernel, index: int) -> str:
     data = source.data
     while end > start and data[end - 1] <= SPACE:
         end -= 1
-    return source.shown(start, end)
+    return printable(data[start:end].decode("utf-8", "replace"))
 
 
 def labels_by_place(kernel: Kernel) -> dict[int, list[str]]:
