@@ -525,7 +525,8 @@ class _Writer:
         first = self.pick(*self.pool)
         if self.chance(0.4):
             self.emit("(W) mov (1) null<1>:ud 0x0:ud")
-        for number in range(first, first + self.pick(1, 2)):
+        others = [self.pick(*self.pool) for _ in range(self.pick(0, 0, 1, 2))]
+        for number in [*range(first, first + self.pick(1, 2)), *others]:
             self.emit(f"(W) mov (1) null<1>:ud r{number}.0<0;1,0>:ud")
 
     # Sends and dpas

@@ -197,6 +197,18 @@ def test_only_a_send_that_surely_runs_pushes_an_earlier_payload_through():
     """)
 
 
+@pytest.mark.parametrize(
+    ("wait", "finding"), [("$1.dst", ""), ("$2.src", ""), ("$1.src", "// strict: early-overwrite")]
+)
+def test_dummies_that_have_not_retired_take_no_other_cure_away(wait, finding):
+    expect(f"""
+        (W) send.ugm (1) null r10 null:0 0x0 0x0200C504 {{$1}}
+        (W) mov (1) null:ud r10.0:ud {{$1.src}}
+        (W) send.ugm (1) null r12 r13:1 0x0 0x0200C504 {{$2}}
+        (W) mov (1) r10.9:ud 0:ud {{{wait}}} {finding}
+    """)
+
+
 def test_unseen_code_and_fragments():
     expect(f"{load(20)} {{$1}}\n(W) jmpi r3.0 // strict: missing-drain", end="")
     text = f"top:\n{load(20)} {{$1}}\n(W&f0.0) jmpi top // strict: missing-drain"

@@ -37,6 +37,7 @@ class Pending:
         self.hazards: Final = Hazards(target, strict)
         self.windows: Final = target.strict_windows if strict else target.error_windows
         self.dpas_window: Final = target.dpas_window
+        self.reads_late: Final = strict and target.send_early_src
         self.uses: Final = uses
         self.looks_near: Final = uses is not None and uses.looks_near
         self.counts: Final = vec[i64]([0] * PIPES)
@@ -254,6 +255,21 @@ class Pending:
                 facts[position] = _without(fact, registers, registers)
 
     # Tokens
+
+    def gather_owners(self) -> bool:
+        """Move the in-order facts that a token retires too (E4) to the owners. True if any."""
+        if not self.reads_late:
+            return False
+        both = [fact for fact in self.in_order if fact.token != NO_TOKEN]
+        if both:
+            self.in_order = [fact for fact in self.in_order if fact.token == NO_TOKEN]
+            self.owners = self.owners + both
+        return len(both) > 0
+
+    def sort_owners(self) -> None:
+        """Move back those that the waits have left."""
+        self.in_order += [fact for fact in self.owners if fact.pipe >= 0]
+        self.owners = [fact for fact in self.owners if fact.pipe < 0]
 
     def wait(self, src: i64, dst: i64, wait: i64) -> None:
         """T1. A wait for `.dst` is one for `.src` too."""

@@ -96,6 +96,9 @@ class Walker:
     def _execute(self, index: i64, op: Op, must_drain: bool) -> None:
         pending = self.pending
         waits = written_waits(op.instruction, self.subject.target, self.strict)
+        if waits.distance:
+            pending.retire(waits.pipe, waits.distance, wait_id(index, DISTANCE_PART))
+        are_gathered = waits.src | waits.dst | waits.claimed != 0 and pending.gather_owners()
         unwaited = pending.owners
         if waits is not NO_WAITS:
             self._wait(index, waits)
@@ -115,6 +118,8 @@ class Walker:
             pending.owners = unwaited
         elif waits.claimed and self.strict:
             pending.keep_unsure_owners(unclaimed, waits.token, op.lanes())
+        if are_gathered:
+            pending.sort_owners()
         self.recorder.finish(index)
         pending.drop_answered(index)
         self._issue(index, op, waits.token)
@@ -122,8 +127,6 @@ class Walker:
     def _wait(self, index: i64, waits: Waits) -> None:
         """Each part waits by itself, so that each can be found needed or needless."""
         pending, swsb, listed = self.pending, waits.swsb, waits.listed
-        if waits.distance:
-            pending.retire(waits.pipe, waits.distance, wait_id(index, DISTANCE_PART))
         if listed == EVERY_TOKEN:
             pending.wait(listed, listed if waits.lists_dst else 0, wait_id(index, ALL_TOKENS_PART))
         while listed and listed != EVERY_TOKEN:

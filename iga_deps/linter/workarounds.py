@@ -208,7 +208,8 @@ class EarlySrc(Workaround):
         if message is None:
             self._read_by_dummy(recorder, dummy_grf(op, grf_bytes, recorder.collector))
             return
-        self._push_through(recorder, index, op, grfs_given(message))
+        for facts in (pending.owners, pending.in_order):
+            self._push_through(recorder, facts, index, op, grfs_given(message))
         late = late_grfs(op, message, grf_bytes, recorder.collector)
         if fact is not None and late:
             own = fact.copy()
@@ -216,9 +217,11 @@ class EarlySrc(Workaround):
             own.reads_near, own.writes_near = late.summary, 0
             pending.add(own)
 
-    def _push_through(self, recorder: Recorder, index: i64, op: Op, given: i64) -> None:
+    def _push_through(
+        self, recorder: Recorder, owners: list[Fact], index: i64, op: Op, given: i64
+    ) -> None:
         """(b): once two more GRFs are given, the `.src` of a later send of the class is enough."""
-        subject, owners = self.subject, recorder.pending.owners
+        subject = self.subject
         bit = token_bit(subject.swsb(index).token) if subject.sets_token(index) else 0
         for position in range(len(owners) if given else 0):
             fact = owners[position]
@@ -229,7 +232,7 @@ class EarlySrc(Workaround):
                     fact.freed_by_src |= bit if fact.progress & _TWO_GIVEN == _TWO_GIVEN else 0
 
     def _read_by_dummy(self, recorder: Recorder, register: DepSet) -> None:
-        """(c): once dummies have read each GRF after the `.src`, only the last has to retire."""
+        """(c): once dummies have read each GRF after the `.src`, it also retires with the last."""
         pending = recorder.pending
         owners: list[Fact] = []
         for fact in pending.owners:
