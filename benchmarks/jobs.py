@@ -2,6 +2,7 @@
 
 import gc
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -141,7 +142,8 @@ def _time_command(job: str, samples: list[Sample], folder: Path) -> Time:
         files = 2 if job == "against" else 1
         return time_commands([[*command, *[str(path)] * files] for path in paths])
     if job in _ASSIGNING:
-        outputs = folder / f"outputs{time.monotonic_ns()}"
+        outputs = folder / "outputs"
+        shutil.rmtree(outputs, ignore_errors=True)  # those of the run before
         command += ["--macros", samples[0].macros, "--out-dir", str(outputs)]
     return time_commands([[*command, "-j", "1", str(inputs)]], (0, 1))
 
