@@ -42,7 +42,7 @@ class Edits:
     @property
     def layout(self) -> Layout:
         if self._layout is None:
-            self._layout = Layout(self.kernel, self.steps)
+            self._layout = Layout(self.kernel, self.steps, len(self.kernel.instructions))
         return self._layout
 
     def _check_fixed_stretches(self) -> None:
@@ -69,7 +69,10 @@ class Edits:
     def moved_anchors(self) -> list[Anchor]:
         """The recorded offsets that change, and that no writer will move along."""
         kernel = self.kernel
-        return self.layout.moved_anchors() if kernel.anchors and not kernel.movable else []
+        if kernel.movable or not kernel.anchors:
+            return []
+        last = max([anchor.index for anchor in kernel.anchors])  # mostly it is near the start
+        return Layout(kernel, self.steps, last).moved_anchors()
 
     def changes_anything(self) -> bool:
         instructions = self.kernel.instructions

@@ -21,8 +21,9 @@ class Layout:
     Both points of an instruction that is removed are the landing of what follows.
     """
 
-    def __init__(self, kernel: Kernel, steps: list[Step]) -> None:
-        points: i64 = 2 * len(kernel.instructions) + 2
+    def __init__(self, kernel: Kernel, steps: list[Step], last: i64) -> None:
+        """It ends with the place `last`."""
+        points = 2 * last + 2
         self.kernel: Final = kernel
         self.offsets: Final = vec[i64]([0] * points)
         self.places: Final = vec[i64]([0] * points)
@@ -30,6 +31,8 @@ class Layout:
         offset: i64 = 0
         place: i64 = 0
         for step in steps:
+            if step.index > last:
+                break
             point = self._fill(point, own(step.index), offset, place)
             offset += code_bytes(step.before)
             place += len(step.before)

@@ -126,7 +126,7 @@ class TokenChooser:
             if gap >= timing.until_dst:
                 break
             if later.may_run or board is self.normal:
-                is_near = owner.writes.summary & later.touched() != 0
+                is_near = owner.written & later.touched() != 0
                 if owner.kind & later.awaits or (is_near and needs_result(later, owner)):
                     return max(cost, CYCLE * (timing.until_dst - gap))
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):

@@ -141,8 +141,8 @@ class InputOrders(Dataflow):
         self.sends: Final = sends
         self.written: Final = sends.written
         # The sends that are ordered before each point, and those of them that it waits for itself.
-        self.before: Final[dict[int, SendSet]] = {}
-        self.just_before: Final[dict[int, SendSet]] = {}
+        self.before: Final = [sends.nobody] * len(sends.points)
+        self.just_before: Final = [sends.nobody] * len(sends.points)
         self.states: Final = [_State(size) for _ in program.regions]
         self.state: Final = _State(size)
         self.falling: Final = _State(size)  # after the syncs above a branch target

@@ -11,7 +11,7 @@ This runs last and only adds waits. They make their own orders, so a second run 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, u8
 
 from iga_deps.assigner.safety.fields import Fields
 from iga_deps.assigner.safety.input_orders import InputOrders, Sends, TokenUses, input_uses, no_uses
@@ -147,7 +147,7 @@ class _Search(Dataflow):
         program: Program,
         batch: Sends,
         output: TokenUses,
-        orders: dict[int, SendSet],
+        orders: list[SendSet],
         waits: dict[int, int],
     ) -> None:
         super().__init__(program.regions)
@@ -155,6 +155,9 @@ class _Search(Dataflow):
         self.batch: Final = batch
         self.orders: Final = orders
         self.waits: Final = waits
+        self.has_wait: Final = vec[u8]([0] * len(batch.points))  # quicker to ask than `waits`
+        for index in waits:
+            self.has_wait[index] = 1
         self.needed: Final[dict[int, int]] = {}
         self.states: Final = [(batch.nobody, batch.nobody)] * len(program.regions)
         self.complete: Final = batch.nobody.copy()
@@ -203,7 +206,8 @@ class _Search(Dataflow):
         self.incomplete.remove_owners(tokens, self.batch.by_output_token)
 
     def _order(self, index: i64) -> None:
-        rest, ordered = self.batch.watched[index], self.orders[index]
+        ordered = self.orders[index]
+        rest = self.batch.watched[index] if self.complete.used & ordered.used else i64(0)
         needed: i64 = 0
         while rest:
             owners = self.batch.by_output_token[lowest_bit(rest)]
@@ -213,5 +217,6 @@ class _Search(Dataflow):
         if needed:
             self.needed[index] = self.needed.get(index, 0) | int(needed)
             self.waits[index] = self.waits.get(index, 0) | int(needed)
-        if self.waits:
-            self._retire(self.waits.get(index, 0))
+            self.has_wait[index] = 1
+        if self.has_wait[index]:
+            self._retire(self.waits[index])

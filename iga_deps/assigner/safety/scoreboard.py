@@ -39,6 +39,8 @@ class Owner:
         self.queue: Final[i64] = NO_QUEUE if queue == MATH_QUEUE else queue  # T3, strict
         self.lanes: Final = lanes
         self.is_shared: Final = kind & SEVERAL != 0
+        self.written: Final = writes.summary
+        self.read: Final = reads.summary | late.summary
 
 
 _NOBODY: Final = Owner(EMPTY, EMPTY, EMPTY, 0, NO_QUEUE, _MIXED)
@@ -78,6 +80,7 @@ class Scoreboard:
         self._kinds: i64 = 0
         self._written: i64 = 0
         self._read: i64 = 0
+        self._has_shrunk = False  # so they may hold more than is pending
 
     def clear(self) -> None:
         self.unfinished = self.reading = self.late_reading = self.given_one = 0
@@ -86,7 +89,7 @@ class Scoreboard:
         self.unfinished = self.reading = tokens
         self.late_reading = tokens if reads_late else 0
         self.given_one = 0
-        self._kinds = self._written = self._read = -1
+        self._forget_summaries()
         for token in range(len(self.owners)):
             self.owners[token] = _ANYBODY
             self.freed_by[token] = self.flushed_by[token] = 0
@@ -94,7 +97,7 @@ class Scoreboard:
     def copy(self, other: "Scoreboard") -> None:
         self.unfinished, self.reading = other.unfinished, other.reading
         self.late_reading, self.given_one = other.late_reading, other.given_one
-        self._kinds = self._written = self._read = -1
+        self._forget_summaries()
         self.owners = other.owners.copy()
         self.freed_by, self.flushed_by = other.freed_by[:], other.flushed_by[:]
 
@@ -114,7 +117,7 @@ class Scoreboard:
         self.given_one = (self.given_one | ~self.late_reading) & (
             other.given_one | ~other.late_reading
         )
-        self._kinds = self._written = self._read = -1
+        self._forget_summaries()
         self.unfinished |= other.unfinished
         self.reading |= other.reading
         self.late_reading |= other.late_reading
@@ -159,19 +162,21 @@ class Scoreboard:
         src: i64 = 0
         dst: i64 = 0
         late: i64 = 0
-        touched, changed = requirement.touched(), requirement.changed()
-        if not (self._kinds & requirement.awaits | self._written & touched | self._read & changed):
+        touched, changed, awaits = requirement.touched(), requirement.changed(), requirement.awaits
+        if not (self._kinds & awaits | self._written & touched | self._read & changed):
             return src, dst, late
-        self._kinds = self._written = self._read = 0
+        if self._has_shrunk:
+            self._summarize_all()
         rest = self.unfinished
         while rest:
             token = lowest_bit(rest)
             bit = rest & -rest
             rest ^= bit
             owner = self.owners[token]
-            self._summarize(owner, bit)
-            if owner.kind & requirement.awaits or (
-                owner.writes.summary & touched and needs_result(requirement, owner)
+            if not (owner.kind & awaits | owner.written & touched | owner.read & changed):
+                continue
+            if owner.kind & awaits or (
+                owner.written & touched and needs_result(requirement, owner)
             ):
                 dst |= bit
                 continue
@@ -185,13 +190,23 @@ class Scoreboard:
                 late |= 0 if owner.kind & SEND == requirement.send_class else bit
         return src, dst, late
 
+    def _summarize_all(self) -> None:
+        self._kinds = self._written = self._read = 0
+        self._has_shrunk = False
+        rest = self.unfinished
+        while rest:
+            self._summarize(self.owners[lowest_bit(rest)], rest & -rest)
+            rest &= rest - 1
+
+    def _forget_summaries(self) -> None:
+        self._kinds = self._written = self._read = -1
+        self._has_shrunk = True
+
     def _summarize(self, owner: Owner, bit: i64) -> None:
         self._kinds |= owner.kind
-        self._written |= owner.writes.summary
-        if self.reading & bit:
-            self._read |= owner.reads.summary
-        if self.late_reading & bit:
-            self._read |= owner.late.summary
+        self._written |= owner.written
+        if (self.reading | self.late_reading) & bit:
+            self._read |= owner.read
 
     def freed(self, tokens: i64) -> i64:
         """The tokens whose reads a wait for `tokens` retires, those included."""
@@ -219,6 +234,7 @@ class Scoreboard:
             self.late_reading &= ~(dst | self.flushed(freed))
             self.reading &= ~freed
             self.unfinished &= ~dst
+            self._has_shrunk = True
 
     def matters(self, token: i64) -> bool:
         """Whether anything could still have to wait for the token's owners."""
