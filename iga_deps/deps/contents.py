@@ -29,6 +29,7 @@ from iga_deps.isa.instruction import Instruction, flag_bit
 from iga_deps.isa.operands import File, Register
 
 NOWHERE: Final = -1
+_MOST_QUOTIENTS: Final = 64  # for two remainders at once, in 32 channels
 _ANY_GROUPS: Final = {"any8h": 8, "any16h": 16, "any32h": 32}
 
 
@@ -151,15 +152,14 @@ class Contents:
         lanes = lane_bits(instruction)
         runs = ALWAYS if guard.no_mask else any_of(lanes)
         bits: i64 = 0
-        for word in range(
-            instruction.offset >> 4, (instruction.offset + instruction.size + 15) >> 4
-        ):
+        first, end = instruction.offset, instruction.offset + instruction.size
+        for word in range(first >> 4, (end + 15) >> 4):
             known = self.word(word_at(FLAGS + flag_bit(guard.flag), word), runs)
             if known is None or known.count > 1:
                 return -1
             bits |= known.low << 16 * word
         enabled = lanes & (~bits if guard.inverted else bits)
-        return lowest_bit(enabled) - instruction.offset if is_single(enabled) else i64(-1)
+        return lowest_bit(enabled) - first if is_single(enabled) else i64(-1)
 
     def set_constant(self, position: i64, size: i64, value: int) -> None:
         for byte in range(size):
@@ -169,12 +169,7 @@ class Contents:
     def forget(self, positions: DepSet) -> None:
         self.forget_constants(positions)
         if self.quotients:
-            self.quotients = {
-                at: each
-                for at, each in self.quotients.items()
-                if not positions.touches(at, at + 4)
-                and not positions.touches(each.dividend, each.dividend + 4)
-            }
+            self._keep_quotients_outside(positions)
         if not (self.bounds or self.guarded or self.masks or self.modes):
             return
         edges = positions.edges()
@@ -186,6 +181,20 @@ class Contents:
                 self.masks.pop(word, None)
                 self.modes.discard(word & -4)
                 word = word_at(word, 1)
+
+    def _keep_quotients_outside(self, positions: DepSet) -> None:
+        self.quotients = {
+            at: each
+            for at, each in self.quotients.items()
+            if not positions.touches(at, at + 4)
+            and not positions.touches(each.dividend, each.dividend + 4)
+        }
+
+    def add_quotients(self, quotients: dict[int, Quotient]) -> None:
+        """Each write looks at all of them, so the oldest are given up."""
+        self.quotients.update(quotients)
+        if len(self.quotients) > _MOST_QUOTIENTS:
+            self.quotients = dict(list(self.quotients.items())[-_MOST_QUOTIENTS:])
 
     def forget_accumulators(self) -> None:
         """Their layout depends on the type, so a write may change any of them."""

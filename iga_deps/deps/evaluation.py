@@ -99,7 +99,7 @@ class Evaluator:
         state.bounds.update(result.bounds)
         state.guarded.update(result.guarded)
         state.masks.update(result.masks)
-        state.quotients.update(result.quotients)
+        state.add_quotients(result.quotients)
         state.modes |= result.modes
 
     def _add_channels(

@@ -92,7 +92,8 @@ class Remainders:
         if not is_unsigned or not 0 <= dividend < ADDRESS:
             return None
         if opcode is MUL:
-            return Quotient(dividend, constant, 0, 1) if constant <= WORD else None
+            is_low_half = constant <= WORD and isinstance(dst, Register) and dst.file is File.ACC
+            return Quotient(dividend, constant, 0, 1) if is_low_half else None
         if (
             instruction.sources[1].type is not UD
             or not isinstance(dst, Register)

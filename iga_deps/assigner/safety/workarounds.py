@@ -10,7 +10,7 @@ from typing import Final
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS
-from iga_deps.deps.depset import EMPTY, Collector, DepSet
+from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
@@ -90,7 +90,7 @@ def _send_early_src(program: Program) -> None:
 def _late_partners(program: Program, collector: Collector) -> list[DepSet]:
     """For each GRF, those that any send reads late along with it."""
     grf_bytes = program.target.grf_bytes
-    partners = [EMPTY] * program.target.grfs
+    partners = [EMPTY] * (ADDRESS // grf_bytes)
     for requirement in program.requirements:
         message = requirement.op.message
         if message is not None:
