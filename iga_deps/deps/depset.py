@@ -138,7 +138,7 @@ class DepSet:
         bits = 0
         for row in self.rows:
             if row >> 32 << 5 < ADDRESS:
-                bits |= 1 << int((row >> 32 << 5) // grf_bytes)
+                bits |= 1 << int(grf_of_row(row, grf_bytes))
         return bits
 
     @property
@@ -307,3 +307,8 @@ def union_of(sets: list[DepSet]) -> DepSet:
             masks[count] = row
             count += 1
     return DepSet(masks[:count])
+
+
+def grf_of_row(row: i64, grf_bytes: i64) -> i64:
+    """The number of the GRF in which a row of a `DepSet` lies."""
+    return (row >> 32 << 5) // grf_bytes

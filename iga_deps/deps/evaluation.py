@@ -15,7 +15,7 @@ from iga_deps.deps.remainders import Remainders, makes_quotients
 from iga_deps.deps.special import exception_bit_source, is_mode_register
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import ADD, AND, MAD, MOV, MUL, OPCODES, OR, SEL, SHL, SHR, XOR
-from iga_deps.isa.operands import File, Immediate, Operand, Register
+from iga_deps.isa.operands import File, Immediate, Operand, Register, scalar_value
 from iga_deps.isa.types import FLOATING, INTEGER
 
 _ADD3: Final = OPCODES["add3"]
@@ -297,10 +297,9 @@ def _selected(instruction: Instruction, left: Bound | None, right: Bound | None)
         source = instruction.sources[0]
         is_plain = isinstance(source, Register) and source.file is File.GRF and not source.modifier
         if is_plain and not source.type.is_signed:
-            if isinstance(limit, Immediate) and not limit.type.is_vector:
-                highest = limit.element(0)
-                if highest is not None and 0 <= highest <= WORD:
-                    return bounds.bound_of(0, 1, highest)
+            highest = scalar_value(limit)
+            if highest is not None and 0 <= highest <= WORD:
+                return bounds.bound_of(0, 1, highest)
     return bounds.join(left, right)
 
 

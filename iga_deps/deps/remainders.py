@@ -15,7 +15,7 @@ from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, DepSet
 from iga_deps.hardware.checks import high_half_grfs
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import ADD, MAD, MOV, MUL, MULLH, OPCODES, SHR
-from iga_deps.isa.operands import File, Immediate, Operand, Register
+from iga_deps.isa.operands import File, Immediate, Operand, Register, scalar_value
 from iga_deps.isa.types import INTEGER, UD
 
 _MACH: Final = OPCODES["mach"]
@@ -71,7 +71,7 @@ class Remainders:
         known = self._quotient(instruction, source, channel, state)
         if opcode is MOV:
             return known.scaled(1) if known is not None and known.shift else None
-        constant = _constant(instruction.sources[1])
+        constant = scalar_value(instruction.sources[1])
         if constant is None:
             return None
         if opcode is SHR:
@@ -111,7 +111,7 @@ class Remainders:
     def remainder(self, instruction: Instruction, channel: i64, state: Contents) -> Bound | None:
         """The bound of an `add` or `mad` that takes a quotient's multiple from its dividend."""
         opcode, sources = instruction.operation.opcode, instruction.sources
-        factor = _constant(sources[2]) if opcode is MAD else 1 if opcode is ADD else None
+        factor = scalar_value(sources[2]) if opcode is MAD else 1 if opcode is ADD else None
         if factor is None:
             return None
         for first in range(2 if opcode is ADD else 1):
@@ -135,9 +135,3 @@ class Remainders:
         if not isinstance(source, Register) or source.modifier:
             return NOWHERE
         return position_of(instruction, source, channel, self.grf_bytes)
-
-
-def _constant(operand: Operand) -> int | None:
-    if isinstance(operand, Immediate) and not operand.type.is_vector:
-        return operand.element(0)
-    return None

@@ -20,12 +20,7 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.deps.contents import Contents
 from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import ACCUMULATORS, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
-from iga_deps.deps.evaluation import (
-    Evaluator,
-    bounds_follow_sources,
-    makes_bounds,
-    makes_constants,
-)
+from iga_deps.deps.evaluation import Evaluator, bounds_follow_sources, makes_bounds, makes_constants
 from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.deps.masks import sets_flags

@@ -323,3 +323,10 @@ def _suffix(region: Region | None, type: Type, length: i64) -> str:
 
 
 NULL: Final = Register(BANKS["null"], 0)
+
+
+def scalar_value(operand: Operand) -> int | None:
+    """The integer that an immediate gives to every channel alike, or else None."""
+    if isinstance(operand, Immediate) and not operand.type.is_vector:
+        return operand.element(0)
+    return None

@@ -10,7 +10,7 @@ from typing import Final
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS
-from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
+from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet, grf_of_row
 from iga_deps.deps.flow import CONVERGENT, DIVERGENT
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
@@ -77,9 +77,7 @@ def _send_early_src(program: Program) -> None:
         grf = dummy_grf(dummy.op, grf_bytes, collector)
         row = row.union(grf)
         if grf:
-            dummy.reads = grf.union(
-                row.intersection(partners[(grf.rows[0] >> 32 << 5) // grf_bytes])
-            )
+            dummy.reads = grf.union(row.intersection(partners[grf_of_row(grf.rows[0], grf_bytes)]))
         following = program.after_syncs(dummy.index + 1)
         is_parted = not entered.isdisjoint(range(dummy.index + 1, following.index + 1))
         if is_parted or not following.kind & DUMMY_READ:
@@ -96,7 +94,7 @@ def _late_partners(program: Program, collector: Collector) -> list[DepSet]:
         if message is not None:
             late = late_grfs(requirement.op, message, grf_bytes, collector)
             for row in late.rows:
-                number = (row >> 32 << 5) // grf_bytes
+                number = grf_of_row(row, grf_bytes)
                 partners[number] = partners[number].union(late)
     return partners
 
