@@ -84,11 +84,10 @@ def check_agreement(text, strict):
     if any(has_mixed_channels(*pair) for pair in pairwise(kernel.instructions)):
         # Nor does it say whose channels such a macro has (T2, T3).
         missed = {each for each in missed if "-after-" not in each[1]}
-    # The linter leaves out an early overwrite where the send has not even had its `.src`, and it
-    # wants a dummy to have retired even after the send's `.dst`.
+    # The linter leaves out an early overwrite where the send has not even had its `.src`.
     overwrites = {index for index, rule in found if rule in ("write-after-read", "early-overwrite")}
     excused = {(index, "early-overwrite") for index in overwrites}
-    assert (missed - excused, invented - excused) == (set(), set())
+    assert (missed - excused, invented) == (set(), set())
 
 
 def check_repair(text, strict):
