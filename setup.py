@@ -23,6 +23,7 @@ INTERPRETED = (
     "api/",
     "binary/",
     "cli/",
+    "emulator/",
     "server/",
     "hardware/catalog.py",
     "hardware/platform.py",
