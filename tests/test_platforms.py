@@ -107,6 +107,7 @@ def test_windows(name):
         ("fused-eu", "xelp xehp xehpg mtl"),
         ("eot-drain", "xelp xehp xehpg"),
         ("slm-fence-wait", "xehpg mtl xehpc-early xehpc"),
+        ("slm-store-fence-wait", "xehpg mtl"),
         ("null-fence-wait", "xe3p"),
         ("send-early-src", "xehpc-early xehpc"),
         ("indirect-source-drain", "xelp xehp xehpg"),
@@ -253,8 +254,9 @@ def test_a_users_own_platform(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format = 2", "format = ", "not valid TOML"),
-        ("format = 2", "format = 3", "`format`"),
+        ("format = 3", "format = ", "not valid TOML"),
+        ("format = 3", "format = 4", "`format`"),
+        ("format = 3", "format = true", "`format`"),
         ('name = "xe2"', "", "`name`: .*required"),
         ("grf_bytes", "grf_byts", "unknown key `registers.grf_byts`; did you mean `grf_bytes`"),
         ("grf_bytes = 64", "grf_bytes = 48", "`registers.grf_bytes`"),
@@ -373,18 +375,42 @@ def test_nova_lake_by_its_numbers(product, version, forwards):
     assert variant_for_device(Platform.load("xe3p"), product, version).macros.forwarding == forwards
 
 
+@pytest.mark.parametrize(
+    ("option", "line", "drains"),
+    [
+        ("mtl", "MTL", False),
+        ("mtl-u", "", False),
+        ("mtl-u-a0", "", True),
+        ("mtl-u-a0", "MTL", True),
+        (None, "MTL_A0", True),
+        ("mtl", "MTL_A0", True),
+        ("12p71", "MTL_A0", True),
+    ],
+)
+def test_the_first_stepping_of_mtl_drains_after_an_indirect_source(option, line, drains):
+    target = target_of(f"//.platform {line}", option)
+    assert (target.name, target.indirect_source_drain) == ("mtl", drains)
+
+
+@pytest.mark.parametrize(("version", "drains"), [((12, 70, 0), True), ((12, 70, 4), False)])
+def test_the_first_stepping_of_mtl_by_its_ip_version(version, drains):
+    platform = variant_for_device(Platform.load("mtl"), 1272, version)
+    assert target_of(platform=platform).indirect_source_drain == drains
+
+
 def test_the_mode_without_forwarding():
     assert not target_of(platform="cri", mode="FiveCvtToIntNoFwd").forwarding
 
 
-def released(name):
-    with tarfile.open(Path(__file__).with_name("platforms-format-1.tar.gz")) as archive:
+def released(name, version=1):
+    with tarfile.open(Path(__file__).with_name(f"platforms-format-{version}.tar.gz")) as archive:
         return archive.extractfile(f"{name}.toml").read().decode()
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", PLATFORMS)
-def test_a_released_file_gets_the_new_settings_of_its_hardware(tmp_path, name):
-    old, new = Platform.load(write(tmp_path, released(name))), Platform.load(name)
+def test_a_released_file_gets_the_new_settings_of_its_hardware(tmp_path, name, version):
+    old, new = Platform.load(write(tmp_path, released(name, version))), Platform.load(name)
     assert set(old.workarounds) == set(new.workarounds)
     assert set(old.opcodes) >= set(new.opcodes)
     lists = {key: getattr(new, key) for key in ("workarounds", "opcodes", "aliases", "dump_names")}
@@ -402,6 +428,7 @@ def test_a_format_1_file_for_other_hardware_waits_for_more(tmp_path):
     target = target_of(platform=write(tmp_path, text.replace(', "slm-fence-wait"', "")))
     assert target.skipped_wait and target.indirect_source_drain and target.ray_query_wait
     assert target.fused_sends and target.leading_byte_block and target.dpas_window == 33
+    assert target.slm_store_fence_wait and not target.token_flag_write_is_ordered
     assert not (target.dummy_dpas or target.null_mov_discards or target.slm_fence_wait)
 
 

@@ -47,6 +47,12 @@ class Block:
     def calls(self) -> bool:
         return self.callee != NO_CALL
 
+    def narrows_mask(self) -> bool:
+        """Whether its branch may switch channels off."""
+        if self.predicated and (self.returns or self.calls()):
+            return True
+        return self.branch is not None and self.branch in _DIVERGING
+
     def __repr__(self) -> str:
         return f"<Block {self.number}: {self.start}..{self.end} {self.branch or ''}>"
 

@@ -5,8 +5,13 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import A0, EMPTY, Collector, DepSet
-from iga_deps.deps.flow import FlowGraph
+from iga_deps.deps.flow import Block, FlowGraph
 from iga_deps.deps.footprints import DepSetBuilder, Pointers
+from iga_deps.deps.lanes import CAN_LOSE_ALL_CHANNELS
+from iga_deps.deps.lanes import lanes_of as lanes_of
+from iga_deps.deps.lanes import may_overwrite as may_overwrite
+from iga_deps.deps.lanes import probably_runs as probably_runs
+from iga_deps.deps.lanes import surely_runs as surely_runs
 from iga_deps.deps.macro_rules import leads_as_dummy
 from iga_deps.deps.special import is_mode_access, is_mode_register, special_register
 from iga_deps.deps.uses import Resolved, has_address, needed_bytes
@@ -57,10 +62,11 @@ SKIPPABLE: Final = 1 << 18  # its token wait serves itself alone (F2)
 UNKNOWN_ADDRESS: Final = 1 << 19  # of an indirect operand, or a register of a gather
 UNKNOWN_LENGTH: Final = 1 << 20  # of a payload or a result
 _HAS_ADDRESS: Final = 1 << 21
+# These two are set at the strict level only. `lanes.py` explains them.
+NARROWS_MASK: Final = 1 << 22  # a branch after which the mask may have fewer channels
+_CAN_LOSE_ALL_CHANNELS: Final = 1 << 23
 
-# Which channels an instruction runs in, as one number.
-_NO_MASK: Final = 1 << 12
-_PREDICATE_SHIFT: Final = 13
+_NO_OPERANDS: Final[list[Indirect]] = []
 
 
 @final
@@ -84,6 +90,7 @@ class Op:
         self.rewrites: Final = rewrites
         self.message: Final = message
         self.other_pipe: i64 = NO_PIPE  # at the strict level, where its pipe is disputed
+        self.unknown_operands = _NO_OPERANDS  # those that make it an `UNKNOWN_ADDRESS`
 
     def queue(self) -> i64:
         message = self.message
@@ -94,37 +101,13 @@ class Op:
         return DPAS_QUEUE if self.instruction.operation.form is Form.DPAS else MATH_QUEUE
 
     def lanes(self) -> i64:
-        return lanes_of(self.instruction)
+        lanes = lanes_of(self.instruction)
+        return lanes | CAN_LOSE_ALL_CHANNELS if self.kind & _CAN_LOSE_ALL_CHANNELS else lanes
 
     def is_uncounted(self) -> bool:
         """Not every implementation counts it in a distance."""
         operation = self.instruction.operation
         return operation.form is Form.NOP or operation.opcode is HALT
-
-
-def lanes_of(instruction: Instruction) -> i64:
-    guard = instruction.guard
-    if instruction.operation.form is Form.SYNC:
-        return _NO_MASK  # it has no channels to lose
-    lanes = guard.predicate << _PREDICATE_SHIFT | instruction.size << 6 | instruction.offset
-    return lanes | _NO_MASK if guard.no_mask else lanes
-
-
-def surely_runs(later: i64, earlier: i64) -> bool:
-    """Whether a token instruction runs whenever an earlier one did, given their lanes."""
-    if later >> _PREDICATE_SHIFT:
-        return False
-    return later & _NO_MASK != 0 or (earlier >= 0 and later == earlier & (2 * _NO_MASK - 1))
-
-
-def probably_runs(later: i64, earlier: i64) -> bool:
-    """The same at the error level, which takes equal predicates to hold equal values."""
-    return later in (earlier, earlier | _NO_MASK) or surely_runs(later, earlier)
-
-
-def may_overwrite(later: i64, earlier: i64) -> bool:
-    """T3 (a) at the strict level."""
-    return later == earlier and (later & _NO_MASK == 0 or later >> _PREDICATE_SHIFT != 0)
 
 
 @final
@@ -163,7 +146,7 @@ class OpBuilder:
         elif writes is EMPTY and is_null_mov(instruction):
             kind |= _null_mov_kind(instruction, target)
         if message is None and reads.overlaps(A0) and has_address(instruction):
-            kind |= _HAS_ADDRESS | _unknown_address(instruction, known)
+            kind |= _HAS_ADDRESS
             if target.indirect_source_drain and pipe >= 0 and instruction.has_indirect_source():
                 kind |= INDIRECT_SOURCE
         if target.strategy.single and instruction.traits() & (DOUBLE | QUADWORD):
@@ -172,6 +155,10 @@ class OpBuilder:
         self.has_dpas = self.has_dpas or form is Form.DPAS
         rewrites = footprints.rewrites(instruction, pointers)
         op = Op(instruction, pipe, kind, reads, writes, rewrites, message)
+        if kind & _HAS_ADDRESS or (message is not None and instruction.has_indirect_source()):
+            op.unknown_operands = _unknown_operands(instruction, known)
+            if op.unknown_operands:
+                op.kind |= UNKNOWN_ADDRESS
         if self.strict and pipe >= 0:
             op.other_pipe = target.disputes.other_pipe(instruction, pipe)
         return op
@@ -199,8 +186,6 @@ def _message_kind(
         # A payload that is not known may well ask for a check.
         kind |= 0 if known is not None and known.is_no_ray_query_check else RAY_QUERY_CHECK
     kind |= _unknown_length(instruction, message)
-    if isinstance(message.src0.operand, Indirect):
-        kind |= _unknown_address(instruction, known)
     return kind | ENDS_THREAD if instruction.has(EOT) else kind
 
 
@@ -212,17 +197,18 @@ def _null_mov_kind(instruction: Instruction, target: Target) -> i64:
     return kind
 
 
-def _unknown_address(instruction: Instruction, known: Resolved | None) -> i64:
-    notes = instruction.notes
-    if isinstance(instruction.dst, Indirect) and (notes is None or notes.writes is None):
+def _unknown_operands(instruction: Instruction, known: Resolved | None) -> list[Indirect]:
+    """The indirect operands that neither a known value nor a note locates."""
+    operands: list[Indirect] = []
+    dst, notes = instruction.dst, instruction.notes
+    if isinstance(dst, Indirect) and (notes is None or notes.writes is None):
         if known is None or not known.locates(DESTINATION):
-            return UNKNOWN_ADDRESS
+            operands.append(dst)
     if notes is None or not notes.reads:
-        for position in range(len(instruction.sources)):
-            if isinstance(instruction.sources[position], Indirect):
-                if known is None or not known.locates(position):
-                    return UNKNOWN_ADDRESS
-    return 0
+        for position, source in enumerate(instruction.sources):
+            if isinstance(source, Indirect) and (known is None or not known.locates(position)):
+                operands.append(source)
+    return operands
 
 
 def _unknown_length(instruction: Instruction, message: Message) -> i64:
@@ -244,8 +230,12 @@ def build_ops(
         writes = [_possible_writes(op) for op in ops]
         for index, known in resolve_uses(graph, target, strict, uses, writes, most_visits).items():
             ops[index] = builder.build(graph.instructions[index], known)
+    narrowing = [block for block in graph.blocks if block.narrows_mask()] if strict else []
+    width = _kernel_width(ops) if narrowing or target.skipped_wait else i64(0)
+    if narrowing:
+        _mark_mask_changes(ops, narrowing, width, target)
     if target.skipped_wait:
-        _mark_skippable(ops)
+        _mark_skippable(ops, width)
     has_dummies = target.dummy_dpas and builder.has_dpas
     for block in graph.blocks:
         if has_dummies:
@@ -286,12 +276,29 @@ def _possible_writes(op: Op) -> DepSet:
     return EVERYTHING if op.kind == 0 and op.instruction.operation.opcode is INLINE else op.writes
 
 
-def _mark_skippable(ops: list[Op]) -> None:
+def _kernel_width(ops: list[Op]) -> i64:
+    """How many channels the kernel runs in, as far as its instructions show."""
     width: i64 = 0
     for op in ops:
         instruction = op.instruction
         if not instruction.guard.no_mask and instruction.operation.has_size:
             width = max(width, instruction.offset + instruction.size)
+    return width
+
+
+def _mark_mask_changes(ops: list[Op], narrowing: list[Block], width: i64, target: Target) -> None:
+    """A thread jumps over code in which no channel is on, unless it is fused with another. So
+    without fused EUs, an instruction of the kernel's full width always has a channel.
+    """
+    for block in narrowing:
+        ops[block.end - 1].kind |= NARROWS_MASK
+    for op in ops:
+        if op.pipe == TOKEN and not op.instruction.guard.no_mask:
+            if target.fused_eu or op.instruction.size < width:
+                op.kind |= _CAN_LOSE_ALL_CHANNELS
+
+
+def _mark_skippable(ops: list[Op], width: i64) -> None:
     for op in ops:
         instruction = op.instruction
         operation, guard = instruction.operation, instruction.guard

@@ -68,6 +68,20 @@ def variant_without_forwarding(platform: Platform) -> Platform:
     )
 
 
+@cache
+def first_stepping_of(platform: Platform) -> Platform:
+    """The platform with the workarounds of its `first_stepping`, under the same name."""
+    stepping = platform.first_stepping
+    return platform._replace(
+        dump_names=tuple(dict.fromkeys(stepping.dump_names + platform.dump_names)),
+        workarounds=tuple(dict.fromkeys(platform.workarounds + stepping.workarounds)),
+    )
+
+
+def is_first_stepping(platform: Platform) -> bool:
+    return bool(platform.first_stepping.workarounds) and first_stepping_of(platform) == platform
+
+
 def variant_for_device(
     platform: Platform, product: int | None, ip_version: tuple[int, ...] | None
 ) -> Platform:
@@ -75,6 +89,8 @@ def variant_for_device(
     devices = platform.without_forwarding
     if product in devices.products or in_ip_ranges(ip_version, devices.ip_versions):
         return variant_without_forwarding(platform)
+    if in_ip_ranges(ip_version, platform.first_stepping.ip_versions):
+        return first_stepping_of(platform)
     return platform
 
 
@@ -93,12 +109,15 @@ def named_variant(platform: Platform, name: str) -> Platform | None:
     devices = platform.without_forwarding
     if name.lower() in map(str.lower, devices.aliases + devices.dump_names):
         return variant_without_forwarding(platform)
+    stepping = platform.first_stepping
+    if name.lower() in map(str.lower, stepping.aliases + stepping.dump_names):
+        return first_stepping_of(platform)
     names = (platform.name, *platform.aliases, *platform.dump_names)
     return platform if name.lower() in map(str.lower, names) else None
 
 
 def _names(table: dict[str, Any]) -> list[str]:
-    parts = table, table.get("without_forwarding", {})
+    parts = table, table.get("without_forwarding", {}), table.get("first_stepping", {})
     others = [
         name for part in parts for key in ("aliases", "dump_names") for name in part.get(key, ())
     ]

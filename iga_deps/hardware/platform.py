@@ -20,6 +20,7 @@ WORKAROUNDS = {
     "fused-eu": "masked instructions in divergent code are dropped with their waits (F1)",
     "eot-drain": "no in-order instruction is pending at the end of the thread (E1)",
     "slm-fence-wait": "SLM results arrive before an SLM fence (E2)",
+    "slm-store-fence-wait": "SLM stores complete before an SLM fence too (E2)",
     "null-fence-wait": "a fence without a destination is waited for at once (E3)",
     "send-early-src": ".src can come before the last two payload GRFs are read (E4)",
     "indirect-source-drain": "the instruction after an indirect source waits for all pipes (E5)",
@@ -43,6 +44,7 @@ class Registers(NamedTuple):
     flag_overwrite_is_ordered: bool
     address_overwrite_is_ordered: bool
     interlock_retires_pipe: bool
+    token_flag_write_is_ordered: bool
 
 
 class Windows(NamedTuple):
@@ -92,10 +94,19 @@ class Devices(NamedTuple):
     ip_versions: tuple[tuple[str, str], ...] = ()
 
 
+class Stepping(NamedTuple):
+    """An early revision of a platform's hardware, and the workarounds that only it needs."""
+
+    aliases: tuple[str, ...] = ()
+    dump_names: tuple[str, ...] = ()
+    ip_versions: tuple[tuple[str, str], ...] = ()
+    workarounds: tuple[str, ...] = ()
+
+
 class Platform(NamedTuple):
     """The facts about one GPU generation. Its `mode` chooses the pipe classification."""
 
-    format: Literal[2]
+    format: Literal[3]
     name: str
     title: str
     aliases: tuple[str, ...]
@@ -117,6 +128,7 @@ class Platform(NamedTuple):
     latency: Latency
     container: Container
     without_forwarding: Devices = Devices()
+    first_stepping: Stepping = Stepping()
 
     @staticmethod
     def load(name: str) -> "Platform":

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.hardware.platform import WORKAROUNDS, Platform
-from iga_deps.hardware.upgrade import upgrade_format_1
+from iga_deps.hardware.upgrade import upgrade
 from iga_deps.isa.fields import MODES, find_mode
 from iga_deps.isa.opcodes import MATH_BINARY, MATH_UNARY, OPCODES
 
@@ -49,10 +49,9 @@ def _refuse_unknown_keys(model: Any, table: dict[str, Any], path: str, prefix: s
 
 
 def read_platform(path: str, builtin: list[Platform]) -> Platform:
-    """A file of format 1 takes what it could not state from the `builtin` platforms."""
+    """A file of an older format takes what it could not state from the `builtin` platforms."""
     table = read_toml(path)
-    if table.get("format") == 1 and table["format"] is not True:
-        upgrade_format_1(table, builtin)
+    upgrade(table, builtin)
     platform = validate(Platform, table, path)
     problems = list(_problems(platform))
     if problems:
@@ -66,8 +65,12 @@ def _problems(platform: Platform) -> Iterator[str]:
     if mode is None:
         yield f"`mode`: {suggestion(platform.mode, [m.name for m in MODES])}"
     functions = [f"math.{name}" for name in MATH_UNARY + MATH_BINARY]
-    for key, known in (("workarounds", list(WORKAROUNDS)), ("opcodes", [*OPCODES, *functions])):
-        for name in getattr(platform, key):
+    for key, names, known in (
+        ("workarounds", platform.workarounds, list(WORKAROUNDS)),
+        ("first_stepping.workarounds", platform.first_stepping.workarounds, list(WORKAROUNDS)),
+        ("opcodes", platform.opcodes, [*OPCODES, *functions]),
+    ):
+        for name in names:
             if name not in known:
                 yield f"`{key}`: unknown name `{name}`; {suggestion(name, known)}"
     registers, latency = platform.registers, platform.latency
@@ -89,6 +92,7 @@ def _problems(platform: Platform) -> Iterator[str]:
     if any(error > strict for error, strict in zip(*platform.windows[:2], strict=True)):
         yield "`windows.strict` must be at least `windows.error`"
     ranges = platform.container.ip_versions + platform.without_forwarding.ip_versions
+    ranges += platform.first_stepping.ip_versions
     versions = [version for pair in ranges for version in pair]
     if not all(re.fullmatch(r"\d+\.\d+\.\d+", version) for version in versions):
         yield "`ip_versions` must be written like 12.60.7"

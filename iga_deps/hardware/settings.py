@@ -7,6 +7,8 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import (
     find_dump_platform,
     find_platform,
+    first_stepping_of,
+    is_first_stepping,
     named_variant,
     variant_without_forwarding,
 )
@@ -129,7 +131,7 @@ def _platform(layers: list[Layer], stated: list[Layer], origins: dict[str, str])
 
 
 def _agreed_platform(asked: Any, written: Any) -> Platform | None:
-    """What an option and the file itself both name. It forwards only if both do."""
+    """What an option and the file itself both name. Of two variants, the more cautious one wins."""
     platform = find_platform(asked)
     if isinstance(written, str) and written.lower() == platform.name.lower():
         return platform  # the name of a user's own platform is known nowhere else
@@ -139,7 +141,7 @@ def _agreed_platform(asked: Any, written: Any) -> Platform | None:
     if platform.name == actual.name or set(platform.dump_names) & set(actual.dump_names):
         if platform.macros.forwarding and not actual.macros.forwarding:
             return variant_without_forwarding(platform)
-        return platform
+        return first_stepping_of(platform) if is_first_stepping(actual) else platform
     # An encoding's name does not contradict a platform that uses it.
     return actual if isinstance(asked, str) and asked.lower() == actual.encoding else None
 

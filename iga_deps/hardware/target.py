@@ -50,6 +50,7 @@ class Target:
         self.dpas_window: Final[i64] = platform.windows.dpas  # in repeat counts (D6, M5)
         self.null_mov_discards: Final = platform.null_mov_discards  # D5
         self.interlock_retires_pipe: Final = registers.interlock_retires_pipe  # A1
+        self.token_flag_write_is_ordered: Final = registers.token_flag_write_is_ordered  # A1
         self.forwarding: Final = platform.macros.forwarding and mode.name != "FiveCvtToIntNoFwd"
         self.scratch_length_in_suffix: Final = platform.scratch_length_in_suffix
         self.shared_source_grf: Final = "shared-source-grf" in workarounds
@@ -61,6 +62,8 @@ class Target:
         self.dpas_src2_full: Final = "dpas-src2-full" in workarounds
         self.slm_load_two_grfs: Final = "slm-load-two-grfs" in workarounds
         self.slm_fence_wait: Final = "slm-fence-wait" in workarounds
+        self.slm_store_fence_wait: Final = "slm-store-fence-wait" in workarounds
+        self.fused_eu: Final = "fused-eu" in workarounds
         self.send_early_src: Final = "send-early-src" in workarounds
         self.indirect_source_drain: Final = "indirect-source-drain" in workarounds
         self.fused_sends: Final = "fused-sends" in workarounds
