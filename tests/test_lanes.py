@@ -3,9 +3,9 @@
 import pytest
 
 import iga_deps
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.lanes import MIXED_LANES, after_mask_change, merged_lanes, surely_runs
 from iga_deps.deps.ops import NARROWS_MASK, build_ops
+from iga_deps.kernel.flow.graph import FlowGraph
 
 
 def ops_of(text, platform, strict=True):

@@ -3,9 +3,9 @@
 import pytest
 
 import iga_deps
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.ops import build_ops
 from iga_deps.deps.unknowns import find_unknowns
+from iga_deps.kernel.flow.graph import FlowGraph
 
 
 def unknowns(text, platform, strict=True):

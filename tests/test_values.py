@@ -12,11 +12,11 @@ from iga_deps.deps import bounds, ops
 from iga_deps.deps.bounds import Bound
 from iga_deps.deps.contents import Contents
 from iga_deps.deps.depset import ADDRESS
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
 from iga_deps.deps.remainders import divides_exactly
 from iga_deps.deps.values import MOST_FACTS, MOST_VISITS
+from iga_deps.kernel.flow.graph import FlowGraph
 
 ANY = "r0-r127"
 

@@ -8,7 +8,6 @@ from typing import Final
 
 from iga_deps.deps.accesses import Effect
 from iga_deps.deps.depset import ADDRESS, EMPTY, NO_LIMIT, POSITIONS, depset_of
-from iga_deps.deps.flow import CONVERGENT, FlowGraph
 from iga_deps.deps.ops import (
     BARRIER,
     ENDS_THREAD,
@@ -25,6 +24,7 @@ from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import SEL, Form
 from iga_deps.isa.operands import Address, File, Operand, Register
+from iga_deps.kernel.flow.graph import CONVERGENT, FlowGraph
 
 # Every message reads the first, and every instruction the second.
 _MEMORY: Final = depset_of([range(POSITIONS, POSITIONS + 1)])

@@ -10,13 +10,13 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
 from iga_deps.deps.effects import is_predicated
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.ops import Op
-from iga_deps.deps.regions import Exit, Region, reversed_regions
 from iga_deps.hardware.target import Target
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.graph import FlowGraph
+from iga_deps.kernel.flow.regions import Exit, Region, reversed_regions
 
 _MASK: Final = 0xFFFFFFFF
 

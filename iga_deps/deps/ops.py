@@ -5,7 +5,6 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import A0, EMPTY, Collector, DepSet
-from iga_deps.deps.flow import Block, FlowGraph
 from iga_deps.deps.footprints import DepSetBuilder, Pointers
 from iga_deps.deps.lanes import CAN_LOSE_ALL_CHANNELS
 from iga_deps.deps.lanes import lanes_of as lanes_of
@@ -35,6 +34,7 @@ from iga_deps.isa.operands import File, Indirect, Register
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read, is_null_mov
 from iga_deps.isa.types import DOUBLE, QUADWORD
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 
 # What an op is, as bits of `Op.kind`.
 EXECUTES: Final = 1  # anything but sync, nop and illegal

@@ -10,7 +10,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.deps.flow import FlowGraph
+from iga_deps.kernel.flow.graph import FlowGraph
 
 # An arc is one number: its target, shifted, above one of these kinds.
 TARGET_SHIFT: Final = 3

@@ -18,13 +18,10 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.contents import Contents
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import ACCUMULATORS, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
 from iga_deps.deps.evaluation import Evaluator, bounds_follow_sources, makes_bounds, makes_constants
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.deps.masks import sets_flags
-from iga_deps.deps.regions import Exit, Region, block_edges, reversed_regions
 from iga_deps.deps.remainders import makes_quotients
 from iga_deps.deps.special import is_mode_access, writes_special_register
 from iga_deps.deps.uses import Resolved, Resolver, has_address
@@ -32,6 +29,9 @@ from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import INLINE, MOV, Form
 from iga_deps.isa.operands import Indirect, Label
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.graph import FlowGraph
+from iga_deps.kernel.flow.regions import Exit, Region, block_edges, reversed_regions
 
 MOST_VISITS: Final = 24  # of one block, after which nothing is known there
 MOST_FACTS: Final = 768  # that leave a block; with more, none does

@@ -22,7 +22,7 @@ from mypy_extensions import i64
 from iga_deps.deps.accesses import Access, Effect, accesses_by_chunk
 from iga_deps.deps.edges import READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE, Edges, Hits
 from iga_deps.deps.paths import BACK, ENTERS, KIND, LEAVES, STEPS_OVER, TARGET_SHIFT, Paths
-from iga_deps.deps.worklist import Heap
+from iga_deps.kernel.flow.worklist import Heap
 
 CROWDED: Final = 400  # steps, if the walk of each write passed every access and every block
 _RECENT: Final = 64  # how many of the walks through a join are searched for a write that was met

@@ -9,7 +9,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.flow import Block, FlowGraph
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 
 _SHIFT: Final = 24  # a kernel has fewer blocks than this many bits can count
 _HOME: Final = (1 << 24) - 1

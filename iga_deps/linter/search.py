@@ -13,7 +13,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.worklist import Worklist
+from iga_deps.kernel.flow.worklist import Worklist
 from iga_deps.linter.fact_sets import FactSet, Merger
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY

@@ -5,7 +5,6 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.flow import Block, FlowGraph
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
     MODE_ACCESS,
@@ -20,6 +19,7 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, Instruction
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import INC, NO_SWSB, SET, Swsb
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.findings import NOBODY
 from iga_deps.linter.points import Point, find_points

@@ -5,7 +5,6 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY
-from iga_deps.deps.flow import Block
 from iga_deps.deps.ops import (
     ACCESSES,
     BARRIER,
@@ -25,6 +24,7 @@ from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC, Swsb
+from iga_deps.kernel.flow.graph import Block
 from iga_deps.linter.facts import EVERYWHERE, Fact, token_bit
 from iga_deps.linter.findings import FUSED_LEVEL, NOBODY
 from iga_deps.linter.recorder import Recorder

@@ -8,7 +8,6 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.flow import LATCH
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
     DUMMY_READ,
@@ -28,6 +27,7 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INT, SET, SRC
+from iga_deps.kernel.flow.graph import LATCH
 from iga_deps.linter.facts import Fact, token_bit
 from iga_deps.linter.findings import FUSED_LEVEL, NOBODY, Finding
 from iga_deps.linter.forms import FormCheck

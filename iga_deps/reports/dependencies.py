@@ -9,12 +9,12 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
 from iga_deps.deps.effects import find_effects
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
 from iga_deps.deps.paths import Paths
 from iga_deps.deps.walks import find_edges
 from iga_deps.hardware.messages import NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
+from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.names import Names
 from iga_deps.timing.latency import FLAG_CYCLES, Latencies

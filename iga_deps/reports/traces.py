@@ -4,8 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.flow import Block, FlowGraph
 from iga_deps.isa import opcodes
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 from iga_deps.kernel.offsets import UNSEEN
 
 LOOP_TRIPS: Final = 3  # how often a backward branch is taken

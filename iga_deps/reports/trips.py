@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.flow import Block, FlowGraph
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 from iga_deps.kernel.offsets import UNSEEN
 from iga_deps.reports.traces import FOLLOWED, Leg
 

@@ -5,11 +5,11 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.liveness import live_counts
-from iga_deps.deps.regions import Exit, find_regions
 from iga_deps.deps.waits import NO_WAITS, written_waits
 from iga_deps.hardware.pipes import TOKEN
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.regions import Exit, find_regions
 from iga_deps.linter.subject import Subject
 
 

@@ -5,9 +5,9 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.flow import FlowGraph
 from iga_deps.isa import opcodes
 from iga_deps.isa.swsb import MAX_TOKENS
+from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.offsets import UNSEEN
 
 _LOOP_BRANCHES: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]

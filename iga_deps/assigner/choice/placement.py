@@ -22,11 +22,11 @@ from iga_deps.assigner.safety.kept import names_token
 from iga_deps.assigner.safety.scoreboard import Scoreboard
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.assigner.safety.tracker import NO_NEEDS, Needs, Tracker
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
-from iga_deps.deps.regions import Exit
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.regions import Exit
 
 
 @final

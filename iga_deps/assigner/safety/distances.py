@@ -20,11 +20,11 @@ from iga_deps.assigner.safety.requirements import (
     Access,
     Requirement,
 )
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.depset import EMPTY, FLAGS, NO_LIMIT
 from iga_deps.deps.ops import DISCARDS_READ, DUMMY_READ, EXECUTES, WIDE
-from iga_deps.deps.regions import Exit
 from iga_deps.isa.swsb import ALL, INT, PIPES
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.regions import Exit
 
 DRAIN: Final = 2 << 8 * DISPUTED  # among the needs: `A@1`, on the instruction itself
 _RING: Final = 32  # more than any window

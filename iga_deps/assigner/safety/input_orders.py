@@ -15,11 +15,11 @@ from mypy_extensions import i64, mypyc_attr, u8
 
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.send_sets import SendSet
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY
-from iga_deps.deps.regions import Exit
 from iga_deps.deps.waits import written_waits
 from iga_deps.isa.swsb import MAX_TOKENS, UNUSED
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.regions import Exit
 from iga_deps.kernel.offsets import UNSEEN
 
 _NO_BLOCKS: Final[set[int]] = set()

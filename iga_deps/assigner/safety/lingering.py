@@ -16,11 +16,11 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.safety.input_orders import TokenUses
 from iga_deps.assigner.safety.program import Program
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY
-from iga_deps.deps.regions import Exit, reversed_regions
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import MAX_TOKENS
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.regions import Exit, reversed_regions
 
 # Beside the bits of the input's tokens.
 _COMPLETE: Final = 1 << MAX_TOKENS

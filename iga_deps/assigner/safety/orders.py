@@ -19,14 +19,14 @@ from iga_deps.assigner.safety.lingering import lingering_sends
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.send_sets import MOST_SENDS, SendSet
 from iga_deps.assigner.safety.slots import Slot
-from iga_deps.deps.dataflow import Dataflow
 from iga_deps.deps.ops import SEND
-from iga_deps.deps.regions import Exit
 from iga_deps.deps.waits import waits_with, written_waits
 from iga_deps.hardware.target import Target
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, NO_SWSB, SET, UNUSED
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.regions import Exit
 
 _MOST_ROUNDS: Final = 12
 

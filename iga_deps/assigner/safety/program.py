@@ -8,13 +8,13 @@ from mypy_extensions import i64
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.deps.depset import DepSet
-from iga_deps.deps.flow import FlowGraph
-from iga_deps.deps.regions import find_regions
 from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import COMPACTED, NO_OPTIONS, UNGUARDED, Instruction
 from iga_deps.isa.opcodes import OPCODES, Operation
 from iga_deps.isa.syncs import sync_nop, token_list
+from iga_deps.kernel.flow.graph import FlowGraph
+from iga_deps.kernel.flow.regions import find_regions
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN, Jump
 

@@ -11,7 +11,6 @@ from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS
 from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet, grf_of_row
-from iga_deps.deps.flow import CONVERGENT, DIVERGENT
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
     DUMMY_READ,
@@ -26,6 +25,7 @@ from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import dummy_mov
+from iga_deps.kernel.flow.graph import CONVERGENT, DIVERGENT
 
 
 def _fused_eu(program: Program) -> None:

@@ -4,8 +4,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.regions import Exit, Region
-from iga_deps.deps.worklist import Worklist
+from iga_deps.kernel.flow.regions import Exit, Region
+from iga_deps.kernel.flow.worklist import Worklist
 
 UNBOUNDED: Final = 1 << 40
 

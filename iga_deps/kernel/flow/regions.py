@@ -10,7 +10,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.flow import Block, FlowGraph
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 
 
 @final
