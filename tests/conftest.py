@@ -16,6 +16,7 @@ import iga_deps
 from iga_deps.cli import settings as settings_module
 from iga_deps.cli.main import main
 from iga_deps.isa import swsb
+from intel_runtime import runtime  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("IGA_DEPS_SHARED", ROOT.parent / "shared"))

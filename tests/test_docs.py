@@ -4,8 +4,9 @@ An `asm` or `toml` block is saved under the name that its first line gives. A `p
 run, and each command of a `console` block has to print what follows it, where `...` is anything.
 The README's two `sh` blocks install the package, so `.ci/run` runs those.
 
-`release-0.1.0.tar.xz` has the pages, platform files and baseline of that release, the kernels that
-its pages name, and the status of each of their commands. All of that has to go on working.
+Each `release-VERSION.tar.xz` has the pages, platform files and baseline of that release, the
+kernels that its pages name, and the status of each of their commands. All of that has to go on
+working, once the upgrade steps of CHANGELOG.md are applied.
 """
 
 import ast
@@ -28,8 +29,20 @@ from strategies import PLATFORMS
 from support import COMMAND, bundled, write
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
-_RELEASED = "benchmarks binaries commands configuration frontends platforms python scoreboard usage"
-RELEASED_PAGES = ["README.md", *(f"docs/{name}.md" for name in _RELEASED.split())]
+_PAGES_OF_0_1 = (
+    "benchmarks binaries commands configuration frontends platforms python scoreboard usage"
+)
+_RELEASES = {
+    "0.1.0": _PAGES_OF_0_1,
+    "0.2.0": f"{_PAGES_OF_0_1} dependencies explain patching preprocessor",
+}
+RELEASED_PAGES = [
+    (release, page)
+    for release, names in _RELEASES.items()
+    for page in ["README.md", *(f"docs/{name}.md" for name in names.split())]
+]
+# The upgrade steps that a released page needs, as old text and new text.
+UPGRADES = {}
 SHELL = f"""
 iga-deps() {{ {shlex.join(COMMAND)} "$@"; }}
 python() {{ {shlex.quote(sys.executable)} "$@"; }}
@@ -79,10 +92,20 @@ def run_page(page, root):
         assert "{" in output_of(command.replace("FILE.asm", "kernels/xelp/features-branches.asm"))
 
 
+def require_tools(page, request):
+    """Skips the test if the page needs one of Intel's tools, and that is missing."""
+    text = page.read_text()
+    for tool in re.findall(r"^\$ .*?\b(ocloc|iga64) ", text, re.M):
+        request.getfixturevalue(tool)
+    # To read or write a program takes libiga64, which comes with iga64.
+    code = "".join(block for _, block in blocks(page.name, page.parent))
+    if re.search(r"\.zebin\b|iga_deps\.run\(", code):
+        request.getfixturevalue("iga64")
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_a_page_runs(page, tmp_path, monkeypatch, request):
-    for tool in re.findall(r"^\$ .*?\b(ocloc|iga64) ", (ROOT / page).read_text(), re.M):
-        request.getfixturevalue(tool)
+    require_tools(ROOT / page, request)
     monkeypatch.chdir(tmp_path)
     prepare_folder()
     for command, shown, done in run_page(page, ROOT):
@@ -91,16 +114,28 @@ def test_a_page_runs(page, tmp_path, monkeypatch, request):
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
+def releases(tmp_path_factory):
+    """A folder for each release, with the upgrade steps applied to its pages."""
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(ROOT / "tests/release-0.1.0.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for release in _RELEASES:
+        with tarfile.open(ROOT / f"tests/release-{release}.tar.xz") as archive:
+            archive.extractall(folder / release, filter="data")
+    for page in folder.rglob("*.md"):
+        for old, new in UPGRADES.items():
+            page.write_text(page.read_text().replace(old, new))
     return folder
 
 
+@pytest.fixture(params=_RELEASES)
+def released(request, releases):
+    return releases / request.param
+
+
 @pytest.mark.corpus
-@pytest.mark.parametrize("page", RELEASED_PAGES)
-def test_a_released_page_still_runs(page, released, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("release", "page"), RELEASED_PAGES)
+def test_a_released_page_still_runs(release, page, releases, tmp_path, monkeypatch, request):
+    released = releases / release
+    require_tools(released / page, request)
     monkeypatch.chdir(tmp_path)
     kernels = released.glob("kernels/*/*.asm")
     prepare_folder({f"{path.parent.name}/{path.name}": path.read_bytes() for path in kernels})
@@ -110,7 +145,7 @@ def test_a_released_page_still_runs(page, released, tmp_path, monkeypatch):
 
 def test_the_released_examples_of_each_rule_still_hold(released):
     pages = sorted(released.glob("docs/rules/*.md"))
-    assert len(pages) == 12
+    assert len(pages) >= 12
     for page in pages:
         bad, good = (iga_deps.parse(block) for _, block in blocks(page, released))
         options = {"strict": True, "select": ["default", page.stem]}
@@ -195,7 +230,7 @@ def test_each_folder_imports_only_those_above_it(imports):
     table = (ROOT / "docs/architecture.md").read_text().partition("| Folder |")[2]
     order = re.findall(r"`(\w+)`(?=[^|\n]* \| )", table.partition("\n\n")[0])
     assert set(order) == {path.parent.name for path in ROOT.glob("iga_deps/*/__init__.py")}
-    ranks = {folder: rank for rank, folder in enumerate(["errors", "lookups", *order])}
+    ranks = {folder: rank for rank, folder in enumerate(["errors", "names", "lookups", *order])}
     upwards = []
     for module, names in imports.items():
         folder = f"{module}.".split(".")[1]
