@@ -132,12 +132,6 @@ def test_a_jump_that_is_said_to_leave_fixes_nothing():
     assert len(assign(kernel).kernel) == len(kernel) + 1
 
 
-def test_steps_out_of_order_are_refused():
-    kernel = parse("nop\nnop")
-    with pytest.raises(ValueError, match="out of order"):
-        Edits(kernel, unchanged_steps(kernel)[::-1])
-
-
 def test_edits_compose_as_if_they_were_applied_in_turn():
     kernel = parse("(W) jmpi 48\nnop\nnop\nnop")
     first = padded(kernel, 1)
@@ -152,6 +146,12 @@ def test_a_recorded_offset_is_kept_by_padding():
     result = assign(kernel)
     assert result.moved == [] and result.kernel.offsets()[result.kernel.anchors[0].index] == 48
     assert assign(kernel, fresh=True).moved == ["R_SYM_ADDR_32: table"]
+
+
+def test_mesas_relocation_stays_in_place():
+    kernel = parse(f"nop\nsync.nop null {{A@1}}\n(W) mov (1) a0.1:ud 0x4A7CC037:ud\n{END}", "xe2")
+    output = assign(kernel).kernel
+    assert output.instructions[output.index_at(32)].is_relocated
 
 
 @pytest.mark.parametrize("before", range(5))

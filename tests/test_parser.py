@@ -199,7 +199,9 @@ def test_a_raw_instruction_counts_as_illegal():
         ("8-4-2:d", 2),
         ("-7/2:d", -3),
         ("-7%2:d", -1),
-        ("0xFFFFFFFFFFFFFFFF:uq", 2**64 - 1),
+        ("0xFFFFFFFFFFFFFFFF:uq", -1),
+        ("(0x8000000000000000>>52)+0x1200:uw", 0xA00),
+        ("0x100000000*0x100000000:q", 0),
         ("1.5:f", 1.5),
         ("1e+10:f", 1e10),
         ("0x1.8p1:f", 3.0),
@@ -342,12 +344,8 @@ def test_a_text_without_instructions_needs_no_platform(text):
         ("xehpc", "add (1) r1:d r2:d ^FIRST", "a register or a constant"),
         ("xe3p", "sendg.ugm (1) r2 r4:1 null:0 ^0x0 0x0", "only the last"),
         ("xehpc", "ret (1) ^r127.15", "past the last register"),
-        ("xehpg", "nop ^{$16.dst}", r"cannot hold token \$16"),
-        ("xehpc", "nop {^$32}", r"token \$32"),
         ("xehpg", "sync.allwr ^($1,$16)", r"\$0 to \$15"),
         ("xehpc", "sync.allwr ($1,^$32)", r"token \$32"),
-        ("xehpc", "nop {^F@8}", "1 to 7"),
-        ("xehpc", "nop {F@1,^I@1}", "one distance"),
         ("xehpc", "nop {^NoMask}", "unknown option `NoMask`"),
         ("xehpc", "nop {F@1^", "expected `,` or `}`"),
         ("xehpc", "nop ^/* and then", "never closed"),
@@ -359,7 +357,6 @@ def test_a_text_without_instructions_needs_no_platform(text):
         ("xehpc", "mov (1) r1:d 1^<<99999999999:d", "shift"),
         ("xehpc", "mov (1) r1:d 1^>>-1:d", "shift"),
         ("xehpc", "mov (1) r1:q ^0x10000000000000000:q", "64 bits"),
-        ("xehpc", "mov (1) r1:q 0x100000000^*0x100000000:q", "64 bits"),
         ("xehpc", "mov (1) r1:d (1^:d", r"expected `\)`"),
         ("xehpc", "mov (1) r1:d ^0xZ:d", "not a number"),
         ("xehpc", "mov (1) r1:f ^1:f", "ambiguous"),
@@ -548,3 +545,45 @@ def test_the_limit_on_instructions(monkeypatch):
 def test_a_file_that_cannot_be_read(tmp_path):
     with pytest.raises(IgaDepsError, match=r"absent\.asm: cannot read it"):
         iga_deps.load(tmp_path / "absent.asm")
+
+
+@pytest.mark.parametrize(
+    ("platform", "written", "fault"),
+    [
+        ("xelp", "@9", "a distance is 1 to 7"),
+        ("xehpg", "$16.dst", "cannot hold token $16"),
+        ("xehpc", "F@1,$32", "no field holds token $32"),
+        ("xehpc", "F@1,I@1", "one distance"),
+        ("xehpc", "$1.dst,$2.dst", "one token"),
+        ("xehpc", "Reserved_0x7f", "holds 0x7f, which is a reserved value"),
+    ],
+)
+def test_an_annotation_that_no_field_holds_waits_for_nothing(platform, written, fault):
+    kernel = parse(f"mov (8) r1:f 1.0:f {{Compacted,{written}}}", platform)
+    swsb = kernel.instructions[0].swsb
+    assert (str(swsb), swsb.distance, swsb.use) == (written, 0, 0) and fault in swsb.fault
+    assert iga_deps.strip(kernel).text == "mov (8) r1:f 1.0:f {Compacted}"
+    assert iga_deps.assign(kernel).text.startswith("mov (8) r1:f 1.0:f {Compacted}\n")
+    with pytest.raises(IgaDepsError, match=re.escape(fault)):
+        swsb.encode(platform)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Native code for unnamed compute shader\n(W) mov (16) r29 r0.1<0>",
+        "and (16) r7 r6.3<0> 0x0000000f\nhalt (16) jip:L0 uip:L0\nL0:",
+        "mov.sat (16) r125:f r124:f {M@1}",
+        "mov(8) g2<1>F g3<8,8,1>F { align1 1Q };",
+    ],
+)
+@pytest.mark.parametrize("platform", ["xe2", None])
+def test_mesas_text_gets_one_message(text, platform):
+    with pytest.raises(IgaDepsError, match="INTEL_SHADER_BIN_DUMP_PATH") as caught:
+        parse(text, platform)
+    assert caught.value.others == []
+
+
+def test_a_comment_does_not_make_a_text_mesas():
+    with pytest.raises(IgaDepsError, match="needs a type"):
+        parse("// Native code for a shader\nmov (8) r1 r2")

@@ -46,20 +46,18 @@ def test_instructions_keep_their_text_notes_and_footprints(clone):
     builder = clone(DepSetBuilder(kernel.target))
     for original in kernel.instructions:
         twin = clone(original)
-        assert attributes(twin) | {"notes": 0} == attributes(original) | {"notes": 0}
-        assert attributes(twin.notes or Notes()) == attributes(original.notes or Notes())
+        assert twin == original
+        assert attributes(twin) == attributes(original)
         assert builder.reads(twin) == clone(builder.reads(original))
         assert builder.writes(twin) == clone(builder.writes(original))
         assert [str(clone(each)) for each in twin.sources] == list(map(str, original.sources))
 
 
 def test_every_attribute_of_notes_is_kept(clone):
-    notes = Notes()
-    for name in attributes(notes):
-        value = getattr(notes, name)
-        changed = {bool: True, str: "x", dict: {0: [range(4)]}}.get(type(value), [range(1)])
-        setattr(notes, name, changed)
-    assert attributes(clone(notes)) == attributes(notes)
+    for name in attributes(Notes()):
+        kind = type(getattr(Notes(), name))
+        changed = {bool: True, str: "x", dict: {0: [range(4)]}}.get(kind, [range(1)])
+        assert getattr(clone(Notes(**{name: changed})), name) == changed
 
 
 def test_what_is_compared_by_identity_stays_itself(clone):

@@ -228,3 +228,21 @@ class TestWithCpp:
         )
         assert first.returncode == 1 and b"lib/k.asm:3:11: error" in first.stdout
         assert second.returncode == 0 and "COPY(r2, TMP) {F@1}" in path.read_text()
+
+
+@needs_cpp
+@pytest.mark.parametrize("note", ["/* iga-deps: keep */", "// iga-deps: keep"])
+@pytest.mark.parametrize("home", ["k.asm", "drain.h"])
+def test_a_note_in_a_macro_holds_where_the_macro_is_used(cli, note, home):
+    macro = f"#define DRAIN (W) sync.nop null {{A@1}} {note}\n"
+    write("drain.h", macro)
+    head = macro if home == "k.asm" else '#include "drain.h"\n'
+    (kernel,) = iga_deps.load(write("k.asm", f"{head}nop\nDRAIN\n{END}"), platform="xe2", cpp=True)
+    assert "sync.nop null {A@1}" in iga_deps.assign(kernel).text
+
+
+@needs_cpp
+def test_a_line_note_in_a_macro_of_several_statements_is_refused(cli):
+    path = write("k.asm", "#define TWO sync.nop null {A@1}; nop // iga-deps: keep\nTWO\n")
+    with pytest.raises(iga_deps.IgaDepsError, match=r"k.asm:1:38: .* behind each statement"):
+        iga_deps.load(path, platform="xe2", cpp=True)

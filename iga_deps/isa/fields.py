@@ -100,7 +100,8 @@ class FieldFormat:
     def encode(self, swsb: Swsb) -> i64:
         pipe = swsb.pipe if swsb.distance else NO_PIPE
         base = self._base(pipe, swsb.use)
-        if base < 0 or swsb.token >= self.mode.tokens or swsb.distance > MAX_DISTANCE:
+        is_in_range = swsb.token < self.mode.tokens and swsb.distance <= MAX_DISTANCE
+        if base < 0 or not is_in_range or swsb.fault:
             raise IgaDepsError(self.refusal(swsb))
         if pipe != NO_PIPE and swsb.use != UNUSED:
             return base | swsb.distance * self.mode.tokens | swsb.token
@@ -128,6 +129,8 @@ class FieldFormat:
 
     def refusal(self, swsb: Swsb) -> str:
         """Why `swsb` cannot be written."""
+        if swsb.fault:
+            return swsb.fault
         if swsb.token >= self.mode.tokens:
             highest = self.mode.tokens - 1
             return f"the field cannot hold token ${swsb.token}; use $0 to ${highest}"

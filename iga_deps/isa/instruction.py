@@ -1,10 +1,11 @@
 """One instruction, and the parts of it that are not operands."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.isa.opcodes import CSEL, SEL, Form, Operation, Spelling
+from iga_deps.isa.opcodes import CSEL, SEL, Operation, Spelling
 from iga_deps.isa.operands import BANKS, Immediate, Indirect, Operand, Register
 from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.swsb import NO_SWSB, Swsb
@@ -34,7 +35,17 @@ OPTION_FLAGS: Final = {
 PREDICATE_GROUPS: Final = ["", "any", "all", "anyv", "allv"] + [
     f"{kind}{size}h" for kind in ("any", "all") for size in (2, 4, 8, 16, 32)
 ]
+# The key in `Notes.reads` that stands for every source whose extent the instruction does not show.
 UNKNOWN_OPERANDS: Final = -1
+# The arguments of `Notes` and of `Instruction`, each of which is also an attribute.
+_NOTE_PARTS: Final = (
+    "keep pinned dummy external reaches memory ignore reads writes overrides_dst tag after"
+    " after_bytes"
+).split()
+_INSTRUCTION_PARTS: Final = (
+    "operation guard size offset condition dst sources options notes is_relocated start body_end"
+    " end original"
+).split()
 _FIRST_FLAG: Final = Register(BANKS["f"], 0, 0)
 
 
@@ -113,62 +124,73 @@ def flag_bit(flag: Register) -> i64:
 
 @final
 class Notes:
-    """What an author says about an instruction, in a comment or through a builder.
+    """What an author says about an instruction, in a comment or through a builder. Immutable.
 
-    Extents are ranges of GRF bytes. Those of `reads` are keyed by source, or by
-    `UNKNOWN_OPERANDS` for every source whose extent the instruction does not show.
+    A range stands for bytes of the GRFs, counted from the start of r0.
     """
 
-    def __init__(self) -> None:
-        self.keep = False
-        self.pinned = False  # the token that it sets stays, and waits are still added
-        self.dummy = False  # inserted by the assigner, and removed like a waiting sync
-        self.external = False  # a branch whose target lies outside this code, or is set later
-        self.reaches = ""  # the label that the constant of arithmetic on `ip` has to lead to
-        self.ignore: list[str] = []
-        self.reads: dict[int, list[range]] = {}
-        self.writes: list[range] | None = None
-        self.overrides_dst = False
-        self.tag: object = None
-        self.after: list[int] = []  # the instructions that have to finish first
-        self.after_bytes: list[range] = []  # and the bytes whose accesses have to
+    def __init__(
+        self,
+        keep: bool = False,
+        pinned: bool = False,
+        dummy: bool = False,
+        external: bool = False,
+        reaches: str = "",
+        memory: str = "",
+        ignore: Sequence[str] = (),
+        reads: Mapping[int, list[range]] | None = None,
+        writes: list[range] | None = None,
+        overrides_dst: bool = False,
+        tag: object = None,
+        after: Sequence[int] = (),
+        after_bytes: Sequence[range] = (),
+    ) -> None:
+        self.keep = keep  # its annotation stays as written
+        self.pinned = pinned  # the token that it sets stays, and waits are still added
+        self.dummy = dummy  # an assigner inserted it, and may remove it like a waiting sync
+        self.external = external  # it branches out of this code, or its target is set later
+        self.reaches = reaches  # the label to which the constant that it adds to `ip` leads
+        self.memory = memory  # messages with different names here touch different memory
+        self.ignore = list(ignore)  # the linter's rules that are not to report it
+        self.reads: dict[int, list[range]] = dict(reads or {})  # by source position
+        self.writes = writes
+        self.overrides_dst = overrides_dst  # `writes` holds even if the instruction shows another
+        self.tag = tag  # whatever a frontend wants to find it by
+        self.after = list(after)  # the indices of the instructions that have to finish first
+        self.after_bytes = list(after_bytes)  # the bytes whose accesses have to finish first
 
-    def moved(self, places: dict[int, int]) -> "Notes":
-        """The same notes in a kernel whose instructions have these new places."""
-        notes = Notes()
-        notes.keep, notes.dummy, notes.ignore = self.keep, self.dummy, self.ignore
-        notes.reads, notes.writes, notes.overrides_dst = self.reads, self.writes, self.overrides_dst
-        notes.tag, notes.after_bytes, notes.pinned = self.tag, self.after_bytes, self.pinned
-        notes.external, notes.reaches = self.external, self.reaches
-        notes.after = [places[place] for place in self.after if place in places]
-        return notes
+    def replace(self, **changes: Any) -> "Notes":
+        """Notes like these, but for the arguments that are given."""
+        return Notes(**({part: getattr(self, part) for part in _NOTE_PARTS} | changes))
+
+    def _parts(self) -> tuple[object, ...]:
+        return tuple([getattr(self, part) for part in _NOTE_PARTS])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Notes) and self._parts() == other._parts()
+
+    def __repr__(self) -> str:
+        given = [f"{part}={getattr(self, part)!r}" for part in _NOTE_PARTS if getattr(self, part)]
+        return f"Notes({', '.join(given)})"
 
     def __reduce__(self) -> Recipe:
-        return _restored, (Notes, (), {name: getattr(self, name) for name in _NOTES})
-
-
-_NOTES: Final = (
-    "keep pinned dummy external reaches ignore reads writes overrides_dst tag after after_bytes"
-).split()
-_SET_LATER: Final = "notes is_relocated start body_end end".split()  # attributes of an instruction
-
-
-def _restored(kind: Any, arguments: tuple[object, ...], attributes: dict[str, object]) -> object:
-    restored = kind(*arguments)
-    for name, value in attributes.items():
-        setattr(restored, name, value)
-    return restored
+        return Notes, self._parts()
 
 
 UNGUARDED: Final = Guard(False)
 NO_MASK: Final = Guard(True)
 NO_OPTIONS: Final = Options()
+NO_NOTES: Final = Notes()
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Instruction:
-    """The sources of a send are its payloads, then its descriptors, in every spelling."""
+    """One instruction with its annotation. Immutable: `replace` gives a changed copy.
+
+    Two instructions are equal if they have the same parts and notes, wherever they stand. The
+    sources of a send are its payloads and then its descriptors, in every spelling.
+    """
 
     def __init__(
         self,
@@ -180,6 +202,12 @@ class Instruction:
         dst: Operand | None,
         sources: tuple[Operand, ...],
         options: Options,
+        notes: Notes | None = None,
+        is_relocated: bool = False,
+        start: i64 = -1,
+        body_end: i64 = -1,
+        end: i64 = -1,
+        original: "Instruction | None" = None,
     ) -> None:
         traits: i64 = 0
         names_code = dst is not None and dst.is_code_address
@@ -195,13 +223,18 @@ class Instruction:
         self.sources: Final = sources
         self.source_traits: Final = traits
         self.options: Final = options
-        self.notes: Notes | None = None
+        self.notes = notes
         self.names_code: Final = names_code  # an operand is a label, or `ip`
-        self.is_relocated = False  # the loader fills in its immediate
-        # Its place in the text, if it has one. Any braces lie between `body_end` and `end`.
-        self.start: i64 = -1
-        self.body_end: i64 = -1
-        self.end: i64 = -1
+        self.is_relocated: Final = is_relocated  # the loader fills in its immediate
+        # Where it stands in its kernel's text, if any. The braces lie between `body_end` and `end`.
+        self.start: Final = start
+        self.body_end: Final = body_end
+        self.end: Final = end
+        self.original: Final = original  # the first of the instructions that it is a copy of
+
+    def identity(self) -> int:
+        """A number that all copies of an instruction share, however they are changed or moved."""
+        return id(self.original or self)
 
     @property
     def swsb(self) -> Swsb:
@@ -254,41 +287,79 @@ class Instruction:
         tokens = self.sources[0]
         return int(tokens.value) if isinstance(tokens, Immediate) else 0xFFFFFFFF
 
+    def replace(self, **changes: Any) -> "Instruction":
+        """A copy, but for the arguments of the constructor that are given."""
+        parts = {part: getattr(self, part) for part in _INSTRUCTION_PARTS}
+        parts["original"] = self.original or self
+        return Instruction(**(parts | changes))
+
+    def with_notes(self, **changes: Any) -> "Instruction":
+        """A copy whose notes differ in the arguments of `Notes` that are given."""
+        notes = Notes(**changes) if self.notes is None else self.notes.replace(**changes)
+        return self.copied(self.options, notes, self.start, self.body_end, self.end)
+
     def with_options(self, options: Options) -> "Instruction":
-        return self._copy(self.sources, options)
+        return self.copied(options, self.notes, self.start, self.body_end, self.end)
 
     def with_sources(self, sources: tuple[Operand, ...]) -> "Instruction":
-        return self._copy(sources, self.options)
+        return self.replace(sources=sources)
 
-    def _copy(self, sources: tuple[Operand, ...], options: Options) -> "Instruction":
-        copy = Instruction(
+    def copied(
+        self, options: Options, notes: Notes | None, start: i64, body_end: i64, end: i64
+    ) -> "Instruction":
+        """A copy with the parts that differ in every edited kernel."""
+        return Instruction(
             self.operation,
             self.guard,
             self.size,
             self.offset,
             self.condition,
             self.dst,
-            sources,
+            self.sources,
             options,
+            notes,
+            self.is_relocated,
+            start,
+            body_end,
+            end,
+            self.original or self,
         )
-        copy.notes = self.notes
-        copy.is_relocated = self.is_relocated
-        return copy
+
+    def head(self) -> str:
+        """All that stands before the operands, as assembly."""
+        operation = self.operation
+        channels = f"({self.size}|M{self.offset})" if operation.has_size else None
+        return _joined([self.guard, operation, channels, self.condition])
+
+    def _compared(self) -> tuple[object, ...]:
+        operands = tuple([_comparable(operand) for operand in (self.dst, *self.sources)])
+        names = frozenset(self.options.names)
+        return self.head(), operands, names, self.swsb, self.is_relocated
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Instruction) or self._compared() != other._compared():
+            return False
+        return (self.notes or NO_NOTES) == (other.notes or NO_NOTES)
+
+    def __hash__(self) -> int:
+        return hash(self._compared())
 
     def __repr__(self) -> str:
         """The instruction as assembly."""
-        operation = self.operation
-        parts: list[object] = [self.guard, operation]
-        if operation.has_size:
-            parts.append(f"({self.size}|M{self.offset})")
-        parts.append(self.condition)
-        if operation.form is not Form.SEND or operation.spelling is not Spelling.STORE:
-            parts.append(self.dst)
-        parts += self.sources
-        parts.append(self.options)
-        return " ".join([text for text in [str(p) for p in parts if p is not None] if text])
+        dst = None if self.operation.spelling is Spelling.STORE else self.dst
+        return _joined([self.head(), dst, *self.sources, self.options])
 
     def __reduce__(self) -> Recipe:
-        head = (self.operation, self.guard, self.size, self.offset, self.condition)
-        later = {name: getattr(self, name) for name in _SET_LATER}
-        return _restored, (Instruction, (*head, self.dst, self.sources, self.options), later)
+        return Instruction, tuple([getattr(self, part) for part in _INSTRUCTION_PARTS])
+
+
+def _joined(parts: list[object]) -> str:
+    texts = [str(part) for part in parts if part is not None]
+    return " ".join([text for text in texts if text])
+
+
+def _comparable(operand: Operand | None) -> object:
+    """A constant counts by its value, since `16` and `0x10` are the same operand."""
+    if isinstance(operand, Immediate) and operand.bits() is not None:
+        return operand.bits(), operand.type.name
+    return str(operand)

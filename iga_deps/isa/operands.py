@@ -6,6 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.errors import IgaDepsError
+from iga_deps.isa.floats import float_bits
 from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.types import FLOATING, UNTYPED, Type
 
@@ -149,7 +150,10 @@ class Operand:
 @final
 @mypyc_attr(acyclic=True)
 class Register(Operand):
-    """A register named directly. `length` counts the registers of a message payload."""
+    """A register named directly. `length` counts the registers of a message payload.
+
+    If a builder's buffer has handed it out, `limit` is the GRF after the last one of that buffer.
+    """
 
     def __init__(
         self,
@@ -161,6 +165,7 @@ class Register(Operand):
         modifier: str = "",
         length: i64 = OMITTED,
         mme: i64 = OMITTED,
+        limit: i64 = OMITTED,
     ) -> None:
         super().__init__(type, bank is IP)
         self.bank: Final = bank
@@ -171,6 +176,7 @@ class Register(Operand):
         self.modifier: Final = modifier
         self.length: Final = length
         self.mme: Final = mme
+        self.limit: Final = limit
         self.first_bit: Final[i64] = 0 if sub == OMITTED else sub * type.bits
 
     def layout(self, channels: i64, written: bool) -> Region:
@@ -184,7 +190,15 @@ class Register(Operand):
 
     def replace(self, type: Type, region: Region | None, modifier: str) -> "Register":
         return Register(
-            self.bank, self.number, self.sub, type, region, modifier, self.length, self.mme
+            self.bank,
+            self.number,
+            self.sub,
+            type,
+            region,
+            modifier,
+            self.length,
+            self.mme,
+            self.limit,
         )
 
     def __repr__(self) -> str:
@@ -199,7 +213,8 @@ class Register(Operand):
         if self is NULL:
             return "NULL"
         place = (self.bank, self.number, self.sub)
-        return Register, (*place, self.type, self.region, self.modifier, self.length, self.mme)
+        access = (self.type, self.region, self.modifier)
+        return Register, (*place, *access, self.length, self.mme, self.limit)
 
 
 @final
@@ -259,23 +274,30 @@ class Immediate(Operand):
         self.value: Final = value
         self.text: Final = text
 
+    def bits(self) -> int | None:
+        """What the assembler encodes, as an unsigned number. None if it refuses the constant."""
+        value = self.value
+        if isinstance(value, float):
+            return float_bits(value, self.type)
+        return value if self.type is UNTYPED else value % (1 << int(self.type.bits))
+
     def element(self, channel: i64) -> int | None:
-        """The integer that a channel reads. Of a float, the bits, if they are written in hex."""
+        """The integer that a channel reads, or the bits of a float. None for `:vf`."""
         value, type = self.value, self.type
-        if not isinstance(value, int):
-            return None
-        if type.traits & FLOATING:
-            is_bits = not type.is_vector and (value == 0 or str(self).lower().startswith("0x"))
-            return type.extend(value) if is_bits else None
+        if isinstance(value, float) or type.traits & FLOATING:
+            return None if type.is_vector else self.bits()
         if not type.is_vector:
             return type.extend(value)
-        nibble = value >> int(4 * (channel & 7)) & 15
+        nibble = (value >> int(4 * (channel % 8))) & 0xF
         return nibble - 16 if type.is_signed and nibble > 7 else nibble
 
-    def __repr__(self) -> str:
+    def spelling(self) -> str:
+        """The constant as it is written, without its type."""
         value = self.value
-        plain = hex(value) if isinstance(value, int) and value > 9 else str(value)
-        return f"{self.text or plain}{self.type}"
+        return self.text or (hex(value) if isinstance(value, int) and value > 9 else str(value))
+
+    def __repr__(self) -> str:
+        return f"{self.spelling()}{self.type}"
 
     def __reduce__(self) -> Recipe:
         return Immediate, (self.value, self.type, self.text)

@@ -77,10 +77,8 @@ def dummy_mov(swsb: Swsb) -> Instruction:
 
 
 def _dummy(source: Operand, swsb: Swsb) -> Instruction:
-    dummy = Instruction(_MOV, NO_MASK, 1, 0, None, _NOWHERE, (source,), Options((), swsb))
-    notes = dummy.notes = Notes()
-    notes.dummy = True
-    return dummy
+    options = Options((), swsb)
+    return Instruction(_MOV, NO_MASK, 1, 0, None, _NOWHERE, (source,), options, Notes(dummy=True))
 
 
 def is_null_mov(instruction: Instruction) -> bool:

@@ -11,13 +11,15 @@ from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.linking import Linker, LinkError, code_offsets, place_at
-from iga_deps.kernel.offsets import Anchor, Jump, References
+from iga_deps.kernel.offsets import UNSEEN, Anchor, Jump, References, landing, place_of
 from iga_deps.kernel.source import Source
+from iga_deps.names import short_name
 
 MAX_INSTRUCTIONS: Final = 2_000_000
 # The arguments of `Kernel`, each of which is also an attribute.
 _PARTS: Final = (
     "name target instructions labels source anchors is_binary origins buffers count_at movable"
+    " interface"
 ).split()
 
 
@@ -45,6 +47,7 @@ class Kernel:
         buffers: list[object] | None = None,
         count_at: i64 = -1,
         movable: bool = False,
+        interface: object = None,
     ) -> None:
         self.name: Final = name
         self.target: Final = target
@@ -58,6 +61,7 @@ class Kernel:
         self.count_at: Final = count_at  # where the number of `//.instCount` starts in the text
         # It goes back into a container whose writer moves the anchors, so none has to stay.
         self.movable: Final = movable
+        self.interface: Final = interface  # what a builder has declared, such as its arguments
         self._offsets = vec[i64]()
         self._listed_offsets: list[int] = []
         self.references: Final = self._linked()
@@ -130,7 +134,7 @@ class Kernel:
         if self.source is not None and not self.is_binary:
             return self.source.error(instruction.start, message)
         return IgaDepsError(
-            f"{self.name}, {self.place(index)}: `{instruction}`: {message}", self.path
+            f"{short_name(self.name)}, {self.place(index)}: `{instruction}`: {message}", self.path
         )
 
     def entered_places(self) -> set[int]:
@@ -141,6 +145,19 @@ class Kernel:
             places.add(jump.uip)
         places.update([anchor.index for anchor in self.anchors if anchor.is_entry])
         return places
+
+    def boundaries(self) -> set[int]:
+        """The places that no instruction may be moved across.
+
+        Those are where a thread may come in or go out, and where a distance in bytes leads. A
+        branch has one on either side, so it cannot move at all.
+        """
+        places = self.entered_places()
+        targets = [each.target for each in self.references.displacements]
+        places.update([place_of(point) for point in targets if point == landing(place_of(point))])
+        for jump in self.jumps:
+            places.update((jump.index, jump.index + 1))
+        return places - {UNSEEN}
 
     def fixed_places(self) -> set[int]:
         """The instructions that may be neither removed nor resized."""
@@ -171,4 +188,4 @@ class Kernel:
         return len(self.instructions)
 
     def __repr__(self) -> str:
-        return f"<Kernel {self.name}: {len(self.instructions)} instructions for {self.target.name}>"
+        return f"<Kernel {short_name(self.name)}: {len(self)} instructions for {self.target.name}>"

@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, u8
 
 from iga_deps.isa.instruction import COMPACTED, Instruction
 from iga_deps.isa.operands import Immediate
@@ -18,34 +18,42 @@ _COMPACTED_BITS: Final = 12  # of an immediate in the 8-byte form
 class Layout:
     """For each point of the input, its new byte offset and its new place.
 
-    Both points of an instruction that is removed are the landing of what follows.
+    An instruction's own point moves with it, while a landing stays where it is: it comes before
+    the step that is written at that place. Both points of a removed instruction are the landing of
+    what follows.
     """
 
-    def __init__(self, kernel: Kernel, steps: list[Step], last: i64) -> None:
-        """It ends with the place `last`."""
-        points = 2 * last + 2
+    def __init__(
+        self, kernel: Kernel, steps: list[Step], destinations: vec[i64], last: i64
+    ) -> None:
+        """`destinations` is as in `Edits`. The layout ends with the place `last`."""
+        points = own(last) + 1
         self.kernel: Final = kernel
         self.offsets: Final = vec[i64]([0] * points)
         self.places: Final = vec[i64]([0] * points)
-        point: i64 = 0
+        self._stays: Final = vec[u8]([0] * (last + 1))
+        unfilled: i64 = 0
         offset: i64 = 0
         place: i64 = 0
-        for step in steps:
-            if step.index > last:
+        for number in range(i64(len(steps))):
+            step, destination = steps[number], destinations[number]
+            if destination > last:
                 break
-            point = self._fill(point, own(step.index), offset, place)
+            ahead = code_bytes(step.before[: step.before_label]) if step.before_label else 0
+            self._fill(unfilled, own(destination), offset + ahead, place + step.before_label)
+            unfilled = own(destination) + 1
             offset += code_bytes(step.before)
             place += len(step.before)
-            point = self._fill(point, point + 1, offset, place)
+            self._fill(own(step.index), own(step.index) + 1, offset, place)
+            self._stays[step.index] = 1
             offset += step.code_bytes()
             place += 1
-        self._fill(point, points, offset, place)
+        self._fill(unfilled, points, offset, place)
 
-    def _fill(self, start: i64, end: i64, offset: i64, place: i64) -> i64:
+    def _fill(self, start: i64, end: i64, offset: i64, place: i64) -> None:
         for point in range(start, end):
             self.offsets[point] = offset
             self.places[point] = place
-        return end
 
     def landing_offset(self, place: i64) -> int:
         """Where a branch to a place of the input arrives: ahead of what is inserted there."""
@@ -55,7 +63,7 @@ class Layout:
         return self.offsets[own(place)]
 
     def is_removed(self, place: i64) -> bool:
-        return self.places[own(place)] == self.places[landing(place + 1)]
+        return not self._stays[place]
 
     def moved_anchors(self) -> list[Anchor]:
         old = self.kernel.offset_vector()
@@ -77,12 +85,12 @@ class Layout:
         distance: int = self.offsets[displacement.target] - self.offsets[displacement.origin]
         sources = list(instruction.sources)
         constant = sources[displacement.position]
-        assert isinstance(constant, Immediate)
+        assert isinstance(constant, Immediate)  # `Edits` lets no step replace it
         type = constant.type
         if int(constant.value) in (distance, distance + (1 << int(type.bits))):
             return instruction
         bits = _COMPACTED_BITS if instruction.has(COMPACTED) else int(type.bits)
-        if abs(distance) >= 1 << bits - 1:
+        if abs(distance) >= 1 << (bits - 1):
             raise self.kernel.error(
                 displacement.index,
                 f"this distance in bytes becomes {distance}, which its constant cannot hold;"

@@ -13,6 +13,7 @@ from iga_deps.isa.opcodes import Opcode
 
 UNSEEN: Final = -1  # the target of a branch through a register, and of `ret`
 PROLOG: Final = "cross_thread_prolog"  # the name of an anchor at which threads start
+MESA_RELOCATION: Final = "Mesa relocation"  # that of a `mov` whose constant the driver fills in
 START_ALIGNMENT: Final = 64  # the address at which a thread starts has no lower bits
 
 
@@ -22,6 +23,10 @@ def landing(place: i64) -> i64:
 
 def own(place: i64) -> i64:
     return 2 * place + 1
+
+
+def place_of(point: i64) -> i64:
+    return point // 2
 
 
 @final
@@ -69,16 +74,18 @@ class FixedStretch:
 class Anchor:
     """A place whose offset a container records: an instruction, or the entry just before one."""
 
-    def __init__(self, name: str, index: i64, is_entry: bool) -> None:
+    def __init__(self, name: str, index: i64, is_entry: bool, stated_offset: int = -1) -> None:
         self.name: Final = name
         self.index: Final = index
         self.is_entry: Final = is_entry
+        # What the container says, if threads do not start exactly there; otherwise -1.
+        self.stated_offset: Final = stated_offset
 
     def point(self) -> i64:
         return landing(self.index) if self.is_entry else own(self.index)
 
-    def __reduce__(self) -> tuple[object, tuple[str, int, bool]]:
-        return Anchor, (self.name, self.index, self.is_entry)
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Anchor, (self.name, self.index, self.is_entry, self.stated_offset)
 
 
 @final

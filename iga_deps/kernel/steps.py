@@ -15,7 +15,13 @@ NOTHING: Final[tuple[Instruction, ...]] = ()
 @final
 @mypyc_attr(acyclic=True)
 class Step:
-    """What to emit for instruction `index` of the input: `before`, and then `instruction`."""
+    """What to emit for instruction `index` of the input: `before`, and then `instruction`.
+
+    `swsb`, `atomic` and `forward` take the place of what the instruction's own options say. A label
+    on the instruction stands ahead of `before`, so that every path runs the inserted code. But the
+    first `before_label` of those instructions stand ahead of the label, on the path that falls
+    through to it (rule C7).
+    """
 
     def __init__(self, target: Target, index: i64, instruction: Instruction, swsb: Swsb) -> None:
         self.target: Final = target
@@ -23,6 +29,7 @@ class Step:
         self.instruction = instruction
         self.swsb = swsb
         self.before = NOTHING
+        self.before_label: i64 = 0
         self.atomic = instruction.has(ATOMIC)
         self.forward = instruction.has(FORWARD)
 
@@ -75,13 +82,27 @@ class Step:
         names += [name for name, on in wanted.items() if on and name not in names]
         return Options(tuple(names), self.swsb)
 
+    def emitted(self) -> Instruction:
+        """The instruction with its options after the change."""
+        return self.instruction.with_options(self.options())
+
+    def copy(self) -> "Step":
+        return self.with_instruction(self.index, self.instruction)
+
+    def with_instruction(self, index: i64, instruction: Instruction) -> "Step":
+        """A step that annotates another instruction in the same way, and inserts the same."""
+        step = Step(self.target, index, instruction, self.swsb)
+        step.before, step.before_label = self.before, self.before_label
+        step.atomic, step.forward = self.atomic, self.forward
+        return step
+
     def __reduce__(self) -> tuple[object, tuple[object, ...], dict[str, object]]:
-        rest: dict[str, object] = {"before": self.before, "atomic": self.atomic}
-        rest["forward"] = self.forward
-        return Step, (self.target, self.index, self.instruction, self.swsb), rest
+        set_later = ("before", "before_label", "atomic", "forward")
+        state = {name: getattr(self, name) for name in set_later}
+        return Step, (self.target, self.index, self.instruction, self.swsb), state
 
     def __repr__(self) -> str:
-        emitted = [*self.before, self.instruction.with_options(self.options())]
+        emitted = [*self.before, self.emitted()]
         return f"<Step {self.index}: {'; '.join([str(each) for each in emitted])}>"
 
 

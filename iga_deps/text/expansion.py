@@ -211,6 +211,12 @@ class Expansion(Source):
     def is_in_arguments(self, written_offset: int) -> bool:
         return self._anchored.bracket_at(written_offset)[0] not in (NOWHERE, written_offset)
 
+    def files(self) -> list[Source]:
+        """The author's text, and each file that it includes."""
+        paths = dict.fromkeys([marker.path for marker in self.markers().all])
+        included = [Source(_content(path), path) for path in paths if path != self.path]
+        return [self.written, *included]
+
     def holder(self, offset: i64) -> str:
         """In words, what gives the text at `offset`, if the author has not spelled it out."""
         if self.path_at(offset) != self.path:
@@ -227,11 +233,9 @@ class Expansion(Source):
         """Where a macro is defined, unless there are several such places."""
         pattern = rb"(?m)^[ \t]*#[ \t]*define[ \t]+%b\b" % re.escape(encode(name))
         places: list[str] = []
-        for path in dict.fromkeys([marker.path for marker in self.markers().all]):
-            data = self.written.data if path == self.path else _content(path)
-            for match in re.finditer(pattern, data):
-                line = data.count(b"\n", 0, match.start()) + 1
-                places.append(f" ({path}:{line})")
+        for file in self.files():
+            for match in re.finditer(pattern, file.data):
+                places.append(f" ({file.path}:{file.lines_before(match.start()) + 1})")
         return places[0] if len(places) == 1 else ""
 
     def _macro_span(self, offset: i64) -> _Span:

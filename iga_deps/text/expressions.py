@@ -1,9 +1,16 @@
-"""Constant expressions, with C's operators and 64-bit values."""
+"""Constant expressions, evaluated as the assembler does.
 
+The operators are those of C. Every integer is a signed 64-bit number, whatever type follows the
+expression: `0x8000000000000000` is negative, `>>` keeps the sign, and a result that does not fit
+wraps around. Every other number is a double.
+"""
+
+import math
 from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.isa.floats import DOUBLE_QUIET_BIT, not_a_number
 from iga_deps.text.scanner import (
     CLOSE,
     DOT,
@@ -16,11 +23,12 @@ from iga_deps.text.scanner import (
     Scanner,
     is_digit,
     is_letter,
+    lower_case,
 )
 
 MAX_NESTING: Final = 100
 _LOWEST: Final = -(1 << 63)
-_LIMIT: Final = 1 << 64
+_MODULUS: Final = 1 << 64
 _LONGEST_LITERAL: Final = 400
 _PRECEDENCE: Final = {
     operator: level + 1
@@ -28,7 +36,10 @@ _PRECEDENCE: Final = {
     for operator in operators.split()
 }
 FLOAT_NAMES: Final[dict[str, int | float]] = {
-    name: float("inf" if name == "inf" else "nan") for name in ("inf", "nan", "qnan", "snan")
+    "inf": math.inf,
+    "nan": not_a_number(False, DOUBLE_QUIET_BIT >> 1),
+    "qnan": not_a_number(True, 0),
+    "snan": not_a_number(False, 1),
 }
 
 
@@ -42,7 +53,7 @@ class Evaluator:
     def expression(self) -> int | float:
         # Operators wait on a stack, so that only parentheses cost recursion.
         scanner = self.scanner
-        values = [self.unary()]
+        values = [self._term()]
         waiting: list[tuple[str, int]] = []
         while True:
             operator = self._operator()
@@ -54,23 +65,23 @@ class Evaluator:
             if not level:
                 return values[0]
             waiting.append((operator, scanner.position - len(operator)))
-            values.append(self.unary())
+            values.append(self._term())
 
     def integer(self, whole: bool = True) -> int:
         """An integer expression or, unless `whole`, only its first term."""
         self.scanner.peek()
         start = self.scanner.position
-        value = self.expression() if whole else self.unary()
+        value = self.expression() if whole else self._term()
         if isinstance(value, float):
             raise self.scanner.error("expected an integer here", start)
         return value
 
-    def unary(self) -> int | float:
+    def _term(self) -> int | float:
+        """A literal, a name or an expression in parentheses, with any signs before it."""
         scanner = self.scanner
         byte = scanner.peek()
-        start = scanner.position
         if is_digit(byte):
-            return self._checked(self._literal(), start)
+            return self._literal()
         if byte != OPEN and byte != MINUS and byte != TILDE and byte != PLUS:
             return self._named()
         self.depth += 1
@@ -81,9 +92,11 @@ class Evaluator:
             value = self.expression()
             scanner.expect(CLOSE, "to close the expression")
         elif byte == TILDE:
-            value = _wrapped(~self.integer(False))
+            value = ~self.integer(False)
         else:
-            value = self._apply(chr(byte), 0, self.unary(), start)
+            value = self._term()
+            if byte == MINUS:
+                value = -value if isinstance(value, float) else _wrapped(-value)
         self.depth -= 1
         return value
 
@@ -95,7 +108,7 @@ class Evaluator:
             scanner.position = start
             raise scanner.unexpected("a register or a constant")
         if name.endswith("nan") and scanner.current() == OPEN:
-            self.unary()
+            return not_a_number(name == "qnan", self.integer(False) % DOUBLE_QUIET_BIT)
         return self.names[name]
 
     def _operator(self) -> str:
@@ -115,64 +128,75 @@ class Evaluator:
     def _literal(self) -> int | float:
         scanner = self.scanner
         start = scanner.position
-        base: i64 = scanner.data[start + 1] | 32 if scanner.current() == 48 else 0
-        is_hex = base == ord("x")
-        exponent: i64 = ord("p") if is_hex else ord("e")
+        prefix = lower_case(scanner.data[start + 1]) if scanner.current() == ord("0") else 0
+        is_hex = prefix == ord("x")
+        is_float = self._take_digits(ord("p") if is_hex else ord("e"))
+        text = scanner.text(start)
+        try:
+            if len(text) > _LONGEST_LITERAL:
+                raise ValueError
+            if is_float:
+                return float.fromhex(text) if is_hex else float(text)
+            value = int(text, 16 if is_hex else 2 if prefix == ord("b") else 10)
+        except (ValueError, OverflowError):
+            raise scanner.error(f"`{text[:40]}` is not a number of up to 64 bits", start) from None
+        if value >= _MODULUS:
+            raise scanner.error("this value needs more than 64 bits", start)
+        return _wrapped(value)
+
+    def _take_digits(self, exponent_letter: i64) -> bool:
+        """Move to the end of a literal. True if it has a point or an exponent."""
+        scanner = self.scanner
         is_float = False
         byte = scanner.current()
         while is_digit(byte) or is_letter(byte) or byte == DOT:
-            at_exponent = byte | 32 == exponent
+            at_exponent = lower_case(byte) == exponent_letter
             is_float = is_float or at_exponent or byte == DOT
             scanner.position += 1
             byte = scanner.current()
             if at_exponent and (byte == PLUS or byte == MINUS):
                 scanner.position += 1
                 byte = scanner.current()
-        text = scanner.text(start)
-        try:
-            if len(text) > _LONGEST_LITERAL:
-                return _LIMIT
-            if is_float:
-                return float.fromhex(text) if is_hex else float(text)
-            return int(text, 16 if is_hex else 2 if base == ord("b") else 10)
-        except (ValueError, OverflowError):
-            raise scanner.error(f"`{text[:40]}` is not a number", start) from None
+        return is_float
 
     def _apply(self, operator: str, left: int | float, right: int | float, at: i64) -> int | float:
+        if isinstance(left, float) or isinstance(right, float):
+            if operator not in ("+", "-", "*", "/"):
+                raise self.scanner.error(f"`{operator}` needs integers", at)
+            return _apply_to_floats(operator, float(left), float(right))
+        # C leaves these cases undefined, so the assembler's result would depend on its build.
+        if operator in ("<<", ">>") and not 0 <= right < 64:
+            raise self.scanner.error(f"a shift is by 0 to 63 bits, not by {right}", at)
         if operator in ("/", "%") and right == 0:
             raise self.scanner.error("this divides by zero", at)
-        if isinstance(left, int) and isinstance(right, int):
-            if operator in ("<<", ">>") and not 0 <= right < 64:
-                raise self.scanner.error(f"a shift is by 0 to 63 bits, not by {right}", at)
-            if operator in ("/", "%") and (left % _LIMIT, right % _LIMIT) == (-_LOWEST, _LIMIT - 1):
-                raise self.scanner.error("this quotient needs more than 64 bits", at)
-            return self._checked(_apply_integers(operator, left, right), at)
-        if operator not in ("+", "-", "*", "/"):
-            raise self.scanner.error(f"`{operator}` needs integers", at)
-        if operator in ("+", "-"):
-            return float(left) + (float(right) if operator == "+" else -float(right))
-        return float(left) * float(right) if operator == "*" else float(left) / float(right)
-
-    def _checked(self, value: int | float, at: i64) -> int | float:
-        if isinstance(value, int) and not _LOWEST <= value < _LIMIT:
-            raise self.scanner.error("this value needs more than 64 bits", at)
-        return value
+        if operator in ("/", "%") and left == _LOWEST and right == -1:
+            raise self.scanner.error("this quotient needs more than 64 bits", at)
+        return _wrapped(_apply_to_integers(operator, left, right))
 
 
 def _wrapped(value: int) -> int:
-    return value + _LIMIT if value < _LOWEST else value
+    """The signed number with the same low 64 bits."""
+    return value if value.bit_length() < 64 else (value - _LOWEST) % _MODULUS + _LOWEST
 
 
-def _apply_integers(operator: str, left: int, right: int) -> int:
+def _apply_to_floats(operator: str, left: float, right: float) -> float:
     if operator in ("+", "-"):
         return left + right if operator == "+" else left - right
     if operator == "*":
         return left * right
-    if operator in ("/", "%"):
+    return left / right if right else left * math.copysign(math.inf, right)
+
+
+def _apply_to_integers(operator: str, left: int, right: int) -> int:
+    if operator in ("+", "-"):
+        return left + right if operator == "+" else left - right
+    if operator == "*":
+        return left * right
+    if operator in ("/", "%"):  # C rounds towards zero, and Python downwards
         quotient = abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
         return quotient if operator == "/" else left - quotient * right
     if operator in ("<<", ">>"):
         return left << right if operator == "<<" else left >> right
     if operator == "^":
-        return _wrapped(left ^ right)
+        return left ^ right
     return left & right if operator == "&" else left | right

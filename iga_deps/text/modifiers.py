@@ -15,7 +15,7 @@ from iga_deps.isa.instruction import (
     Options,
 )
 from iga_deps.isa.operands import BANKS, OMITTED, Register
-from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.swsb import NO_SWSB, is_annotation
 from iga_deps.text.scanner import (
     BAR,
     CLOSE,
@@ -140,7 +140,7 @@ def parse_options(scanner: Scanner) -> Options:
     for item, item_start, _ in option_items(scanner):
         if item in OPTION_FLAGS:
             names.append(item)
-        elif "@" in item or "$" in item or item == "NoAccSBSet":
+        elif is_annotation(item):
             try:
                 swsb = swsb.plus(item)
             except IgaDepsError as error:

@@ -8,24 +8,37 @@ from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.target import Target
-from iga_deps.isa.instruction import UNKNOWN_OPERANDS, Instruction, Notes
+from iga_deps.isa.instruction import NO_NOTES, UNKNOWN_OPERANDS, Instruction, Notes
+from iga_deps.isa.opcodes import MOV
+from iga_deps.isa.operands import Immediate
 from iga_deps.isa.syncs import is_dummy
+from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.markers import COMMENT
-from iga_deps.kernel.offsets import PROLOG, Anchor
+from iga_deps.kernel.offsets import MESA_RELOCATION, PROLOG, Anchor, own
 from iga_deps.kernel.source import Source, decode
 from iga_deps.text.scanner import SLASH, is_blank
 
 PREFIX: Final = b"iga-deps:"
 DUMMY_NOTE: Final = "iga-deps: dummy"
 _RELOCATION: Final = b"R_SYM_"
+_MESA_PLACEHOLDER: Final = 0x4A7CC037
 _LONGEST_SYMBOL: Final = 4096  # the mangled names of C++ are long
 _GRFS: Final = r"r\d{1,4}(?:\s*-\s*r?\d{1,4})?"
 _NOTE: Final = (
     rf"[\s,;]*(?:(keep|dummy|external)\b|ignore\[([^\]]*)\]"
-    rf"|(reads|writes)\s+(none\b|{_GRFS}(?:\s*,\s*{_GRFS})*)|reaches\s+(\w+))"
+    rf"|(reads|writes)\s+(none\b|{_GRFS}(?:\s*,\s*{_GRFS})*)"
+    r"|reaches\s+(\w+)|memory[ \t]+(\w+))"
 )
-_HELP: Final = "write keep, external, reaches LABEL, ignore[RULE], reads r10-r17 or writes r20-r23"
+_HELP: Final = (
+    "write keep, external, reaches LABEL, memory NAME, ignore[RULE], reads r10-r17"
+    " or writes r20-r23"
+)
 _Item = TypeVar("_Item")
+
+
+def has_remarks(text: bytes) -> bool:
+    """Whether a text may hold a note, or the mark of a relocation."""
+    return PREFIX in text or _RELOCATION in text
 
 
 def _occurrences(
@@ -67,7 +80,8 @@ def read_notes(
 ) -> list[IgaDepsError]:
     """A `//` note is about its whole line, a `/* */` note about the statement before it.
 
-    Gives an error for each note that is not understood.
+    Each noted instruction is replaced in the list. Gives an error for each note that is not
+    understood.
     """
     data = source.data
     errors: list[IgaDepsError] = []
@@ -79,12 +93,12 @@ def read_notes(
             adjacent = data.find(b"\n", instructions[after - 1].end, start) < 0
             noted = range(after - 1 if adjacent else after, after)
         try:
-            notes = _parse_comment(target, source, start, end) if noted else Notes()
+            notes = _parse_comment(target, source, start, end) if noted else NO_NOTES
         except IgaDepsError as error:
             errors.append(error)
             continue
         for index in noted:
-            _add_notes(instructions[index], notes)
+            instructions[index] = _with_added_notes(instructions[index], notes)
     return errors
 
 
@@ -106,50 +120,108 @@ def _comments_with_notes(instructions: list[Instruction], data: bytes) -> list[t
 
 
 def _parse_comment(target: Target, source: Source, start: i64, end: i64) -> Notes:
-    notes = Notes()
+    notes = NO_NOTES
     before, *texts = source.data[start:end].split(PREFIX)
     at = start + len(before)
     for text in texts:
-        _parse_note(target, source, text.decode("latin-1"), at, notes)
+        notes = _merged(notes, _parse_note(target, source, text.decode("latin-1"), at))
         at += len(PREFIX) + len(text)
     return notes
 
 
-def _parse_note(target: Target, source: Source, text: str, at: i64, notes: Notes) -> None:
+def _parse_note(target: Target, source: Source, text: str, at: i64) -> Notes:
+    """What follows one `iga-deps:`. Words after the last item are the author's own remark."""
     pattern = re.compile(_NOTE)
     match = pattern.match(text)
     if match is None:
         raise source.error(at, f"this note is not understood; {_HELP}")
+    notes = NO_NOTES
     while match is not None:
-        word, rules, direction, registers, label = match.groups()
-        notes.keep = notes.keep or word == "keep"
-        notes.external = notes.external or word == "external"
-        notes.dummy = notes.dummy or word == "dummy"
-        notes.reaches = label or notes.reaches
-        if rules is not None:
-            notes.ignore = _union(notes.ignore, rules.replace(",", " ").split())
-        if direction == "reads":
-            read = _extents(target, source, registers, at)
-            notes.reads[UNKNOWN_OPERANDS] = _union(notes.reads.get(UNKNOWN_OPERANDS, []), read)
-        elif direction == "writes":
-            notes.writes = _union(notes.writes or [], _extents(target, source, registers, at))
+        notes = _merged(notes, _parse_item(target, source, match, at))
         understood = match.end()
         match = pattern.match(text, understood)
     if re.match(r"[\s,;]*(reads|writes|ignore)\b|\s*[-.:]\s*r?\d", text[understood:]):
         raise source.error(at, f"the end of this note is not understood; {_HELP}")
+    return notes
 
 
-def _add_notes(instruction: Instruction, added: Notes) -> None:
-    notes = instruction.notes = instruction.notes or Notes()
-    notes.keep = notes.keep or added.keep
-    notes.external = notes.external or added.external
-    notes.reaches = added.reaches or notes.reaches
-    notes.dummy = notes.dummy or (added.dummy and is_dummy(instruction))
-    notes.ignore = _union(notes.ignore, added.ignore)
-    for key, extents in added.reads.items():
-        notes.reads[key] = _union(notes.reads.get(key, []), extents)
-    if added.writes is not None:
-        notes.writes = _union(notes.writes or [], added.writes)
+def _parse_item(target: Target, source: Source, match: re.Match[str], at: i64) -> Notes:
+    word, rules, direction, registers, label, memory = match.groups("")
+    if direction == "reads":
+        return Notes(reads={UNKNOWN_OPERANDS: _extents(target, source, registers, at)})
+    if direction == "writes":
+        return Notes(writes=_extents(target, source, registers, at))
+    return Notes(
+        keep=word == "keep",
+        dummy=word == "dummy",
+        external=word == "external",
+        reaches=label,
+        memory=memory,
+        ignore=rules.replace(",", " ").split(),
+    )
+
+
+def _merged(first: Notes, second: Notes) -> Notes:
+    """The notes of two comments as one."""
+    reads = {
+        key: _union(first.reads.get(key, []), second.reads.get(key, []))
+        for key in [*first.reads, *second.reads]
+    }
+    writes = first.writes if second.writes is None else _union(first.writes or [], second.writes)
+    return Notes(
+        keep=first.keep or second.keep,
+        dummy=first.dummy or second.dummy,
+        external=first.external or second.external,
+        reaches=second.reaches or first.reaches,
+        memory=second.memory or first.memory,
+        ignore=_union(first.ignore, second.ignore),
+        reads=reads,
+        writes=writes,
+    )
+
+
+def _with_added_notes(instruction: Instruction, added: Notes) -> Instruction:
+    if added.dummy and not is_dummy(instruction):  # otherwise a real instruction could be dropped
+        added = added.replace(dummy=False)
+    notes = added if instruction.notes is None else _merged(instruction.notes, added)
+    start, body_end, end = instruction.start, instruction.body_end, instruction.end
+    return instruction.copied(instruction.options, notes, start, body_end, end)
+
+
+def written_notes(instruction: Instruction, target: Target) -> str:
+    """The comment that gives an instruction its notes, as far as a comment can; or nothing."""
+    notes = instruction.notes
+    if notes is None:
+        return ""
+    words = {"keep": notes.keep, "dummy": notes.dummy, "external": notes.external}
+    items = [word for word, is_set in words.items() if is_set]
+    if notes.reaches:
+        items.append(f"reaches {notes.reaches}")
+    if notes.memory:
+        name = re.sub(r"\W", "_", notes.memory, flags=re.ASCII)  # a builder's may be any string
+        items.append(f"memory {name}")
+    if notes.ignore:
+        items.append(f"ignore[{','.join(notes.ignore)}]")
+    if UNKNOWN_OPERANDS in notes.reads:
+        items.append(f"reads {_written_extents(notes.reads[UNKNOWN_OPERANDS], target)}")
+    if notes.writes is not None and not notes.overrides_dst:
+        items.append(f"writes {_written_extents(notes.writes, target)}")
+    return f"{PREFIX.decode()} {', '.join(items)}" if items else ""
+
+
+def written_remarks(kernel: Kernel, index: i64) -> str:
+    """All that a comment has to say for an instruction: its relocations, and its notes."""
+    instruction = kernel.instructions[index]
+    anchors = kernel.anchors if instruction.is_relocated else []
+    remarks = [anchor.name for anchor in anchors if anchor.point() == own(index)]
+    remarks.append(written_notes(instruction, kernel.target))
+    return "; ".join([remark for remark in remarks if remark])
+
+
+def _written_extents(extents: list[range], target: Target) -> str:
+    size = int(target.grf_bytes)
+    ranges = [f"r{each.start // size}-r{(each.stop - 1) // size}" for each in extents]
+    return ", ".join(ranges) or "none"
 
 
 def _union(first: list[_Item], second: list[_Item]) -> list[_Item]:
@@ -191,9 +263,24 @@ def find_anchors(
     for position in _occurrences(instructions, data, _RELOCATION, b"Y"):
         index = _count_before(instructions, position) - 1
         if source.line_start(position) < instructions[index].end <= position:
-            instructions[index].is_relocated = True
+            instructions[index] = instructions[index].replace(is_relocated=True)
             anchors[index, False] = Anchor(_relocation_at(source, position), index, False)
-    return [anchors[key] for key in sorted(anchors, key=lambda key: (key[0], not key[1]))]
+    for index in _mesa_relocations(instructions):
+        instructions[index] = instructions[index].replace(is_relocated=True)
+        anchors[index, False] = Anchor(MESA_RELOCATION, index, False)
+    return sorted(anchors.values(), key=Anchor.point)
+
+
+def _mesa_relocations(instructions: list[Instruction]) -> list[int]:
+    """Mesa records their offsets outside the code, in which only a placeholder shows them."""
+    found: list[int] = []
+    for index in range(i64(len(instructions))):
+        instruction = instructions[index]
+        if instruction.operation.opcode is MOV and not instruction.is_relocated:
+            source = instruction.sources[0]
+            if isinstance(source, Immediate) and source.value == _MESA_PLACEHOLDER:
+                found.append(index)
+    return found
 
 
 def _relocation_at(source: Source, position: i64) -> str:

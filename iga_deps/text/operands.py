@@ -54,6 +54,7 @@ _ADDRESSES: Final = WordCache(11)
 _SUFFIXES: Final = WordCache(11)
 _GRFS: Final = BANKS["r"]
 _SPACES: Final = ("flat", "bti", "ss", "bss")
+_DESCRIPTOR_LIMIT: Final = 1 << 64  # a descriptor is a pattern of bits, and has no sign
 _MME_NAMES: Final = [f"mme{number}" for number in range(8)]
 
 
@@ -355,7 +356,7 @@ def _parse_immediate(scanner: Scanner) -> Immediate:
 
 def _parse_descriptor(scanner: Scanner) -> Operand:
     start = scanner.position
-    value = Evaluator(scanner).integer(False)
+    value = Evaluator(scanner).integer(False) % _DESCRIPTOR_LIMIT
     text = scanner.text(start)
     if not scanner.accept(COLON):
         return Immediate(value, UNTYPED, text)

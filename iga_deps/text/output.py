@@ -1,29 +1,47 @@
 """Carries out edits: as text, and as a new kernel with that text. Nothing is parsed again."""
 
-from iga_deps.isa.instruction import Instruction
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import landing, own
 from iga_deps.kernel.source import Source, encode
-from iga_deps.text.rewriter import Rewriter, inserted_comment, set_span
+from iga_deps.text.notes import written_notes
+from iga_deps.text.rewriter import Rewriter, inserted_comment, with_printed_span
 
 
 def edited_text(edits: Edits) -> bytes:
-    source = edits.kernel.source
-    return _printed(edits, edits.instructions()) if source is None else Rewriter(source).run(edits)
+    if edits.kernel.source is None:
+        return _printed(edits)[0]
+    return _rewritten(edits, edits.kernel.source, False).text()
 
 
 def edited_kernel(edits: Edits) -> Kernel:
-    kernel, instructions = edits.kernel, edits.instructions()
+    kernel = edits.kernel
     if kernel.source is None:
-        return edits.applied(instructions, Source(_printed(edits, instructions), kernel.path))
-    rewriter = Rewriter(kernel.source, instructions)
-    source = Source(rewriter.run(edits), kernel.path)
-    return edits.applied(instructions, source, rewriter.new_count_at)
+        text, spans = _printed(edits)
+        return edits.applied(edits.instructions(spans), Source(text, kernel.path))
+    rewriter = _rewritten(edits, kernel.source, True)
+    source = Source(rewriter.text(), kernel.path)
+    return edits.applied(edits.instructions(rewriter.spans), source, rewriter.new_count_at)
 
 
-def _printed(edits: Edits, instructions: list[Instruction]) -> bytes:
-    """For a kernel that never had text. Each of the edited `instructions` learns its span."""
+def _rewritten(edits: Edits, source: Source, records_spans: bool) -> Rewriter:
+    instructions, count_at = edits.kernel.instructions, edits.kernel.count_at
+    if edits.reorders:
+        from iga_deps.text.reordering import Reordered  # few runs need it
+
+        reordered = Reordered(edits, source)
+        source, instructions = reordered.source, reordered.instructions
+        count_at = reordered.count_at
+    rewriter = Rewriter(source, edits.kernel, records_spans)
+    rewriter.run(edits, instructions, count_at)
+    return rewriter
+
+
+def _printed(edits: Edits) -> tuple[bytes, vec[i64]]:
+    """The text of a kernel that never had one, and the spans of its instructions."""
     kernel, places = edits.kernel, edits.layout.places
     target = kernel.target
     platform = target.platform
@@ -39,11 +57,13 @@ def _printed(edits: Edits, instructions: list[Instruction]) -> bytes:
         new: int = places[landing(place)]
         labels[new] = f"{labels.get(new, '')}{name}:\n"
     given = {int(places[own(step.index)]) for step in edits.steps}
+    instructions = edits.instructions()
+    spans = vec[i64]()
     for index, instruction in enumerate(instructions):
         out += encode(labels.get(index, ""))
         text = str(instruction)
-        set_span(instruction, len(out), text)
-        out += encode(
-            f"{text} //\n" if index in given else f"{text} // {inserted_comment(instruction)}\n"
-        )
-    return bytes(out + encode(labels.get(len(instructions), "")))
+        spans = with_printed_span(spans, instruction, len(out), text)
+        is_given = index in given
+        comment = written_notes(instruction, target) if is_given else inserted_comment(instruction)
+        out += encode(f"{text} // {comment}\n" if comment else f"{text} //\n")
+    return bytes(out + encode(labels.get(len(instructions), ""))), spans

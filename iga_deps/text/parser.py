@@ -9,8 +9,9 @@ from mypy_extensions import i64
 from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.hardware.target import Target
-from iga_deps.isa.instruction import Instruction
+from iga_deps.isa.instruction import Instruction, Options
 from iga_deps.isa.operands import Label
+from iga_deps.isa.swsb import unencodable
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.markers import COMMENT
 from iga_deps.kernel.source import Source
@@ -36,6 +37,11 @@ MAX_LINE_BYTES: Final = 1 << 20
 _DECLARE: Final = 100  # the `d` of `//.declare`, which is most of a dump
 # A statement and its end. The `;` of a region is no end, and an open comment takes all the rest.
 _STATEMENT: Final = rb"(?:%b|/\*(?s:.*)|< *\w+ *;|[^;\n])*+[;\n]?" % COMMENT
+# What only Mesa prints: its heading, a named target, `mov.sat`, and its older `g2<8,8,1>F`.
+_MESA_SIGN: Final = (
+    rb"Native code for |SIMD\d+ shader: |\b(?:jip|JIP): ?\w|\.sat ?\(|\bg\d+(?:\.\d+)?<[\d,]+>[A-Z]"
+)
+_MESA_SEARCH_BYTES: Final = 1 << 16
 
 
 def parse_kernel(
@@ -57,7 +63,10 @@ def parse_source(
     stem = os.path.splitext(os.path.basename(source.path))[0]
     header = Header(source, name or stem, request, stated)
     parser = _Parser(source, header)
-    target = parser.run()
+    try:
+        target = parser.run()
+    except IgaDepsError as error:
+        raise _mesa_refusal(source) or error from None
     instructions, labels = parser.instructions, parser.labels
     anchors = find_anchors(instructions, labels, source, parser.prologs)
     try:
@@ -75,6 +84,19 @@ def parse_source(
         )
     except IgaDepsError as error:  # linking stops at the first label that it misses
         raise gathered(parser.undefined_labels() or [error]) from None
+
+
+def _mesa_refusal(source: Source) -> IgaDepsError | None:
+    """Mesa's text looks much like IGA's, but nearly every line of it would be a syntax error."""
+    for match in re.finditer(COMMENT + b"|" + _MESA_SIGN, source.data[:_MESA_SEARCH_BYTES]):
+        if not match[0].startswith(b"/"):
+            return source.error(
+                match.start(),
+                "this is Mesa's own syntax, which is not IGA's and cannot be read. Run the program"
+                " with INTEL_SHADER_BIN_DUMP_PATH=FOLDER, and pass the `.bin` file that Mesa writes"
+                " there, with -p",
+            )
+    return None
 
 
 def refuse_large(size: int, path: str) -> None:
@@ -100,6 +122,14 @@ def refuse_non_text(source: Source) -> None:
         # Taken as blanks, these would let a comment swallow the code after it.
         position = data.replace(b"\r\r", b" \r").replace(b"\r\n", b" \n").find(b"\r")
         raise source.error(position, "a line ends in a bare CR; save the file with LF or CRLF")
+
+
+def _with_unencodable_token(instruction: Instruction, target: Target) -> Instruction:
+    """Only the platform tells that a token is too high for the field (rule W2)."""
+    swsb = instruction.swsb
+    fault = target.field_format(instruction).refusal(swsb)
+    options = Options(instruction.options.names, unencodable(str(swsb), fault))
+    return instruction.replace(options=options)
 
 
 def _position(error: IgaDepsError) -> int:
@@ -239,5 +269,7 @@ class _Parser:
             self.is_lost = True
             message = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
             raise self.scanner.error(message, instruction.start)
+        if instruction.swsb.token >= target.mode.tokens:
+            instruction = _with_unencodable_token(instruction, target)
         self.statements.check(instruction, target)
         self.instructions.append(instruction)

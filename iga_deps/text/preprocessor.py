@@ -8,13 +8,15 @@ import subprocess
 from typing import Final, final
 
 from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
-from iga_deps.kernel.markers import MARKER, STANDARD_INPUT, quoted, unquoted
-from iga_deps.kernel.source import Source, decode
+from iga_deps.kernel.markers import COMMENT, MARKER, STANDARD_INPUT, quoted, unquoted
+from iga_deps.kernel.source import Source, decode, encode
 from iga_deps.text.expansion import Anchored, Expansion
+from iga_deps.text.notes import has_remarks
 from iga_deps.text.parser import refuse_non_text
 
 MOST_SECONDS: Final = 30
 _DEFINITION: Final = r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\n\0]*)?"
+_MACRO: Final = rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*define\b(?:\\\r?\n|%b|[^\n])*+" % COMMENT
 _COMPLAINT: Final = r"(?m)^(.+?)(?::(\d+))?(?::(\d+))?: (?:fatal )?error: (.*)"
 
 
@@ -36,18 +38,37 @@ class Preprocessor:
         written = Source(data, path)
         refuse_non_text(written)
         anchored = Anchored(written)
+        expansion = self._expansion(anchored, "-C")
+        # `-C` drops the comments of a `#define`. `-CC` repeats them wherever the macro is used,
+        # which makes lines hard to read and breaks `##`, so it serves only where a note needs it.
+        if self._has_notes_in_macros(expansion):
+            return self._expansion(anchored, "-CC")
+        return expansion
+
+    def _expansion(self, anchored: Anchored, comments_option: str) -> Expansion:
+        written = anchored.source
         # In a comment that it keeps, GCC takes CRLF for two line ends.
-        status, output, complaints = self._run(anchored.text().replace(b"\r\n", b"\n"), path)
+        text = anchored.text().replace(b"\r\n", b"\n")
+        status, output, complaints = self._run(text, written.path, comments_option)
         if status != 0:
             raise _refusal(decode(complaints), written)
-        return Expansion(anchored, _with_portable_markers(output, path), self.expand)
+        return Expansion(anchored, _with_portable_markers(output, written.path), self.expand)
 
-    def _run(self, text: bytes, path: str) -> tuple[int, bytes, bytes]:
+    def _has_notes_in_macros(self, expansion: Expansion) -> bool:
+        found = any([has_remarks(encode(each)) for each in self.define])
+        for file in expansion.files():
+            for macro in re.finditer(_MACRO, file.data) if has_remarks(file.data) else ():
+                if has_remarks(macro[0]):
+                    _refuse_line_note(file, macro)
+                    found = True
+        return found
+
+    def _run(self, text: bytes, path: str, comments_option: str) -> tuple[int, bytes, bytes]:
         program = shutil.which("cpp")
         if program is None:
             raise IgaDepsError("`cpp` is not on PATH; install GCC or Clang", path)
         # Without -ffreestanding, GCC includes a header of the C library, comments and all.
-        command = [os.path.abspath(program), "-C", "-ffreestanding", "-w"]
+        command = [os.path.abspath(program), comments_option, "-ffreestanding", "-w"]
         command += [f"-I{each}" for each in self.include] + [f"-D{each}" for each in self.define]
         folder = os.path.dirname(path)
         try:
@@ -71,6 +92,18 @@ class Preprocessor:
                 os.killpg(process.pid, signal.SIGKILL)  # the work is done by a child of `cpp`
                 process.wait()
         return process.returncode, output, complaints
+
+
+def _refuse_line_note(file: Source, macro: re.Match[bytes]) -> None:
+    """The preprocessor would turn it into a `/* */` note, which is about one statement only."""
+    has_several = re.search(rb";(?!\d)\s*[^\s;]", re.sub(COMMENT, b"", macro[0])) is not None
+    for comment in re.finditer(COMMENT, macro[0]):
+        if has_several and comment[0].startswith(b"//") and has_remarks(comment[0]):
+            raise file.error(
+                macro.start() + comment.start(),
+                "in a macro of several statements, write this note as /* iga-deps: ... */ behind"
+                " each statement that it is about",
+            )
 
 
 def _file_named(name: str, path: str) -> str:

@@ -35,11 +35,17 @@ def written_replacements(edits: Edits) -> list[Replacement]:
 
 def whole_changes(edits: Edits) -> list[Replacement]:
     """In the kernel's own text, expanded or not."""
-    assert edits.kernel.source is not None
+    kernel, source = edits.kernel, edits.kernel.source
+    assert source is not None
+    if edits.reorders and isinstance(source, Expansion):
+        message = "code that goes through the preprocessor cannot be reordered in its own file"
+        raise IgaDepsError(f"{message}; write the expanded text to another one", kernel.path)
+    if edits.reorders:
+        return [(0, int(source.size), edited_text(edits))]
     changes: list[Replacement] = []
-    rewriter = Rewriter(edits.kernel.source)
+    rewriter = Rewriter(source, kernel)
     rewriter.log = changes
-    rewriter.run(edits)
+    rewriter.run(edits, kernel.instructions, kernel.count_at)
     return changes
 
 
@@ -49,9 +55,9 @@ def local_changes(
     """The same for a few steps that have no far effects."""
     assert kernel.source is not None
     changes: list[Replacement] = []
-    rewriter = Rewriter(kernel.source)
+    rewriter = Rewriter(kernel.source, kernel)
     rewriter.log = changes
-    rewriter.run_locally(kernel.instructions, steps, after)
+    rewriter.run_locally(steps, after)
     return changes
 
 

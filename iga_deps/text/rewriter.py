@@ -2,27 +2,21 @@
 
 from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.isa.instruction import Instruction, Options
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import Immediate
+from iga_deps.isa.swsb import KEY_LIMIT
 from iga_deps.kernel.edits import Edits
+from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import Source
 from iga_deps.kernel.steps import Step
+from iga_deps.text.lines import is_last_on_line, line_ending, own_line_start
 from iga_deps.text.modifiers import option_items
-from iga_deps.text.notes import DUMMY_NOTE
-from iga_deps.text.scanner import (
-    NEWLINE,
-    RETURN,
-    SEMICOLON,
-    SLASH,
-    SPACE,
-    STAR,
-    Scanner,
-    is_blank,
-    is_digit,
-)
+from iga_deps.text.notes import DUMMY_NOTE, written_notes
+from iga_deps.text.scanner import NEWLINE, SLASH, SPACE, Scanner, is_digit
 from iga_deps.text.statements import StatementParser
 
 # The start and the end of the bytes that go, and what comes in their place.
@@ -30,15 +24,20 @@ Replacement = tuple[int, int, bytes]
 
 
 def inserted_comment(instruction: Instruction) -> str:
-    """Profilers find an offset by counting the lines that end in a comment."""
-    return DUMMY_NOTE if instruction.notes is not None else "wait"
+    """Every inserted line gets a comment, since profilers find an offset by counting such lines."""
+    notes = instruction.notes
+    return DUMMY_NOTE if notes is not None and notes.dummy else "wait"
 
 
-def set_span(instruction: Instruction, start: i64, text: str) -> None:
-    """Note where an instruction stands that has been printed as `text`."""
+def with_printed_span(spans: vec[i64], instruction: Instruction, start: i64, text: str) -> vec[i64]:
+    """`spans`, followed by that of an instruction which is printed as `text` from `start` on."""
     braces: i64 = len(str(instruction.options))
-    instruction.start, instruction.end = start, start + len(text)
-    instruction.body_end = instruction.end - (braces + 1 if braces else 0)
+    end = start + len(text)
+    return _with_span(spans, start, end - braces - 1 if braces else end, end)
+
+
+def _with_span(spans: vec[i64], start: i64, body_end: i64, end: i64) -> vec[i64]:
+    return append(append(append(spans, start), body_end), end)
 
 
 @final
@@ -53,14 +52,18 @@ class _Braces:
         self.appended: Final = b" " + self.text
 
 
-_BRACES_SLOTS: Final = 1 << 12
-_BRACES: Final[list[_Braces | None]] = [None] * _BRACES_SLOTS  # one for each hash
+# A kernel has few distinct braces, so their texts are cached, with one slot for each hash.
+_BRACES_SLOTS: Final = 4093  # a prime, so that every part of a key counts
+_BRACES: Final[list[_Braces | None]] = [None] * _BRACES_SLOTS
 
 
 def _braces_after(step: Step) -> _Braces:
     old = step.instruction.options
-    change = (old.flags << 14 | step.swsb.key()) << 2 | i64(step.forward) << 1 | i64(step.atomic)
-    slot = change * 0x9E3779B1 >> 20 & _BRACES_SLOTS - 1
+    if step.swsb.fault:  # all of these have the same key
+        return _Braces(step, 0)
+    grouping = 2 * i64(step.forward) + i64(step.atomic)
+    change = (4 * old.flags + grouping) * KEY_LIMIT + step.swsb.key()
+    slot = change % _BRACES_SLOTS
     known = _BRACES[slot]
     if known is None or known.change != change or known.names is not old.names:
         known = _BRACES[slot] = _Braces(step, change)
@@ -69,76 +72,94 @@ def _braces_after(step: Step) -> _Braces:
 
 @final
 class Rewriter:
-    """Given the `edited` instructions, it also tells each where it stands in the new text."""
+    """Goes through the text once from the top, and copies what lies between the changes.
 
-    def __init__(self, source: Source, edited: list[Instruction] | None = None) -> None:
+    With `records_spans`, it also notes where each instruction stands in the new text.
+    """
+
+    def __init__(self, source: Source, kernel: Kernel, records_spans: bool = False) -> None:
         self.source: Final = source
+        self.kernel: Final = kernel
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
         self.pieces: Final[list[bytes]] = []  # of the new text
-        self.copied: i64 = 0
-        self.shift: i64 = 0  # how far the text after `copied` has moved
-        self.edited: Final = edited
-        self.placed: i64 = 0  # how many of those have their span
-        self.log: list[Replacement] | None = (
-            None  # if set, it gets the changes, and no text is made
-        )
+        self.copied: i64 = 0  # the old text up to here has been dealt with
+        self.shift: i64 = 0  # how far the text after that has moved
+        self.previous_end = source.first  # where the statement before the one at hand ends
+        self.records_spans: Final = records_spans
+        self.spans = vec[i64]()  # as `Edits.instructions` takes them
+        # If this is set, it collects the changes, and no text is made.
+        self.log: list[Replacement] | None = None
+        # The number of `//.instCount`: where it is until it has been updated, and where it goes.
         self.count_at: i64 = -1
         self.count = 0
         self.new_count_at: i64 = -1
-        self.previous_end = source.first  # of the statement before the one at hand
 
-    def run(self, edits: Edits) -> bytes:
-        instructions = edits.kernel.instructions
-        self.count_at = edits.kernel.count_at
-        self.count = edits.instruction_count() if self.count_at >= 0 else 0
-        index: i64 = 0
-        for step in edits.steps:
-            while index < step.index:
-                self._remove(instructions[index])
-                index += 1
-            self._rewrite(step, instructions[index])
-            index += 1
-        for removed in instructions[index:]:
+    def run(self, edits: Edits, statements: list[Instruction], count_at: i64) -> None:
+        """`statements` are the instructions of the text, which is already in the new order."""
+        self.count_at = count_at
+        self.count = edits.instruction_count() if count_at >= 0 else 0
+        place: i64 = 0
+        for number in range(i64(len(edits.steps))):
+            step = edits.steps[number]
+            if step.before_label:
+                self._insert_after_previous(step.before[: step.before_label])
+            while place < edits.destinations[number]:
+                self._remove(statements[place])
+                place += 1
+            self._rewrite(step, statements[place])
+            place += 1
+        for removed in statements[place:]:
             self._remove(removed)
         self._finish(edits.after)
-        return b"".join(self.pieces)
 
-    def run_locally(
-        self, instructions: list[Instruction], steps: list[Step], after: tuple[Instruction, ...]
-    ) -> None:
-        """Applies a few steps and leaves the other instructions, in time that follows the steps."""
+    def run_locally(self, steps: list[Step], after: tuple[Instruction, ...]) -> None:
+        """Applies a few steps, in the kernel's order, and does not look at other instructions."""
+        instructions = self.kernel.instructions
         for step in steps:
             if step.index > 0:
                 self.previous_end = instructions[step.index - 1].end
+            if step.before_label:
+                self._insert_after_previous(step.before[: step.before_label])
             self._rewrite(step, instructions[step.index])
         self._finish(after)
+
+    def text(self) -> bytes:
+        return b"".join(self.pieces)
 
     def _rewrite(self, step: Step, old: Instruction) -> None:
         if 0 <= self.count_at < old.start:
             self._update_count()
-        if len(step.before):
-            self._insert(step.before, old.start)
+        if len(step.before) > step.before_label:
+            self._insert(step.before[step.before_label :], old.start)
         start = old.start + self.shift
         self.previous_end = old.end
-        if step.instruction is not old and not self._replace_constants(step.instruction, old):
-            self._print(step.instruction.with_options(step.options()), old.start, old.end, b"")
-            return
+        if step.instruction is not self.kernel.instructions[step.index]:
+            self._refuse_other_notes(step, old)
+            if not _differ_only_in_constants(step.instruction, old):
+                self._print(step.emitted(), old.start, old.end, b"")
+                return
+            self._replace_constants(step.instruction, old)
         body_end = old.body_end + self.shift
         has_braces = self._annotate(step, old)
-        if self.edited is not None:
-            new = self.edited[self.placed]
-            self.placed += 1
-            new.start, new.body_end = start, body_end
-            new.end = old.end + self.shift if has_braces else body_end
+        if self.records_spans:
+            end = old.end + self.shift if has_braces else body_end
+            self.spans = _with_span(self.spans, start, body_end, end)
+
+    def _refuse_other_notes(self, step: Step, old: Instruction) -> None:
+        """Notes and relocations stand in the author's comments, which are never edited."""
+        new, target = step.instruction, self.kernel.target
+        has_same_notes = written_notes(new, target) == written_notes(old, target)
+        if not old.only_waits() and not (has_same_notes and new.is_relocated == old.is_relocated):
+            message = "an edit cannot change what the comments say about this instruction"
+            raise self.kernel.error(step.index, message)
 
     def _print(self, instruction: Instruction, start: i64, end: i64, trailer: bytes) -> None:
         if 0 <= self.count_at < start:
             self._update_count()
         text = str(instruction)
-        if self.edited is not None:
-            set_span(self.edited[self.placed], start + self.shift, text)
-            self.placed += 1
+        if self.records_spans:
+            self.spans = with_printed_span(self.spans, instruction, start + self.shift, text)
         self._replace(start, end, text.encode() + trailer)
 
     def _replace(self, start: i64, end: i64, text: bytes) -> None:
@@ -162,36 +183,7 @@ class Rewriter:
             self._replace(start, end, str(self.count).encode())
 
     def _own_line_start(self, start: i64) -> i64:
-        """The start of the line, if only blanks and whole comments lie before `start`; or -1."""
-        data = self.data
-        limit = max(self.previous_end, self.copied)
-        position = start
-        while position > self.source.first and data[position - 1] != NEWLINE:
-            if position <= limit:
-                return -1
-            if is_blank(data[position - 1]):
-                position -= 1
-            elif data[position - 1] == SLASH and data[position - 2] == STAR:
-                position = self._comment_start(position, limit)
-            else:
-                return -1
-        return position
-
-    def _comment_start(self, end: i64, limit: i64) -> i64:
-        """Of the comment that ends at `end`, if it surely starts on the same line; or -1."""
-        data = self.data
-        line = self.source.line_start(end)
-        opened = data.rfind(b"/*", limit, line)
-        continued = opened >= 0 and data.find(b"*/", opened + 2, line) < 0
-        start: i64 = data.find(b"/*", max(line, limit), end)
-        whole = not continued and start >= 0 and data.find(b"*/", start + 2) == end - 2
-        return start if whole else -1
-
-    def _line_ending(self, position: i64) -> bytes:
-        end = self.source.line_end(position)
-        if end > self.source.size:  # the last line has none: go by the first
-            end = self.source.line_end(0)
-        return b"\r\n" if end > 1 and self.data[end - 2] == RETURN else b"\n"
+        return own_line_start(self.source, start, max(self.previous_end, self.copied))
 
     def _insert_lines(self, instructions: tuple[Instruction, ...], at: i64, ending: bytes) -> None:
         for each in instructions:
@@ -200,31 +192,35 @@ class Rewriter:
     def _insert(self, instructions: tuple[Instruction, ...], start: i64) -> None:
         line = self._own_line_start(start)
         if line >= 0:
-            self._insert_lines(instructions, line, self._line_ending(start))
-            return
+            self._insert_lines(instructions, line, line_ending(self.source, start))
+        else:
+            self._insert_inline(instructions, start)
+
+    def _insert_inline(self, instructions: tuple[Instruction, ...], at: i64) -> None:
         for each in instructions:
-            note = "" if each.notes is None else f" /* {DUMMY_NOTE} */"
-            self._print(each, start, start, f"{note}; ".encode())
+            note = f" /* {DUMMY_NOTE} */" if inserted_comment(each) == DUMMY_NOTE else ""
+            self._print(each, at, at, f"{note}; ".encode())
+
+    def _insert_after_previous(self, instructions: tuple[Instruction, ...]) -> None:
+        """Directly behind the last statement that was written, and so ahead of any label."""
+        scanner = self.scanner
+        if is_last_on_line(scanner, self.previous_end):
+            ending = line_ending(self.source, scanner.position)
+            self._insert_lines(instructions, self.source.line_end(scanner.position), ending)
+        else:
+            self._insert_inline(instructions, scanner.position)
 
     def _remove(self, instruction: Instruction) -> None:
         """Alone on its line, a statement takes the line with it, and its comment."""
-        scanner = self.scanner
-        start = instruction.start
-        line = self._own_line_start(start)
-        scanner.position = instruction.end
-        shared = scanner.accept(SEMICOLON) and not scanner.at_statement_end()
-        line_end = self.source.line_end(instruction.end) if line >= 0 else 0
-        if line >= 0 and not shared and self._ends_line(line_end):
-            self._replace(line, line_end, b"")
-        else:
-            self._replace(start, self._shared_end(instruction), b"")
+        line = self._own_line_start(instruction.start)
+        if line >= 0 and is_last_on_line(self.scanner, instruction.end):
+            line_end = self.source.line_end(instruction.end)
+            if self.scanner.position < line_end:  # no comment goes on to the next line
+                self._replace(line, line_end, b"")
+                self.previous_end = line
+                return
+        self._replace(instruction.start, self._shared_end(instruction), b"")
         self.previous_end = self.copied if line < 0 else line
-
-    def _ends_line(self, line_end: i64) -> bool:
-        scanner = self.scanner
-        while scanner.accept(SEMICOLON):
-            pass
-        return scanner.at_statement_end() and scanner.position < line_end
 
     def _shared_end(self, instruction: Instruction) -> i64:
         """Where a statement that shares its line ends, with the `; ` that `_insert` gives it."""
@@ -234,36 +230,27 @@ class Rewriter:
                 end += len(trailer)
         return end
 
-    def _replace_constants(self, new: Instruction, old: Instruction) -> bool:
-        """False, with nothing done, if more than constants differs."""
-        if new.operation is not old.operation or new.dst is not old.dst:
-            return False
-        if new.guard is not old.guard or new.options is not old.options or new.size != old.size:
-            return False
+    def _replace_constants(self, new: Instruction, old: Instruction) -> None:
+        """The rest of the statement keeps its spelling and its blanks."""
         changed = [n for n, source in enumerate(new.sources) if source is not old.sources[n]]
-        for position in changed:
-            was, value = old.sources[position], new.sources[position]
-            if not (isinstance(was, Immediate) and isinstance(value, Immediate)):
-                return False
         parser = StatementParser(self.scanner)
         parser.default_size = old.size
         self.scanner.position = old.start
-        parser.parse(old.start, None)
+        written = parser.parse(old.start, None)
         for position in changed:
-            was, value = old.sources[position], new.sources[position]
+            was, value = written.sources[position], new.sources[position]
             assert isinstance(was, Immediate) and isinstance(value, Immediate)
             start = parser.starts[position + (old.dst is not None)]
-            text = value.text or str(value.value)
+            text = value.spelling()
             if position and old.operation.form is Form.BRANCH and value.value < 0:
                 # After another number, the assembler would read the sign as a subtraction.
                 text = text if was.text.startswith("-") else f"({text})"
             self._replace(start, start + len(was.text), text.encode())
-        return True
 
     def _annotate(self, step: Step, old: Instruction) -> bool:
         """True if the statement has braces afterwards."""
         had_braces = old.body_end != old.end
-        if not step.reannotates():
+        if step.instruction.options is old.options and not step.reannotates():
             return had_braces
         start = old.end
         if had_braces:
@@ -307,6 +294,17 @@ class Rewriter:
         ends_open = self.copied <= size and size > 0 and self.data[size - 1] != NEWLINE
         self._replace(size, size, b"")
         if len(after):
-            ending = self._line_ending(size - 1)
+            ending = line_ending(self.source, size - 1)
             self._replace(size, size, ending if ends_open else b"")
             self._insert_lines(after, size, ending)
+
+
+def _differ_only_in_constants(new: Instruction, old: Instruction) -> bool:
+    """Their options aside. A constant may have another value, but not another type."""
+    if new.head() != old.head() or new.dst is not old.dst or len(new.sources) != len(old.sources):
+        return False
+    for value, was in zip(new.sources, old.sources, strict=True):
+        are_constants = isinstance(value, Immediate) and isinstance(was, Immediate)
+        if value is not was and not (are_constants and value.type is was.type):
+            return False
+    return True

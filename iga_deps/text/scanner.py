@@ -34,12 +34,17 @@ BAR: Final = 124
 TILDE: Final = 126
 
 
+def lower_case(byte: i64) -> i64:
+    """Of a letter. Any other byte gives no letter."""
+    return byte | 0x20
+
+
 def is_digit(byte: i64) -> bool:
-    return 48 <= byte <= 57
+    return ord("0") <= byte <= ord("9")
 
 
 def is_letter(byte: i64) -> bool:
-    return 97 <= (byte | 32) <= 122 or byte == 95
+    return ord("a") <= lower_case(byte) <= ord("z") or byte == ord("_")
 
 
 def is_blank(byte: i64) -> bool:

@@ -83,18 +83,29 @@ class StatementParser:
         if scanner.peek() == OPEN_BRACE:
             options = parse_options(scanner)
             end = scanner.position
-        instruction = Instruction(operation, guard, size, offset, condition, dst, sources, options)
-        self._finish(instruction, start, body_end, end)
-        return instruction
+        self._expect_end(operation)
+        return Instruction(
+            operation,
+            guard,
+            size,
+            offset,
+            condition,
+            dst,
+            sources,
+            options,
+            start=start,
+            body_end=body_end,
+            end=end,
+        )
 
     def parse_inline(self, start: i64) -> Instruction:
         """The four words of an `.inline_inst`."""
-        scanner = self.scanner
         self.count = 0
         words = self._sources(INLINE_OPERATION, signature_of(INLINE_OPERATION))
+        end = self.scanner.position
+        self._expect_end(INLINE_OPERATION)
         instruction = Instruction(INLINE_OPERATION, UNGUARDED, 1, 0, None, None, words, NO_OPTIONS)
-        self._finish(instruction, start, scanner.position, scanner.position)
-        return instruction
+        return instruction.replace(start=start, body_end=end, end=end)
 
     def check(self, instruction: Instruction, target: Target) -> None:
         """Check the statement just parsed, and point at the part that is wrong."""
@@ -114,12 +125,9 @@ class StatementParser:
             return self.scanner.error(error.message, self.starts[written.index(error.operand)])
         return self.scanner.error(error.message, otherwise)
 
-    def _finish(self, instruction: Instruction, start: i64, body_end: i64, end: i64) -> None:
+    def _expect_end(self, operation: Operation) -> None:
         if not self.scanner.at_statement_end():
-            raise self.scanner.unexpected(f"the end of the `{instruction.operation}` statement")
-        instruction.start = start
-        instruction.body_end = body_end
-        instruction.end = end
+            raise self.scanner.unexpected(f"the end of the `{operation}` statement")
 
     def _operation(self) -> Operation:
         scanner = self.scanner
