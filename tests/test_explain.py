@@ -92,10 +92,13 @@ GENERATORS = [
     ("current", "xe2/*", 2635, 5.6),
     ("current", "xe3/*", 2080, 4.5),
     ("current", "xe3p/*", 2193, 7.0),
-    ("field", "xehpg/onednn*", 4675, 8.2),
-    ("field", "mtl/onednn*", 3365, 8.6),
-    ("field", "xehpc/onednn*", 15550, 25.0),
-    ("field", "xe2/onednn*", 2257, 8.8),
+    ("field", "xelp/onednn*", 720, 6.0),
+    ("field", "xehpg/onednn*", 842, 4.1),
+    ("field", "mtl/onednn*", 2730, 2.1),
+    ("field", "xehpc/onednn*", 1262, 17.2),
+    ("field", "xe2/onednn*", 930, 3.5),
+    ("field", "xe3/onednn*", 1920, 7.7),
+    ("field", "xe3p/onednn*", 477, 26.0),
     ("dev", "*/*", 41703, 4.4),
 ]
 

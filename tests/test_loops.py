@@ -6,7 +6,7 @@ import pytest
 
 import gemm
 import iga_deps
-from support import bundled, load, parse, write
+from support import END, bundled, load, parse, store, write
 
 AGAIN = "(W&f0.0) jmpi top"
 DPAS = "dpas.8x8 (16) r{0}:f r{0}:f r10:bf r20.0:bf"
@@ -110,7 +110,146 @@ def test_a_deep_nest_times_its_inner_loops_and_says_so_of_the_rest(cli):
     out = cli("explain", write("k.asm", heads + latches), "-p", "xe2", "--format=json").out
     (kernel,) = json.loads(out)["kernels"]
     assert [kernel["loops"][n]["cycles_per_trip"] for n in (0, -1)] == [None, 24]
-    assert kernel["cycles"] < 100_000
+    assert kernel["instructions"][199]["runs"] == 4**7
+    verdict = cli("explain", "k.asm", "-p", "xe2", "--summary").out
+    assert "with 4 trips of the inner 7 levels of loops and 1 of the others" in verdict
+
+
+GUARDED = f"""\
+//.platform XE2
+outer:
+(W&f0.0) jmpi inner
+mov (16) r62:f 0.0:f
+(W) jmpi after
+inner:
+{load(20)} {{$0}}
+add (16) r62:f r62:f r20:f {{$0.dst}}
+(W&f1.0) jmpi inner
+after:
+(W&f2.0) jmpi outer
+"""
+
+
+def test_a_trip_takes_the_arm_with_the_inner_loop_and_says_what_it_skips(cli):
+    outer, inner = iga_deps.explain(parse(GUARDED, "xe2")).loops
+    assert outer.skips == [range(1, 3)] and outer.cycles_per_trip > inner.cycles_per_trip > 200
+    text = cli("explain", write("k.asm", GUARDED), "--loop", "2").out
+    assert "The timed trip skips lines 4 to 5." in text
+    assert "| not on the timed path: lines 4 to 5\n" in text and " : (W) jmpi after" in text
+    (kernel,) = json.loads(cli("explain", "k.asm", "--format=json").out)["kernels"]
+    assert [row["runs"] for row in kernel["instructions"]] == [4, 0, 0, 16, 16, 16, 4]
+    assert kernel["loops"][0]["skips"] == [{"line": 4, "pc": 16, "last_line": 5, "last_pc": 32}]
+    assert kernel["instructions"][4]["stall"] == 16 * 199
+
+
+@pytest.mark.parametrize(
+    ("arms", "skipped"),
+    [
+        (["nop", "(W) jmpi end", "else:", *CHAIN], [range(1, 3)]),
+        ([*CHAIN, "(W) jmpi end", "else:", "nop"], [range(6, 7)]),
+        (["nop", "else:"], []),  # the cycles of a taken branch are no work
+        ([*CHAIN, "(W) jmpi end", "else:", "(W&f2.0) jmpi else"], [range(1, 6)]),
+    ],
+)
+def test_a_trip_takes_the_arm_that_does_the_work(arms, skipped):
+    loops = iga_deps.explain(parse(looped("(W&f1.0) jmpi else", *arms, "end:"))).loops
+    assert loops[0].skips == skipped
+
+
+def test_a_thread_runs_both_divergent_arms():
+    arms = ["(f1.0) goto (16) else else", "nop", "goto (16) else end", "else:", "join (16) end"]
+    assert only_loop(looped(*arms, "nop", "end:", "join (16) end")).skips == []
+
+
+def test_a_trip_runs_an_inner_loop_that_is_tested_at_its_top():
+    inner = ["inner:", "(W&f1.0) jmpi done", *CHAIN, "(W) jmpi inner", "done:"]
+    assert iga_deps.explain(parse(looped(*inner))).loops[0].skips == []
+
+
+def test_a_recursive_call_is_followed_once():
+    text = looped("(W) call (1) r9.0 sub") + f"{END}sub:\n(W) call (1) r8.0 sub\n(W) ret (1) r9.0"
+    assert only_loop(text).cycles_per_trip == 4 * 23
+
+
+def test_the_advice_counts_the_whole_latency_of_a_load():
+    """The first use takes most of the wait for the second load, which sets the pace."""
+    loads = [f"{load(20)} {{$0}}", *["nop"] * 9, f"{load(21)} {{$1}}"]
+    uses = ["mov (8) r1:f r20:f {$0.dst}", "mov (8) r2:f r21:f {$1.dst}"]
+    assert only_loop(looped(*loads, *uses)).advice.startswith(
+        "the load at line 13 is too close to its use at line 15, and the trip waits 198 cycles"
+    )
+
+
+def test_the_advice_adds_up_a_kind_and_names_a_longer_single_wait():
+    body = [*CHAIN[1:] * 12, f"{load(20)} {{$0}}", "mov (8) r1:f r20:f {$0.dst}"]
+    advice = only_loop(looped(*body)).advice
+    assert advice.startswith("waits for results cost 225 cycles at 25 places. At the worst, line 4")
+    assert "The longest single wait is another: the load at line 39" in advice
+
+
+def test_a_load_that_is_a_trip_ahead_is_not_advised_to_be():
+    advice = only_loop(looped("mov (8) r1:f r20:f {$0.dst}", f"{load(20)} {{@1,$0}}")).advice
+    assert "is a trip ahead of its use" in advice and "load two trips ahead" in advice
+
+
+def test_assign_is_advised_only_where_it_helps():
+    text = looped(*[f"mov (8) r{n}:f 0.0:f {{F@1}}" for n in range(1, 5)])
+    assert only_loop(text).advice.endswith("`iga-deps assign` takes the trip to 27 cycles")
+    # The distance can name no instruction beyond the seventh, so this wait has to be too long.
+    far = ["math.inv (8) r1:f r9:f"] * 9 + ["mov (8) r2:d r1:d"]
+    for body in (far, CHAIN, [f"{store(5)}", "mov (8) r5:d 0:w"]):
+        assigned = iga_deps.assign(parse(looped(*body))).kernel
+        assert "assign" not in iga_deps.explain(assigned).loops[0].advice
+
+
+def test_a_summary_has_no_listing_and_a_loop_only_its_own(cli):
+    path = write("k.asm", GUARDED)
+    summary, whole = cli("explain", path, "--summary").out, cli("explain", path).out
+    assert whole.startswith(summary) and "|" not in summary and "Costliest waits" in summary
+    (kernel,) = json.loads(cli("explain", path, "--loop=8", "--format=json").out)["kernels"]
+    assert [row["line"] for row in kernel["instructions"]] == [7, 8, 9]
+    assert kernel["chosen_loop"] == 1
+    assert cli("explain", path, "--loop=0x40").out == cli("explain", path, "--loop=6").out
+    assert "Loop, lines 3 to 11" in cli("explain", path, "--loop=3", "--format=html").out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--loop=12"], "line 12 is in no loop; the hottest start at line 7, line 3"),
+        (["--loop=inner"], "--loop takes a line or an offset"),
+        (["--loop=7", "--line=7"], "go with neither"),
+        (["--summary", "--format=html"], "leave out --summary"),
+    ],
+)
+def test_what_cannot_be_shown_is_refused(cli, options, message):
+    outcome = cli("explain", write("k.asm", GUARDED + "nop"), *options)
+    assert outcome.status == 2 and message in outcome.err
+
+
+def test_a_peeled_inner_loop_is_compared_for_the_same_work():
+    work = "mul (8) r1:f r2:f 2.0:f"
+    old = parse(looped("nop", "inner:", work, "(W&f1.0) jmpi inner"))
+    new = parse(looped("nop", work, "inner:", work, "(W&f1.0) jmpi inner"))
+    outer, _ = iga_deps.explain(new, against=old).against.loops
+    assert outer.new.cycles_per_trip > outer.old.cycles_per_trip
+    assert (outer.old_cycles, outer.new_cycles) == (26 + 3 * 24, 27 + 2 * 24)
+
+
+@pytest.mark.corpus
+def test_shipped_attention_loops(corpus, iga64):
+    prefill = iga_deps.load(corpus / "shipped/attn-prefill-bmg.zebin")[0]
+    loop = iga_deps.explain(prefill).hottest_loop()
+    timed = [prefill.instructions[index] for stretch in loop.trip for index in stretch]
+    assert sum(each.operation.repeat > 0 for each in timed) == 56
+    assert loop.advice.startswith("waits for loads cost")
+    (new,) = iga_deps.load(corpus / "shipped/decode-bmg-pipelined.asm")
+    olds = iga_deps.load(corpus / "shipped/attn-decode-bmg.zebin")
+    (old,) = [kernel for kernel in olds if kernel.name == new.name]
+    changes = {
+        new.line(p.new.first): p.change for p in iga_deps.explain(new, against=old).against.loops
+    }
+    assert changes[711] < -0.3 and changes[657] < -0.1
 
 
 def test_json_and_the_verdict(cli):

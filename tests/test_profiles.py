@@ -35,6 +35,27 @@ def test_each_layout(cli, layout):
     assert "40 samples at line 19: SbidStall on $1.dst waits for line 3" in cli(*arguments).out
 
 
+TABLE = "Kernel,IP[Address],Active[Events],SbidStall[Events]\r\nk,100,5,15000\r\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        f"=== Device #0 Metrics ===,,,\r\n,,,\r\n{TABLE},,,\r\n".encode(),
+        f"Stalls of Tuesday,,,\r\n{TABLE}".encode("utf-8-sig"),
+        TABLE.replace(",", ";").encode(),
+        TABLE.replace(",", "\t").encode("utf-16"),
+        TABLE.replace("\r\n", "\r").encode(),
+        b"Kernel,Pid,KernelId,,\nk,7,1,,\n,,,,\nSource,Offset,Instruction,Active[Events],"
+        b"SbidStall[Events]\nNA,0x100,mov,5,15000",
+        b"IP[Address];Active[Events];SbidStall[Events];\nf<a; b>!0x0;1;0\nk!0x100;5;15000;",
+    ],
+)
+def test_a_profile_as_a_spreadsheet_saves_it(data):
+    samples = iga_deps.explain(parse(KERNEL), profile=parse_profile(data, "p.csv")).samples
+    assert samples.counts == {16: {"Active": 5, "SbidStall": 15000}}
+
+
 def charged(text, reason="SbidStall"):
     """The instructions that are charged for samples of the one marked `// here`."""
     kernel = parse("//.kernel k\n" + text.replace("; ", "\n"))
@@ -88,6 +109,7 @@ def test_a_distance_is_charged_to_what_stands_at_it(text, expected):
         (f'{HEADER}"k", 130, 1, 0, 0', 2, "another build"),
         (f'{HEADER}"k", 0, 1, 0', 2, "4 cells, and its header 5"),
         (f'{HEADER}"k", zz, 1, 0, 0', 2, "`zz` is no hexadecimal offset"),
+        (f'{HEADER}"k", 1.00E+08, 1, 0, 0', 2, "a spreadsheet has turned a hexadecimal offset"),
         (f'{HEADER}"k", 0, 1, -1, 0', 2, "count of DistStall is a whole number"),
         (f'{HEADER}"kk", 0, 1, 0, 0', None, "no samples of `k`.*did you mean `kk`"),
         ("Kernel, GpuTime[ns]\n", 1, "expected the header"),
@@ -121,7 +143,7 @@ def test_the_text_of_a_profile_stays_text(cli):
     profile = write("p.csv", 'Kernel, IP[Address], "<b a=""\x1b>[Events]"\n"k", 100, 7')
     arguments = "explain", write("k.asm", KERNEL), "--profile", profile
     page = cli(*arguments, "--format=html").out
-    assert "&lt;b a=&quot;?&gt;" in page and "<b a" not in page and "\x1b" not in page
+    assert "&lt;ba=&quot;?&gt;" in page and "<ba" not in page and "\x1b" not in page
     assert "\x1b" not in cli(*arguments).out
     assert json.loads(cli(*arguments, "--format=json").out)["kernels"][0]["samples"]
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 
 from iga_deps import reports
 from iga_deps.api.loading import read_file
@@ -11,24 +12,36 @@ from iga_deps.cli.console import FINE, emit, emit_kernels
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.names import listed, short_name
 from iga_deps.reports.explanation import Explanation
 from iga_deps.reports.listing import as_text
 from iga_deps.reports.listing_json import as_json_text
+from iga_deps.reports.loops import Loop
 from iga_deps.reports.samples import names_for
 from iga_deps.reports.unitrace import Profile, parse_profile
 
 USAGE = "[options] FILE"
+EXAMPLE = """\
+examples:
+  iga-deps explain kernel.asm --summary
+  iga-deps explain edited.asm --against kernel.asm --loop 120"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_options(parser, ["text", "json", "html"])
+    parser.add_argument("--summary", action="store_true", help="leave out the listing")
+    parser.add_argument(
+        "--loop",
+        metavar="LINE",
+        help="only the innermost loop around this line, or around an offset such as 0x1a0",
+    )
     parser.add_argument(
         "--line",
         metavar="N",
         type=count,
         action="append",
         default=[],
-        help="only this line; may repeat",
+        help="only the instruction on this line, with all that it waits for; may repeat",
     )
     parser.add_argument(
         "--pc",
@@ -36,10 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=number,
         action="append",
         default=[],
-        help="only this offset, such as 0x1a0",
+        help="like --line, for the instruction at a byte offset such as 0x1a0",
     )
-    parser.add_argument("--against", metavar="OLD", help="compare with this kernel before an edit")
-    parser.add_argument("--profile", metavar="FILE", help="rank by unitrace's stall samples")
+    parser.add_argument(
+        "--against", metavar="OLD", help="compare with OLD, the same kernel before an edit"
+    )
+    parser.add_argument(
+        "--profile",
+        metavar="FILE",
+        help="rank waits and loops by the samples of `unitrace --stall-sampling`",
+    )
     parser.add_argument(
         "--profile-kernel", metavar="NAME", help="the kernel's name in the profile, if it differs"
     )
@@ -52,20 +71,29 @@ def run(arguments: argparse.Namespace) -> int:
         from iga_deps.cli.dump_config import dump_config
 
         return dump_config(settings, [arguments.path])
+    _check_options(arguments)
     kernels = settings.load_named(arguments.path, arguments.kernel)
-    if len(kernels) > 1 and arguments.pc:
-        names = ", ".join(kernel.name for kernel in kernels)
+    if len(kernels) > 1 and (arguments.pc or arguments.loop):
+        names = listed([kernel.name for kernel in kernels])
         raise IgaDepsError(f"an offset needs --kernel, one of {names}", arguments.path)
     explanations = _explained(kernels, settings, arguments)
     selections = [_selection(each, arguments) for each in explanations]
+    loop = None if arguments.loop is None else _loop(explanations[0], arguments.loop)
     pairs = list(zip(explanations, selections, strict=True))
     if arguments.format == "json":
-        emit_kernels(as_json_text(*pair) for pair in pairs)
+        emit_kernels(as_json_text(*pair, loop, arguments.summary) for pair in pairs)
     elif arguments.format == "html":
-        emit(_page(explanations, selections))
+        emit(_page(explanations, selections, loop))
     else:
-        emit("\n\n".join(as_text(*pair) for pair in pairs) + "\n")
+        emit("\n\n".join(as_text(*pair, loop, arguments.summary) for pair in pairs) + "\n")
     return FINE
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    if (arguments.line or arguments.pc) and (arguments.summary or arguments.loop):
+        raise IgaDepsError("--line and --pc go with neither --summary nor --loop")
+    if arguments.summary and arguments.format == "html":
+        raise IgaDepsError("a page always has its listing; leave out --summary")
 
 
 def _explained(
@@ -100,7 +128,7 @@ def _older(kernels: list[Kernel], settings: Settings, path: str) -> dict[str, Ke
         return {kernels[0].name: olds[0]}
     by_name = {old.name: old for old in olds}
     if not any(kernel.name in by_name for kernel in kernels):
-        raise IgaDepsError(f"no kernel here is called `{kernels[0].name}`", path)
+        raise IgaDepsError(f"no kernel here is called `{short_name(kernels[0].name)}`", path)
     return by_name
 
 
@@ -109,8 +137,20 @@ def _selection(explanation: Explanation, arguments: argparse.Namespace) -> list[
     return sorted({index for group in groups for index in group}) if groups else None
 
 
-def _page(explanations: list[Explanation], selections: list[list[int] | None]) -> str:
+def _loop(explanation: Explanation, place: str) -> Loop:
+    kernel = explanation.kernel
+    if re.fullmatch(r"0[xX][0-9a-fA-F]+", place):
+        return explanation.loop_around(explanation.at_pc(int(place, 16))[-1])
+    if kernel.is_binary or not place.isdecimal():
+        wanted = "an offset such as 0x1a0" if kernel.is_binary else "a line or an offset"
+        raise IgaDepsError(f"--loop takes {wanted}, not `{place}`", kernel.path)
+    return explanation.loop_around(explanation.at_or_after_line(int(place)))
+
+
+def _page(
+    explanations: list[Explanation], selections: list[list[int] | None], loop: Loop | None
+) -> str:
     from iga_deps.reports.page import html_page
 
     with open(os.path.join(reports.__path__[0], "page.html"), encoding="utf-8") as file:
-        return html_page(file.read(), explanations, selections)
+        return html_page(file.read(), explanations, selections, loop)

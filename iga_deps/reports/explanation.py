@@ -1,7 +1,7 @@
 """Explains the annotations as written: what each wait is for, and what it costs."""
 
 from heapq import nsmallest
-from typing import Final, final
+from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
@@ -13,15 +13,19 @@ from iga_deps.linter.analysis import find_all, strict_uses
 from iga_deps.linter.findings import NOBODY
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import TOKEN_PART, spelled_waits, wait_id
+from iga_deps.names import short_name
 from iga_deps.reports.comparison import compare
-from iga_deps.reports.loops import Loop, find_loops, modelled_weights, unit_name
+from iga_deps.reports.loops import Loop, find_loops, modelled_weights, totals_by_loop, unit_name
 from iga_deps.reports.macro_ends import macro_ends
 from iga_deps.reports.names import Names
 from iga_deps.reports.samples import Samples, name_for
+from iga_deps.reports.timed_path import TimedPath, legs_of_run
 from iga_deps.reports.timing import Model
+from iga_deps.reports.trips import Router
 from iga_deps.reports.unitrace import ACTIVE, DISTANCE_STALL, TOKEN_STALL, Profile
 
 COSTLIEST: Final = 5
+_HINTED_LOOPS: Final = 3
 _RETIRED: Final = "retired by it"
 
 
@@ -43,7 +47,7 @@ class Producer:
 @final
 @mypyc_attr(acyclic=True)
 class Wait:
-    """`stall` is in modelled cycles, over all traces. The first producer is the one that decides.
+    """`stall` is in modelled cycles, over the timed path. The first producer decides it.
 
     `note` names a rule that needs the wait, or stands in for missing producers.
     Only a wait made from a profile has `samples`.
@@ -68,6 +72,7 @@ class Wait:
 class Row:
     """One instruction. `macro` says why a macro ends here, if one does.
 
+    `runs` counts how often the timed path runs it.
     With a profile, `samples` has its own by reason, and `caused` those of the waits for it.
     """
 
@@ -81,6 +86,7 @@ class Row:
         macro: str,
         samples: dict[str, int] | None,
         caused: int,
+        runs: int,
     ) -> None:
         self.index: Final = index
         self.pipe: Final = pipe
@@ -90,6 +96,7 @@ class Row:
         self.macro: Final = macro
         self.samples: Final = samples
         self.caused: Final = caused
+        self.runs: Final = runs
         stall = 0
         for wait in waits:
             stall += wait.stall
@@ -97,12 +104,17 @@ class Row:
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         texts = self.pipe, self.reads, self.writes
-        return Row, (self.index, *texts, self.waits, self.macro, self.samples, self.caused)
+        counts = self.samples, self.caused, self.runs
+        return Row, (self.index, *texts, self.waits, self.macro, *counts)
 
 
 @final
 class Explanation:
-    """`profile_kernel` chooses among the names in the profile, where the kernel's own does not."""
+    """`profile_kernel` chooses among the names in the profile, where the kernel's own does not.
+
+    `executed` has the indices of the instructions that a real thread ran, in order, and
+    `executed_before` the same for the kernel `against`.
+    """
 
     def __init__(
         self,
@@ -110,20 +122,34 @@ class Explanation:
         against: Kernel | None = None,
         profile: Profile | None = None,
         profile_kernel: str | None = None,
+        executed: list[int] | None = None,
+        executed_before: list[int] | None = None,
     ) -> None:
         kernel, model = subject.kernel, Model(subject)
         samples = None
         if profile is not None:
             samples = Samples(model, profile, name_for(profile, kernel, profile_kernel))
-        loops = find_loops(model)
+        run = None if executed is None else legs_of_run(subject.graph, executed)
+        router = Router(model, run)
+        loops = find_loops(model, router)
         self.kernel: Final = kernel
         self.samples: Final = samples
-        self.cost: Final = model.cost()
+        self.path: Final = TimedPath(model, router, run)
+        self.cost: Final = self.path.cost
         self.loops: Final = loops
-        self.against: Final = None if against is None else compare(against, model, loops)
+        self.against: Final = (
+            None if against is None else compare(against, executed_before, model, loops)
+        )
         self.errors: Final = sum([finding.is_error() for finding in find_all(subject, False)])
         uses, required = strict_uses(subject, looks_near=True)
-        self._arguments: Final = (kernel, against, profile, profile_kernel)
+        self._arguments: Final = (
+            kernel,
+            against,
+            profile,
+            profile_kernel,
+            executed,
+            executed_before,
+        )
         self._model: Final = model
         self._uses: Final = uses
         self._required: Final = required
@@ -134,7 +160,9 @@ class Explanation:
         return _restored, self._arguments
 
     def __repr__(self) -> str:
-        return f"<Explanation of {self.kernel.name}: {self.cost.cycles} modelled cycles>"
+        return (
+            f"<Explanation of {short_name(self.kernel.name)}: {self.cost.cycles} modelled cycles>"
+        )
 
     @property
     def rows(self) -> list[Row]:
@@ -151,7 +179,8 @@ class Explanation:
         if self.samples is not None:
             counts, caused = self.samples.counts.get(index, {}), self.samples.caused.get(index, 0)
         reads, writes = self._names.of(op.reads), self._names.of(op.writes)
-        return Row(index, pipe, reads, writes, self.waits(index), ending, counts, caused)
+        waits, runs = self.waits(index), self.path.runs[index]
+        return Row(index, pipe, reads, writes, waits, ending, counts, caused, runs)
 
     def waits(self, index: int) -> list[Wait]:
         written = self._model.waits[index]
@@ -165,12 +194,21 @@ class Explanation:
             waits.append(Wait(index, f"${written.token}", stall.cycles, [owner], "", 0))
         return waits
 
-    def costliest(self) -> list[Wait]:
-        """By modelled cycles or, with a profile, by samples."""
+    def indices(self, loop: Loop | None) -> range:
+        """The instructions of a loop, or of the whole kernel."""
+        return range(len(self.kernel)) if loop is None else range(loop.first, loop.last + 1)
+
+    def costliest(self, loop: Loop | None = None) -> list[Wait]:
+        """On the timed path or in one loop: by modelled cycles or, with a profile, by samples."""
+        inside = self.indices(loop)
         if self.samples is not None:
-            return self._most_sampled(self.samples)
-        stalls = [(-int(stall.cycles), wait) for wait, stall in self.cost.stalls.items()]
-        places = {wait >> 6 for _, wait in nsmallest(COSTLIEST, stalls)}
+            return self._most_sampled(self.samples, inside)
+        stalls = [
+            (-int(stall.cycles), int(stall.index))
+            for stall in self.cost.stalls.values()
+            if (self.path.runs[stall.index] if loop is None else stall.index in inside)
+        ]
+        places = {index for _, index in nsmallest(COSTLIEST, stalls)}
         waits = [each for index in places for each in self.waits(index)]
         ranked = sorted(
             [(-each.stall, each.index, n) for n, each in enumerate(waits) if each.stall]
@@ -180,17 +218,38 @@ class Explanation:
     def hottest_loops(self) -> list[Loop]:
         """All loops, by the samples or else the modelled cycles outside their inner loops."""
         weights = modelled_weights(self.loops)
-        own = [0] * len(weights) if self.samples is None else self.samples.by_loop(self.loops)
+        own = self._observed_weights() or [0] * len(weights)
         ranked = sorted([(-own[n], -weights[n], n) for n in range(len(weights))])
         return [self.loops[n] for _, _, n in ranked]
 
     def hottest_loop(self) -> Loop | None:
-        """None without loops, and if no sample of a profile lies in one."""
-        if not self.loops or (
-            self.samples is not None and not any(self.samples.by_loop(self.loops))
-        ):
+        """None without loops, and if a profile or a real run shows that none of them runs."""
+        observed = self._observed_weights()
+        if not self.loops or (observed is not None and not any(observed)):
             return None
         return self.hottest_loops()[0]
+
+    def _observed_weights(self) -> list[int] | None:
+        """For each loop, its own samples, or else its own cycles on the path of a real run."""
+        if self.samples is not None:
+            return self.samples.by_loop(self.loops)
+        if not self.path.is_real:
+            return None
+        cycles = self.path.block_cycles
+        return totals_by_loop(self.loops, {n: cycles[n] for n in range(len(cycles)) if cycles[n]})
+
+    def trips(self, loop: Loop) -> int:
+        """How many trips of a loop begin on the timed path."""
+        return self.path.runs[loop.first]
+
+    def loop_around(self, index: int) -> Loop:
+        """The innermost loop that holds an instruction."""
+        around = [loop for loop in self.loops if loop.first <= index <= loop.last]
+        if around:
+            return around[-1]
+        starts = [self.kernel.place(loop.first) for loop in self.hottest_loops()[:_HINTED_LOOPS]]
+        hint = f"the hottest start at {', '.join(starts)}" if starts else "the kernel has none"
+        raise IgaDepsError(f"{self.kernel.place(index)} is in no loop; {hint}", self.kernel.path)
 
     def at_line(self, line: int) -> list[int]:
         kernel = self.kernel
@@ -203,12 +262,21 @@ class Explanation:
             raise IgaDepsError(f"line {line}: {hint}", kernel.path)
         return self._with_syncs(found[0], found[-1])
 
+    def at_or_after_line(self, line: int) -> int:
+        """The first instruction from a line on, so that the line of a label names what follows."""
+        kernel = self.kernel
+        for index in range(len(kernel)):
+            if (kernel.line(index) or 0) >= line and kernel.file(index) == kernel.path:
+                return index
+        return self.at_line(line)[-1]
+
     def at_pc(self, pc: int) -> list[int]:
         kernel = self.kernel
         index = kernel.index_at(pc)
         if not 0 <= index < len(kernel.instructions):
             size = kernel.offsets()[-1]
-            message = f"no instruction of {kernel.name} starts at {pc:#x}; it has {size:#x} bytes"
+            name = short_name(kernel.name)
+            message = f"no instruction of {name} starts at {pc:#x}; it has {size:#x} bytes"
             raise IgaDepsError(message, kernel.path)
         return self._with_syncs(index, index)
 
@@ -239,12 +307,12 @@ class Explanation:
             producers = _with_first(producers, decider)
         return Wait(index, text, 0 if stall is None else int(stall.cycles), producers, note, 0)
 
-    def _most_sampled(self, samples: Samples) -> list[Wait]:
+    def _most_sampled(self, samples: Samples, inside: range) -> list[Wait]:
         counts = [
             (-count, index, reason)
             for index, by_reason in samples.counts.items()
             for reason, count in by_reason.items()
-            if reason != ACTIVE
+            if reason != ACTIVE and index in inside
         ]
         return [
             self._sampled(samples, index, why) for _, index, why in nsmallest(COSTLIEST, counts)
@@ -276,10 +344,8 @@ class Explanation:
         return Wait(index, text, sum([wait.stall for wait in waits]), producers, note, count)
 
 
-def _restored(
-    kernel: Kernel, against: Kernel | None, profile: Profile | None, profile_kernel: str | None
-) -> Explanation:
-    return Explanation(Subject(kernel), against, profile, profile_kernel)
+def _restored(kernel: Kernel, *arguments: Any) -> Explanation:
+    return Explanation(Subject(kernel), *arguments)
 
 
 def _nearest(producers: list[Producer], index: i64) -> i64:

@@ -8,7 +8,9 @@ from mypy_extensions import i32, i64
 
 from iga_deps.errors import counted, printable
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.names import short_name
 from iga_deps.reports.explanation import Explanation, Producer, Row, Wait
+from iga_deps.reports.loops import Loop
 from iga_deps.reports.statements import file_changes, labels_by_place, source_lines, statement_text
 from iga_deps.reports.unitrace import ACTIVE
 from iga_deps.reports.verdict import (
@@ -19,6 +21,8 @@ from iga_deps.reports.verdict import (
     loop_figures,
     loop_place,
     loop_verdict,
+    skips_text,
+    stretch_text,
 )
 from iga_deps.text.scanner import SPACE
 
@@ -99,18 +103,31 @@ def samples_text(row: Row) -> str:
     return ", ".join([f"{-count:,} {reason}" for count, reason in counts])
 
 
-def as_text(explanation: Explanation, selected: list[int] | None) -> str:
-    """With `selected`, only those instructions, but every producer of their waits."""
+def as_text(
+    explanation: Explanation,
+    selected: list[int] | None,
+    loop: Loop | None = None,
+    is_summary: bool = False,
+) -> str:
+    """The verdict, and unless `is_summary` the listing.
+
+    With `selected`, that has only those instructions, but every producer of their waits. With
+    `loop`, both are about that loop alone.
+    """
     lines = [heading(explanation)]
-    lines += (loop_verdict(explanation) if selected is None else []) + kernel_verdict(explanation)
+    if selected is None:
+        lines += loop_verdict(explanation, loop)
+    lines += kernel_verdict(explanation)
     if explanation.against is not None:
         lines.append(f"Against {explanation.against.kernel.path}, in the model:")
         lines += _aligned(comparison_table(explanation, explanation.against))
     if selected is None:
-        lines += _other_loops(explanation) + _costliest(explanation)
+        lines += _other_loops(explanation) if loop is None else []
+        lines += _costliest(explanation, loop)
     listing = _Listing(explanation, selected is not None)
     listing.out.write("\n".join([printable(line) for line in lines]))
-    listing.write(list(range(len(explanation.kernel))) if selected is None else selected)
+    if not is_summary:
+        listing.write(list(explanation.indices(loop)) if selected is None else selected)
     return listing.out.getvalue()
 
 
@@ -129,12 +146,12 @@ def _other_loops(explanation: Explanation) -> list[str]:
     more = f" ({_OTHER_LOOPS} of {len(loops):,})" if len(loops) > _OTHER_LOOPS else ""
     shown = loops[:_OTHER_LOOPS]
     return [f"Other loops{more}:"] + [
-        f"{loop_place(kernel, n):>28}: {loop_figures(n)}" for n in shown
+        f"{loop_place(kernel, n):>28}: {loop_figures(explanation, n)}" for n in shown
     ]
 
 
-def _costliest(explanation: Explanation) -> list[str]:
-    kernel, waits = explanation.kernel, explanation.costliest()
+def _costliest(explanation: Explanation, loop: Loop | None) -> list[str]:
+    kernel, waits = explanation.kernel, explanation.costliest(loop)
     title = "Costliest waits:" if explanation.samples is None else "Most sampled stalls:"
     lines = [f"{stall_text(kernel, wait):>28}: {wait_text(kernel, wait, False)}" for wait in waits]
     return [title if waits else "No wait stalls.", *lines]
@@ -177,11 +194,18 @@ class _Listing:
                     above[index], shown = f"{margin}// {sources[starts[count - 1]]}", count
             return above
         for index, names in labels_by_place(kernel).items():
-            above[index] = "".join([f"{margin}{name}:" for name in names])
+            above[index] = "".join([f"{margin}{short_name(name)}:" for name in names])
         for loop in self.explanation.loops:
-            above[loop.first] += f"{margin}loop to {kernel.place(loop.last)}: {loop_figures(loop)}"
+            figures = loop_figures(self.explanation, loop)
+            above[loop.first] += f"{margin}loop to {kernel.place(loop.last)}: {figures}"
+            if loop.skips:
+                above[loop.first] += f"{margin}its timed trip skips {skips_text(kernel, loop)}"
             if loop.chain:
                 above[loop.first] += f"{margin}carried chain: {chain_text(kernel, loop)}"
+        for stretch in self.explanation.path.skipped():
+            above[stretch.start] += (
+                f"{margin}not on the timed path: {stretch_text(kernel, stretch)}"
+            )
         for index, file in file_changes(kernel).items():
             above[index] += f"{margin}// in {printable(file)}"
         for index, source in sources.items():
@@ -200,7 +224,7 @@ class _Listing:
         if row.samples is not None:
             stalled = sum(row.samples.values()) - row.samples.get(ACTIVE, 0)
             out.write(f" {stalled or '':>7} {row.caused or '':>7}")
-        out.write(" | ")
+        out.write(" | " if row.runs else " : ")
         out.write(statement_text(kernel, row.index))
 
     def _write_details(self, row: Row) -> None:

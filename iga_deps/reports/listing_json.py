@@ -16,25 +16,36 @@ from iga_deps.reports.statements import json_places, source_lines, statement_tex
 from iga_deps.reports.timing import Cost
 
 
-def as_json_text(explanation: Explanation, selected: list[int] | None) -> str:
-    """The kernel's entry of the document."""
+def as_json_text(
+    explanation: Explanation,
+    selected: list[int] | None,
+    loop: Loop | None = None,
+    is_summary: bool = False,
+) -> str:
+    """The kernel's entry of the document. The arguments choose instructions as for `as_text`."""
     kernel, samples = explanation.kernel, explanation.samples
     hottest = explanation.hottest_loop()
     summary = _figures(kernel, explanation.cost, explanation.errors)
-    summary["loops"] = [_loop(kernel, loop) for loop in explanation.loops]
+    summary["timed_path"] = "launch" if explanation.path.is_real else "assumed"
+    summary["loops"] = [
+        _loop(kernel, each) | {"trips": explanation.trips(each)} for each in explanation.loops
+    ]
     summary["hottest_loop"] = None if hottest is None else explanation.loops.index(hottest)
+    if loop is not None:
+        summary["chosen_loop"] = explanation.loops.index(loop)
     if explanation.against is not None:
         summary["against"] = _against(kernel, explanation.against)
     if samples is not None:
         summary["samples"] = samples.totals
     places, out = json_places(kernel), StringWriter()
     out.write(json.dumps(summary).removesuffix("}") + ', "costliest": [')
-    for number, wait in enumerate(explanation.costliest()):
+    for number, wait in enumerate(explanation.costliest(loop)):
         out.write(f"{', ' if number else ''}{{{places[wait.index]}, ")
         _write_wait(out, places, wait)
     out.write('], "instructions": [')
     sources = _sources(kernel)
-    for number, index in enumerate(list(range(len(kernel))) if selected is None else selected):
+    indices = list(explanation.indices(loop)) if selected is None else selected
+    for number, index in enumerate([] if is_summary else indices):
         out.write(", {" if number else "{")
         _write_row(out, kernel, places, explanation.row(index))
         if samples is not None:
@@ -62,13 +73,17 @@ def _place(kernel: Kernel, index: int) -> dict[str, object]:
     return Place(kernel, index).as_json()
 
 
-def _loop(kernel: Kernel, loop: Loop | None) -> dict[str, object] | None:
-    if loop is None:
-        return None
-    entry = _place(kernel, loop.first)
-    entry["last_line"], entry["last_pc"] = kernel.line(loop.last), kernel.offsets()[loop.last]
+def _stretch(kernel: Kernel, first: int, last: int) -> dict[str, object]:
+    entry = _place(kernel, first)
+    entry["last_line"], entry["last_pc"] = kernel.line(last), kernel.offsets()[last]
+    return entry
+
+
+def _loop(kernel: Kernel, loop: Loop) -> dict[str, object]:
+    entry = _stretch(kernel, loop.first, loop.last)
     entry["depth"] = loop.depth
     timed: dict[str, object] = {
+        "skips": [_stretch(kernel, skip.start, skip.stop - 1) for skip in loop.skips],
         "cycles_per_trip": loop.cycles_per_trip,
         "floor_per_trip": loop.floor_per_trip,
         "busiest_unit": loop.busiest_unit,
@@ -96,10 +111,12 @@ def _against(kernel: Kernel, old: Comparison) -> dict[str, object]:
     entry = _figures(old.kernel, old.cost, old.errors)
     entry["loops"] = [
         {
-            "old": _loop(old.kernel, pair.old),
-            "new": _loop(kernel, pair.new),
+            "old": None if pair.old is None else _loop(old.kernel, pair.old),
+            "new": None if pair.new is None else _loop(kernel, pair.new),
             "work": pair.work or None,
             "work_factor": pair.factor,
+            "old_cycles": pair.old_cycles or None,
+            "new_cycles": pair.new_cycles or None,
             "change": pair.change,
         }
         for pair in old.loops
@@ -135,9 +152,8 @@ def _write_row(out: StringWriter, kernel: Kernel, places: list[str], row: Row) -
     out.write(', "text": ')
     out.write(quoted(statement_text(kernel, row.index)))
     _write_text(out, ', "pipe": ', row.pipe)
-    out.write(
-        f', "stall": {row.stall}, "reads": "{row.reads}", "writes": "{row.writes}", "waits": '
-    )
+    out.write(f', "runs": {row.runs}, "stall": {row.stall}')
+    out.write(f', "reads": "{row.reads}", "writes": "{row.writes}", "waits": ')
     _write_waits(out, places, row.waits)
     _write_text(out, ', "macro": ', quoted(row.macro)[1:-1] if row.macro else "")
     if row.samples is not None:

@@ -11,18 +11,17 @@ from iga_deps.hardware.target import Target
 from iga_deps.isa.swsb import PIPE_NAMES
 from iga_deps.reports.advice import Trip, advice_for
 from iga_deps.reports.recurrence import Link, Recurrences, cycles_per_trip
-from iga_deps.reports.timing import Floor, Model, Run, Stall, Written
-from iga_deps.reports.traces import LOOP_TRIPS, Leg
-from iga_deps.reports.trips import Span, find_spans
+from iga_deps.reports.steady_state import Reassigned, steady_trip
+from iga_deps.reports.timing import Floor, Model, Written
+from iga_deps.reports.traces import Leg
+from iga_deps.reports.trips import ASSUMED_TRIPS, Router, Span
 from iga_deps.timing.latency import DPAS_UNIT, LONE_DPAS, UNITS
 
-_MOST_TRIPS: Final = 64
-_LONGEST_PERIOD: Final = 8
 _BINDING: Final = 0.75  # the share of a trip from which something counts as its bound
 
 
 class Loop(NamedTuple):
-    """The instructions from `first` to `last`. A trip runs each inner loop once.
+    """The instructions from `first` to `last`. `trip` has the stretches that a trip runs.
 
     `bound` is `unit`, `chain`, `issue` or `stalls`. It is empty, and the figures are 0, for a loop
     that is nested too deeply to be timed. `threads` would keep the busiest unit or the issue busy.
@@ -45,13 +44,40 @@ class Loop(NamedTuple):
     def chain_cycles(self) -> float:
         return cycles_per_trip(self.chain)
 
+    @property
+    def skips(self) -> list[range]:
+        """The stretches of the loop that its trip does not run."""
+        skips: list[range] = []
+        start = self.first
+        for stretch in self.trip:
+            if start <= stretch.start <= self.last:  # a callee lies outside
+                if start < stretch.start:
+                    skips.append(range(start, stretch.start))
+                start = stretch.stop
+        return skips
 
-def find_loops(model: Model) -> list[Loop]:
-    spans = find_spans(model.subject.graph)
-    if not spans:
+
+def find_loops(model: Model, router: Router) -> list[Loop]:
+    if not router.spans:
         return []
     timer = _LoopTimer(model)
-    return [timer.loop(span) for span in spans]
+    return [timer.loop(span) for span in router.spans]
+
+
+def totals_by_loop(loops: list[Loop], amounts: dict[int, int]) -> list[int]:
+    """Sums amounts that are given by instruction, each into the innermost loop around it."""
+    totals = [0] * len(loops)
+    around: list[int] = []
+    entered = 0
+    for index in sorted(amounts):
+        while entered < len(loops) and loops[entered].first <= index:
+            around.append(entered)
+            entered += 1
+        while around and loops[around[-1]].last < index:
+            around.pop()
+        if around:
+            totals[around[-1]] += amounts[index]
+    return totals
 
 
 def modelled_weights(loops: list[Loop]) -> list[float]:
@@ -60,9 +86,9 @@ def modelled_weights(loops: list[Loop]) -> list[float]:
     around: list[int] = []
     for loop in loops:
         del around[loop.depth - 1 :]
-        runs = (LOOP_TRIPS + 1.0) ** min(loop.depth, 100)
+        runs = float(ASSUMED_TRIPS) ** min(loop.depth, 100)
         if around:
-            weights[around[-1]] -= loop.cycles_per_trip * runs / (LOOP_TRIPS + 1)
+            weights[around[-1]] -= loop.cycles_per_trip * runs / ASSUMED_TRIPS
         around.append(len(weights))
         weights.append(loop.cycles_per_trip * runs)
     return weights
@@ -86,6 +112,7 @@ class _LoopTimer:
         self.floor: Final = Floor(model)
         self.recurrences: Final = Recurrences(model)
         self.busy: Final = vec[i64]([0] * UNITS)
+        self.reassigned: Final = Reassigned(model)
 
     def loop(self, span: Span) -> Loop:
         first: int = span.head.start
@@ -93,11 +120,8 @@ class _LoopTimer:
         if not span.trip:
             return Loop(first, last, span.depth, [], 0.0, 0.0, "", 0, [], 0, "", "")
         model, steps = self.model, self._steps(span.trip)
-        horizon: i64 = 0
-        for index in steps:
-            horizon = max(horizon, model.timings[index].until_dst)
-        cycles, stalls = _steady(self.written, span.trip, horizon)
-        floor, hazards = _steady(self.floor, span.trip, horizon)
+        cycles, stalls = steady_trip(self.written, span.trip)
+        floor, hazards = steady_trip(self.floor, span.trip)
         unit, unit_cycles = self._busiest(steps)
         chain = self.recurrences.longest(steps)
         size: int = len(steps)
@@ -105,7 +129,8 @@ class _LoopTimer:
         limits = [(float(unit_cycles), "unit"), (cycles_per_trip(chain), "chain")]
         limit, bound = max([*limits, (float(issue), "issue")])
         bound = bound if limit >= _BINDING * cycles else "stalls"
-        advice = advice_for(model, Trip(steps, cycles, floor, stalls, hazards), bound, unit)
+        timed = Trip(steps, cycles, floor, stalls, hazards)
+        advice = advice_for(model, timed, bound, unit, self.reassigned)
         threads = ceil(cycles / max(unit_cycles, size))
         trip = [range(leg.block.start, leg.block.end) for leg in span.trip]
         return Loop(
@@ -138,34 +163,3 @@ class _LoopTimer:
         for index in steps:
             busy[max(timings[index].unit, 0)] = 0
         return unit_name(self.model.ops[busiest], self.model.subject.target), cycles
-
-
-def _steady(run: Run, trip: list[Leg], horizon: i64) -> tuple[float, dict[int, Stall]]:
-    """The mean cycles of a trip once they repeat, and the stalls of the slowest trip among those.
-
-    They have to repeat for `horizon` cycles, within which every result of a trip arrives.
-    """
-    run.rest()
-    times: list[int] = []
-    stalls: list[dict[int, Stall]] = []
-    period = 0
-    while not period and len(times) < _MOST_TRIPS:
-        times.append(run.time(trip))
-        stalls.append(run.take_stalls())
-        period = _period(times, horizon)
-    last = times[-(period or _MOST_TRIPS // 2) :]
-    return sum(last) / len(last), stalls[len(times) - len(last) + last.index(max(last))]
-
-
-def _period(times: list[int], horizon: i64) -> int:
-    """The shortest period with which `times` ends, or 0."""
-    count: i64 = len(times)
-    for period in range(1, min(count // 2, _LONGEST_PERIOD) + 1):
-        place = count - 1
-        repeated: i64 = 0
-        while place >= period and times[place] == times[place - period]:
-            repeated += times[place]
-            place -= 1
-        if repeated >= horizon and count - 1 - place >= period:
-            return period
-    return 0

@@ -10,6 +10,7 @@ from librt.strings import StringWriter
 from mypy_extensions import i32, i64
 
 from iga_deps.errors import printable
+from iga_deps.names import short_name
 from iga_deps.reports.explanation import Explanation, Row, Wait
 from iga_deps.reports.listing import (
     footprint_text,
@@ -30,6 +31,7 @@ from iga_deps.reports.verdict import (
     loop_figures,
     loop_place,
     loop_verdict,
+    stretch_text,
 )
 from iga_deps.text.scanner import SPACE
 
@@ -40,13 +42,18 @@ _ENTITIES: Final = [escape(chr(code)) for code in range(128)]
 
 
 def html_page(
-    template: str, explanations: list[Explanation], selections: list[list[int] | None]
+    template: str,
+    explanations: list[Explanation],
+    selections: list[list[int] | None],
+    loop: Loop | None = None,
 ) -> str:
+    """The page opens at the selected instructions, or else at `loop`, or else at the hottest."""
     head, middle, tail = template.split("{{}}")
+    names = [short_name(each.kernel.name) for each in explanations]
     out = StringWriter()
-    out.write(head + _escaped(", ".join([each.kernel.name for each in explanations])) + middle)
+    out.write(head + _escaped(", ".join(names)) + middle)
     for number, explanation in enumerate(explanations):
-        _Section(out, explanation, f"k{number}-", set(selections[number] or [])).write()
+        _Section(out, explanation, f"k{number}-", set(selections[number] or []), loop).write()
     out.write(tail)
     return out.getvalue()
 
@@ -80,8 +87,8 @@ def _paragraphs(lines: list[str]) -> str:
 def _longest_stall(explanation: Explanation) -> int:
     """Of one instruction, over all its waits."""
     totals = [0] * (len(explanation.kernel) + 1)
-    for wait, stall in explanation.cost.stalls.items():
-        totals[wait >> 6] += int(stall.cycles)
+    for stall in explanation.cost.stalls.values():
+        totals[stall.index] += int(stall.cycles)
     return max(totals)
 
 
@@ -95,13 +102,19 @@ def _bar(count: int, most: int, kind: str) -> str:
 @final
 class _Section:
     def __init__(
-        self, out: StringWriter, explanation: Explanation, prefix: str, chosen: set[int]
+        self,
+        out: StringWriter,
+        explanation: Explanation,
+        prefix: str,
+        chosen: set[int],
+        loop: Loop | None,
     ) -> None:
         self.out: Final = out
         self.explanation: Final = explanation
         self.kernel: Final = explanation.kernel
         self.prefix: Final = prefix
         self.chosen: Final = chosen
+        self.chosen_loop: Final = loop
         self.loops: Final = explanation.hottest_loops()
         self.longest_stall: Final = max(_longest_stall(explanation), 1)
         most = 1
@@ -124,7 +137,9 @@ class _Section:
         explanation = self.explanation
         parts: list[str] = []
         if self.loops:
-            parts.append(f"<header>{_paragraphs(loop_verdict(explanation))}</header>")
+            parts.append(
+                f"<header>{_paragraphs(loop_verdict(explanation, self.chosen_loop))}</header>"
+            )
         parts.append(_paragraphs(kernel_verdict(explanation)))
         if explanation.against is not None:
             parts.append(f"<h2>Against {_escaped(explanation.against.kernel.path)}</h2>")
@@ -135,7 +150,7 @@ class _Section:
             rows = [self._loop_cells(loop) for loop in self.loops[:_LISTED_LOOPS] if loop.bound]
             parts.append(_table([["", "per trip", "floor", "bound"], *rows]))
         title = "Costliest waits" if explanation.samples is None else "Most sampled stalls"
-        waits = [self._item(wait) for wait in explanation.costliest()]
+        waits = [self._item(wait) for wait in explanation.costliest(self.chosen_loop)]
         parts.append(f"<h2>{title}</h2><ol>{''.join(waits)}</ol>" if waits else "")
         return "".join(parts)
 
@@ -156,7 +171,7 @@ class _Section:
             changes[loop.last + 1] -= 1
             cuts.update((loop.first, loop.last + 1))
         starts = sorted(cuts)
-        depth, hot = 0, self.explanation.hottest_loop()
+        depth, hot = 0, self.chosen_loop or self.explanation.hottest_loop()
         for number in range(len(starts) - 1):
             start, end = starts[number], starts[number + 1]
             depth += changes[start]
@@ -173,7 +188,7 @@ class _Section:
     def _rows_above(self) -> list[tuple[str, ...]]:
         above: list[tuple[str, ...]] = [()] * (len(self.kernel) + 1)
         for loop in self.loops:
-            text = f"Loop, {loop_place(self.kernel, loop)}: {loop_figures(loop)}"
+            text = f"Loop, {loop_place(self.kernel, loop)}: {loop_figures(self.explanation, loop)}"
             why = diagnosis(self.kernel, loop) if loop.bound else ""
             why += f" Carried chain: {chain_text(self.kernel, loop)}." if loop.chain else ""
             chain = " ".join([f"{self.prefix}{link.producer}" for link in loop.chain])
@@ -183,7 +198,11 @@ class _Section:
                 f' data-why="{_escaped(why)}">{_escaped(text)}</button></div>',
             )
         for index, names in labels_by_place(self.kernel).items():
-            above[index] += tuple([f'<div class="label">{_escaped(name)}:</div>' for name in names])
+            for name in names:
+                above[index] += (f'<div class="label">{_escaped(short_name(name))}:</div>',)
+        for stretch in self.explanation.path.skipped():
+            text = f"not on the timed path: {stretch_text(self.kernel, stretch)}"
+            above[stretch.start] += (f'<div class="source">{_escaped(text)}</div>',)
         for index, file in file_changes(self.kernel).items():
             above[index] += (f'<div class="source">in {_escaped(file)}</div>',)
         for index, source in source_lines(self.kernel).items():

@@ -6,8 +6,9 @@ from typing import Final, final
 from iga_deps.errors import IgaDepsError, counted, suggestion
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.subject import Subject
+from iga_deps.names import short_name
 from iga_deps.reports.causes import Causes
-from iga_deps.reports.loops import Loop
+from iga_deps.reports.loops import Loop, totals_by_loop
 from iga_deps.reports.timing import Model
 from iga_deps.reports.unitrace import ACTIVE, DISTANCE_STALL, TOKEN_STALL, Profile, Sample
 
@@ -57,18 +58,8 @@ class Samples:
 
     def by_loop(self, loops: list[Loop]) -> list[int]:
         """The samples of each loop, outside its inner ones."""
-        own = [0] * len(loops)
-        around: list[int] = []
-        entered = 0
-        for index in sorted(self.counts):
-            while entered < len(loops) and loops[entered].first <= index:
-                around.append(entered)
-                entered += 1
-            while around and loops[around[-1]].last < index:
-                around.pop()
-            if around:
-                own[around[-1]] += sum(self.counts[index].values())
-        return own
+        totals = {index: sum(counts.values()) for index, counts in self.counts.items()}
+        return totals_by_loop(loops, totals)
 
     def _charge(self, index: int, reason: str, producers: list[int]) -> None:
         self.causes[index, reason] = producers
@@ -106,7 +97,9 @@ def name_for(profile: Profile, kernel: Kernel, chosen: str | None) -> str:
     wanted = kernel.name if chosen is None else chosen
     fault = "several kernels that could be" if len(names) > 1 else "no samples of"
     hint = suggestion(wanted, (names if len(names) > 1 else list(profile.runs))[:20])
-    raise IgaDepsError(f"it has {fault} `{wanted}`; for --profile-kernel, {hint}", profile.path)
+    raise IgaDepsError(
+        f"it has {fault} `{short_name(wanted)}`; for --profile-kernel, {hint}", profile.path
+    )
 
 
 def _fitting(runs: list[list[Sample]], kernel: Kernel, profile: Profile) -> list[list[Sample]]:
@@ -120,9 +113,9 @@ def _fitting(runs: list[list[Sample]], kernel: Kernel, profile: Profile) -> list
     for run, stray in zip(runs, strays, strict=True):
         if stray and (not fitting or (len(stray) == 1 and not profile.tells_kernels_apart)):
             raise IgaDepsError(
-                f"no instruction of {kernel.name} starts at {stray[0].offset:#x}, so this is a"
-                f" profile of another build ({len(stray)} of {counted(len(run), 'offset')} do not"
-                f" fit its {kernel.offsets()[-1]:#x} bytes)",
+                f"no instruction of {short_name(kernel.name)} starts at {stray[0].offset:#x}, so"
+                f" this is a profile of another build ({len(stray)} of"
+                f" {counted(len(run), 'offset')} do not fit its {kernel.offsets()[-1]:#x} bytes)",
                 profile.path,
                 stray[0].line,
             )

@@ -34,14 +34,19 @@ INTERLOCK: Final = 4  # beside the kinds of edges: the hardware holds back a rea
 @final
 @mypyc_attr(acyclic=True)
 class Stall:
-    """The cycles that one wait loses over all traces, and the instruction that it waits for."""
+    """The cycles that instruction `index` loses, over all its runs, by waiting for `blocker`.
 
-    def __init__(self, blocker: i64, cycles: i64) -> None:
+    What `cause` means depends on the kind of `Run` that found the stall.
+    """
+
+    def __init__(self, index: i64, cause: i64, blocker: i64, cycles: i64) -> None:
+        self.index: Final = index
+        self.cause: Final = cause
         self.blocker: Final = blocker
         self.cycles = cycles
 
-    def __reduce__(self) -> tuple[object, tuple[int, int]]:
-        return Stall, (self.blocker, self.cycles)
+    def __reduce__(self) -> tuple[object, tuple[int, int, int, int]]:
+        return Stall, (self.index, self.cause, self.blocker, self.cycles)
 
 
 @final
@@ -88,8 +93,10 @@ class Model:
             floor.rest()
             cycles += written.time(trace)
             floor_cycles += floor.time(trace)
-        syncs = sum([each.operation.only_waits for each in self.subject.instructions])
-        return Cost(syncs, cycles, floor_cycles, written.take_stalls())
+        return Cost(self.count_syncs(), cycles, floor_cycles, written.take_stalls())
+
+    def count_syncs(self) -> int:
+        return sum([each.operation.only_waits for each in self.subject.instructions])
 
 
 class Run:
@@ -111,14 +118,19 @@ class Run:
         self.previous = NOBODY
 
     def time(self, trace: list[Leg]) -> int:
+        start = self.machine.now
+        for leg in trace:
+            self.time_leg(leg)
+        return self.machine.now - start
+
+    def time_leg(self, leg: Leg) -> i64:
         machine, ops = self.machine, self.model.ops
         start = machine.now
-        for leg in trace:
-            for index in range(leg.block.start, leg.block.end):
-                self.step(index, ops[index])
-            if leg.taken:
-                machine.take_branch()
-                self.branched()
+        for index in range(leg.block.start, leg.block.end):
+            self.step(index, ops[index])
+        if leg.taken:
+            machine.take_branch()
+            self.branched()
         return machine.now - start
 
     def take_stalls(self) -> dict[int, Stall]:
@@ -141,7 +153,7 @@ class Run:
         key = wait_id(index, self.cause)
         stall = self.stalls.get(key)
         if stall is None:
-            self.stalls[key] = Stall(self.blocker, cycles)
+            self.stalls[key] = Stall(index, self.cause, self.blocker, cycles)
         else:
             stall.cycles += cycles
 

@@ -4,35 +4,41 @@ from typing import Final
 
 from iga_deps.errors import counted
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.names import short_name
 from iga_deps.reports.comparison import Comparison, LoopPair
 from iga_deps.reports.explanation import Explanation
 from iga_deps.reports.loops import Loop
 from iga_deps.reports.samples import Samples
-from iga_deps.reports.traces import LOOP_TRIPS
+from iga_deps.reports.trips import ASSUMED_TRIPS
 from iga_deps.reports.unitrace import ACTIVE
 
 _MOST_LINKS: Final = 6
 _MOST_REASONS: Final = 4
+_MOST_SKIPS: Final = 3
 
 
 def heading(explanation: Explanation) -> str:
     kernel = explanation.kernel
     size = f"{counted(len(kernel), 'instruction')}, {counted(explanation.cost.syncs, 'sync')}"
-    return f"{kernel.name} ({kernel.target.name}): {size}"
+    return f"{short_name(kernel.name)} ({kernel.target.name}): {size}"
 
 
-def loop_verdict(explanation: Explanation) -> list[str]:
-    """What the hottest loop costs, what bounds it, and what would help."""
-    kernel, samples, loop = explanation.kernel, explanation.samples, explanation.hottest_loop()
+def loop_verdict(explanation: Explanation, chosen: Loop | None = None) -> list[str]:
+    """What the chosen loop or else the hottest costs, what bounds it, and what would help."""
+    kernel, samples = explanation.kernel, explanation.samples
+    loop = chosen or explanation.hottest_loop()
     if loop is None:
-        return ["No sample lies in a loop."] if explanation.loops else []
+        absence = "The launch runs no loop." if samples is None else "No sample lies in a loop."
+        return [absence] if explanation.loops else []
     place = loop_place(kernel, loop)
     if samples is not None:
         inside = [
             sum(c.values()) for n, c in samples.counts.items() if loop.first <= n <= loop.last
         ]
-        place += f", with {sum(inside) / sum(samples.totals.values()):.0%} of the samples"
-    lines = [f"Hottest loop, {place}: {loop_figures(loop)}."]
+        place += f", with {sum(inside) / max(sum(samples.totals.values()), 1):.0%} of the samples"
+    lines = [f"{'Loop' if chosen else 'Hottest loop'}, {place}: {loop_figures(explanation, loop)}."]
+    if loop.skips:
+        lines.append(f"The timed trip skips {skips_text(kernel, loop)}.")
     if loop.bound:
         lines.append(diagnosis(kernel, loop))
         if loop.threads > 1:
@@ -44,8 +50,7 @@ def kernel_verdict(explanation: Explanation) -> list[str]:
     kernel, cost, samples = explanation.kernel, explanation.cost, explanation.samples
     side = "over" if cost.overhead >= 0 else "under"
     time = f"{cost.cycles:,} cycles, {abs(cost.overhead):.1%} {side} the floor of {cost.floor:,}"
-    if explanation.loops:
-        time += f", with {LOOP_TRIPS + 1} trips of each loop"
+    time += _path_text(explanation)
     if samples is None:
         lines = [f"Modelled: {time}. Nothing is measured on a GPU."]
     else:
@@ -55,6 +60,22 @@ def kernel_verdict(explanation: Explanation) -> list[str]:
         cure = "see `iga-deps lint`" if kernel.is_annotated() else "run `iga-deps assign` first"
         lines.append(f"The annotations have {errors}, and a missing wait looks fast: {cure}.")
     return lines
+
+
+def _path_text(explanation: Explanation) -> str:
+    path = explanation.path
+    if path.is_real:
+        return ", on the path of the launch's longest thread"
+    text = ""
+    if path.repeated_levels is not None:
+        levels = counted(path.repeated_levels, "level")
+        text = f", with {ASSUMED_TRIPS} trips of the inner {levels} of loops and 1 of the others"
+    elif explanation.loops:
+        text = f", with {ASSUMED_TRIPS} trips of each loop"
+    skipped = sum([len(stretch) for stretch in path.skipped()])
+    if skipped:
+        text += f", on a path that skips {counted(skipped, 'instruction')}"
+    return text
 
 
 def _sample_verdict(samples: Samples) -> list[str]:
@@ -73,19 +94,32 @@ def figure(cycles: float) -> str:
 
 
 def loop_place(kernel: Kernel, loop: Loop) -> str:
+    return stretch_text(kernel, range(loop.first, loop.last + 1))
+
+
+def skips_text(kernel: Kernel, loop: Loop) -> str:
+    skips = loop.skips
+    more = f" and {len(skips) - _MOST_SKIPS} more" if len(skips) > _MOST_SKIPS else ""
+    return ", ".join([stretch_text(kernel, skip) for skip in skips[:_MOST_SKIPS]]) + more
+
+
+def stretch_text(kernel: Kernel, stretch: range) -> str:
     """Such as `lines 4 to 9`."""
-    first, last = kernel.place(loop.first), kernel.place(loop.last)
+    first, last = kernel.place(stretch.start), kernel.place(stretch.stop - 1)
+    if first == last:
+        return first
     word = first.partition(" ")[0]
     if word not in ("line", "offset"):
         return f"{first} to {last}"
     return f"{word}s{first.removeprefix(word)} to{last.removeprefix(word)}"
 
 
-def loop_figures(loop: Loop) -> str:
+def loop_figures(explanation: Explanation, loop: Loop) -> str:
+    trips = f"{counted(explanation.trips(loop), 'trip')}; " if explanation.path.is_real else ""
     if not loop.bound:
-        return "not timed, as it holds too many other loops or calls"
+        return f"{trips}not timed, as it holds too many other loops or calls"
     return (
-        f"{figure(loop.cycles_per_trip)} modelled cycles per trip, floor"
+        f"{trips}{figure(loop.cycles_per_trip)} modelled cycles per trip, floor"
         f" {figure(loop.floor_per_trip)}; unit {loop.busiest_unit} is busy for {loop.unit_cycles:,}"
     )
 
@@ -123,7 +157,8 @@ def comparison_table(explanation: Explanation, old: Comparison) -> list[list[str
     table.append(_row("instructions", len(old.kernel), len(explanation.kernel)))
     table.append(_row("syncs", before.syncs, after.syncs))
     totals = [_row("cycles", before.cycles, after.cycles), _row("floor", before.floor, after.floor)]
-    if any([pair.factor != 1 or pair.old is None or pair.new is None for pair in old.loops]):
+    differs = any([pair.factor != 1 or pair.old is None or pair.new is None for pair in old.loops])
+    if differs and not explanation.path.is_real:  # equally many trips then do unequal work
         for row in totals:
             row[3] = "not comparable"
     if old.errors or explanation.errors:
@@ -143,13 +178,16 @@ def _loop_rows(kernel: Kernel, old_kernel: Kernel, pair: LoopPair) -> list[list[
     title = f"trip of {loop_place(kernel, new)}"
     if old is None or pair.change is None:
         return [[title, "-" if old is None else _trip(old), _trip(new), ""]]
-    same_work = _row(title, old.cycles_per_trip, new.cycles_per_trip / pair.factor)
-    if pair.factor == 1:
+    same_work = _row(title, pair.old_cycles, pair.new_cycles)
+    if pair.factor != 1:
+        remark = f"for {pair.factor:.3g} times the {pair.work}"
+    elif (pair.old_cycles, pair.new_cycles) != (old.cycles_per_trip, new.cycles_per_trip):
+        remark = "with one trip of each inner loop"
+    else:
         return [same_work]
-    return [
-        [title, _trip(old), _trip(new), f"for {pair.factor:.3g} times the {pair.work}"],
-        ["  for the same work", *same_work[1:]],
-    ]
+    if pair.old_cycles != old.cycles_per_trip:
+        same_work[3] = f"{same_work[3]}  with {ASSUMED_TRIPS} old inner trips".lstrip()
+    return [[title, _trip(old), _trip(new), remark], ["  for the same work", *same_work[1:]]]
 
 
 def _trip(loop: Loop) -> str:
