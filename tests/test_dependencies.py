@@ -8,7 +8,10 @@ from hypothesis import given
 
 import iga_deps
 from iga_deps.deps.effects import find_effects
+from iga_deps.deps.entries import graph_with_entries
 from iga_deps.deps.ops import build_ops
+from iga_deps.deps.paths import Paths as ThreadPaths
+from iga_deps.deps.walks import find_edges
 from naive.paths import Paths
 from shapes import shape_text
 from strategies import kernels
@@ -53,6 +56,86 @@ CALL, RETURN = "(W) call (1) r9.0 f", "(W) ret (1) r9.0"
 )  # fmt: skip
 def test_known_edges(text, expected):
     assert "|".join(edges(text)) == expected
+
+
+MUL, MACH = "mul (1) acc0.4:ud r4.2:ud r5.0:uw", "mach (1) r6.4:ud r4.2:ud r5.0:ud"
+BYTES = "(W) mov (16) r2.0<4>:ub r3:ud"
+DPAS = "dpas.8x8 (16) r{0}:f r{0}:f r10:hf r20.0:hf"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"{MUL}; {MACH}", "0>1 raw acc0[16-19]|0>1 waw acc0[16-19]"),
+        # Only floats are known to lie in an accumulator as they would in a GRF.
+        (f"{MUL}; mov (8) acc1:f 0:f", "0>1 order"),
+        (f"{MUL}; mov (8) acc4:f 0:f", ""),
+        ("mov (8) acc0:f 0:f; mov (8) acc1:f 0:f", ""),
+        ("cmp (8) (lt)f1.0 null:d r2:d 0:w; (f0.0.anyv) mov (8) r3:d 0:w", "0>1 raw f1[0-7]"),
+        ("cmp (8) (lt)f0.1 null:d r2:d 0:w; (f0.0.any) mov (8) r3:d 0:w", "0>1 raw f0[16-23]"),
+        (f"{SET}; .inline_inst 1 2 3 4; mov (1) r3:d 0:w", "0>1 order|1>2 order"),
+        (f"{SET}; sync.nop null // iga-deps: keep; mov (1) r3:d 0:w", "0>1 order|1>2 order"),
+        ("mov (1) f0.0:uw 1:w; sync.bar f0.0:ub", "0>1 order"),
+        # The written length is too short for the message.
+        ("load.ugm.d32x4.a64 (16) r0:1 [r8:2]; " + USE, "0>1 raw r1"),
+        ("mov (1) r2.8:d 0:w; load.ugm.d32x8t.a64 (1) r9:1 [r2:1]", "0>1 raw r2[32-35]"),
+        (f"{SET}; mov (1) r[a0.0]<1>:d 0:w // iga-deps: writes r1; {USE}",
+         "0>1 waw r1|0>2 raw r1|1>2 raw r1"),
+        ("(W) mov (8) a0:uw 0x40:uw; mov (1) r1.9:d 0:w; movi (8) r8:d r[a0.0]<8;8,1>:d null:d",
+         "0>2 raw a0[0-15]|1>2 raw r1[36-39]"),
+        # Nothing can come between the members of a chain.
+        (f"{SET}; {BYTES} {{Atomic}}; {BYTES.replace('r2.0', 'r5.1')}; mov (1) r9:d 0:w",
+         "0>1 order|1>2 order|2>3 order"),
+        (f"{DPAS.format(40)} {{Atomic}}; {DPAS.format(50)}; {SET}", "0>1 order|1>2 order"),
+        (f"{DPAS.format(40)}; {DPAS.format(50)}; {SET}", ""),
+    ],
+)  # fmt: skip
+def test_where_it_is_unsure_it_has_the_edge(text, expected):
+    assert "|".join(edges(text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "starts"),
+    [
+        (f"{SET}; unused:; {USE}", [0]),
+        (f"{SET}; cross_thread_prolog:; {USE}", [0, 1]),
+        (f"{SET}; // cross_thread_prolog:; {USE}", [0, 1]),
+        (f"(W) mov (1) r8.0:d taken; {SET}; taken:; {USE}", [0, 2]),
+        (f"(W) jmpi r8.0; {SET}; perhaps:; {USE}", [0, 1, 2]),
+    ],
+)
+def test_each_entry_starts_a_block(text, starts):
+    found = iga_deps.dependencies(parse(text.replace("; ", "\n")))
+    assert [block.start for block in found.blocks] == starts
+
+
+SLM_STORE = "store.slm.d32.a32 (16) [r4:1] r6:1"
+ATOMIC = "atomic_iinc.ugm.d32.a32 (16) r9 [r4] null"
+
+
+def orders_within_blocks(text, **options):
+    kernel = parse(text.replace("; ", "\n"))
+    graph = graph_with_entries(kernel)
+    effects = find_effects(graph, kernel.target, build_ops(graph, kernel.target, False), **options)
+    found = find_edges(ThreadPaths(graph), effects, within_blocks=True)
+    return list(zip(found.producers, found.consumers, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "together", "separate"),
+    [
+        (f"{SLM_STORE}; {load(20)}", [(0, 1)], []),
+        (f"{SLM_STORE}; {SLM_STORE}", [(0, 1)], [(0, 1)]),
+        (f"{SLM_STORE}; {ATOMIC}", [(0, 1)], [(0, 1)]),
+        (f"{SLM_STORE}; (f0.0) jmpi on; on:; {SLM_STORE}", [], []),
+        (f"{store(5)} // iga-deps: memory a; {load(20)} // iga-deps: memory b", [], []),
+        (f"{store(5)} // iga-deps: memory a; {load(20)} // iga-deps: memory a", [(0, 1)], [(0, 1)]),
+        (f"{store(5)} // iga-deps: memory a; {load(20)}", [(0, 1)], [(0, 1)]),
+    ],
+)
+def test_independent_memories(text, together, separate):
+    assert orders_within_blocks(text) == together
+    assert orders_within_blocks(text, separates_slm=True) == separate
 
 
 def test_a_subroutine_returns_only_to_its_own_call():
@@ -196,6 +279,24 @@ def test_every_hazard_in_a_stripped_kernel_follows_from_the_edges(corpus):
                 hazards += 1
                 assert reaches(after, finding.producer.line, finding.line), (path, finding)
     assert hazards
+
+
+@pytest.mark.corpus
+def test_each_implicit_accumulator_of_onednn_follows_its_multiplication(corpus):
+    pairs = 0
+    for path in corpus.glob("*/onednn*.asm", ["field"])[::8]:
+        kernel = iga_deps.load(path)[0]
+        found = iga_deps.dependencies(kernel)
+        reads = {(e.producer, e.consumer) for e in found if e.kind == "read-after-write"}
+        writers = {}
+        for index, instruction in enumerate(kernel.instructions):
+            name, dst = instruction.operation.text, instruction.dst
+            if name == "mul" and str(dst).startswith("acc0"):
+                writers[dst.sub] = index
+            elif name in ("mach", "macl") and dst.sub > 0 and dst.sub in writers:
+                assert (writers.pop(dst.sub), index) in reads, (path, index)
+                pairs += 1
+    assert pairs > 20
 
 
 KERNEL = f'//.platform PVCXT\n{load(20)} // "a" \\ \x1b\nadd (16) r21:f r20:f 1.0:f\n{store(5)}\n'

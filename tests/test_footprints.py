@@ -118,8 +118,6 @@ xehpg | dpas.8x8 (8) r40:d null:d r20:b r30.0:s4 | r20-r27 r30-r33 | r40-r47
 xehpc | dpas.8x8 (16) r40:f r40:f r20:hf r30.0:hf | r20-r27 r30-r33 r40-r47 | r40-r47
 xehpc | dpas.8x8 (16) r40:d null:d r20:b r30.0:s4 | r20-r27 r30-r31 | r40-r47
 xe2 | dpas.8x4 (8) r40:df null:df r20:df r30.0:df | r20-r27 r30-r33 | r40-r43
-xe2 | dpas.8x2 (16) r40:f null:f r20:hf r30.16:hf | r20-r27 r30-r31 | r40-r41
-xe2 | dpas.4x8 (16) r40:f null:f r20:hf r30.0:hf | r20-r23 r30-r33 | r40-r47
 xe3p | bdpas.8x8 (16) r40:f null:f r2:e2m1 r10:e2m1 r14:ub r16:ub | r2-r14 r16 | r40-r47
 """
 
@@ -152,7 +150,11 @@ xehpg | send.ugm (1) null r4 r6:1 0x0 0x0200C504 | r4[0-3] r6 | | r4 |
 xehpg | send.dc0 (16) null r4 r20:8 0x0 0x020A05FE | r4[8-11] r20-r27 | | r4 |
 xehpc | load.ugm.d32x4.a64 (16) r10:1 [r2:1] | r2 | r10 | r3 | r11-r13
 xehpc | store.ugm.d32x4.a32 (16) [r4:1] r20:1 | r4 r20 | | r21-r23 |
-xehpc | movi (8) r9:ud r[a0.0]<8;8,1>:ud | a0[0-1] | r9[0-31] | a0[0-15] r0-r127 |
+xehpc | movi (8) r9:ud r[a0.0]<8;8,1>:ud | a0[0-15] | r9[0-31] | r0-r127 |
+xe2 | dpas.8x2 (16) r4:f null:f r20:hf r30.16:hf | r20-r27 r30[32-63] r31[0-31] | r4-r5 | r30-r31 |
+xe2 | dpas.4x8 (16) r40:f null:f r20:hf r30.0:hf | r20-r23 r30-r32 r33[0-47] | r40-r47 | r33 |
+xe3 | dpas.8x1 (16) r40:bf null:bf r20:bf r30.0:bf | r20-r27 r30[0-31] | r40[0-31] | r30 | r40
+xe2 | mach (1) r9.1:d r2.0:d 1:w | r2[0-3] acc0[4-7] | r9[4-7] acc0[4-7] | acc0-acc1 | acc0-acc1
 """
 
 # The same, after the name of the workaround.
@@ -164,7 +166,7 @@ shared-source-grf | xelp | add (1) r4.0:f r10.0:f r10.1:f | r10[0-7] | r4[0-3] |
 src1-two-grfs | xehpc | add (2) null:d r2:d r2.8<8;1,0>:d | r2[0-7,32-35] r3[0-3] | | r2-r3 |
 slm-load-two-grfs | xehpg | load.slm.d32.a32 (8) r9:1 [r2:1] | r2 | r9 | | r10
 dpas-src1-full | xehp | dpas.8x8 (8) r40:d null:d r2:s4 r10:b | r2-r5 r10-r17 | r40-r47 | r2-r9 |
-dpas-src2-full | xehpc | dpas.8x1 (16) r40:f null:f r20:hf r30.0:hf | r20-r27 r30 | r40 | r30-r33 |
+dpas-src2-full | xehpc | dpas.8x2 (16) r40:f null:f r2:hf r30.0:hf | r2-r9 r30 | r40-r41 | r30-r33 |
 """
 
 

@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import iga_deps
-from emulated_addresses import Machine, address_kernel, array_kernel
+from emulated_addresses import Machine, address_kernel
 from iga_deps.deps import bounds, ops
 from iga_deps.deps.bounds import Bound
 from iga_deps.deps.contents import Contents
 from iga_deps.deps.depset import ADDRESS
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
-from iga_deps.deps.remainders import divides_exactly
 from iga_deps.deps.values import MOST_FACTS, MOST_VISITS
 from iga_deps.kernel.flow.graph import FlowGraph
 
@@ -37,11 +36,6 @@ def grfs_read(text, platform="xe2", strict=True, **options):
 SET, READ = "(W) mov (1) a0.0:uw 0x500:uw", "(W) mov (16) r1:ud r[a0.0]<1;1,0>:ud"
 SCALE = "(W) mul (1) r3.0:uw r3.0:uw 0x40:uw | (W) add (1) a0.0:uw r3.0:uw 0x780:uw"
 ROWS = "(W) mov (16) r1:ud r[a0.0]<1,0>:ud"
-HIGH = "(W) mul (1) acc0.0:ud r2.0:ud 0xAAAB:uw | (W) mach (1) r4.0:ud r2.0:ud 0xAAAAAAAB:ud"
-QUOTIENT, MAD = "(W) shr (1) r4.0:ud r4.0:ud 3:w", "(W) mad (1) r3.0:d r2.0:d r4.0:d -12:w"
-THIRD = "mov (16) a0:uw 0x500:uw | (f0.0) mov (16) r1:d r[a0.2]<1;1,0>:d"
-CLEAR, MASK = "(W) mov (1) f1.0:uw 0:w", "cmp (16) (eq)f1.0 null:uw r2:uw r2:uw"
-UNDER_MASK = "(W&f1.0.any16h) mov (1) f0.0:uw 4:w"
 RETURN = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}"
 
 
@@ -70,25 +64,6 @@ RETURN = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}"
         ("(W&f0.0) mov (1) a0.0:uw 0x500:uw | (W) mov (1) f0.1:uw 0:w"
          " | (W&f0.0) mov (1) r1:d r[a0.0]:d", "", "r20[0-3]"),
         (f"(W) fbl (1) r3.0:ud r2.0:uw | {SCALE} | {READ}", "", "r29-r45"),
-        # Remainders
-        (f"{HIGH} | {QUOTIENT} | {MAD} | {SCALE} | {READ}", "", "r30-r41"),
-        (f"{HIGH} | {QUOTIENT} | (W) mul (1) r3.0:d r4.0:d -12:w | (W) add (1) r3.0:d r3.0:d r2.0:d"
-         f" | {SCALE} | {READ}", "", "r30-r41"),
-        (f"{HIGH} | {QUOTIENT} | {MAD.replace('-12', '-11')} | {SCALE} | {READ}", "", ANY),
-        (f"{HIGH} | (W) mov (1) r2.3:ub 1:w | {QUOTIENT} | {MAD} | {SCALE} | {READ}", "", ANY),
-        (f"{HIGH.replace('|', '| (W) mov (8) acc1:f 0:f |')} | {QUOTIENT} | {MAD} | {SCALE}"
-         f" | {READ}", "", ANY),
-        (f"{HIGH.replace('(W) mach', 'mach')} | {QUOTIENT} | {MAD} | {SCALE} | {READ}", "", ANY),
-        # One channel under a constant predicate
-        (f"(W) mov (1) f0.0:uw 4:w | {THIRD}", "", "r20"),
-        (f"(W) mov (1) f0.0:uw 6:w | {THIRD}", "", ANY),
-        (f"(W) mov (1) f0.0:uw 2:w | {THIRD}", "", ANY),
-        (f"(W) mov (1) f0.0:uw 4:w | cmp (8|M8) (lt)f0.0 null:d r2:d 0:w | {THIRD}", "", ANY),
-        (f"{CLEAR} | {MASK} | {UNDER_MASK} | {THIRD}", "", "r20"),
-        (f"{CLEAR} | {MASK} | (W) mov (1) r9:uw f1.0:uw | {CLEAR} | (W) mov (1) f1.0:uw r9.0:uw"
-         f" | {UNDER_MASK} | {THIRD}", "", "r20"),
-        (f"{MASK} | {UNDER_MASK} | {THIRD}", "", ANY),
-        (f"{CLEAR} | {MASK.replace('16', '8')} | {UNDER_MASK} | {THIRD}", "", ANY),
         # What is not known
         (f"mov (1) a0.0:uw 0x500:uw | {READ}", "", ANY),
         (f"(W) mov (1) (sat)a0.0:uw 0x500:uw | {READ}", "", ANY),
@@ -115,19 +90,25 @@ def test_addresses(text, exact, strict):
     assert grfs_read(text) == (strict or exact)
 
 
-def test_a_remainder_through_mullh_and_an_accumulator():
-    high = "(W) mullh (1) r5.0:ud r2.0:ud 0xAAAAAAAB:ud | (W) mov (1) acc1.0:ud r6.0:ud"
-    text = f"{high} | (W) shr (1) r4.0:ud acc1.0:ud 3:w | {MAD} | {SCALE} | {READ}"
-    assert grfs_read(text, "xe3p") == "r30-r41"
+LANES = "(W) mov (8) r3:uw 0x01234567:uv | (W) shl (8) r3:uw r3:uw 2:uw"
+MOVI = "movi (8) r8:ud r[a0.0]<8;8,1>:ud null:ud"
 
 
-@given(st.integers(1, 0xFFFF), st.integers(32, 48), st.integers(-1, 2), st.integers(0, 2**32 - 1))
-def test_an_accepted_reciprocal_divides_every_dword(divisor, shift, error, dividend):
-    reciprocal = (1 << shift) // divisor + error
-    if divides_exactly(reciprocal, shift, divisor):
-        last_multiple = (2**32 - 1) // divisor * divisor
-        for x in (dividend, divisor, last_multiple - 1, last_multiple, 2**32 - 1):
-            assert x * reciprocal >> shift == x // divisor
+@pytest.mark.parametrize(
+    ("text", "exact", "strict"),
+    [
+        (f"{LANES} | (W) add (8) a0:uw r3:uw 0x520:uw | {MOVI}", "r20[32-63]", "r20"),
+        # The first address names the register, and each of the others only a place in it.
+        (f"(W) mov (8) a0:uw 0xA04:uw | {SET} | {MOVI}", "r20[0-7]", "r20, r40"),
+        (f"{SET} | {MOVI}", "r20", ANY),
+        # Channel 0 may be off, and then its old address counts.
+        (f"(W) mov (8) a0:uw 0x540:uw | (f0.0) mov (8) a0:uw 0x500:uw | (f0.0) {MOVI}",
+         "", "r20-r21"),
+        (f"(f0.0) mov (8) a0:uw 0x500:uw | (f0.0) {MOVI}", "", ANY),
+    ],
+)  # fmt: skip
+def test_movi_has_an_address_for_each_channel(text, exact, strict):
+    assert [grfs_read(text, strict=level) for level in (False, True)] == [exact, strict]
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -282,7 +263,7 @@ def test_arithmetic_on_bounds_holds_every_result(one, other, bits):
 
 def contents(constants, modes):
     state = Contents()
-    state.constants, state.modes = dict(constants), set(modes)
+    state.constants, state.saved_modes = dict(constants), set(modes)
     return state
 
 
@@ -291,7 +272,7 @@ def joined(one, other):
 
 
 def facts(state):
-    return set(state.constants.items()) | state.modes
+    return set(state.constants.items()) | state.saved_modes
 
 
 STATES = st.builds(
@@ -315,13 +296,12 @@ def test_widening_drops_only_a_bound_that_grows():
     assert list(old.join(new, True).bounds) == [0]
 
 
-@pytest.mark.parametrize("draw", [address_kernel, array_kernel])
 @pytest.mark.parametrize("most_visits", [2, MOST_VISITS])
-def test_footprints_hold_on_random_paths(draw, most_visits, seeds=range(60)):
+def test_footprints_hold_on_random_paths(most_visits, seeds=range(60)):
     narrowed = exact = 0
     for seed in seeds:
         random = Random(seed)
-        text = draw(random)
+        text = address_kernel(random)
         kernel = iga_deps.parse(text, "xe2")
         certain, possible = [ops_of(text, "xe2", strict, most_visits) for strict in (False, True)]
         for _ in range(6):
@@ -333,7 +313,7 @@ def test_footprints_hold_on_random_paths(draw, most_visits, seeds=range(60)):
                     assert all(map(getattr(certain[index], side).has, touched)), (seed, index)
                     exact += 1
     assert narrowed > max(1.2 * exact, len(seeds) / 2)
-    assert exact > len(seeds) or draw is array_kernel
+    assert exact > len(seeds)
 
 
 @pytest.mark.corpus

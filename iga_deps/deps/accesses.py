@@ -1,24 +1,29 @@
-"""Who touches which bytes, sorted by register, for following one register at a time."""
+"""Who touches which bytes, sorted by register, so that one register can be followed at a time.
+
+The positions are cut into *chunks* of 64, two rows of a `DepSet` each. A set of positions within
+one chunk is then a single machine word, called a *mask*.
+"""
 
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import NO_LIMIT, Collector, DepSet
+from iga_deps.deps.depset import NO_LIMIT, Collector, DepSet, row_mask, row_number
 
-CHUNKS: Final = NO_LIMIT >> 6  # a chunk is 64 positions, whose mask is one signed integer
-_HALF: Final = 0xFFFFFFFF
-_SIGN: Final = 0x80000000
+CHUNK_POSITIONS: Final = 64
+NO_ACCESS: Final = -1
+_LOW_HALF: Final = 0xFFFFFFFF
+_TOP_BIT_OF_HALF: Final = 0x80000000
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Effect:
-    """What an instruction may read and may write, and the part of that it surely overwrites.
+    """What an instruction may read, what it may write, and what it surely overwrites (`kills`).
 
-    `rewrites` holds the bytes that a byte destination writes back unchanged. `follows` and `orders`
-    are invented positions that it reads and overwrites, for order that no register shows.
+    `rewrites` holds the words that a byte destination reads and writes back. `follows` and `orders`
+    are invented positions, which `effects.py` explains.
     """
 
     def __init__(
@@ -50,47 +55,54 @@ class Access:
         self.writes: i64 = 0
         self.kills: i64 = 0
         self.rewrites: i64 = 0
-        self.met_by: i64 = -1  # the number of the last walk that found this write
-        self.reached_by: i64 = -1  # and of the last that found a write which left its bytes to it
-        self.heir: i64 = -1  # the access to which its own walk left bytes
+        # `walks.py` keeps these on a write, in order to leave out edges that others imply.
+        self.met_by: i64 = -1  # the number of the last walk that met it
+        self.handed_to: i64 = NO_ACCESS  # the write to which its own walk handed over
+        self.reached_by: i64 = -1  # the last walk that met a write which handed over to it
 
 
 def accesses_by_chunk(effects: list[Effect], blocks: vec[i64]) -> list[list[Access]]:
     """Each list is in the order of the text. `blocks` gives the block of each instruction."""
-    chunks: list[list[Access]] = [[] for _ in range(CHUNKS)]
+    chunks: list[list[Access]] = [[] for _ in range(NO_LIMIT // CHUNK_POSITIONS)]
     for index, effect in enumerate(effects):
         block = blocks[index]
         for row in effect.reads.rows:
-            _access(chunks[row >> 33], index, block).reads |= _mask(row)
+            _access(chunks, row, index, block).reads |= _chunk_mask(row)
         for row in effect.writes.rows:
-            _access(chunks[row >> 33], index, block).writes |= _mask(row)
+            _access(chunks, row, index, block).writes |= _chunk_mask(row)
         for row in effect.kills.rows:
-            _access(chunks[row >> 33], index, block).kills |= _mask(row)
+            _access(chunks, row, index, block).kills |= _chunk_mask(row)
         for row in effect.rewrites.rows:
-            _access(chunks[row >> 33], index, block).rewrites |= _mask(row)
+            _access(chunks, row, index, block).rewrites |= _chunk_mask(row)
         for row in effect.follows.rows:
-            _access(chunks[row >> 33], index, block).reads = _mask(row)
+            _access(chunks, row, index, block).reads |= _chunk_mask(row)
         for row in effect.orders.rows:
-            access = _access(chunks[row >> 33], index, block)
-            access.writes = access.kills = _mask(row)
+            access = _access(chunks, row, index, block)
+            access.writes |= _chunk_mask(row)
+            access.kills = access.writes
     return chunks
 
 
-def _access(accesses: list[Access], index: i64, block: i64) -> Access:
+def _access(chunks: list[list[Access]], row: i64, index: i64, block: i64) -> Access:
+    """The access of instruction `index` to the chunk of a row. It is added if it is new."""
+    accesses = chunks[row_number(row) >> 1]
     if not accesses or accesses[-1].index != index:
         accesses.append(Access(index, block))
     return accesses[-1]
 
 
-def _mask(row: i64) -> i64:
-    """A row of a `DepSet` as a mask of its chunk. An odd row is the upper half, with the sign."""
-    if row >> 32 & 1:
-        return ((row & _HALF ^ _SIGN) - _SIGN) << 32
-    return row & _HALF
+def _chunk_mask(row: i64) -> i64:
+    """An odd row is the upper half of its chunk."""
+    mask = row_mask(row)
+    if row_number(row) & 1:
+        # Extend the sign first, so that the result fits a signed 64-bit integer.
+        return ((mask ^ _TOP_BIT_OF_HALF) - _TOP_BIT_OF_HALF) << 32
+    return mask
 
 
-def collect(out: Collector, chunk: i64, mask: i64) -> None:
-    if mask & _HALF:
-        out.add_mask(2 * chunk, mask & _HALF)
-    if mask >> 32:
-        out.add_mask(2 * chunk + 1, mask >> 32 & _HALF)
+def add_chunk(out: Collector, chunk: i64, mask: i64) -> None:
+    low, high = mask & _LOW_HALF, (mask >> 32) & _LOW_HALF
+    if low:
+        out.add_mask(2 * chunk, low)
+    if high:
+        out.add_mask(2 * chunk + 1, high)

@@ -36,6 +36,7 @@ class Bound:
 
 
 def bound_of(low: i64, step: i64, span: i64) -> Bound | None:
+    """The values from `low` to `low + span`, in steps of `step`."""
     if span > WORD:
         return None
     return Bound(low & WORD, step, span // step + 1) if span else Bound(low & WORD)
@@ -51,6 +52,7 @@ def join(one: Bound | None, other: Bound | None) -> Bound | None:
     """The shortest bound that holds both. It is `one` itself if that already does."""
     if one is None or other is None:
         return None
+    # The values lie on a circle, so the result may start at either of the two.
     forward, backward = (other.low - one.low) & WORD, (one.low - other.low) & WORD
     from_one = max(one.span(), forward + other.span())
     from_other = max(other.span(), backward + one.span())
@@ -69,6 +71,7 @@ def add(one: Bound | None, other: Bound | None) -> Bound | None:
 
 
 def multiply(one: Bound | None, other: Bound | None) -> Bound | None:
+    """There is a bound only if one of the two is a single value."""
     if one is None or other is None or min(one.count, other.count) > 1:
         return None
     varying, factor = (one, other.low) if other.count == 1 else (other, one.low)
@@ -84,17 +87,31 @@ def shift_right(bound: Bound | None, bits: i64) -> Bound | None:
     return bound_of(bound.low >> bits, 1, (bound.high() >> bits) - (bound.low >> bits))
 
 
+def bitwise_and(one: Bound | None, other: Bound | None) -> Bound | None:
+    return within_bits(possible_bits(one) & possible_bits(other))
+
+
+def bitwise_or(one: Bound | None, other: Bound | None) -> Bound | None:
+    """This bounds `xor` too. Where the two have no bit in common, both are a sum."""
+    mine, theirs = possible_bits(one), possible_bits(other)
+    return within_bits(mine | theirs) if mine & theirs else add(one, other)
+
+
+def _lowest_set_bit(bits: i64) -> i64:
+    return bits & -bits
+
+
 def possible_bits(bound: Bound | None) -> i64:
     """The bits that some value may have set."""
     if bound is None:
         return WORD
     if bound.count == 1:
         return bound.low
-    varying = bound.low | bound.step
-    top: i64 = (1 << int(bound.high()).bit_length()) - 1
-    return top & -(varying & -varying) & WORD
+    up_to_highest: i64 = (1 << int(bound.high()).bit_length()) - 1
+    always_clear = _lowest_set_bit(bound.low | bound.step) - 1
+    return up_to_highest & ~always_clear & WORD
 
 
 def within_bits(bits: i64) -> Bound | None:
     """The values that have no other bits set."""
-    return bound_of(0, bits & -bits, bits)
+    return bound_of(0, _lowest_set_bit(bits), bits)

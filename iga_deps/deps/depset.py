@@ -1,8 +1,12 @@
 """Sets of register bytes, as sparse bitsets.
 
-All register files lie in one space of positions. GRF byte b of register n is at
-`n * grf_bytes + b`; the other files start at the constants below. A position is a byte,
-except among the flags, where it is a bit.
+All register files lie in one space of *positions*. Byte b of GRF n is at `n * grf_bytes + b`, and
+the other files start at the constants below. A position is a byte, except among the flags, where
+it is a bit.
+
+The space is cut into *rows* of 32 positions, and a set stores only the rows that it touches. Each
+is one integer, with the number of the row above a mask of its 32 positions. Code outside this
+module takes a row apart with `row_number`, `row_start`, `row_mask` and `grf_of_row`.
 """
 
 from typing import TYPE_CHECKING, Final, final
@@ -21,48 +25,74 @@ ADDRESS: Final = 32768
 SCALAR: Final = 32832
 FLAGS: Final = 32896  # from here on, the hardware orders a read after a write
 ACCUMULATORS: Final = 33024
-POSITIONS: Final = 34048
-NO_LIMIT: Final = 36864  # the assigner invents positions past the real ones
+POSITIONS: Final = 34048  # the end of the real registers
+NO_LIMIT: Final = 36864  # analyses invent positions past the real ones, up to here
 
+ROW_POSITIONS: Final = 32
+ROWS: Final = NO_LIMIT // ROW_POSITIONS  # every row's number is below this
+_ROW_LOG2: Final = 5
+_NUMBER_SHIFT: Final = 32
 _MASK: Final = 0xFFFFFFFF
-_SLOTS: Final = 1 << 11  # more would find more equal sets, and miss the cache
+# A summary has a bit for each pair of rows, modulo a prime, so that strides of 2**n spread out.
+_SUMMARY_BITS: Final = 61
+_SHARED_SLOTS: Final = 1 << 11  # more would find more equal sets, but miss the processor's cache
+
+
+def row_number(row: i64) -> i64:
+    return row >> _NUMBER_SHIFT
+
+
+def row_start(row: i64) -> i64:
+    """The first position that the row could hold."""
+    return (row >> _NUMBER_SHIFT) << _ROW_LOG2
+
+
+def row_mask(row: i64) -> i64:
+    """Bit n stands for position `row_start(row) + n`."""
+    return row & _MASK
+
+
+def grf_of_row(row: i64, grf_bytes: i64) -> i64:
+    """The number of the GRF in which a row lies. For other files it is past the last GRF."""
+    return row_start(row) // grf_bytes
 
 
 @final
 @mypyc_attr(acyclic=True)
 class DepSet:
-    """Immutable. A row is `position // 32` above a mask of 32 positions; rows are sorted."""
+    """An immutable set of positions. Its `rows` are sorted, and none of them is empty."""
 
     def __init__(self, rows: vec[i64]) -> None:
         summary: i64 = 0
         one: i64 = 1
         for row in rows:
-            summary |= one << (row >> 33) % 61
+            summary |= one << ((row >> (_NUMBER_SHIFT + 1)) % _SUMMARY_BITS)
         self.rows: Final = rows
         # Sets whose summaries share no bit are disjoint, which settles most questions.
         self.summary: Final = summary
 
     def overlaps(self, other: "DepSet", start: i64 = 0, end: i64 = NO_LIMIT) -> bool:
-        """Whether they share a position between the starts of two register files."""
-        if self.summary & other.summary == 0:
+        """Whether they share a position. `start` and `end` are the starts of register files."""
+        if (self.summary & other.summary) == 0:
             return False
         mine, theirs = self.rows, other.rows
         i: i64 = 0
         j: i64 = 0
         while i < len(mine) and j < len(theirs):
-            a, b = mine[i], theirs[j]
-            if a >> 32 == b >> 32 and a & b & _MASK and start <= a >> 32 << 5 < end:
-                return True
-            i += i64(a >> 32 <= b >> 32)
-            j += i64(a >> 32 >= b >> 32)
+            my_number, their_number = mine[i] >> _NUMBER_SHIFT, theirs[j] >> _NUMBER_SHIFT
+            if my_number == their_number and mine[i] & theirs[j] & _MASK:
+                if start <= (my_number << _ROW_LOG2) < end:
+                    return True
+            i += i64(my_number <= their_number)
+            j += i64(my_number >= their_number)
         return False
 
     def has(self, position: i64) -> bool:
-        rows = self.rows
-        place = count_below(rows, position >> 5 << 32)
-        if place == len(rows) or rows[place] >> 32 != position >> 5:
+        rows, number = self.rows, position >> _ROW_LOG2
+        place = count_below(rows, number << _NUMBER_SHIFT)
+        if place == len(rows) or row_number(rows[place]) != number:
             return False
-        return rows[place] >> (position & 31) & 1 != 0
+        return (rows[place] >> (position & (ROW_POSITIONS - 1))) & 1 != 0
 
     def touches(self, start: i64, end: i64) -> bool:
         """Whether it has one of a few consecutive positions."""
@@ -70,6 +100,10 @@ class DepSet:
             if self.has(position):
                 return True
         return False
+
+    def has_only_grfs(self) -> bool:
+        rows = self.rows
+        return len(rows) == 0 or row_start(rows[len(rows) - 1]) < ADDRESS
 
     def covers(self, other: "DepSet") -> bool:
         if self is other:
@@ -79,52 +113,62 @@ class DepSet:
         mine = self.rows
         i: i64 = 0
         for row in other.rows:
-            while i < len(mine) and mine[i] >> 32 < row >> 32:
+            number = row >> _NUMBER_SHIFT
+            while i < len(mine) and (mine[i] >> _NUMBER_SHIFT) < number:
                 i += 1
-            if i == len(mine) or mine[i] >> 32 != row >> 32 or row & ~mine[i]:
+            if i == len(mine) or (mine[i] >> _NUMBER_SHIFT) != number or row & ~mine[i]:
                 return False
         return True
 
     def equals(self, other: "DepSet") -> bool:
-        return self is other or _starts_with(self.rows, len(self.rows), other.rows)
+        return self is other or _first_rows_equal(self.rows, len(self.rows), other.rows)
 
     def union(self, other: "DepSet") -> "DepSet":
         """`self` itself if `other` adds nothing, so that `is` tells whether it grew."""
         if self.covers(other):
             return self
-        return other if self.summary == 0 else _combine(self, other, True, True, True)
+        if self.summary == 0:
+            return other
+        return _combine(self, other, only_left=True, both=True, only_right=True)
 
     def intersection(self, other: "DepSet") -> "DepSet":
         if not self.overlaps(other):
             return EMPTY
         if other.covers(self):
             return self
-        return other if self.covers(other) else _combine(self, other, False, True, False)
+        if self.covers(other):
+            return other
+        return _combine(self, other, only_left=False, both=True, only_right=False)
 
     def difference(self, other: "DepSet") -> "DepSet":
         if not self.overlaps(other):
             return self
-        return EMPTY if other.covers(self) else _combine(self, other, True, False, False)
+        if other.covers(self):
+            return EMPTY
+        return _combine(self, other, only_left=True, both=False, only_right=False)
 
     def within(self, start: i64, end: i64) -> "DepSet":
         """The part between the starts of two register files."""
         rows = vec[i64]()
         for row in self.rows:
-            if start <= row >> 32 << 5 < end:
+            if start <= row_start(row) < end:
                 rows = append(rows, row)
-        return self if len(rows) == len(self.rows) else DepSet(rows) if len(rows) else EMPTY
+        if len(rows) == len(self.rows):
+            return self
+        return DepSet(rows) if len(rows) else EMPTY
 
     def edges(self) -> vec[i64]:
-        """The start and the stop of each run of consecutive positions."""
+        """The start and then the stop of each run of consecutive positions."""
         edges = vec[i64]()
         for row in self.rows:
-            mask = row & _MASK
+            mask = row_mask(row)
             while mask:
-                carried = mask + (mask & -mask)  # the lowest run becomes the bit above it
-                start = (row >> 32 << 5) + lowest_bit(mask)
+                # Adding its lowest bit clears the lowest run, and sets the bit just above it.
+                carried = mask + (mask & -mask)
+                start = row_start(row) + lowest_bit(mask)
                 if not len(edges) or edges[len(edges) - 1] != start:
                     edges = append(append(edges, start), 0)
-                edges[len(edges) - 1] = (row >> 32 << 5) + lowest_bit(carried)
+                edges[len(edges) - 1] = row_start(row) + lowest_bit(carried)
                 mask &= carried
         return edges
 
@@ -137,7 +181,7 @@ class DepSet:
         """The GRFs that it touches, as bits of an integer."""
         bits = 0
         for row in self.rows:
-            if row >> 32 << 5 < ADDRESS:
+            if row_start(row) < ADDRESS:
                 bits |= 1 << int(grf_of_row(row, grf_bytes))
         return bits
 
@@ -177,64 +221,69 @@ class DepSet:
 
 
 EMPTY: Final = DepSet(vec[i64]())
-_ROOM: Final = vec[i64]([0] * (NO_LIMIT // 16))  # slicing is the fastest way to make a vector
+_ZEROS: Final = vec[i64]([0] * (2 * ROWS))  # slicing this is the fastest way to make a vector
 
 
 def _combine(left: DepSet, right: DepSet, only_left: bool, both: bool, only_right: bool) -> DepSet:
     """Keep the positions that are only in `left`, in both, or only in `right`."""
-    mine, theirs = left.rows, right.rows
-    rows = _ROOM[: len(mine) + len(theirs) * i64(only_right)]
+    left_rows, right_rows = left.rows, right.rows
+    rows = _ZEROS[: len(left_rows) + len(right_rows) * i64(only_right)]
     count: i64 = 0
     i: i64 = 0
     j: i64 = 0
-    while i < len(mine) or j < len(theirs):
-        unit: i64 = NO_LIMIT
-        if i < len(mine):
-            unit = mine[i] >> 32
-        if j < len(theirs):
-            unit = min(unit, theirs[j] >> 32)
-        a: i64 = 0
-        b: i64 = 0
-        if i < len(mine) and mine[i] >> 32 == unit:
-            a = mine[i]
+    while i < len(left_rows) or j < len(right_rows):
+        number: i64 = ROWS
+        if i < len(left_rows):
+            number = left_rows[i] >> _NUMBER_SHIFT
+        if j < len(right_rows):
+            number = min(number, right_rows[j] >> _NUMBER_SHIFT)
+        in_left: i64 = 0
+        in_right: i64 = 0
+        if i < len(left_rows) and (left_rows[i] >> _NUMBER_SHIFT) == number:
+            in_left = left_rows[i] & _MASK
             i += 1
-        if j < len(theirs) and theirs[j] >> 32 == unit:
-            b = theirs[j]
+        if j < len(right_rows) and (right_rows[j] >> _NUMBER_SHIFT) == number:
+            in_right = right_rows[j] & _MASK
             j += 1
-        mask = (a & b) * i64(both) | (a & ~b) * i64(only_left) | (b & ~a) * i64(only_right)
-        if mask & _MASK:
-            rows[count] = unit << 32 | mask & _MASK
+        mask = (in_left & in_right) * i64(both)
+        mask |= (in_left & ~in_right) * i64(only_left)
+        mask |= (in_right & ~in_left) * i64(only_right)
+        if mask:
+            rows[count] = (number << _NUMBER_SHIFT) | mask
             count += 1
-    return DepSet(rows if count == len(rows) else rows[:count]) if count else EMPTY
+    if count == 0:
+        return EMPTY
+    return DepSet(rows if count == len(rows) else rows[:count])
 
 
 def _hash(rows: vec[i64], count: i64) -> i64:
+    """A multiplicative hash of 30 bits, which is the same compiled and interpreted."""
     mixed: i64 = 0
     for index in range(count):
-        mixed = (mixed + rows[index]) * 0x2545F4914F6CDD1D >> 34 & 0x3FFFFFFF
+        mixed = (((mixed + rows[index]) * 0x2545F4914F6CDD1D) >> 34) & 0x3FFFFFFF
     return mixed
 
 
-# One slot for each hash: bounded, and safe to share between threads.
-_SHARED: Final[list[DepSet]] = [EMPTY] * _SLOTS
+# Recent sets by their hash. It has a fixed size, and threads can share it without a lock.
+_SHARED: Final[list[DepSet]] = [EMPTY] * _SHARED_SLOTS
 
 
 @final
 class Collector:
-    """Gathers positions, then hands them out as a set that equal footprints share."""
+    """Gathers positions, and then hands them out as a set. Equal sets are mostly one object."""
 
     def __init__(self) -> None:
-        self.rows = _ROOM[:16]
+        self.rows = _ZEROS[:16]
         self.count: i64 = 0
 
-    def add_mask(self, unit: i64, mask: i64) -> None:
-        """Add some of the 32 positions from `32 * unit` on."""
+    def add_mask(self, number: i64, mask: i64) -> None:
+        """Add some positions of the row with this number."""
         rows = self.rows
         count = self.count
         place = count
-        while place > 0 and rows[place - 1] >> 32 > unit:
+        while place > 0 and (rows[place - 1] >> _NUMBER_SHIFT) > number:
             place -= 1
-        if place > 0 and rows[place - 1] >> 32 == unit:
+        if place > 0 and (rows[place - 1] >> _NUMBER_SHIFT) == number:
             rows[place - 1] |= mask
             return
         if count == len(rows):
@@ -243,33 +292,36 @@ class Collector:
         while count > place:
             rows[count] = rows[count - 1]
             count -= 1
-        rows[place] = unit << 32 | mask
+        rows[place] = (number << _NUMBER_SHIFT) | mask
 
     def add(self, start: i64, end: i64) -> None:
         one: i64 = 1
         while start < end:
-            stop = min(end, (start | 31) + 1)
-            self.add_mask(start >> 5, ((one << (stop - start)) - 1) << (start & 31))
+            first_bit = start & (ROW_POSITIONS - 1)
+            stop = min(end, start - first_bit + ROW_POSITIONS)
+            self.add_mask(start >> _ROW_LOG2, ((one << (stop - start)) - 1) << first_bit)
             start = stop
 
     def add_set(self, positions: DepSet) -> None:
         for row in positions.rows:
-            self.add_mask(row >> 32, row & _MASK)
+            self.add_mask(row_number(row), row_mask(row))
 
     def take(self) -> DepSet:
+        """The positions that were added since the last `take`."""
         count = self.count
         if count == 0:
             return EMPTY
         self.count = 0
         rows = self.rows
-        slot = _hash(rows, count) & (_SLOTS - 1)
+        slot = _hash(rows, count) & (_SHARED_SLOTS - 1)
         shared = _SHARED[slot]
-        if not _starts_with(rows, count, shared.rows):
+        if not _first_rows_equal(rows, count, shared.rows):
             shared = _SHARED[slot] = DepSet(rows[:count])
         return shared
 
 
-def _starts_with(rows: vec[i64], count: i64, other: vec[i64]) -> bool:
+def _first_rows_equal(rows: vec[i64], count: i64, other: vec[i64]) -> bool:
+    """Whether `rows[:count]` equals `other`."""
     if len(other) != count:
         return False
     for index in range(count):
@@ -290,25 +342,20 @@ FLAG_BITS: Final = depset_of([range(FLAGS, ACCUMULATORS)])
 
 
 def union_of(sets: list[DepSet]) -> DepSet:
-    """In time proportional to their sizes, which a chain of `union`s is not."""
+    """This takes time in proportion to their sizes, which a chain of `union` calls does not."""
     end: i64 = 0
     for each in sets:
         if each.summary:
-            end = max(end, (each.rows[len(each.rows) - 1] >> 32) + 1)
+            end = max(end, row_number(each.rows[len(each.rows) - 1]) + 1)
     if not end:
         return EMPTY
-    masks = _ROOM[:end]
+    rows = _ZEROS[:end]
     for each in sets:
         for row in each.rows:
-            masks[row >> 32] |= row
+            rows[row >> _NUMBER_SHIFT] |= row
     count: i64 = 0
-    for row in masks:
+    for row in rows:
         if row:
-            masks[count] = row
+            rows[count] = row
             count += 1
-    return DepSet(masks[:count])
-
-
-def grf_of_row(row: i64, grf_bytes: i64) -> i64:
-    """The number of the GRF in which a row of a `DepSet` lies."""
-    return (row >> 32 << 5) // grf_bytes
+    return DepSet(rows[:count])

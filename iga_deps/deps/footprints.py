@@ -27,7 +27,8 @@ from iga_deps.hardware.systolic import (
     DESTINATION,
     FULL_DEPTH,
     FULL_REPEAT,
-    dpas_grfs,
+    dpas_bytes,
+    dpas_operand,
     src2_bytes,
 )
 from iga_deps.hardware.target import Target
@@ -158,7 +159,11 @@ class DepSetBuilder:
                     self._source(instruction, source, position)
             elif isinstance(source, Indirect):
                 self._pointer(instruction, source)
-                if not _is_stated(instruction, position, True):
+                if _is_stated(instruction, position, True):
+                    continue
+                if is_movi_source(instruction, source):
+                    self._movi_source(source, position)
+                else:
                     granule = self._read_granule(instruction, position)
                     self._indirect(instruction, source, position, granule)
         dst = instruction.dst
@@ -193,8 +198,7 @@ class DepSetBuilder:
         if message is not None:
             self._result(instruction, message)
         elif form is Form.DPAS:
-            first, end = dpas_grfs(instruction, DESTINATION, self._grf_bytes)
-            self._whole_grfs(first, end - first)
+            self._dpas_operand(instruction, DESTINATION)
         elif not isinstance(dst, Register):
             assert isinstance(dst, Indirect)
             self._indirect(instruction, dst, DESTINATION, self._write_granule(instruction, dst))
@@ -266,8 +270,6 @@ class DepSetBuilder:
         """The elements of each row, at every address that the row may have."""
         region, channels = row_of(instruction, operand, self.widened)
         bits = operand.type.bits
-        if self.widened and instruction.operation.opcode is MOVI and position == 0:
-            granule = self._grf_bytes  # further addresses choose among the elements of the GRF
         length = row_bytes(instruction, operand)
         is_solid = region.run(channels) == channels
         previous: Bound | None = None
@@ -279,13 +281,40 @@ class DepSetBuilder:
             elif previous is not None and address.equals(previous):
                 continue
             elif address.count > _MOST_ADDRESSES or (is_solid and 0 < address.step <= length):
-                end = address.high() + length
-                self._out.add(address.low & -granule, (end + granule - 1) & -granule)
+                self._rounded_bytes(address.low, address.high() + length, granule)
             else:
                 for step in range(address.count):
                     start = 8 * (address.low + step * address.step)
                     self._elements(start, bits, region, channels, granule, self._grf_end)
             previous = address
+
+    def _movi_source(self, source: Indirect, position: i64) -> None:
+        """The first channel's address names one GRF, and each channel's own an element of it.
+
+        That is inferred from the compiler's use of `movi`. So the widened footprint is every GRF
+        that any of the addresses may name.
+        """
+        addresses = self._pointers.get(position, _ANYWHERE)
+        element_bytes = _bytes_in(source.type.bits)
+        first = addresses[0]
+        for address in addresses:
+            if self.widened:
+                if address is None:
+                    self._any_grf()
+                else:
+                    self._rounded_bytes(
+                        address.low, address.high() + element_bytes, self._grf_bytes
+                    )
+            elif first is not None:
+                grf = first.low // self._grf_bytes
+                if address is None:
+                    self._whole_grfs(grf, 1)
+                else:
+                    start = grf * self._grf_bytes + address.low % self._grf_bytes
+                    self._rounded_bytes(start, start + element_bytes, 1)
+
+    def _rounded_bytes(self, start: i64, end: i64, granule: i64) -> None:
+        self._out.add(_round_down(start, granule), min(_round_up(end, granule), self._grf_end))
 
     def _grf_span(self, instruction: Instruction, position: i64) -> tuple[i64, i64]:
         """The first and the last GRF of a source. The last is below the first if it has none."""
@@ -324,9 +353,7 @@ class DepSetBuilder:
 
     def _pointer(self, instruction: Instruction, operand: Indirect) -> None:
         start = ADDRESS + 2 * max(operand.pointer.sub, 0)
-        words = operand.addresses(instruction.size)
-        if self.widened and instruction.operation.opcode is MOVI and operand is not instruction.dst:
-            words = instruction.size
+        words = address_count(instruction, operand)
         self._out.add(start, min(start + 2 * words, ADDRESS + self.target.address_bytes))
 
     # Flags and accumulators
@@ -370,13 +397,15 @@ class DepSetBuilder:
         self._out.add(start, min(ACCUMULATORS + end * self._grf_bytes, POSITIONS))
 
     def _implicit_accumulator(self, instruction: Instruction) -> None:
+        """It starts at the subregister of the destination: `mach r6.4` reads `acc0.4`."""
         dst = instruction.dst
         element_bytes: i64 = 4 if dst is None else max(dst.type.bits // 8, 1)
         size = instruction.size * element_bytes
+        start = dst.first_bit // 8 if isinstance(dst, Register) else i64(0)
         if not self.widened:
-            self._out.add(ACCUMULATORS, ACCUMULATORS + size)
+            self._out.add(ACCUMULATORS + start, ACCUMULATORS + start + size)
             return
-        self._accumulator_pairs(0, (size - 1) // self._grf_bytes, False)
+        self._accumulator_pairs(0, (start + size - 1) // self._grf_bytes, False)
         moved = instruction.offset * element_bytes // 32  # where IGA puts the write
         self._accumulator_pairs(moved, moved, False)
 
@@ -441,19 +470,23 @@ class DepSetBuilder:
     def _dpas_reads(self, instruction: Instruction) -> None:
         for position in range(len(instruction.sources)):
             if not _is_stated(instruction, position, False):
-                first, end = dpas_grfs(instruction, position, self._grf_bytes)
-                widened = self._widened_dpas(instruction, position) if self.widened else 0
-                self._whole_grfs(first, max(end - first, widened))
+                self._dpas_operand(instruction, position)
 
-    def _widened_dpas(self, instruction: Instruction, position: i64) -> i64:
-        """The GRFs of a source under the workarounds."""
+    def _dpas_operand(self, instruction: Instruction, position: i64) -> None:
+        """The compiler keeps other values in the rest of a short operand's GRF."""
+        operand = dpas_operand(instruction, position)
+        if not isinstance(operand, Register) or operand.file is not File.GRF:
+            return
+        start = operand.number * self._grf_bytes + operand.first_bit // 8
+        size = dpas_bytes(instruction, position, self._grf_bytes)
+        if not self.widened and position <= 2:
+            self._rounded_bytes(start, start + size, 1)
+            return
         if position == 1 and self.target.dpas_src1_full:
-            return 8
-        source = instruction.sources[position]
-        if position != 2 or not self.target.dpas_src2_full or not isinstance(source, Register):
-            return 0
-        size = src2_bytes(instruction, FULL_DEPTH, FULL_REPEAT)
-        return (source.first_bit // 8 + size + self._grf_bytes - 1) // self._grf_bytes
+            self._whole_grfs(operand.number, 8)
+        elif position == 2 and self.target.dpas_src2_full:
+            size = max(size, src2_bytes(instruction, FULL_DEPTH, FULL_REPEAT))
+        self._rounded_bytes(start, start + size, self._grf_bytes)
 
     def _whole_grfs(self, first: i64, count: i64) -> None:
         start = first * self._grf_bytes
@@ -471,6 +504,30 @@ class DepSetBuilder:
         return DepSetBuilder, (self.target, self.widened)
 
 
+def _bytes_in(bits: i64) -> i64:
+    return (bits + 7) >> 3
+
+
+def _round_down(value: i64, power_of_two: i64) -> i64:
+    return value & -power_of_two
+
+
+def _round_up(value: i64, power_of_two: i64) -> i64:
+    return (value + power_of_two - 1) & -power_of_two
+
+
+def is_movi_source(instruction: Instruction, operand: Indirect) -> bool:
+    """Such an operand has an address for each channel, whatever region it is written with."""
+    return instruction.operation.opcode is MOVI and operand is not instruction.dst
+
+
+def address_count(instruction: Instruction, operand: Indirect) -> i64:
+    """How many words of a0 an indirect operand reads."""
+    if is_movi_source(instruction, operand):
+        return instruction.size
+    return operand.addresses(instruction.size)
+
+
 def row_of(instruction: Instruction, operand: Indirect, widened: bool) -> tuple[Region, i64]:
     """The region that each address of an indirect operand starts, and its channels."""
     region = operand.layout(instruction.size, operand is instruction.dst)
@@ -482,6 +539,8 @@ def row_of(instruction: Instruction, operand: Indirect, widened: bool) -> tuple[
 
 def row_bytes(instruction: Instruction, operand: Indirect) -> i64:
     """How far a row reaches from its address, at most."""
+    if is_movi_source(instruction, operand):
+        return _bytes_in(operand.type.bits)
     region, channels = row_of(instruction, operand, True)
     return ((region.last_element(channels) + 1) * operand.type.bits + 7) >> 3
 

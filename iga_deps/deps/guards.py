@@ -1,7 +1,8 @@
-"""When a channel runs, as one number: a *guard*.
+"""The condition under which one channel of an instruction runs, as one number: a *guard*.
 
-Most guards hold the channel's lane, whether the execution mask applies, and its predicate. One can
-also be a set of lanes, and then the channel runs just when any of those is on.
+A masked or predicated write of an address happens only in the channels that are on. What it
+wrote is still known to a reader that can only run if the writer ran. A guard holds all that this
+depends on: the channel's number, whether the execution mask applies, and the predicate.
 """
 
 from typing import Final
@@ -11,52 +12,42 @@ from mypy_extensions import i64
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import SEL
 
-ALWAYS: Final = 0
-_LANE: Final = 31
+ALWAYS: Final = 0  # the guard of an instruction with `(W)` and no predicate
+_CHANNEL_BITS: Final = 31
 _MASKED: Final = 32
-_PREDICATE_SHIFT: Final = 6
-_LANES_SHIFT: Final = 24
-
-
-def written_guard(instruction: Instruction, channel: i64) -> i64:
-    """As far as the text shows it."""
-    guard = instruction.guard
-    predicate: i64 = 0
-    if is_predicated(instruction):
-        # The channels that `.any` and `.all` look at depend on the execution size.
-        predicate = guard.predicate << 6 | (instruction.size if guard.group else 0)
-    if guard.no_mask and not predicate:
-        return ALWAYS
-    lane = instruction.offset + channel
-    return predicate << _PREDICATE_SHIFT | (0 if guard.no_mask else _MASKED) | lane
+# From here up, a guard tells the predicate. The channels that a group such as `.any` looks at
+# depend on the execution size, so the size is a part of such a predicate.
+_GROUP_SIZE_SHIFT: Final = 6
+_PREDICATE_SHIFT: Final = 12
 
 
 def is_predicated(instruction: Instruction) -> bool:
-    """The predicate of a `sel` switches no channel off."""
+    """Whether a flag switches channels off. The predicate of a `sel` only chooses the source."""
     return instruction.guard.flag is not None and instruction.operation.opcode is not SEL
 
 
-def lane_bits(instruction: Instruction) -> i64:
-    return (i64(1) << instruction.size) - 1 << instruction.offset
+def guard_of(instruction: Instruction, channel: i64) -> i64:
+    written = instruction.guard
+    guard = instruction.offset + channel
+    if not written.no_mask:
+        guard |= _MASKED
+    if not is_predicated(instruction):
+        return i64(ALWAYS) if written.no_mask else guard
+    if written.group:
+        guard |= instruction.size << _GROUP_SIZE_SHIFT
+    return guard | (written.predicate << _PREDICATE_SHIFT)
 
 
-def any_of(lanes: i64) -> i64:
-    return lanes << _LANES_SHIFT
-
-
-def has_predicate(guard: i64) -> bool:
-    return guard >> _LANES_SHIFT == 0 and guard >> _PREDICATE_SHIFT != 0
+def _predicate_of(guard: i64) -> i64:
+    return guard >> _GROUP_SIZE_SHIFT
 
 
 def implies(reader: i64, writer: i64) -> bool:
     """Whether the writer's channel has run if the reader's runs."""
     if writer == ALWAYS:
         return True
-    if reader >> _LANES_SHIFT:
-        return reader & ~writer == 0
-    if writer >> _LANES_SHIFT:
-        return reader & _MASKED != 0 and writer >> _LANES_SHIFT + (reader & _LANE) & 1 != 0
-    predicate = writer >> _PREDICATE_SHIFT
-    if predicate and predicate != reader >> _PREDICATE_SHIFT:
+    if _predicate_of(writer) and _predicate_of(writer) != _predicate_of(reader):
         return False
-    return reader & _LANE == writer & _LANE and writer & ~reader & _MASKED == 0
+    if writer & _MASKED and not reader & _MASKED:
+        return False
+    return (reader & _CHANNEL_BITS) == (writer & _CHANNEL_BITS)

@@ -11,7 +11,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
-from iga_deps.deps.effects import is_predicated
+from iga_deps.deps.guards import is_predicated
 from iga_deps.deps.ops import Op
 from iga_deps.hardware.target import Target
 from iga_deps.kernel.flow.dataflow import Dataflow

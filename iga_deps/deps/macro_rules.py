@@ -78,6 +78,10 @@ def control_fault(first: Instruction, second: Instruction) -> str:
     """Why two neighbours might not both run, or run as different things."""
     if first.operation.opcode is not second.operation.opcode:
         return "it has another opcode"
+    return _channel_fault(first, second)
+
+
+def _channel_fault(first: Instruction, second: Instruction) -> str:
     if first.size != second.size or first.offset != second.offset:
         return "it has another execution size or channel offset"
     if first.guard.no_mask != second.guard.no_mask:
@@ -219,6 +223,8 @@ def _certain_faults(macro: list[Member], target: Target) -> list[tuple[int, str]
     for position, member in enumerate(macro[1:], 1):
         previous = macro[position - 1]
         fault = control_fault(previous.instruction, member.instruction)
+        if position + 1 == len(macro) and _follows_dpasw(member, previous):
+            fault = _channel_fault(previous.instruction, member.instruction)
         if member.src1_start != previous.src1_start:
             if not previous.full_size and not _may_change_src1(macro[same_src1:position], target):
                 fault = fault or "with a repeat count other than 8, {Atomic} promises the same src1"
@@ -228,6 +234,12 @@ def _certain_faults(macro: list[Member], target: Target) -> list[tuple[int, str]
         if unready_producer(macro, position, target, False) >= 0:
             faults.append((position, READS_A_RESULT))
     return faults
+
+
+def _follows_dpasw(member: Member, previous: Member) -> bool:
+    """oneDNN closes a row of `dpasw` with a plain `dpas`, which the error level accepts (M1)."""
+    opcodes = previous.instruction.operation.opcode, member.instruction.operation.opcode
+    return opcodes[0].name == "dpasw" and opcodes[1].name == "dpas"
 
 
 def forwards(first: Member, second: Member, target: Target) -> bool:

@@ -13,7 +13,7 @@ from iga_deps.deps.lanes import probably_runs as probably_runs
 from iga_deps.deps.lanes import surely_runs as surely_runs
 from iga_deps.deps.macro_rules import leads_as_dummy
 from iga_deps.deps.special import is_mode_access, is_mode_register, special_register
-from iga_deps.deps.uses import Resolved, has_address, needed_bytes
+from iga_deps.deps.value_uses import Resolved, has_address, needed_bytes
 from iga_deps.deps.values import EVERYTHING, MOST_VISITS, resolve_uses
 from iga_deps.hardware.messages import (
     DPAS_QUEUE,
@@ -66,8 +66,6 @@ _HAS_ADDRESS: Final = 1 << 21
 NARROWS_MASK: Final = 1 << 22  # a branch after which the mask may have fewer channels
 _CAN_LOSE_ALL_CHANNELS: Final = 1 << 23
 
-_NO_OPERANDS: Final[list[Indirect]] = []
-
 
 @final
 @mypyc_attr(acyclic=True)
@@ -90,7 +88,7 @@ class Op:
         self.rewrites: Final = rewrites
         self.message: Final = message
         self.other_pipe: i64 = NO_PIPE  # at the strict level, where its pipe is disputed
-        self.unknown_operands = _NO_OPERANDS  # those that make it an `UNKNOWN_ADDRESS`
+        self.pointers: Pointers | None = None  # where known values put its indirect operands
 
     def queue(self) -> i64:
         message = self.message
@@ -156,8 +154,8 @@ class OpBuilder:
         rewrites = footprints.rewrites(instruction, pointers)
         op = Op(instruction, pipe, kind, reads, writes, rewrites, message)
         if kind & _HAS_ADDRESS or (message is not None and instruction.has_indirect_source()):
-            op.unknown_operands = _unknown_operands(instruction, known)
-            if op.unknown_operands:
+            op.pointers = pointers
+            if unlocated_operands(op):
                 op.kind |= UNKNOWN_ADDRESS
         if self.strict and pipe >= 0:
             op.other_pipe = target.disputes.other_pipe(instruction, pipe)
@@ -197,18 +195,23 @@ def _null_mov_kind(instruction: Instruction, target: Target) -> i64:
     return kind
 
 
-def _unknown_operands(instruction: Instruction, known: Resolved | None) -> list[Indirect]:
-    """The indirect operands that neither a known value nor a note locates."""
+def unlocated_operands(op: Op) -> list[Indirect]:
+    """The indirect operands whose registers neither a known value nor a note gives."""
     operands: list[Indirect] = []
-    dst, notes = instruction.dst, instruction.notes
+    dst, notes = op.instruction.dst, op.instruction.notes
     if isinstance(dst, Indirect) and (notes is None or notes.writes is None):
-        if known is None or not known.locates(DESTINATION):
+        if not _is_located(op.pointers, DESTINATION):
             operands.append(dst)
     if notes is None or not notes.reads:
-        for position, source in enumerate(instruction.sources):
-            if isinstance(source, Indirect) and (known is None or not known.locates(position)):
+        for position, source in enumerate(op.instruction.sources):
+            if isinstance(source, Indirect) and not _is_located(op.pointers, position):
                 operands.append(source)
     return operands
+
+
+def _is_located(pointers: Pointers | None, position: i64) -> bool:
+    addresses = None if pointers is None else pointers.get(position)
+    return addresses is not None and None not in addresses
 
 
 def _unknown_length(instruction: Instruction, message: Message) -> i64:

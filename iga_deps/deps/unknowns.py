@@ -8,7 +8,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.ops import UNKNOWN_ADDRESS, UNKNOWN_LENGTH, Op
+from iga_deps.deps.ops import UNKNOWN_ADDRESS, UNKNOWN_LENGTH, Op, unlocated_operands
 from iga_deps.hardware.messages import UNKNOWN, Message, needs_shape
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Spelling
@@ -58,7 +58,7 @@ def find_unknowns(ops: list[Op]) -> list[Unknown]:
 
 def _addresses(index: i64, op: Op) -> list[Unknown]:
     unknowns: list[Unknown] = []
-    for operand in op.unknown_operands:
+    for operand in unlocated_operands(op):
         is_written = operand is op.instruction.dst
         note = _note(is_written, None)
         if op.message is None:

@@ -18,13 +18,11 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.contents import Contents
-from iga_deps.deps.depset import ACCUMULATORS, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
+from iga_deps.deps.depset import EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
 from iga_deps.deps.evaluation import Evaluator, bounds_follow_sources, makes_bounds, makes_constants
 from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.masks import sets_flags
-from iga_deps.deps.remainders import makes_quotients
 from iga_deps.deps.special import is_mode_access, writes_special_register
-from iga_deps.deps.uses import Resolved, Resolver, has_address
+from iga_deps.deps.value_uses import Resolved, Resolver, has_address
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import INLINE, MOV, Form
@@ -38,7 +36,6 @@ MOST_FACTS: Final = 768  # that leave a block; with more, none does
 _VISITS_BEFORE_WIDENING: Final = 3
 _MOST_BOUNDED_ROWS: Final = 64  # a wider demand follows no further sources for the sake of bounds
 EVERYTHING: Final = depset_of([range(POSITIONS)])
-_ACCUMULATOR_BYTES: Final = depset_of([range(ACCUMULATORS, POSITIONS)])
 
 
 def resolve_uses(
@@ -166,11 +163,8 @@ class _Slicer(Dataflow):
         if step.wanted.overlaps(demand, 0, FLAGS):
             is_exact = makes_constants(instruction)
             is_bounded = self.with_bounds and makes_bounds(instruction)
-        elif self.with_bounds and step.wanted.overlaps(FLAG_BITS):
-            is_bounded = sets_flags(instruction)
-        is_quotient = self.with_bounds and bool(step.wanted) and makes_quotients(instruction)
-        step.is_evaluated = is_exact or is_bounded or is_quotient
-        follows = is_quotient or (is_bounded and bounds_follow_sources(instruction))
+        step.is_evaluated = is_exact or is_bounded
+        follows = is_bounded and bounds_follow_sources(instruction)
         step.reads_sources = is_exact or (follows and len(demand.rows) <= _MOST_BOUNDED_ROWS)
         guard = instruction.guard
         may_keep_old = is_bounded and (not guard.no_mask or guard.flag is not None)
@@ -243,29 +237,24 @@ class _Propagation(Dataflow):
                     instruction, resolved.message, resolved.pointers
                 )
                 wanted = wanted.intersection(written)
-        writes = self.slicer.writes[step.index]
-        writes_accumulator = len(state.quotients) > 0 and writes.overlaps(_ACCUMULATOR_BYTES)
         if step.is_evaluated:
-            sources = state if step.reads_sources else self._nothing
-            self._evaluator.execute(instruction, state, sources, wanted, writes_accumulator)
+            inputs = state if step.reads_sources else self._nothing
+            self._evaluator.execute(instruction, state, inputs, wanted)
         else:
             state.forget(wanted)
-            if writes_accumulator:
-                state.forget_accumulators()
         if state.guarded and wanted.overlaps(FLAG_BITS):
             state.forget_predicates(wanted)
         if writes_special_register(instruction) and not is_mode_access(instruction, restores_mode):
-            state.forget_channels()
-            state.modes.clear()
+            state.forget_control_state()
         elif instruction.operation.opcode is INLINE:
-            state.clear()
+            state.forget_all()
 
     def join(self, edge: Exit) -> bool:
         state, top = self._state, self._tops[edge.target]
         if state is None or top is self._nothing:
             return False
         kept = self.slicer.below[self._block]
-        leaving = state.carried(kept) if kept else self._nothing
+        leaving = state.restricted(kept) if kept else self._nothing
         if leaving.size() > MOST_FACTS:
             leaving = self._nothing
         if top is not None:

@@ -30,9 +30,10 @@ _ALL: Final[i64] = -1
 _NONE: Final[i64] = -1
 
 
-def find_edges(paths: Paths, effects: list[Effect]) -> Edges:
+def find_edges(paths: Paths, effects: list[Effect], within_blocks: bool = False) -> Edges:
+    """With `within_blocks`, only the edges that lead down within one block, which is faster."""
     hits = Hits()
-    walker = _Walker(paths, hits)
+    walker = _Walker(paths, hits, within_blocks)
     for chunk, accesses in enumerate(accesses_by_chunk(effects, paths.block_of)):
         if accesses:
             walker.follow(chunk, accesses)
@@ -45,10 +46,11 @@ class _Walker:
     that itself, or no call is under way.
     """
 
-    def __init__(self, paths: Paths, hits: Hits) -> None:
+    def __init__(self, paths: Paths, hits: Hits, within_blocks: bool) -> None:
         states = 2 * paths.count
         self.paths: Final = paths
         self.hits: Final = hits
+        self.within_blocks: Final = within_blocks
         self.states: Final = states
         # For the chunk at hand: its accesses, those of each block, and what survives a call.
         self.chunk: i64 = 0
@@ -85,7 +87,7 @@ class _Walker:
             self.ends[access.block] = place + 1
         self.chunk, self.accesses = chunk, accesses
         self.is_crowded = len(writes) * (len(accesses) + len(self.paths.graph.blocks)) > CROWDED
-        if self.paths.has_calls and len(writes):
+        if self.paths.has_calls and len(writes) and not self.within_blocks:
             self._find_survivors()
         # The writes that a walk will meet go first, so that it can leave its bytes to them.
         self._turn(1)
@@ -116,7 +118,7 @@ class _Walker:
         paths = self.paths
         self.step, self.first_walk, self.passages = step, self.number + 1, vec[i64]()
         for access in self.accesses:
-            access.heir = _NONE
+            access.handed_to = _NONE
         self.ways = paths.forward if step > 0 else paths.backward
         self.arrivals = paths.backward if step > 0 else paths.forward
 
@@ -158,7 +160,7 @@ class _Walker:
         self.number += 1
         self.write, self.carried, self.has_met_write = place, 0, False
         mask = self._scan(write.block, place + self.step, write.writes)
-        if not mask:
+        if not mask or self.within_blocks:
             return
         for node in range(2 * write.block, 2 * write.block + 2):
             self._spread(2 * node + i64(self.step > 0 and self.paths.is_outside_calls(node)), mask)
@@ -202,7 +204,7 @@ class _Walker:
             if rest & passages[passage + 1] and passages[passage + 2] <= self.carried:
                 if write != self.write and self._leads_to(self.accesses[write]):
                     rest &= ~passages[passage + 1]
-                    self.accesses[self.write].heir = write
+                    self.accesses[self.write].handed_to = write
             passage = passages[passage + 3]
         if mask:
             self.last_passage[state] = len(passages)
@@ -254,22 +256,22 @@ class _Walker:
     def _scan(self, block: i64, place: i64, mask: i64) -> i64:
         """Goes through a block's accesses from `place` on, and gives the bytes that are left."""
         start, end = self.starts[block], self.ends[block]
-        index, where = self.accesses[self.write].index, 2 * self.chunk + self.carried
+        index, chunk, carried = self.accesses[self.write].index, self.chunk, self.carried
         while mask and start <= place < end:
             access = self.accesses[place]
             read, written = mask & access.reads, mask & (access.writes | access.rewrites)
             if self.step < 0:
                 if read:
-                    self.hits.add(access.index, index, WRITE_AFTER_READ, where, read)
+                    self.hits.add(access.index, index, WRITE_AFTER_READ, chunk, carried, read)
             else:
                 if read:
-                    self.hits.add(index, access.index, READ_AFTER_WRITE, where, read)
+                    self.hits.add(index, access.index, READ_AFTER_WRITE, chunk, carried, read)
                 if written:
-                    self.hits.add(index, access.index, WRITE_AFTER_WRITE, where, written)
+                    self.hits.add(index, access.index, WRITE_AFTER_WRITE, chunk, carried, written)
             if mask & access.writes:
                 access.met_by, self.has_met_write = self.number, True
-                if access.heir != _NONE:
-                    self.accesses[access.heir].reached_by = self.number
+                if access.handed_to != _NONE:
+                    self.accesses[access.handed_to].reached_by = self.number
                 mask &= ~self._stops(access)
             place += self.step
         return mask

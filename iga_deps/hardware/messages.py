@@ -161,6 +161,15 @@ def may_write_memory(instruction: Instruction, message: Message) -> bool:
     return unit != DC1 or kind not in (0x01, 0x04, 0x05, 0x10, 0x11, 0x14)
 
 
+def is_plain_store(instruction: Instruction, message: Message) -> bool:
+    """Whether it is known to be a store, and so neither an atomic nor a fence."""
+    if instruction.operation.spelling is Spelling.STORE:
+        return True
+    if not message.uses_cache or message.descriptor == UNKNOWN:
+        return False
+    return _bits(message.descriptor, 5, 0) in (4, 5, 6, 7)
+
+
 def may_check_ray_query(instruction: Instruction, message: Message) -> bool:
     """Whether it is a ray-query check, as far as the instruction itself shows (rule O4)."""
     descriptor = message.descriptor
@@ -391,12 +400,19 @@ def _sampler_result(descriptor: i64, lanes: i64) -> i64:
 
 
 def _block_result(descriptor: i64, shape: i64) -> i64:
+    is_transposed, is_vnni = _bits(descriptor, 10, 10) != 0, _bits(descriptor, 9, 9) != 0
+    grfs = block_grfs(shape, _element_bytes(descriptor), is_transposed, is_vnni)
+    return min(grfs, LONGEST_PAYLOAD)
+
+
+def block_grfs(shape: i64, element_bytes: i64, is_transposed: bool, is_vnni: bool) -> i64:
+    """How many GRFs a 2D block load fills. `shape` is dword 7 of its payload."""
     width, height = _bits(shape, 7, 0) + 1, _bits(shape, 15, 8) + 1
-    element = _element_bytes(descriptor)
-    if _bits(descriptor, 10, 10):  # transposed
-        width, height = height, width
-    if _bits(descriptor, 9, 9) and element < 4:  # VNNI packs rows into dwords
-        height = (height + 4 // element - 1) & -(4 // element)
-    padded_width: i64 = 1 << int(width - 1).bit_length()
     blocks = _bits(shape, 23, 16) + 1
-    return min(_grfs(padded_width * height * element) * blocks, LONGEST_PAYLOAD)
+    if is_transposed:
+        width, height = height, width
+    if is_vnni and element_bytes < 4:  # VNNI packs several rows into each dword
+        rows_per_dword = 4 // element_bytes
+        height = (height + rows_per_dword - 1) // rows_per_dword * rows_per_dword
+    padded_width: i64 = 1 << int(width - 1).bit_length()
+    return _grfs(padded_width * height * element_bytes) * blocks

@@ -9,12 +9,12 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
 from iga_deps.deps.effects import find_effects
+from iga_deps.deps.entries import graph_with_entries
 from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
 from iga_deps.deps.paths import Paths
 from iga_deps.deps.walks import find_edges
 from iga_deps.hardware.messages import NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
-from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.names import Names
 from iga_deps.timing.latency import FLAG_CYCLES, Latencies
@@ -65,7 +65,7 @@ class Dependencies:
     """The edges, sorted by consumer and then by producer."""
 
     def __init__(self, kernel: Kernel) -> None:
-        graph = FlowGraph(kernel.instructions, kernel.jumps)
+        graph = graph_with_entries(kernel)
         ops = build_ops(graph, kernel.target, False)
         columns = find_edges(Paths(graph), find_effects(graph, kernel.target, ops))
         table = Latencies(kernel.platform.latency)
@@ -143,8 +143,7 @@ def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64) -> i64:
     if kind != READ_AFTER_WRITE:
         return 1 if producer.pipe == consumer.pipe else table.until_dst(producer)
     writes, reads = producer.writes, consumer.reads
-    rows = writes.rows
-    if not len(rows) or rows[len(rows) - 1] >> 32 << 5 < ADDRESS:
+    if writes.has_only_grfs():
         return table.until_dst(producer)
     # The hardware itself holds back a read of a flag, of `a0` or of an accumulator.
     is_waited = writes.overlaps(reads, 0, ADDRESS) or writes.overlaps(reads, SCALAR, FLAGS)

@@ -59,12 +59,17 @@ class Block:
 
 @final
 class FlowGraph:
-    """The last block is empty: a path that reaches it runs off the end of the text."""
+    """The last block is empty: a path that reaches it runs off the end of the text.
 
-    def __init__(self, instructions: list[Instruction], jumps: list[Jump]) -> None:
+    A block also starts at each of `starts`, though no branch may lead there.
+    """
+
+    def __init__(
+        self, instructions: list[Instruction], jumps: list[Jump], starts: list[int] | None = None
+    ) -> None:
         self.instructions: Final = instructions
         self.jumps: Final = jumps
-        self.blocks: Final = _split(instructions, jumps)
+        self.blocks: Final = _split(instructions, jumps, starts or [])
         self.entries: Final[list[int]] = []
         # By node: reached from an entry without a call, and reached inside a callee.
         self.outer: Final = vec[u8]([0] * (2 * len(self.blocks)))
@@ -261,10 +266,12 @@ def _goto_successors(block: Block, idle: i64) -> list[int]:
     return [following, target] if block.predicated else [target]
 
 
-def _split(instructions: list[Instruction], jumps: list[Jump]) -> list[Block]:
+def _split(instructions: list[Instruction], jumps: list[Jump], starts: list[int]) -> list[Block]:
     count: i64 = len(instructions)
     numbers = vec[i64]([0] * (count + 1))  # first a mark on each block's start, then its number
     numbers[count] = 1
+    for place in starts:
+        numbers[place] = 1
     for jump in jumps:
         numbers[jump.index + 1] = 1
         for target in (jump.jip, jump.uip):

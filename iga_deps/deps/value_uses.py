@@ -8,8 +8,8 @@ from iga_deps.deps.bounds import WORD, Bound
 from iga_deps.deps.contents import NOWHERE, Contents
 from iga_deps.deps.depset import A0, ADDRESS, FLAG_BITS, FLAGS, SCALAR, Collector, DepSet
 from iga_deps.deps.evaluation import Evaluator
-from iga_deps.deps.footprints import Pointers, row_bytes
-from iga_deps.deps.guards import ALWAYS
+from iga_deps.deps.footprints import Pointers, address_count, is_movi_source, row_bytes
+from iga_deps.deps.guards import ALWAYS, guard_of
 from iga_deps.deps.special import writes_special_register
 from iga_deps.hardware.checks import result_grfs
 from iga_deps.hardware.messages import (
@@ -42,10 +42,6 @@ class Resolved:
         self.is_bounded = False  # a pointer comes from a bound, which the error level ignores
         self.is_no_ray_query_check = False
         self.restores_mode = False
-
-    def locates(self, position: i64) -> bool:
-        addresses = self.pointers.get(position)
-        return addresses is not None and None not in addresses
 
 
 def has_address(instruction: Instruction) -> bool:
@@ -139,7 +135,7 @@ class Resolver:
                 if isinstance(source, Indirect):
                     self._locate(instruction, source, position, state, resolved)
         elif writes_special_register(instruction):
-            resolved.restores_mode = self.evaluator.holds_mode(instruction, state)
+            resolved.restores_mode = self.evaluator.keeps_exception_bit(instruction, state)
         return resolved
 
     def _send(self, instruction: Instruction, state: Contents, resolved: Resolved) -> None:
@@ -179,17 +175,17 @@ class Resolver:
         state: Contents,
         resolved: Resolved,
     ) -> None:
-        rows = operand.addresses(instruction.size)
+        rows = address_count(instruction, operand)
         room = self.target.grfs * self.target.grf_bytes - row_bytes(instruction, operand)
+        # An address that serves one channel alone matters only if that channel runs. But the
+        # address of a channel that is off may still choose the register of a `movi`.
+        is_per_channel = rows == instruction.size and not is_movi_source(instruction, operand)
         addresses: list[Bound | None] = []
-        only_channel = state.only_channel(instruction) if rows == 1 else i64(-1)
         for row in range(rows):
             word = ADDRESS + 2 * (max(operand.pointer.sub, 0) + row)
-            # An address that serves one channel alone matters only if that channel runs.
-            channel = row if rows == instruction.size else only_channel
-            bound = state.word(
-                word, state.guard_of(instruction, channel) if channel >= 0 else ALWAYS
-            )
+            bound: Bound | None = None
+            if word < ADDRESS + self.target.address_bytes:
+                bound = state.word(word, guard_of(instruction, row) if is_per_channel else ALWAYS)
             if bound is not None:
                 resolved.is_bounded = resolved.is_bounded or state.constant(word, 2) is None
                 bound = Bound((bound.low + operand.offset) & WORD, bound.step, bound.count)
