@@ -9,6 +9,8 @@ from hypothesis import given
 import iga_deps
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.entries import graph_with_entries
+from iga_deps.deps.depset import depset_of
+from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
 from iga_deps.deps.paths import Paths as ThreadPaths
 from iga_deps.deps.walks import find_edges
@@ -136,6 +138,26 @@ def orders_within_blocks(text, **options):
 def test_independent_memories(text, together, separate):
     assert orders_within_blocks(text) == together
     assert orders_within_blocks(text, separates_slm=True) == separate
+
+
+@pytest.mark.parametrize(
+    ("text", "index", "live"),
+    [
+        (f"{SET}; {USE}", 0, ""),
+        (f"{SET}; {USE}", 1, "r1"),
+        (f"mov (8) r1:d 0:w; {USE}", 0, "r1[32-63]"),
+        (f"(f0.0) {SET}; {USE}", 0, "r1"),
+        ("top:; mov (1) r9.0:d 0:w; add (1) r9.1:d r9.1:d r9.0:d; (f0.0) jmpi top", 0, "r9[4-7]"),
+        # The channels that skip the `if` keep their values.
+        (f"(f0.0) if (16) e e; {SET}; (W) {USE}; {SET}; e:; endif (16) z; z:", 1, "r1"),
+        (f"{CALL}; {END}f:; {USE}; (W) {SET}; {RETURN}", 0, "r1, r127"),
+        (f"{SET}; .inline_inst 1 2 3 4", 0, "r0, r2-r127"),
+        (f"{SET}; (W) jmpi r8.0", 0, "r0, r2-r127"),
+    ],
+)
+def test_live_bytes(text, index, live):
+    bits = iga_deps.dependencies(parse(text.replace("; ", "\n"))).live_before(index)
+    assert describe(depset_of([range(n, n + 1) for n in bits.search(1)]), 64) == live
 
 
 def test_a_subroutine_returns_only_to_its_own_call():

@@ -96,6 +96,9 @@ def test_a_register_counts_for_the_buffer_that_holds_it_at_the_time():
         # r1 is kept across the callee, which has r5 and its return address.
         ("call (1) r9.0 sub; mov (16) r2:f r1:f; jmpi end; sub:; mov (16) r5:f 0:f;"
          " mov (16) r6:f r5:f; ret (1) r9.0; end:", 3),
+        # The second dword of r9 is carried round the loop, past the first mention of r9.
+        ("top:; mov (8) r3:d 0:w; mov (8) r4:d 0:w; add (8) null:d r3:d r4:d; mov (1) r9.0:d 0:w;"
+         " add (1) r9.1:d r9.1:d r9.0:d; (f0.0) jmpi top", 3),
     ],
 )  # fmt: skip
 def test_the_peak_of_live_registers(text, peak):

@@ -38,7 +38,7 @@ from iga_deps.hardware.messages import GATEWAY, NO_QUEUE, Message, is_plain_stor
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import ACC_WRITE, ATOMIC, EOT, Instruction
-from iga_deps.isa.opcodes import MOVI, Form
+from iga_deps.isa.opcodes import INLINE, MOVI, Form
 from iga_deps.isa.operands import File, Immediate, Operand, Register
 from iga_deps.isa.types import DOUBLE, F
 from iga_deps.kernel.flow.graph import CONVERGENT, FlowGraph
@@ -83,6 +83,13 @@ def sure_writes(op: Op) -> DepSet:
     notes = op.instruction.notes
     is_stated = notes is not None and notes.writes is not None  # a note is only a bound
     return EMPTY if is_stated or is_predicated(op.instruction) else op.writes
+
+
+def places_that_run_unseen_code(graph: FlowGraph) -> list[int]:
+    """The branches that leave the kernel, and each `.inline_inst`. They may read any register."""
+    places = [int(block.end) - 1 for block in graph.blocks if block.leaves]
+    instructions = enumerate(graph.instructions)
+    return places + [index for index, each in instructions if each.operation.opcode is INLINE]
 
 
 def _unseen_calls(graph: FlowGraph) -> set[int]:

@@ -2,7 +2,7 @@
 
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import ADDRESS, Collector, DepSet
+from iga_deps.deps.depset import ADDRESS, Collector, DepSet, row_start
 from iga_deps.deps.ops import Op
 from iga_deps.hardware.messages import Message
 from iga_deps.isa.operands import Register
@@ -35,6 +35,6 @@ def late_grfs(op: Op, message: Message, grf_bytes: i64, out: Collector) -> DepSe
 
 def dummy_grf(op: Op, grf_bytes: i64, out: Collector) -> DepSet:
     """The whole register of which a dummy reads the first bytes."""
-    start = op.reads.rows[0] >> 32 << 5 if op.reads else 0
+    start = row_start(op.reads.rows[0]) if op.reads else i64(0)
     out.add(start, start + grf_bytes if op.reads else start)
     return out.take()

@@ -29,7 +29,7 @@ from iga_deps.isa.opcodes import INLINE, MOV, Form
 from iga_deps.isa.operands import Indirect, Label
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.graph import FlowGraph
-from iga_deps.kernel.flow.regions import Exit, Region, block_edges, reversed_regions
+from iga_deps.kernel.flow.regions import Exit, Region, block_regions, reversed_regions
 
 MOST_VISITS: Final = 24  # of one block, after which nothing is known there
 MOST_FACTS: Final = 768  # that leave a block; with more, none does
@@ -185,21 +185,12 @@ class _Slicer(Dataflow):
         return self.below[block] is not old
 
 
-def _block_regions(graph: FlowGraph) -> list[Region]:
-    edges = block_edges(graph)
-    regions = [Region(block.start, block.end, False) for block in graph.blocks]
-    regions += [Region(0, 0, True) for _ in range(len(regions), len(edges))]
-    for region, targets in zip(regions, edges, strict=True):
-        region.exits.extend([Exit(region.end, target, False) for target in targets])
-    return regions
-
-
 @final
 class _Propagation(Dataflow):
     """The last visit of a block starts from its final state, so that visit's results stand."""
 
     def __init__(self, slicer: _Slicer, target: Target, most_visits: i64) -> None:
-        super().__init__(_block_regions(slicer.graph), most_visits)
+        super().__init__(block_regions(slicer.graph), most_visits)
         self.slicer: Final = slicer
         self.resolved: Final[dict[int, Resolved]] = {}
         self._evaluator: Final = Evaluator(slicer.widened, slicer.with_bounds)

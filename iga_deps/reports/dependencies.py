@@ -10,6 +10,9 @@ from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.entries import graph_with_entries
+from iga_deps.deps.liveness import Liveness
+from iga_deps.deps.depset import depset_of
+from iga_deps.deps.effects import places_that_run_unseen_code
 from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
 from iga_deps.deps.paths import Paths
 from iga_deps.deps.walks import find_edges
@@ -20,6 +23,7 @@ from iga_deps.reports.names import Names
 from iga_deps.timing.latency import FLAG_CYCLES, Latencies
 
 if TYPE_CHECKING:
+    from bitarray import frozenbitarray
     from numpy.typing import NDArray
 
 KINDS: Final = ["read-after-write", "write-after-write", "write-after-read", "order"]
@@ -67,7 +71,8 @@ class Dependencies:
     def __init__(self, kernel: Kernel) -> None:
         graph = graph_with_entries(kernel)
         ops = build_ops(graph, kernel.target, False)
-        columns = find_edges(Paths(graph), find_effects(graph, kernel.target, ops))
+        effects = find_effects(graph, kernel.target, ops)
+        columns = find_edges(Paths(graph), effects)
         table = Latencies(kernel.platform.latency)
         latencies = columns.kinds[:]
         for edge in range(len(latencies)):
@@ -79,6 +84,8 @@ class Dependencies:
         self.latencies: Final[vec[i64]] = latencies
         self._names: Final = Names(kernel.target.grf_bytes)
         self._edges: Final[list[Edge]] = []
+        self._effects: Final = effects
+        self._liveness: Liveness | None = None
 
     @property
     def edges(self) -> list[Edge]:
@@ -114,6 +121,22 @@ class Dependencies:
     def blocks(self) -> list[range]:
         """The instructions of each basic block."""
         return [range(block.start, block.end) for block in self.graph.blocks[:-1]]
+
+    def live_before(self, index: int) -> "frozenbitarray":
+        """The bytes of the GRFs whose values may still be read, just before an instruction.
+
+        Bit `n * grf_bytes + b` stands for byte b of GRF n.
+        """
+        if not 0 <= index < len(self.kernel):
+            raise IndexError(f"the kernel has no instruction {index}")
+        if self._liveness is None:
+            target = self.kernel.target
+            reads = [each.reads for each in self._effects]
+            for place in places_that_run_unseen_code(self.graph):
+                reads[place] = depset_of([range(target.grfs * target.grf_bytes)])
+            kills = [each.kills for each in self._effects]
+            self._liveness = Liveness(self.graph, target, reads, kills, False)
+        return self._liveness.bytes_before(index)
 
     def bytes_of(self, edge: i64) -> str:
         return self._names.of(self.columns.shared[edge])

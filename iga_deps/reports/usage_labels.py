@@ -5,7 +5,7 @@ from typing import Final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import DepSet
+from iga_deps.deps.depset import DepSet, grf_of_row
 from iga_deps.deps.ops import Op
 from iga_deps.frontend.buffers import RegBuffer
 from iga_deps.hardware.systolic import dpas_grfs
@@ -45,7 +45,7 @@ def by_role(ops: list[Op], target: Target) -> dict[str, list[int]]:
 
 def _lower(roles: vec[i64], positions: DepSet, grf_bytes: i64, role: i64) -> None:
     for row in positions.rows:
-        grf = (row >> 32 << 5) // grf_bytes
+        grf = grf_of_row(row, grf_bytes)
         if grf < len(roles) and role < roles[grf]:
             roles[grf] = role
 
@@ -85,7 +85,7 @@ def _changes(
 
 def _note(holders: list[set[int]], noted: vec[i64], positions: DepSet, grf_bytes: i64) -> None:
     for row in positions.rows:
-        grf = (row >> 32 << 5) // grf_bytes
+        grf = grf_of_row(row, grf_bytes)
         if grf < len(noted) and not noted[grf]:
             noted[grf] = 1
             holders[grf].add(grf)

@@ -1,8 +1,8 @@
 """The flow graph with its calls, cut into the regions that a dataflow analysis visits.
 
-All returns of a subroutine lead to one empty node, its *hub*, and that leads to the block after
-each of its calls. This merges call sites, which only adds paths, and n returns to m sites take
-n + m edges.
+All returns of a subroutine lead to one empty node, its *hub*, and the hub leads to the block after
+each of its calls. So n returns to m call sites take n + m edges. A path can then enter from one
+call and return to another. That only adds paths, which is safe.
 """
 
 from typing import Final, final
@@ -10,7 +10,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.kernel.flow.graph import Block, FlowGraph
+from iga_deps.kernel.flow.calls import CallGraph
+from iga_deps.kernel.flow.graph import Block, FlowGraph, active_node, block_of_node, idle_node
 
 
 @final
@@ -46,30 +47,27 @@ def block_edges(graph: FlowGraph, of_channel: bool = False) -> list[list[int]]:
 
 def _find_edges(graph: FlowGraph, of_channel: bool) -> list[list[int]]:
     edges = [_successors(graph, block, of_channel) for block in graph.blocks]
-    calls = [block for block in graph.blocks if block.callee >= 0]
-    if not calls:
-        return edges
-    parents = _subroutines(graph)
-    hubs: dict[int, int] = {}
-    for call in calls:
-        hub = hubs.setdefault(_root(parents, call.callee), len(edges))
+    call_graph = CallGraph(graph)
+    groups = call_graph.groups()
+    hubs: dict[int, int] = {}  # subroutines that share code share a hub
+    for call in call_graph.calls:
+        hub = hubs.setdefault(groups[call_graph.callee_of(call).number], len(edges))
         if hub == len(edges):
             edges.append([])
         edges[hub].append(call.number + 1)
-    for block in graph.blocks:
-        if block.returns and _root(parents, block.number) in hubs:
-            edges[block.number].append(hubs[_root(parents, block.number)])
+    for subroutine in call_graph.subroutines:
+        hub = hubs[groups[subroutine.number]]
+        for node in subroutine.returns:
+            if hub not in edges[block_of_node(node)]:
+                edges[block_of_node(node)].append(hub)
     return edges
 
 
 def _successors(graph: FlowGraph, block: Block, of_channel: bool) -> list[int]:
-    """Whether the thread is idle or not, which only adds paths."""
-    targets = graph.channel_successors(block.number) if of_channel else []
-    for node in range(2 * block.number, 2 * block.number + 2):
-        if graph.reached(node) and not of_channel:
-            for successor in graph.successors(node):
-                if successor >> 1 not in targets:
-                    targets.append(successor >> 1)
+    if of_channel:
+        targets = graph.channel_successors(block.number)
+    else:
+        targets = _thread_successors(graph, block)
     if block.callee >= 0:
         targets.append(block.callee)
     elif block.leaves and not block.returns and block.number + 1 not in targets:
@@ -77,21 +75,19 @@ def _successors(graph: FlowGraph, block: Block, of_channel: bool) -> list[int]:
     return targets
 
 
-def _subroutines(graph: FlowGraph) -> list[int]:
-    """A union-find forest over the blocks. Subroutines that share code are one tree."""
-    parents = list(range(len(graph.blocks)))
-    for node in range(2 * len(parents)):
-        if graph.inner[node]:
-            for successor in graph.local_successors(node):
-                parents[_root(parents, successor >> 1)] = _root(parents, node >> 1)
-    return parents
+def _thread_successors(graph: FlowGraph, block: Block) -> list[int]:
+    """The next blocks, whether the thread is idle or not. Merging the two only adds paths."""
+    targets: list[int] = []
+    for node in (active_node(block.number), idle_node(block.number)):
+        if graph.reached(node):
+            for successor in graph.successors(node):
+                if block_of_node(successor) not in targets:
+                    targets.append(block_of_node(successor))
+    return targets
 
 
-def _root(parents: list[int], item: int) -> int:
-    while parents[item] != item:
-        parents[item] = parents[parents[item]]
-        item = parents[item]
-    return item
+def _in_callee(graph: FlowGraph, block: i64) -> bool:
+    return graph.inner[active_node(block)] != 0
 
 
 def find_regions(graph: FlowGraph, of_channel: bool = False) -> list[Region]:
@@ -109,7 +105,7 @@ def find_regions(graph: FlowGraph, of_channel: bool = False) -> list[Region]:
         else:
             end = blocks[number].end
             if numbers[number] == len(regions):
-                regions.append(Region(blocks[number].start, end, graph.inner[2 * number] != 0))
+                regions.append(Region(blocks[number].start, end, _in_callee(graph, number)))
         region = regions[-1]
         region.end = end
         for target in edges[number]:
@@ -120,12 +116,13 @@ def find_regions(graph: FlowGraph, of_channel: bool = False) -> list[Region]:
 
 
 def _number_regions(blocks: list[Block], edges: list[list[int]]) -> vec[i64]:
-    numbers = vec[i64]([0] * len(edges))  # first a mark on each node that starts a region
+    """The region of each block and hub. A block that is only fallen into joins the one before."""
+    numbers = vec[i64]([0] * len(edges))  # at first, 1 for each that starts a region
     for number in range(len(edges)):
         following = number + 1
         if following < len(edges):
-            is_call = following >= len(blocks) or blocks[number].callee >= 0
-            numbers[following] |= i64(is_call or following not in edges[number])
+            is_hub_or_after_call = following >= len(blocks) or blocks[number].callee >= 0
+            numbers[following] |= i64(is_hub_or_after_call or following not in edges[number])
         for target in edges[number]:
             numbers[target] |= i64(target != following)
     numbers[0] = 0
@@ -134,13 +131,27 @@ def _number_regions(blocks: list[Block], edges: list[list[int]]) -> vec[i64]:
     return numbers
 
 
+def block_regions(graph: FlowGraph) -> list[Region]:
+    """For a forward analysis that needs a state at every block: a region for each block and hub."""
+    edges = block_edges(graph)
+    regions = _unlinked_regions(graph, len(edges))
+    for region, targets in zip(regions, edges, strict=True):
+        for target in targets:
+            region.exits.append(Exit(region.end, target, False))
+    return regions
+
+
+def _unlinked_regions(graph: FlowGraph, count: i64) -> list[Region]:
+    """One for each block, and then empty ones for the hubs."""
+    blocks = graph.blocks
+    regions = [Region(each.start, each.end, _in_callee(graph, each.number)) for each in blocks]
+    return regions + [Region(0, 0, True) for _ in range(len(blocks), count)]
+
+
 def reversed_regions(graph: FlowGraph, of_channel: bool = False) -> list[Region]:
     """For a backward analysis: a region for each hub and block, last first, with edges reversed."""
     edges = block_edges(graph, of_channel)
-    regions = [
-        Region(each.start, each.end, graph.inner[2 * each.number] != 0) for each in graph.blocks
-    ]
-    regions += [Region(0, 0, True) for _ in range(len(regions), len(edges))]
+    regions = _unlinked_regions(graph, len(edges))
     for number, targets in enumerate(edges):
         for target in targets:
             region = regions[target]
