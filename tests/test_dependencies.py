@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 
 import iga_deps
+from iga_deps.deps.depset import depset_of
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.entries import graph_with_entries
-from iga_deps.deps.depset import depset_of
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
 from iga_deps.deps.paths import Paths as ThreadPaths
@@ -85,6 +85,7 @@ DPAS = "dpas.8x8 (16) r{0}:f r{0}:f r10:hf r20.0:hf"
          "0>1 waw r1|0>2 raw r1|1>2 raw r1"),
         ("(W) mov (8) a0:uw 0x40:uw; mov (1) r1.9:d 0:w; movi (8) r8:d r[a0.0]<8;8,1>:d null:d",
          "0>2 raw a0[0-15]|1>2 raw r1[36-39]"),
+        ("mov (1) r2:d 0:w; mov (1) r3:d 0:d // R_SYM_ADDR_32: table", "0>1 order"),
         # Nothing can come between the members of a chain.
         (f"{SET}; {BYTES} {{Atomic}}; {BYTES.replace('r2.0', 'r5.1')}; mov (1) r9:d 0:w",
          "0>1 order|1>2 order|2>3 order"),
@@ -99,7 +100,7 @@ def test_where_it_is_unsure_it_has_the_edge(text, expected):
 @pytest.mark.parametrize(
     ("text", "starts"),
     [
-        (f"{SET}; unused:; {USE}", [0]),
+        (f"{SET}; {USE}; (f0.0) jmpi end; end:", [0]),
         (f"{SET}; cross_thread_prolog:; {USE}", [0, 1]),
         (f"{SET}; // cross_thread_prolog:; {USE}", [0, 1]),
         (f"(W) mov (1) r8.0:d taken; {SET}; taken:; {USE}", [0, 2]),
@@ -150,7 +151,7 @@ def test_independent_memories(text, together, separate):
         ("top:; mov (1) r9.0:d 0:w; add (1) r9.1:d r9.1:d r9.0:d; (f0.0) jmpi top", 0, "r9[4-7]"),
         # The channels that skip the `if` keep their values.
         (f"(f0.0) if (16) e e; {SET}; (W) {USE}; {SET}; e:; endif (16) z; z:", 1, "r1"),
-        (f"{CALL}; {END}f:; {USE}; (W) {SET}; {RETURN}", 0, "r1, r127"),
+        (f"{CALL}; {END}f:; {USE}; (W) {SET}; {RETURN}", 0, "r0[0-31], r1, r127[32-63]"),
         (f"{SET}; .inline_inst 1 2 3 4", 0, "r0, r2-r127"),
         (f"{SET}; (W) jmpi r8.0", 0, "r0, r2-r127"),
     ],

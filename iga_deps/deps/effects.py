@@ -65,16 +65,20 @@ def find_effects(
     ops: list[Op],
     separates_slm: bool = False,
     holds_chains: bool = True,
+    pinned: set[int] | None = None,
 ) -> list[Effect]:
     """The effect of each instruction, given its op at the error level.
 
     The defaults suit a scheduler that knows nothing but the edges. One that keeps the waits that
     an author wrote between messages may ask for `separates_slm`: loads and stores of shared local
     memory are then independent of the others. One that moves each `{Atomic}` chain as a whole may
-    switch `holds_chains` off, which otherwise makes a wall of every member.
+    switch `holds_chains` off, which otherwise makes a wall of every member. The instructions in
+    `pinned` are walls too.
     """
     finder = _EffectFinder(graph, target, separates_slm)
-    walls = _unseen_calls(graph) | (_chain_members(ops) if holds_chains else set())
+    walls = _unseen_calls(graph) | (pinned or set())
+    if holds_chains:
+        walls |= _chain_members(ops)
     return [finder.effect(index, op, index in walls) for index, op in enumerate(ops)]
 
 

@@ -1,24 +1,25 @@
-"""The places at which a thread can arrive although no branch of the kernel names them."""
+"""The places that limit reordering, although no branch of the kernel names them."""
 
-from iga_deps.isa.opcodes import RET, Form
-from iga_deps.isa.operands import Label
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN
 
 
 def graph_with_entries(kernel: Kernel) -> FlowGraph:
-    """The flow graph in which each such place starts a block, so that no code moves across it.
+    """The flow graph in which a block starts wherever a thread might arrive.
 
-    They are the entries that a container records, such as `cross_thread_prolog`, the labels whose
-    offset an instruction computes with, and, if a branch's target is not known, all labels.
+    That is at each entry that a container records, such as `cross_thread_prolog`, and at each
+    label, since a jump through a register can lead to any of them.
     """
-    starts = [int(anchor.index) for anchor in kernel.anchors if anchor.is_entry]
-    starts += [int(each.target >> 1) for each in kernel.references.displacements]
-    for instruction in kernel.instructions:
-        if instruction.names_code and instruction.operation.form is not Form.BRANCH:
-            names = [each.name for each in instruction.sources if isinstance(each, Label)]
-            starts += [kernel.labels[name] for name in names if name in kernel.labels]
-    if any([jump.jip == UNSEEN and jump.opcode is not RET for jump in kernel.jumps]):
-        starts += kernel.labels.values()
-    return FlowGraph(kernel.instructions, kernel.jumps, starts)
+    # The boundary before a branch only keeps it last in its block.
+    starts = kernel.boundaries() - {int(jump.index) for jump in kernel.jumps}
+    starts |= kernel.entered_places() - {UNSEEN}
+    return FlowGraph(kernel.instructions, kernel.jumps, list(starts))
+
+
+def pinned_places(kernel: Kernel) -> set[int]:
+    """The instructions whose offsets something relies on."""
+    places = kernel.fixed_places()
+    if not kernel.movable:
+        places.update([anchor.index for anchor in kernel.anchors if not anchor.is_entry])
+    return places

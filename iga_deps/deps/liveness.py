@@ -9,7 +9,6 @@ from bisect import bisect_right
 from typing import Final, final
 
 from bitarray import bitarray, frozenbitarray
-from bitarray.util import ba2int, subset
 from librt.vecs import vec
 from mypy_extensions import i64
 
@@ -64,7 +63,7 @@ class Liveness(Dataflow):
         for number in self._numbers:
             self.load(number, False)
             region = self.regions[number]
-            grfs = ba2int(bitarray(list(map(bool, by_grf)), "little"))
+            grfs = int.from_bytes(bitarray(map(bool, by_grf), "little").tobytes(), "little")
             for index in range(region.end - 1, region.start - 1, -1):
                 self.transfer(index, index + 1)
                 for row in self.kills[index].rows:
@@ -85,10 +84,8 @@ class Liveness(Dataflow):
 
     def join(self, edge: Exit) -> bool:
         known = self.at_end[edge.target]
-        if subset(self.live, known):
-            return False
         self.at_end[edge.target] = known | self.live
-        return True
+        return self.at_end[edge.target] != known
 
     def _set(self, positions: DepSet, value: int) -> None:
         edges = positions.edges()

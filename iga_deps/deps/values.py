@@ -29,7 +29,7 @@ from iga_deps.isa.opcodes import INLINE, MOV, Form
 from iga_deps.isa.operands import Indirect, Label
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.graph import FlowGraph
-from iga_deps.kernel.flow.regions import Exit, Region, block_regions, reversed_regions
+from iga_deps.kernel.flow.regions import Exit, block_regions, reversed_regions
 
 MOST_VISITS: Final = 24  # of one block, after which nothing is known there
 MOST_FACTS: Final = 768  # that leave a block; with more, none does

@@ -6,8 +6,6 @@ command. The module stays uncompiled: pydantic reads its annotations.
 
 from typing import Literal, NamedTuple
 
-from iga_deps.lookups import CATALOG
-
 WORKAROUNDS = {
     "shared-source-grf": "two sources in one GRF read all of it",
     "math-whole-grf": "out-of-order math writes whole GRFs",
@@ -133,8 +131,9 @@ class Platform(NamedTuple):
     @staticmethod
     def load(name: str) -> "Platform":
         """A built-in platform by any of its names, or a user's own from a `.toml` file."""
-        platform: Platform = CATALOG[0]().find_platform(name)
-        return platform
+        from iga_deps.hardware.catalog import find_platform  # which imports this module
+
+        return find_platform(name)
 
     def __repr__(self) -> str:
         return f"<Platform {self.name}>"

@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING, Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet, depset_of
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
-from iga_deps.deps.effects import find_effects
-from iga_deps.deps.entries import graph_with_entries
-from iga_deps.deps.liveness import Liveness
-from iga_deps.deps.depset import depset_of
-from iga_deps.deps.effects import places_that_run_unseen_code
+from iga_deps.deps.effects import find_effects, places_that_run_unseen_code
+from iga_deps.deps.entries import graph_with_entries, pinned_places
 from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
 from iga_deps.deps.paths import Paths
 from iga_deps.deps.walks import find_edges
@@ -25,6 +22,8 @@ from iga_deps.timing.latency import FLAG_CYCLES, Latencies
 if TYPE_CHECKING:
     from bitarray import frozenbitarray
     from numpy.typing import NDArray
+
+    from iga_deps.deps.liveness import Liveness
 
 KINDS: Final = ["read-after-write", "write-after-write", "write-after-read", "order"]
 
@@ -71,7 +70,7 @@ class Dependencies:
     def __init__(self, kernel: Kernel) -> None:
         graph = graph_with_entries(kernel)
         ops = build_ops(graph, kernel.target, False)
-        effects = find_effects(graph, kernel.target, ops)
+        effects = find_effects(graph, kernel.target, ops, pinned=pinned_places(kernel))
         columns = find_edges(Paths(graph), effects)
         table = Latencies(kernel.platform.latency)
         latencies = columns.kinds[:]
@@ -127,6 +126,8 @@ class Dependencies:
 
         Bit `n * grf_bytes + b` stands for byte b of GRF n.
         """
+        from iga_deps.deps.liveness import Liveness  # bitarray would slow the start of `deps`
+
         if not 0 <= index < len(self.kernel):
             raise IndexError(f"the kernel has no instruction {index}")
         if self._liveness is None:
