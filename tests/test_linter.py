@@ -11,6 +11,7 @@ from textwrap import dedent
 import pytest
 
 import iga_deps
+import naive
 from iga_deps import IgaDepsError
 from iga_deps.kernel.source import decode
 from iga_deps.linter.blind_spots import blind_spots, describe_blind_spots
@@ -36,6 +37,9 @@ def expect(text, platform="xehpc", end=f"\n{EOT} {{EOT,A@1,$15}}", **options):
         wanted = [(n, kind.replace("strict", "warning"), rule) for n, kind, rule in marks]
         wanted = [w for w, mark in zip(wanted, marks, strict=True) if strict or mark[1] != "strict"]
         assert [(each.line, each.severity, each.rule) for each in found] == wanted
+        if not options and "ignore[" not in text:
+            failing = {each.place.index for each in found if strict or each.severity == "error"}
+            assert {index for index, _ in naive.check(kernel, strict)} == failing
     repair = iga_deps.fix(kernel, strict=True, **options)
     assert repair.remaining == [] and repair.changed == bool(marks)
 
@@ -188,17 +192,8 @@ def test_dead_code_in_a_subroutine_does_not_make_its_callers_unseen():
     )
 
 
-def test_only_a_send_that_surely_runs_pushes_an_earlier_payload_through():
-    expect(f"""
-        {store(10)} {{$1}}
-        (f0.0) send.ugm (16) null r6 r11:1 0x0 0x04000584 {{$2}}
-        {load(20, 8)} {{$3}}
-        mov (16) r10:f 0.0:f {{$3.src}} // strict: early-overwrite
-    """)
-
-
 @pytest.mark.parametrize(
-    ("wait", "finding"), [("$1.dst", ""), ("$2.src", ""), ("$1.src", "// strict: early-overwrite")]
+    ("wait", "finding"), [("$1.dst", ""), ("$1.src", "// strict: early-overwrite")]
 )
 def test_dummies_that_have_not_retired_take_no_other_cure_away(wait, finding):
     expect(f"""
@@ -218,7 +213,7 @@ def test_unseen_code_and_fragments():
 def test_orders_that_no_register_shows():
     expect(f"""
         {FENCE} {{$1}}
-        {store(11)} {{$2}} // warning: unwaited-fence
+        {store(11)} {{$2}} // strict: unwaited-fence
         sync.nop null {{$1.dst}}
         load.slm.d32.a32 (16) r30:1 [r20:1] {{$3}}
         (W) send.gtwy (1) null r12 null:0 0x0 0x02000004 {{$4}} // strict: unwaited-slm-load
@@ -445,6 +440,24 @@ def test_what_cannot_be_seen():
     )
     counts = blind_spots(Subject(parse(f"(W) add (1) ip:d ip:d r5:d\n{END}")))
     assert describe_blind_spots(counts) == "1 jump to an unknown place"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("mov (8) r31:ud r[a0.1]<1;1,0>:ud", "`// iga-deps: reads rA-rB`"),
+        ("(W) send.ugm (1) r20 r4 null:0 0x0 a0.0 {$1}", "`// iga-deps: writes r20-rB` and"),
+        ("(W) call (1) r100.0 r6.0", "calls code that cannot be seen"),
+        ("(W) jmpi r6.0", "jumps to a place that is not known"),
+        ("illegal\nillegal", "a thread can reach this `illegal`"),
+    ],
+)
+def test_each_blind_spot_is_named_at_its_place(text, words):
+    kernel = parse(f"add (16) r10:d r2:d r3:d\n{text}\n{END}nop\nillegal\nillegal", "xe2")
+    (note,) = iga_deps.lint(kernel, select="blind-spot")
+    assert (note.line, note.severity) == (2, "note") and words in f"{note.message} {note.help}"
+    assert sum(blind_spots(Subject(kernel)).values()) == 1
+    assert "blind-spot" not in [each.rule for each in iga_deps.lint(kernel)]
 
 
 def test_a_fix_is_a_value_with_only_what_changes():

@@ -22,8 +22,8 @@ SEEDS = range(40)
 OPS = Subject(parse(f"{load(20)}\n{load(21, 5)}\nadd (8) r1:f r2:f r3:f\n{load(20)}")).ops(True)
 
 
-def limits(facts=NONE, variants=NONE, hazards=NONE, stand_ins=NONE):
-    return Limits(facts, variants, hazards, stand_ins)
+def limits(facts=NONE, variants=NONE, hazards=NONE, stand_ins=NONE, decisions=NONE):
+    return Limits(facts, variants, hazards, stand_ins, decisions)
 
 
 def drawn_facts(rng):
@@ -33,7 +33,9 @@ def drawn_facts(rng):
         if fact.pipe >= 0:
             fact.sequence = -rng.randrange(3)
         else:
-            fact.token, fact.freed_by_src, fact.progress = 0, rng.randrange(8), rng.randrange(2)
+            fact.token, fact.freed_by_src = 0, rng.randrange(8)
+            fact.mask_has_changed = rng.random() < 0.5
+            fact.awaits_dummies = rng.choice([fact.reads, EMPTY])
             fact.reads = rng.choice([fact.reads, fact.reads, EMPTY])
         facts.append(fact)
     return facts
@@ -106,8 +108,8 @@ def test_the_join_of_needs_does_not_depend_on_their_order():
         assert len(totals) == 1
 
 
-def found(kernel, bounds, needless=False):
-    findings = find_all(Subject(kernel), True, needless, bounds)
+def found(kernel, bounds, needless=False, strict=True):
+    findings = find_all(Subject(kernel), strict, needless, bounds)
     return {(f.index, f.rule.name) for f in findings if (f.rule is NEEDLESS_WAIT) == needless}
 
 
@@ -137,8 +139,20 @@ def test_weakening_forgets_that_each_path_has_its_own_proof():
         {END}""",
         "xe2",
     )
-    assert found(kernel, limits()) == set()
-    assert found(kernel, limits(variants=1)) == {(6, "write-after-read")}
+    assert found(kernel, limits(), strict=False) == set()
+    assert found(kernel, limits(variants=1), strict=False) == {(6, "write-after-read")}
+
+
+def test_forgotten_decisions_turn_a_warning_into_an_error():
+    def guarded(flag, statement, label):
+        return f"(W&{flag}) jmpi {label}\n{statement}\n{label}:\n"
+
+    flags = ["f0.0", "f0.1", "f1.0"]
+    loads = [guarded(f, f"{load(20 + n)} {{${n}}}", f"loaded{n}") for n, f in enumerate(flags)]
+    waits = [guarded(f, f"sync.nop null {{${n}.dst}}", f"done{n}") for n, f in enumerate(flags)]
+    kernel = parse("".join([*loads, *waits, "add3 (8) r30:d r20:d r21:d r22:d\n", END]), "xe2")
+    assert found(kernel, limits(), strict=False) == set()
+    assert found(kernel, limits(decisions=2), strict=False) == {(12, "read-after-write")}
 
 
 def test_giving_up_on_a_wait_takes_it_to_be_needed():

@@ -29,12 +29,27 @@ def test_the_current_compiler_makes_no_error(corpus):
     assert with_errors(corpus / "current") == {}
 
 
+def test_current_mesa_makes_no_error_and_lets_messages_pass_a_fence_only_on_dg2(corpus):
+    paths = sorted((corpus / "mesa").glob("*/*.bin"))
+    found = {
+        (path.parent.name, each.rule)
+        for path in paths
+        for kernel in iga_deps.load(path, platform=path.parent.name)
+        for each in iga_deps.lint(kernel)
+    }
+    assert len(paths) == 220 and found == {("xehpg", "unwaited-fence")}
+
+
 def test_other_generators_make_just_the_known_errors(corpus):
     listed = re.findall(r"^\| `(\S+)` \| \w+ \|$", (corpus.archives / "field.md").read_text(), re.M)
     errors = with_errors(corpus / "field")
-    assert sorted(errors) == sorted(listed) and len(listed) == 23
+    assert sorted(errors) == sorted(listed) and len(listed) == 33
     page = (ROOT / "docs/field-bugs.md").read_text()
-    commands = re.findall(r"^iga-deps lint --select (\S+) (\S+)$", page, re.M)
+    commands = re.findall(r"^iga-deps lint --select (\S+) (.+)$", page, re.M)
     for path, rules in errors.items():
-        shown = [set(chosen.split(",")) for chosen, files in commands if fnmatch(path, files)]
+        shown = [
+            set(chosen.split(","))
+            for chosen, patterns in commands
+            if any(fnmatch(path, pattern) for pattern in patterns.split())
+        ]
         assert path.endswith(".asm") or rules <= shown[0], path

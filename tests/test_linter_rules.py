@@ -13,7 +13,9 @@ each_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 
 
 def examples(rule):
-    """The bad kernel and the good one."""
+    """The bad kernel and the good one, if text can show the mistake."""
+    if not rule.example:
+        return []
     platform, _, body = rule.example.partition("\n")
     end = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}\n"
     text = f"//.platform {platform}\n{dedent(body)}\n{'' if rule is PENDING_AT_END else end}"
@@ -38,10 +40,10 @@ def test_the_table_lists_every_rule_and_every_page():
     assert {path.stem for path in ROOT.glob("docs/rules/*.md")} == {"README", *RULES}
 
 
-@each_rule
-def test_the_examples_hold(rule):
+@pytest.mark.parametrize("name", [name for name in RULES if RULES[name].example])
+def test_the_examples_hold(name):
+    rule, chosen = RULES[name], ["default", name]
     bad, good = map(iga_deps.parse, examples(rule))
-    chosen = ["default", rule.name]
     found = iga_deps.lint(bad, strict=True, select=chosen)
     assert {(each.rule, each.severity) for each in found} == {(rule.name, rule.severity)}
     assert all(each.help and not re.search(r"<\w+>", each.message) for each in found)

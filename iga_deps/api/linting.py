@@ -12,7 +12,7 @@ from iga_deps.kernel.source import decode
 from iga_deps.linter.diagnostic import Diagnostic, diagnose
 from iga_deps.linter.findings import ADD_WAITS
 from iga_deps.linter.repair import repair_edits
-from iga_deps.linter.rules import ERROR, NOTE, chosen_rules
+from iga_deps.linter.rules import ERROR, MISALIGNED_ENTRY, NOTE, chosen_rules
 from iga_deps.linter.subject import Subject
 from iga_deps.text.output import edited_kernel, edited_text
 
@@ -110,7 +110,11 @@ class _Fixer:
     def _look_at(self, subject: Subject) -> None:
         self.subject = subject
         self.diagnostics = diagnose(subject, self.strict, self.rules)
-        self.faults = [each for each in self.diagnostics if each.severity != NOTE]
+        self.faults = [
+            each
+            for each in self.diagnostics
+            if each.severity != NOTE and each.rule != MISALIGNED_ENTRY.name
+        ]
 
     def _adopt(self, edits: Edits) -> None:
         if edits.changes_anything():

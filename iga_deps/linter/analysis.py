@@ -7,12 +7,13 @@ from mypy_extensions import i64
 
 from iga_deps.isa import opcodes
 from iga_deps.isa.swsb import BARE, NO_PIPE
+from iga_deps.linter.decisions import split_by_decisions
 from iga_deps.linter.findings import ERROR_LEVEL, FUSED_LEVEL, STRICT_LEVEL, Finding, Findings
 from iga_deps.linter.forms import FormCheck
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
 from iga_deps.linter.needless import find_needless
 from iga_deps.linter.pending import Pending
-from iga_deps.linter.points import find_points
+from iga_deps.linter.points import Point, find_points
 from iga_deps.linter.recorder import Recorder
 from iga_deps.linter.result_reads import ResultReads
 from iga_deps.linter.search import search
@@ -29,13 +30,15 @@ def find_all(
 ) -> list[Finding]:
     """In the order of the text."""
     analysis = _Analysis(subject, limits)
-    findings = Findings(len(subject.instructions))
-    analysis.check_text(False).hand_over(findings)
-    analysis.check_paths(ERROR_LEVEL, findings, None)
+    findings = analysis.find_errors(subject.points)
+    if not findings.is_empty:
+        possible = split_by_decisions(subject.points, subject.ops(False), limits.decisions)
+        if possible is not subject.points:
+            findings = analysis.find_errors(possible)
     if strict:
         analysis.check_text(True).hand_over(findings)
-        analysis.check_paths(STRICT_LEVEL, findings, None)
-        analysis.check_paths(FUSED_LEVEL, findings, None)
+        analysis.check_paths(STRICT_LEVEL, subject.points, findings, None)
+        analysis.check_paths(FUSED_LEVEL, subject.points, findings, None)
     if needless:
         for finding in find_needless(subject, *strict_uses(subject, False, limits)):
             findings.add(finding)
@@ -53,7 +56,7 @@ def strict_uses(
     if not looks_near or _has_doubted_distance(subject):
         levels.append(ERROR_LEVEL)
     for level in levels if subject.kernel.is_annotated() else []:
-        analysis.check_paths(level, Findings(0), uses)
+        analysis.check_paths(level, subject.points, Findings(0), uses)
         uses.settle()
     forms = analysis.check_text(True)
     if subject.instructions:
@@ -77,6 +80,12 @@ class _Analysis:
         self.limits: Final = limits
         self.workarounds: Final = workarounds_of(subject)
 
+    def find_errors(self, points: list[Point]) -> Findings:
+        findings = Findings(len(self.subject.instructions))
+        self.check_text(False).hand_over(findings)
+        self.check_paths(ERROR_LEVEL, points, findings, None)
+        return findings
+
     def check_text(self, strict: bool) -> FormCheck:
         forms = FormCheck(self.subject, strict)
         forms.run()
@@ -85,7 +94,9 @@ class _Analysis:
             workaround.check_text(forms)
         return forms
 
-    def check_paths(self, level: i64, findings: Findings, uses: WaitUses | None) -> None:
+    def check_paths(
+        self, level: i64, points: list[Point], findings: Findings, uses: WaitUses | None
+    ) -> None:
         subject = self.subject
         dropped: set[int] = set()
         recorder = self._recorder(level, findings, uses)
@@ -98,7 +109,7 @@ class _Analysis:
         if level == ERROR_LEVEL and self._diverges():
             recorder.list_channel_reads = partial(_Analysis.list_channel_reads, self)
         workarounds = [] if level == ERROR_LEVEL else self.workarounds
-        search(Walker(subject, recorder, workarounds, dropped), subject.points, self.limits)
+        search(Walker(subject, recorder, workarounds, dropped), points, self.limits)
 
     def list_channel_reads(self) -> ResultReads:
         """C3: reading a result is an error only if one channel can take such a path too."""

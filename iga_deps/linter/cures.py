@@ -61,6 +61,15 @@ class Cure:
 
 def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> list[Cure]:
     """None if no small edit will do. `need` is that of all findings at the instruction."""
+    cures = _cures_for(subject, finding, need, spare)
+    for cure in cures:  # C7: such a wait belongs on each path that leads here
+        if cure.before and subject.rejoins_channels(cure.index):
+            if cure.index in subject.branch_targets():
+                return []
+    return cures
+
+
+def _cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> list[Cure]:
     index = finding.index
     if finding.cure == REASSIGN:
         return []
@@ -150,6 +159,8 @@ def with_waits_first(subject: Subject, index: i64, need: Need) -> Cure:
         need = moved_up(subject, need, head, index)
     if head == len(subject.instructions):
         return Cure(head, NO_SWSB, _syncs(subject, need))
+    if not subject.is_encodable(head):
+        return respelled(subject, head, also=need)
     return with_waits(subject, head, subject.swsb(head), need)
 
 
@@ -178,8 +189,8 @@ def with_waits(subject: Subject, index: i64, swsb: Swsb, need: Need) -> Cure:
     return Cure(index, subject.target.spelling(instruction, swsb), _syncs(subject, rest))
 
 
-def respelled(subject: Subject, index: i64, token: i64 = -1) -> Cure:
-    """A legal form of what is written. With `token`, one that also sets that token."""
+def respelled(subject: Subject, index: i64, token: i64 = -1, also: Need | None = None) -> Cure:
+    """A legal form of what is written, which may also set `token` and have the waits of `also`."""
     swsb = subject.swsb(index)
     target = subject.target
     field = target.field_format(subject.instructions[index])
@@ -189,6 +200,8 @@ def respelled(subject: Subject, index: i64, token: i64 = -1) -> Cure:
         need.add_distance(pipe if 0 <= pipe < target.mode.pipes else ALL, swsb.distance)
     need.src = 1 << swsb.token if swsb.use == SRC else 0
     need.dst = 1 << swsb.token if swsb.use == DST else 0
+    if also is not None:
+        need.add(also)
     base = NO_SWSB
     if token >= 0:
         base = base.with_token(SET, token)

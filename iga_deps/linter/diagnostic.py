@@ -10,10 +10,18 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter import wording
 from iga_deps.linter.analysis import find_all
+from iga_deps.linter.blind_spots import find_blind_spots
 from iga_deps.linter.cures import Cure, Fix, cures_for
+from iga_deps.linter.entries import find_misaligned_entries
 from iga_deps.linter.findings import NOBODY, Finding, Need
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
-from iga_deps.linter.rules import HAZARDS, MISSING_TOKEN, NEEDLESS_WAIT, check_rule_names
+from iga_deps.linter.rules import (
+    BLIND_SPOT,
+    HAZARDS,
+    MISSING_TOKEN,
+    NEEDLESS_WAIT,
+    check_rule_names,
+)
 from iga_deps.linter.spare_tokens import SpareTokens
 from iga_deps.linter.subject import Subject
 
@@ -229,8 +237,15 @@ def diagnose(
     ignored = _ignored(subject.kernel)
     chosen = [rule.name in rules for rule in [*HAZARDS, MISSING_TOKEN]]
     if ignored or (any(chosen) and not all(chosen)):  # an echo may be all that is left to report
-        limits = Limits(limits.facts, limits.variants, sys.maxsize, limits.stand_ins)
+        limits = Limits(
+            limits.facts, limits.variants, sys.maxsize, limits.stand_ins, limits.decisions
+        )
     findings = find_all(subject, strict, NEEDLESS_WAIT.name in rules, limits)
+    remarks = find_misaligned_entries(subject.kernel)
+    if BLIND_SPOT.name in rules:
+        remarks += find_blind_spots(subject)
+    if remarks:
+        findings = sorted(findings + remarks, key=_index_of)
     last = len(subject.instructions) - 1
     findings = [
         finding
@@ -240,6 +255,10 @@ def diagnose(
     ]
     report = Report(subject, findings)
     return [Diagnostic(report, position) for position in range(len(findings))]
+
+
+def _index_of(finding: Finding) -> int:
+    return finding.index
 
 
 def _ignored(kernel: Kernel) -> dict[int, list[str]]:

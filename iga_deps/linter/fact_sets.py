@@ -164,7 +164,8 @@ class Merger:
             other = self.facts[place]
             weaker.freed_by_src &= other.freed_by_src
             weaker.freed_by_dst &= other.freed_by_dst
-            weaker.progress &= other.progress
+            weaker.awaits_dummies = weaker.awaits_dummies.union(other.awaits_dummies)
+            weaker.mask_has_changed = weaker.mask_has_changed or other.mask_has_changed
             place = self._variant(fact, self.earlier[place])
         return weaker
 

@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY
+from iga_deps.deps.lanes import after_mask_change
 from iga_deps.deps.ops import SPECIAL, Op
 from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.opcodes import Form
@@ -46,10 +47,11 @@ class Fact:
         self.token: i64 = NO_TOKEN
         self.freed_by_src: i64 = 0
         self.freed_by_dst: i64 = 0
-        # A workaround can add facts that only it checks. It sets bits of `progress` as such a
-        # fact comes closer to retiring.
+        # Whether a branch may have switched off all its channels since it issued.
+        self.mask_has_changed = False
+        # A workaround can add facts that only it checks, and marks them with its number.
         self.workaround: i64 = NOBODY
-        self.progress: i64 = 0
+        self.awaits_dummies = EMPTY  # the GRFs that a dummy `mov` has yet to read (E4)
         # The number that it was given on entering its subroutine, or 0 if it arose there.
         self.origin: i64 = 0
         # To learn whether a wait is needed, what it retires is followed further (see uses.py).
@@ -68,10 +70,15 @@ class Fact:
         fact.other_pipe, fact.other_sequence = self.other_pipe, self.other_sequence
         fact.token, fact.origin, fact.via = self.token, self.origin, self.via
         fact.freed_by_src, fact.freed_by_dst = self.freed_by_src, self.freed_by_dst
-        fact.workaround, fact.progress = self.workaround, self.progress
+        fact.workaround, fact.awaits_dummies = self.workaround, self.awaits_dummies
+        fact.mask_has_changed = self.mask_has_changed
         fact.retired_by, fact.only_reads_retired = self.retired_by, self.only_reads_retired
         fact.reads_cured_at, fact.writes_cured_at = self.reads_cured_at, self.writes_cured_at
         return fact
+
+    def lanes(self) -> i64:
+        lanes = self.op.lanes()
+        return after_mask_change(lanes) if self.mask_has_changed else lanes
 
     def is_variant_of(self, other: "Fact") -> bool:
         """Whether both are about the same thing, along different paths."""
@@ -93,7 +100,8 @@ class Fact:
             and self.other_sequence >= other.other_sequence
             and (other.reads is EMPTY or not frees_sooner)
             and (self.token == other.token or self.token == NO_TOKEN)
-            and self.progress & ~other.progress == 0
+            and (self.mask_has_changed or not other.mask_has_changed)
+            and self.awaits_dummies.covers(other.awaits_dummies)
             and (other.only_reads_retired or not self.only_reads_retired)
             and (self.reads_cured_at == NOBODY or other.reads_cured_at != NOBODY)
             and (self.writes_cured_at == NOBODY or other.writes_cured_at != NOBODY)
@@ -108,7 +116,7 @@ class Fact:
             and self.other_sequence == other.other_sequence
             and self.freed_by_src == other.freed_by_src
             and self.freed_by_dst == other.freed_by_dst
-            and self.progress == other.progress
+            and self.awaits_dummies.equals(other.awaits_dummies)
             and self.retired_by == other.retired_by
             and self._small_fields() == other._small_fields()
             and self._producer_traits() == other._producer_traits()
@@ -129,7 +137,7 @@ class Fact:
         op = self.op
         if self.pipe >= 0:
             return op.kind << 1 | i64(op.instruction.operation.form is Form.BRANCH)
-        return (op.lanes() << 6 | op.queue() + 1) << 24 | op.kind
+        return (self.lanes() << 6 | op.queue() + 1) << 28 | op.kind
 
     def __repr__(self) -> str:
         state = f"number {self.sequence}" if self.pipe >= 0 else f"token {self.token}"

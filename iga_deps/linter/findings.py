@@ -121,6 +121,7 @@ class Findings:
 
     def __init__(self, instructions: int) -> None:
         self._by_index: Final[list[list[Finding] | None]] = [None] * (instructions + 1)
+        self.is_empty = True
 
     def get(self, rule: Rule, index: i64) -> Finding | None:
         here = self._by_index[index]
@@ -132,6 +133,7 @@ class Findings:
 
     def add(self, finding: Finding) -> None:
         """The first one stays. If that is only a warning, it also gets the waits of this one."""
+        self.is_empty = False
         here = self._by_index[finding.index]
         known = self.get(finding.rule, finding.index)
         if here is None:

@@ -12,12 +12,12 @@ from iga_deps.deps.macro_rules import (
     written_faults,
 )
 from iga_deps.deps.ops import DUMMY_DPAS, ENDS_THREAD, SPECIAL, Op
-from iga_deps.deps.waits import EVERY_TOKEN
+from iga_deps.deps.waits import EVERY_TOKEN, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.fields import SEND_CLASS
 from iga_deps.isa.instruction import ATOMIC, FORWARD
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, DST, NO_PIPE, NO_SWSB, SCALAR, SRC, UNUSED, Swsb
+from iga_deps.isa.swsb import ALL, DST, NO_SWSB, SCALAR, SRC, UNUSED
 from iga_deps.kernel.offsets import UNSEEN
 from iga_deps.linter.findings import (
     END_BLOCK,
@@ -32,6 +32,7 @@ from iga_deps.linter.findings import (
 from iga_deps.linter.rules import (
     BROKEN_MACRO,
     ILLEGAL_ANNOTATION,
+    MISPLACED_SYNC,
     MISSING_DRAIN,
     MISSING_TOKEN,
     READ_AFTER_WRITE,
@@ -51,7 +52,6 @@ class FormCheck:
         self.findings: Final[list[Finding]] = []
         self.required: Final[dict[int, str]] = {}  # the waits that these rules ask for, and why
         self.reason = "special register"  # that of the rule at hand
-        self._branch_targets: set[int] | None = None
 
     def run(self) -> None:
         for index in range(len(self.ops)):
@@ -68,6 +68,8 @@ class FormCheck:
         if self.strict:
             for access in self.subject.special_accesses().values():
                 self._check_special(access)
+            for target in self.subject.branch_targets():
+                self._check_branch_target(target)
 
     def report(self, rule: Rule, index: i64, message: str, producer: i64 = NOBODY) -> Finding:
         finding = Finding(rule, STRICT_LEVEL if self.strict else ERROR_LEVEL, index, message)
@@ -85,8 +87,8 @@ class FormCheck:
 
     def waits_for_every_pipe(self, index: i64) -> bool:
         """Whether it has `A@1`. If so, the caller's rule is taken to need that."""
-        swsb = self.subject.swsb(index)
-        if swsb.distance != 1 or self.subject.distance_pipe(index, swsb, True) != ALL:
+        waits = written_waits(self.ops[index].instruction, self.target, True)
+        if waits.distance != 1 or waits.pipe != ALL:
             return False
         self.require(index, DISTANCE_PART)
         return True
@@ -99,10 +101,10 @@ class FormCheck:
         field = target.field_format(instruction)
         lone_scalar = swsb.pipe == SCALAR and swsb.use == UNUSED and field.kind == SEND_CLASS
         message = ""
-        if lone_scalar or not field.holds(swsb.pipe, swsb.use):
-            if not self._is_tolerated(swsb, field.kind):
-                message = field.refusal(swsb)
-            elif self.strict:
+        if not self.subject.is_encodable(index):
+            message = field.refusal(swsb)
+        elif lone_scalar or not field.holds(swsb.pipe, swsb.use):
+            if self.strict:
                 message = "current IGA lets a send wait only if it also sets a token"
         elif target.spelling(instruction, swsb) is not instruction.swsb and swsb is not NO_SWSB:
             message = f"iga64 refuses {{{swsb}}} on a :df instruction; `.dst` there sets the token"
@@ -113,12 +115,6 @@ class FormCheck:
             self._check_token_count(
                 index, (0 if listed == EVERY_TOKEN else listed) | 1 << swsb.token
             )
-
-    def _is_tolerated(self, swsb: Swsb, kind: i64) -> bool:
-        """Older assemblers and compilers write a lone wait on a send."""
-        if kind != SEND_CLASS or (swsb.pipe != NO_PIPE and swsb.use != UNUSED):
-            return False
-        return self.target.formats[-1].holds(swsb.pipe, swsb.use)
 
     def _check_token_count(self, index: i64, named: i64) -> None:
         count = self.target.tokens
@@ -169,7 +165,7 @@ class FormCheck:
     def _check_no_wait_follows(self, index: i64) -> None:
         """M3."""
         if index + 1 < len(self.ops):
-            swsb = self.subject.swsb(index + 1)
+            swsb = written_waits(self.ops[index + 1].instruction, self.target, True).swsb
             is_sync = self.ops[index + 1].instruction.operation.only_waits
             if is_sync or swsb.distance or swsb.use == SRC or swsb.use == DST:
                 finding = self.report(BROKEN_MACRO, index + 1, "", index)
@@ -220,7 +216,13 @@ class FormCheck:
     def _follows_a_sync(self, index: i64) -> bool:
         if index == 0 or self.ops[index - 1].instruction.operation.form is not Form.SYNC:
             return False
-        if self._branch_targets is None:
-            jumps = self.subject.kernel.jumps
-            self._branch_targets = {int(place) for jump in jumps for place in (jump.jip, jump.uip)}
-        return index not in self._branch_targets
+        return index not in self.subject.branch_targets()
+
+    def _check_branch_target(self, target: i64) -> None:
+        """C7: channels wait at the very address that a branch names."""
+        index = target
+        while index < len(self.ops) and self.ops[index].instruction.only_waits():
+            index += 1
+        if index > target and self.subject.rejoins_channels(index):
+            advice = "move the wait before the label, and before each branch that leads here"
+            self.report(MISPLACED_SYNC, target, "", index).leave_to_assigner(advice)

@@ -5,15 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import A0, ACCUMULATORS, EMPTY, FLAGS, POSITIONS, DepSet, depset_of
-from iga_deps.deps.ops import (
-    DISCARDS_READ,
-    DISCARDS_RESULT,
-    WIDE,
-    Op,
-    may_overwrite,
-    probably_runs,
-    surely_runs,
-)
+from iga_deps.deps.lanes import after_mask_change, may_overwrite
+from iga_deps.deps.ops import DISCARDS_READ, DISCARDS_RESULT, SEND, WIDE, Op
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
@@ -42,12 +35,17 @@ class Hazards:
         if registers.address_overwrite_is_ordered and not strict:
             ordered = ordered.union(A0)
         self.ordered_after_reads: Final = ordered  # A2, A4
+        # What `math` or a `:df` instruction under a token may write without a later wait (A1).
+        is_trusted = target.token_flag_write_is_ordered and not strict
+        self.ordered_token_writes: Final = FLAG_FILE if is_trusted else EMPTY
 
     def read_after_write(self, producer: Op, writes: DepSet, op: Op, same_pipe: bool) -> DepSet:
         if op.kind & (DISCARDS_RESULT if producer.pipe == TOKEN else DISCARDS_READ):  # D5
             return EMPTY
         shared = writes.intersection(op.reads)
-        if producer.pipe != TOKEN and (same_pipe or self.single or not self.strict):
+        if producer.pipe == TOKEN:
+            return shared.difference(self.ordered_token_writes)
+        if same_pipe or self.single or not self.strict:
             return shared.difference(self.interlocked)
         return shared
 
@@ -59,13 +57,19 @@ class Hazards:
         if same_pipe and not (producer.kind & WIDE and not op.kind & WIDE):
             return words
         shared = writes.intersection(op.writes)
-        if producer.pipe != TOKEN and shared:
+        if producer.pipe == TOKEN:
+            if not self.strict and _may_exclude_each_other(producer, op):
+                return EMPTY
+            shared = shared.difference(self.ordered_token_writes)
+        elif shared:
             shared = shared.difference(self.ordered_writes)
             if not self.strict:  # the consumer's own read has waited for these
                 shared = shared.difference(op.reads.intersection(self.interlocked))
         return shared.union(words)
 
-    def write_after_read(self, producer: Op, reads: DepSet, op: Op, same_pipe: bool) -> DepSet:
+    def write_after_read(
+        self, producer: Op, reads: DepSet, op: Op, same_pipe: bool, mask_has_changed: bool = False
+    ) -> DepSet:
         if same_pipe or not reads.overlaps(op.writes):
             return EMPTY
         shared = reads.intersection(op.writes)
@@ -74,7 +78,8 @@ class Hazards:
                 return shared.difference(self.interlocked)  # it is decided before the next issues
             return shared.difference(self.ordered_after_reads)
         if self.in_one_queue(producer, op):
-            if not self.strict or may_overwrite(op.lanes(), producer.lanes()):
+            lanes = after_mask_change(producer.lanes()) if mask_has_changed else producer.lanes()
+            if not self.strict or may_overwrite(op.lanes(), lanes):
                 return EMPTY
         return shared if self.strict else shared.difference(self.interlocked)
 
@@ -84,7 +89,9 @@ class Hazards:
             return False
         return queue == later.queue()
 
-    def runs_with(self, later: Op, earlier: Op) -> bool:
-        if self.strict:
-            return surely_runs(later.lanes(), earlier.lanes())
-        return probably_runs(later.lanes(), earlier.lanes())
+
+def _may_exclude_each_other(one: Op, other: Op) -> bool:
+    """T4: two sends under different predicates are taken to serve different channels."""
+    first, second = one.instruction.guard.predicate, other.instruction.guard.predicate
+    are_sends = (one.kind & SEND) != 0 and (other.kind & SEND) != 0
+    return are_sends and first != 0 and second != 0 and first != second

@@ -8,7 +8,12 @@ from mypy_extensions import i64
 @final
 class Limits:
     def __init__(
-        self, facts: i64 = 64, variants: i64 = 12, hazards: i64 = 256, stand_ins: i64 = 512
+        self,
+        facts: i64 = 64,
+        variants: i64 = 12,
+        hazards: i64 = 256,
+        stand_ins: i64 = 512,
+        decisions: int = 16,
     ) -> None:
         # Above a few times this many facts at one point, those that others cover are dropped. The
         # same instructions are reported, but perhaps with another producer. Only this many waits
@@ -23,6 +28,9 @@ class Limits:
         # Once this many facts for each 2,048 instructions of the kernel have been passed on
         # from one subroutine to another, call sites are merged. That can only add findings.
         self.stand_ins: Final = stand_ins
+        # A block is walked for at most this many sets of decisions that earlier `jmpi` have made.
+        # Further ones are forgotten, which can only turn warnings into errors.
+        self.decisions: Final = decisions
 
 
 DEFAULT_LIMITS: Final = Limits()

@@ -16,7 +16,8 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op, surely_runs
+from iga_deps.deps.lanes import after_mask_change, probably_runs, surely_runs
+from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op
 from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.target import Target
@@ -324,21 +325,23 @@ class Pending:
         the wait holds only towards the owners with which it surely runs.
         """
         for fact in before:
-            if fact.token == token and not surely_runs(lanes, fact.op.lanes()):
-                break
-        else:
-            return
-        bit = token_bit(token)
-        sure = [f.op for f in before if f.token == token and surely_runs(lanes, f.op.lanes())]
-        self.owners = []
-        for fact in before:
-            served = fact.op in sure if fact.token == token else _is_queued_before(fact.op, sure)
-            rest = self._after_wait(fact, bit, bit) if served else fact
-            if rest is not None:
-                self.owners.append(rest)
+            if fact.token == token and not surely_runs(lanes, fact.lanes()):
+                self.owners.append(fact)
+
+    def change_mask(self) -> None:
+        """A branch may have switched channels off, so equal lanes no longer prove anything."""
+        owners = self.owners
+        for position in range(len(owners)):
+            fact = owners[position]
+            if after_mask_change(fact.lanes()) != fact.lanes():
+                fact = owners[position] = fact.copy()
+                fact.mask_has_changed = True
 
     def enqueue(self, op: Op, token: i64) -> None:
-        """`op` joins its queue, so its token can show that earlier sources were read (T3)."""
+        """`op` joins its queue, so its token can show that earlier sources were read (T3).
+
+        The strict level takes no token but a producer's own as such proof.
+        """
         hazards, owners = self.hazards, self.owners
         bit = token_bit(token)
         message = op.message
@@ -351,8 +354,8 @@ class Pending:
             if fact.reads is EMPTY or fact.workaround != NOBODY or not bit & ~fact.freed_by_src:
                 continue
             in_queue = hazards.in_one_queue(fact.op, op)
-            fenced = is_slm_fence and not hazards.strict and _is_slm_send(fact.op)
-            if (in_queue or fenced) and hazards.runs_with(op, fact.op):
+            fenced = is_slm_fence and _is_slm_send(fact.op)
+            if (in_queue or fenced) and probably_runs(op.lanes(), fact.op.lanes()):
                 fact = owners[position] = fact.copy()
                 fact.freed_by_src |= bit if in_queue else 0
                 fact.freed_by_dst |= bit if fenced else 0
@@ -394,13 +397,6 @@ def _frees_reads(fact: Fact, src: i64, dst: i64) -> bool:
 
 def _is_slm_send(op: Op) -> bool:
     return op.message is not None and op.message.is_slm
-
-
-def _is_queued_before(earlier: Op, later: list[Op]) -> bool:
-    for op in later:
-        if op.queue() == earlier.queue() and surely_runs(op.lanes(), earlier.lanes()):
-            return True
-    return False
 
 
 def _without(fact: Fact, reads: DepSet, writes: DepSet) -> Fact:

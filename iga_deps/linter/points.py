@@ -34,6 +34,7 @@ class Point:
         self.successors: Final = successors
         self.callee: Subroutine | None = None
         self.after_call: i64 = -1
+        self.is_entry = False  # a path can start here, with nothing pending
         self.is_continuation = False  # reached only by falling into it from one point
 
 
@@ -83,16 +84,18 @@ def _link(graph: FlowGraph, edges: dict[int, list[int]], starts: list[int]) -> l
         point = Point(graph.blocks[key >> _SHIFT + 1], subroutines.get(key & _HOME), successors)
         if point.block.callee >= 0:
             point.callee = subroutines[point.block.callee + 1]
+        if point.block.comes_back:
             point.after_call = numbers.get(_after_call(key), -1)
         points.append(point)
-    _find_continuations(points, [numbers[key] for key in starts])
+    for key in starts:
+        points[numbers[key]].is_entry = True
+    link_points(points)
     return points
 
 
-def _find_continuations(points: list[Point], starts: list[int]) -> None:
-    ways_in = vec[i64]([0] * len(points))
-    for number in starts:
-        ways_in[number] += 2
+def link_points(points: list[Point]) -> None:
+    """Finds the continuations, and tells each subroutine who calls it."""
+    ways_in = vec[i64]([2 if point.is_entry else 0 for point in points])
     for point in points:
         for number in point.successors:
             ways_in[number] += 1

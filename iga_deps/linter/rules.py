@@ -29,6 +29,7 @@ class Rule:
         example: str,
         reason: str = "",
         strict_only: bool = False,
+        listed: bool = True,
     ) -> None:
         self.number: Final = len(RULES)  # orders the findings of one instruction
         self.name: Final = name
@@ -38,7 +39,8 @@ class Rule:
         self.example: Final = example
         self.reason: Final = reason or name
         self.strict_only: Final = strict_only
-        RULES[name] = self
+        if listed:  # the faults that only a run can find are no rules of `lint`
+            RULES[name] = self
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}>"
@@ -86,8 +88,6 @@ ILLEGAL_ANNOTATION: Final = Rule(
     "An annotation does not fit the field of its instruction.",
     "this counts on a token that <producer> has set and may still own",
     """PVCXT
-    (W) send.ugm (1) r20 r4 null:0 0x0 0x02108580 {$1}
-    mul (16) r10:f r2:f r3:f
     add (16) r12:f r10:f r20:f {[F|A]@1,$1.dst}""",
     reason="previous owner of a counted token",
 )
@@ -161,12 +161,33 @@ UNWAITED_RAY_QUERY: Final = Rule(
 EARLY_OVERWRITE: Final = Rule(
     "early-overwrite",
     WARNING,
-    "The end of a payload is overwritten after a .src that can come early.",
+    "A payload is overwritten after a .src that can come early.",
     "this overwrites <registers>, which <producer> may read even after its .src",
     """PVCXT
     store.ugm.d32.a64 (16) [r4:2] r20:1 {$1}
     mov (16) r20:f 0.0:f {$1.[src|dst]}""",
     strict_only=True,
+)
+MISPLACED_SYNC: Final = Rule(
+    "misplaced-sync",
+    WARNING,
+    "A sync stands between a branch target and its join, endif or while.",
+    "a branch names this in place of the `<mnemonic>` at <place>, where its channels wait",
+    """XE2
+    (f0.0) goto (16) done done
+    mov (16) r10:f 0.0:f
+    [done:|(W) sync.nop null {F@1}]
+    [(W) sync.nop null {F@1}|done:]
+    join (16) end
+    end:""",
+    strict_only=True,
+)
+MISALIGNED_ENTRY: Final = Rule(
+    "misaligned-entry",
+    WARNING,
+    "A zebin states an entry at which no thread can start.",
+    "",
+    "",
 )
 NEEDLESS_WAIT: Final = Rule(
     "needless-wait",
@@ -178,6 +199,14 @@ NEEDLESS_WAIT: Final = Rule(
     mov (16) r21:f r20:f {$1.dst}
     mov (16) r22:f r20:f[ {$1.dst}|]""",
     reason="order of messages",
+)
+BLIND_SPOT: Final = Rule(
+    "blind-spot",
+    NOTE,
+    "The linter cannot see what an instruction accesses, or where it leads.",
+    "",
+    """XE2
+    mov (16) r10:f r[a0.0]<1;1,0>:f[| // iga-deps: reads r20-r23]""",
 )
 
 HAZARDS: Final = [READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ]

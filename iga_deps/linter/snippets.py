@@ -6,6 +6,7 @@ from iga_deps.errors import printable
 from iga_deps.isa.opcodes import CALL, CALLA, RET
 from iga_deps.linter import wording
 from iga_deps.linter.diagnostic import Diagnostic, Place
+from iga_deps.names import short_name
 
 _COLOURS: Final = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _CONTEXT: Final = "1;34"
@@ -64,7 +65,7 @@ class _Snippet:
         diagnostic, kernel = self.diagnostic, self.kernel
         where = f"{diagnostic.path}:{diagnostic.line}:{diagnostic.column}"
         if diagnostic.line is None:
-            where = f"{kernel.path}: {kernel.name}+{diagnostic.pc:#x}"
+            where = f"{kernel.path}: {short_name(kernel.name)}+{diagnostic.pc:#x}"
         severity = self.paint(diagnostic.severity, self.own_style)
         message = self.paint(diagnostic.message, "1")
         return f"{printable(where)}: {severity}: {message} [{diagnostic.rule}]"

@@ -5,22 +5,16 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.ops import (
-    DUMMY_DPAS,
-    MODE_ACCESS,
-    SPECIAL,
-    Op,
-    build_ops,
-    lanes_of,
-    probably_runs,
-)
-from iga_deps.deps.waits import distance_pipe
+from iga_deps.deps.lanes import lanes_of, probably_runs
+from iga_deps.deps.ops import DUMMY_DPAS, MODE_ACCESS, SPECIAL, Op, build_ops
+from iga_deps.deps.waits import distance_pipe, is_encodable
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, Instruction
-from iga_deps.isa.opcodes import Form
+from iga_deps.isa.opcodes import ENDIF, JOIN, WHILE, Form
 from iga_deps.isa.swsb import INC, NO_SWSB, SET, Swsb
 from iga_deps.kernel.flow.graph import Block, FlowGraph
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import UNSEEN
 from iga_deps.linter.findings import NOBODY
 from iga_deps.linter.points import Point, find_points
 
@@ -55,6 +49,7 @@ class Subject:
         self._ops: Final[list[list[Op]]] = [[], []]
         self._heads: Final[dict[int, int]] = {}
         self._points: list[Point] | None = None
+        self._targets: set[int] | None = None
         self._entered: set[int] | None = None
         self._branches: Final[set[int]] = set()
         self._last_pinned: int | None = None
@@ -90,6 +85,10 @@ class Subject:
             return NO_SWSB
         return self.target.meaning(instruction, instruction.options.swsb)
 
+    def is_encodable(self, index: i64) -> bool:
+        swsb = self.swsb(index)
+        return not swsb.fault and is_encodable(self.instructions[index], swsb, self.target)
+
     def distance_pipe(self, index: i64, swsb: Swsb, strict: bool) -> i64:
         return distance_pipe(self.instructions[index], swsb, self.target, strict)
 
@@ -108,6 +107,19 @@ class Subject:
         if self._entered is None:
             self._entered = self.kernel.entered_places()
         return self._entered
+
+    def branch_targets(self) -> set[int]:
+        if self._targets is None:
+            jumps = self.kernel.jumps
+            self._targets = {int(place) for jump in jumps for place in (jump.jip, jump.uip)}
+            self._targets.discard(UNSEEN)
+        return self._targets
+
+    def rejoins_channels(self, index: i64) -> bool:
+        """Whether it is a `join`, `endif` or `while`, at whose address channels wait (C7)."""
+        if index == len(self.instructions):
+            return False
+        return self.instructions[index].operation.opcode in (JOIN, ENDIF, WHILE)
 
     def is_branch(self, index: i64) -> bool:
         """An instruction that writes `ip` is one too."""

@@ -12,6 +12,7 @@ from iga_deps.deps.ops import (
     EXECUTES,
     FENCE,
     MAY_WRITE_MEMORY,
+    NARROWS_MASK,
     SEND,
     SLM_LOAD,
     SPECIAL,
@@ -71,29 +72,32 @@ class Walker:
             self.pending.awaited |= each.awaited_kinds()
         self.special = SpecialAccess(NOBODY, NOBODY)  # the latest, at the strict level
         self.dpas_run: i64 = 0  # the repeat counts of the dpas directly before (D6)
+        self.in_call = False  # whether the block at hand is walked as part of a callee
 
     def walk(self, block: Block, in_call: bool) -> None:
-        unseen = block.leaves and not (block.returns and in_call)
-        leaves = unseen or (self.subject.fragment and block.branch is not None)
         self.dpas_run = 0
+        self.in_call = in_call
         for index in range(block.start, block.end):
             op = self.ops[index]
-            must_drain = leaves and self.strict and index + 1 == block.end  # C5
+            ended = block if index + 1 == block.end else None
             if self.dropping and index in self.dropped:
-                self._skip(index, op, must_drain)
+                self._skip(index, op, ended)
             else:
-                self._execute(index, op, must_drain)
+                self._execute(index, op, ended)
+            if op.kind & NARROWS_MASK:
+                self.pending.change_mask()
         if block.start == block.end:
             self._check_end(block.start)
 
-    def _skip(self, index: i64, op: Op, must_drain: bool) -> None:
-        if must_drain:
-            self._check_drained(MISSING_DRAIN, index)
+    def _skip(self, index: i64, op: Op, ended: Block | None) -> None:
+        if ended is not None:
+            self._check_branch(index, ended)
             self.recorder.finish(index)
         if op.pipe >= 0:
             self._count(index, op)
 
-    def _execute(self, index: i64, op: Op, must_drain: bool) -> None:
+    def _execute(self, index: i64, op: Op, ended: Block | None) -> None:
+        """`ended` is the block, if this is its last instruction."""
         pending = self.pending
         waits = written_waits(op.instruction, self.subject.target, self.strict)
         if waits.distance:
@@ -112,8 +116,8 @@ class Walker:
             self._check(index, op, waits.swsb)
         if self.any_watched:
             self._call_workarounds(False, index, op, None)
-        if must_drain:
-            self._check_drained(MISSING_DRAIN, index)
+        if ended is not None:
+            self._check_branch(index, ended)
         if op.kind & self.self_serving:
             pending.owners = unwaited
         elif waits.claimed and self.strict:
@@ -204,7 +208,9 @@ class Walker:
         shared = hazards.write_after_write(producer, writes, op, same_pipe, combined)
         if shared:
             recorder.record(WRITE_AFTER_WRITE, fact, index, shared)
-        shared = hazards.write_after_read(producer, fact.reads, op, same_pipe)
+        shared = hazards.write_after_read(
+            producer, fact.reads, op, same_pipe, fact.mask_has_changed
+        )
         if shared:
             recorder.record(WRITE_AFTER_READ, fact, index, shared)
 
@@ -242,7 +248,8 @@ class Walker:
         recorder, pending = self.recorder, self.pending
         if not op.kind & FENCE:
             for fact in pending.unfinished(FENCE):  # O1
-                recorder.record(UNWAITED_FENCE, fact, index, EMPTY)
+                if self.strict or op.kind & BARRIER or _go_to_one_function(fact.op, op):
+                    recorder.record(UNWAITED_FENCE, fact, index, EMPTY)
         if op.kind & BARRIER and self.strict:
             for fact in pending.unfinished(SLM_LOAD):  # O2
                 if not fact.op.kind & FENCE:
@@ -256,6 +263,20 @@ class Walker:
         if self.pending.uses is not None:
             for fact in self.pending.unfinished(kinds):
                 self.recorder.record(NEEDLESS_WAIT, fact, index, EMPTY)
+
+    def _check_branch(self, index: i64, block: Block) -> None:
+        """C5: what has to be retired before a `ret`, and before a branch to unseen code."""
+        is_unseen = block.leaves and not (block.returns and self.in_call)
+        if self.strict:
+            if is_unseen or (self.subject.fragment and block.branch is not None):
+                self._check_drained(MISSING_DRAIN, index)
+            elif block.returns:
+                message = "this returns with work still pending, from <places>"
+                for fact in self.pending.in_order:
+                    if fact.workaround == NOBODY:
+                        self.recorder.record(MISSING_DRAIN, fact, index, EMPTY, message)
+        if is_unseen:
+            self._note_orders(index, MAY_WRITE_MEMORY)
 
     def _check_end(self, index: i64) -> None:
         """C6."""
@@ -293,7 +314,8 @@ class Walker:
         elif op.pipe == TOKEN and (
             form is not Form.DPAS or index not in self.subject.inner_members
         ):
-            self.pending.enqueue(op, token)
+            if not self.strict:
+                self.pending.enqueue(op, token)
             if is_producer and not op.kind & ENDS_THREAD:
                 fact = self._add_owner(index, op, token)
         if form is Form.DPAS:
@@ -355,6 +377,10 @@ class Walker:
                 fact.sequence = sequence
             sequence += fact.op.instruction.operation.repeat
             pending.add(fact)
+
+
+def _go_to_one_function(one: Op, other: Op) -> bool:
+    return one.instruction.operation.unit == other.instruction.operation.unit
 
 
 def _surely_counts(op: Op) -> bool:

@@ -39,6 +39,7 @@ def message(subject: Subject, finding: Finding) -> str:
         return text
     mnemonic = subject.instructions[finding.producer].operation.text.partition(".")[0]
     text = text.replace("<producer>", f"the `{mnemonic}` at <place>")
+    text = text.replace("<mnemonic>", mnemonic)
     return text.replace("<place>", kernel.place(finding.producer))
 
 
@@ -72,7 +73,9 @@ def consumer_label(finding: Finding) -> str:
 
 
 def note(subject: Subject, finding: Finding) -> str:
-    """Why a finding is only a warning."""
+    """Why a finding is only a warning, or why a wait that is written does not count."""
+    if finding.rule in HAZARDS and not subject.is_encodable(finding.index):
+        return "its annotation cannot be encoded, so it waits for nothing"
     if finding.level == ERROR_LEVEL:
         return ""
     for workaround in workarounds_of(subject):

@@ -7,8 +7,9 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.deps.depset import ADDRESS, EMPTY, DepSet
 from iga_deps.deps.ops import (
+    CACHE_SEND,
     DUMMY_DPAS,
     DUMMY_READ,
     ENDS_THREAD,
@@ -21,14 +22,15 @@ from iga_deps.deps.ops import (
     SLM_LOAD,
     Op,
 )
-from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
+from iga_deps.deps.payloads import dummy_grf, late_grfs
+from iga_deps.deps.waits import written_waits
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INT, SET, SRC
 from iga_deps.kernel.flow.graph import LATCH
-from iga_deps.linter.facts import Fact, token_bit
+from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import FUSED_LEVEL, NOBODY, Finding
 from iga_deps.linter.forms import FormCheck
 from iga_deps.linter.recorder import Recorder
@@ -153,6 +155,25 @@ class SlmFenceWait(Workaround):
                 recorder.record(UNWAITED_SLM_LOAD, fact, index, fact.writes)
 
 
+@final
+class SlmStoreFenceWait(Workaround):
+    """E2 on DG2 and MTL: an `.slm` send without a result has to have had its `.dst` as well."""
+
+    def watched_kinds(self) -> i64:
+        return FENCE
+
+    def awaited_kinds(self) -> i64:
+        ops = self.subject.ops(True)
+        fences = self.subject.indices_of(FENCE, True)
+        return CACHE_SEND if any([_is_sent_to_slm(ops[index]) for index in fences]) else 0
+
+    def check(self, recorder: Recorder, index: i64, op: Op) -> None:
+        message = "<producer> may still be accessing SLM when this fence is sent"
+        for fact in recorder.pending.unfinished(CACHE_SEND):
+            if _is_sent_to_slm(op) and _is_sent_to_slm(fact.op):
+                recorder.record(UNWAITED_SLM_LOAD, fact, index, EMPTY, message)
+
+
 def _is_sent_to_slm(op: Op) -> bool:
     return op.message is not None and op.message.unit == SLM
 
@@ -170,8 +191,8 @@ class NullFenceWait(Workaround):
                     self._check_next(forms, index + 1, subject.swsb(index).token)
 
     def _check_next(self, forms: FormCheck, index: i64, token: i64) -> None:
-        swsb = self.subject.swsb(index)
         instruction = forms.ops[index].instruction
+        swsb = written_waits(instruction, self.subject.target, True).swsb
         can_set = forms.ops[index].pipe == TOKEN or instruction.operation.form is Form.SYNC
         can_wait = not forms.ops[index].kind & SKIPPABLE
         if swsb.token == token and (can_wait if swsb.use == DST else can_set and swsb.use == SET):
@@ -186,72 +207,44 @@ class NullFenceWait(Workaround):
             forms.report(UNWAITED_FENCE, index, message, index - 1).need.add_tokens(0, 1 << token)
 
 
-# The `progress` of a fact of `EarlySrc`: a bit for each of two more GRFs given to its class, and
-# above those, a bit for each of its GRFs that a dummy has read.
-_TWO_GIVEN: Final = 0b11
-_MOST_DUMMIES: Final = 60
-
-
 @final
 class EarlySrc(Workaround):
-    """E4: a send's `.src` can come before the last two GRFs given to its class are read.
+    """E4: a send's `.src` can come before it has read all of its payload.
 
-    So each send has a second fact, which reads those GRFs and which its own `.src` does not free.
+    So each send has a second fact, which reads the payload and which `.src` does not retire. The
+    send's `.dst` does. So does the retiring of dummy `mov`s that have read the last two GRFs of
+    the payload after the `.src`.
     """
 
     def watched_kinds(self) -> i64:
         return SEND | DUMMY_READ
 
     def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
-        pending, message = recorder.pending, op.message
         grf_bytes = self.subject.target.grf_bytes
-        if message is None:
+        if op.message is None:
             self._read_by_dummy(recorder, dummy_grf(op, grf_bytes, recorder.collector))
             return
-        for facts in (pending.owners, pending.in_order):
-            self._push_through(recorder, facts, index, op, grfs_given(message))
-        late = late_grfs(op, message, grf_bytes, recorder.collector)
-        if fact is not None and late:
-            own = fact.copy()
-            own.reads, own.writes, own.freed_by_src, own.workaround = late, EMPTY, 0, self.number
-            own.reads_near, own.writes_near = late.summary, 0
-            pending.add(own)
-
-    def _push_through(
-        self, recorder: Recorder, owners: list[Fact], index: i64, op: Op, given: i64
-    ) -> None:
-        """(b): once two more GRFs are given, the `.src` of a later send of the class is enough."""
-        subject = self.subject
-        bit = token_bit(subject.swsb(index).token) if subject.sets_token(index) else 0
-        for position in range(len(owners) if given else 0):
-            fact = owners[position]
-            if fact.workaround == self.number and fact.op.kind & op.kind & SEND:
-                if recorder.pending.hazards.runs_with(op, fact.op):
-                    fact = owners[position] = fact.copy()
-                    fact.progress |= _TWO_GIVEN if given > 1 or fact.progress & 1 else 1
-                    fact.freed_by_src |= bit if fact.progress & _TWO_GIVEN == _TWO_GIVEN else 0
+        payload = op.reads.within(0, ADDRESS)
+        if fact is not None and payload:
+            late = fact.copy()
+            late.reads, late.reads_near = payload, payload.summary
+            late.writes, late.writes_near = EMPTY, 0
+            late.freed_by_src, late.workaround = 0, self.number
+            late.awaits_dummies = late_grfs(op, op.message, grf_bytes, recorder.collector)
+            recorder.pending.add(late)
 
     def _read_by_dummy(self, recorder: Recorder, register: DepSet) -> None:
-        """(c): once dummies have read each GRF after the `.src`, it also retires with the last."""
+        """After its last dummy, a fact moves to the integer pipe and retires with that dummy."""
         pending = recorder.pending
         owners: list[Fact] = []
         for fact in pending.owners:
-            if fact.workaround == self.number and fact.reads.overlaps(register):
-                if not _awaits_src(recorder, fact, register):
-                    fact = self._after_dummy(fact, register, pending.counts[INT])
+            if fact.awaits_dummies.overlaps(register) and not _awaits_src(recorder, fact, register):
+                fact = fact.copy()
+                fact.awaits_dummies = fact.awaits_dummies.difference(register)
+                if not fact.awaits_dummies:
+                    fact.pipe, fact.sequence = INT, pending.counts[INT]
             (owners if fact.pipe == TOKEN else pending.in_order).append(fact)
         pending.owners = owners
-
-    def _after_dummy(self, fact: Fact, register: DepSet, sequence: i64) -> Fact:
-        grf_bytes = self.subject.target.grf_bytes
-        late = fact.reads.grfs(grf_bytes)
-        if late.bit_count() > _MOST_DUMMIES:
-            return fact
-        after = fact.copy()
-        after.progress |= 4 << (late & register.grfs(grf_bytes) - 1).bit_count()
-        if after.progress >> 2 == (1 << late.bit_count()) - 1:
-            after.pipe, after.sequence = INT, sequence
-        return after
 
     def check_fact(self, recorder: Recorder, fact: Fact, index: i64, op: Op) -> None:
         shared = fact.reads.intersection(op.writes)
@@ -299,22 +292,36 @@ class FusedSends(Workaround):
 
     def awaited_kinds(self) -> i64:
         ops = self.subject.ops(True)
-        return SEND if any([op.kind & SEND and op.instruction.has(ATOMIC) for op in ops]) else 0
+        has_fused_sends = any([op.kind & SEND and op.instruction.has(ATOMIC) for op in ops])
+        return EXECUTES if has_fused_sends else 0
+
+    def check(self, recorder: Recorder, index: i64, op: Op) -> None:
+        """If the second send ends the thread, every token has had its `.dst` before the first."""
+        second = self._fused_with(index, op)
+        if second != NOBODY and self.subject.ops(True)[second].kind & ENDS_THREAD:
+            message = "this is fused with the end of the thread, with <producer> still pending"
+            for owner in recorder.pending.unfinished(EXECUTES):
+                recorder.record(BROKEN_MACRO, owner, index, EMPTY, message)
 
     def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
         subject = self.subject
-        if not op.instruction.has(ATOMIC) or op.kind & ENDS_THREAD:
-            return
-        second = subject.after_syncs(index + 1)
-        if second == len(subject.instructions) or not subject.sets_token(second):
+        second = self._fused_with(index, op)
+        if second == NOBODY or not subject.sets_token(second):
             return
         message = (
             "this is fused with the send before it, so it does not wait for <producer>,"
             " which may still own its token"
         )
-        for owner in recorder.pending.owners if subject.ops(True)[second].kind & SEND else []:
+        for owner in recorder.pending.owners:
             if owner.token == subject.swsb(second).token and not owner.only_reads_retired:
                 recorder.record(BROKEN_MACRO, owner, second, EMPTY, message)
+
+    def _fused_with(self, index: i64, op: Op) -> i64:
+        """The send that is fused with the one at `index`, or `NOBODY`."""
+        if not op.instruction.has(ATOMIC) or op.kind & ENDS_THREAD:
+            return NOBODY
+        ops, second = self.subject.ops(True), self.subject.after_syncs(index + 1)
+        return second if second < len(ops) and ops[second].kind & SEND else NOBODY
 
 
 @final
@@ -370,6 +377,7 @@ def workarounds_of(subject: Subject) -> list[Workaround]:
         "skipped-wait": SkippedWait,
         "eot-drain": DrainAtEnd,
         "slm-fence-wait": SlmFenceWait,
+        "slm-store-fence-wait": SlmStoreFenceWait,
         "null-fence-wait": NullFenceWait,
         "send-early-src": EarlySrc,
         "indirect-source-drain": DrainAfterIndirectSource,

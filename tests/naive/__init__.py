@@ -10,9 +10,11 @@ certain, and one of either is allowed.
 """
 
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 from naive import orders
+from naive.decisions import PossiblePaths
 from naive.program import Program, depends_on_values
 from naive.statics import static_findings
 from naive.values import Constants, Executions
@@ -59,8 +61,11 @@ def causes(kernel, strict, knowledge=Constants):
 
 def _hazards(program):
     dropped = {op.index for op in program.ops if not op.no_mask} & program.paths.divergent
+    possible = cache(lambda: PossiblePaths(program))
     for producer in program.ops:
         hazards = Walk(program, producer).hazards()
+        if hazards and not program.strict:  # C1
+            hazards = Walk(program, producer, paths=possible()).hazards()
         if producer.is_token and not program.strict and hazards:  # C3
             by_channel = Walk(program, producer, by_channel=True).hazards()
             hazards = {h for h in hazards if h[1] != "read-after-write" or h in by_channel}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import chain
 
 from iga_deps.isa.instruction import UNKNOWN_OPERANDS
 from iga_deps.isa.operands import Address, Indirect, Register
@@ -70,6 +71,11 @@ def rows_of(operand, channels, written=False, whole_row=False):
 
 def dpas_grfs(instruction, grf_bytes, repeat=None, depth=None):
     """The GRFs of dst, src0, src1, ... at their true sizes, or with another shape."""
+    spans = dpas_bytes(instruction, grf_bytes, repeat, depth)
+    return [{byte // grf_bytes for byte in (*span[::grf_bytes], *span[-1:])} for span in spans]
+
+
+def dpas_bytes(instruction, grf_bytes, repeat=None, depth=None):
     operands = [instruction.dst, *instruction.sources]
     halved = instruction.operation.opcode.name == "dpasw"
     repeat = repeat or instruction.operation.repeat
@@ -83,8 +89,8 @@ def dpas_grfs(instruction, grf_bytes, repeat=None, depth=None):
     spans = []
     for operand, count, size in zip(operands, counts, bits, strict=False):
         start = operand.number * grf_bytes * 8 + max(operand.sub, 0) * size
-        end = -(-(start + count * size) // (grf_bytes * 8))
-        spans.append(set(range(operand.number, end)) if is_bank(operand, "r") else set())
+        end = -(-(start + count * size) // 8)
+        spans.append(range(start // 8, end) if is_bank(operand, "r") else range(0))
     return spans
 
 
@@ -175,7 +181,10 @@ class Footprint:
     def _operand(self, operand, written):
         channels = self.instruction.size
         if isinstance(operand, Indirect):
-            return self._indirect(operand, written)
+            is_gathered = self.name == "movi" and not written
+            return (
+                self._gathered_source(operand) if is_gathered else self._indirect(operand, written)
+            )
         if not isinstance(operand, Register):
             return set()
         indices = elements(operand, channels, written, self.widened)
@@ -191,11 +200,27 @@ class Footprint:
                 positions |= self._any_grf(written)
             else:
                 positions |= {address + offset + k for offset in offsets for k in range(size)}
-        if self.widened and self.name == "movi" and not written:  # an address for each channel
-            start = ADDRESS + 2 * max(operand.pointer.sub, 0)
-            self.read.update(range(start, min(start + 2 * self.instruction.size, SCALAR)))
-            positions = rounded(positions, self.grf)
         return {each for each in positions if 0 <= each < self.target.grfs * self.grf}
+
+    def _gathered_source(self, operand):
+        """That of `movi`, which has an address for each channel whatever its region says.
+
+        Reading: the first address names the GRF, and each one an element of it.
+        """
+        start = ADDRESS + 2 * max(operand.pointer.sub, 0)
+        words = range(start, min(start + 2 * self.instruction.size, SCALAR))
+        self.read.update(words)
+        values = [number_at(self.known, pointer, 2) for pointer in words[::2]]
+        addresses = [value + operand.offset for value in values if value is not None]
+        grfs = [address // self.grf for address in addresses if address >= 0]
+        if self.widened:
+            return self._whole(grfs) | (self._any_grf(False) if None in values else set())
+        if values[0] is None:
+            return self._any_grf(False)
+        named = self._whole(grfs[:1] if addresses[0] >= 0 else [])
+        size = BITS[operand.type.name] // 8
+        used = {(address + k) % self.grf for address in addresses for k in range(size)}
+        return {each for each in named if None in values or each % self.grf in used}
 
     def _grfs_of(self, positions):
         return {position // self.grf for position in positions if position < ADDRESS}
@@ -236,9 +261,10 @@ class Footprint:
     def _implicit_accumulator(self):
         instruction = self.instruction
         size = BITS[instruction.dst.type.name] // 8
-        positions = set(range(ACCUMULATORS, ACCUMULATORS + instruction.size * size))
+        start = ACCUMULATORS + max(getattr(instruction.dst, "sub", 0), 0) * size
+        positions = set(range(start, start + instruction.size * size))
         if self.widened:
-            moved = self._accumulators([instruction.offset * size // 32])
+            moved = self._accumulators([0, instruction.offset * size // 32])
             positions = rounded(positions | moved, 2 * self.grf)
         if self.name in ("mac", "mach", "macl"):
             self.read |= positions
@@ -278,6 +304,11 @@ class Footprint:
 
     def _dpas(self):
         instruction = self.instruction
+        if not self.widened:
+            dst, *sources = dpas_bytes(instruction, self.grf)
+            self.written.update(dst)
+            self.read.update(*sources[:3], self._whole(self._grfs_of(chain(*sources[3:]))))
+            return
         dst, *sources = dpas_grfs(instruction, self.grf)
         if self._has("dpas-src1-full"):
             sources[1].update(range(min(sources[1]), min(sources[1]) + 8))

@@ -9,7 +9,7 @@ _PENDING, _REUSED, _WRITTEN = range(3)
 
 
 def lost_orders(given, assigned, knowledge):
-    """Pairs of a send and a later send or `END`. Sends go by their number in the text."""
+    """Pairs of a send and a later point. A send goes by its number among the sends in the text."""
     before, after = Program(given, False, knowledge), Program(assigned, False, knowledge)
     lost = set()
     for number, (old, new) in enumerate(zip(_sends(before), _sends(after), strict=True)):
@@ -36,7 +36,7 @@ def _sends(program):
 def _ordered_after(program, op):
     sends = _sends(program)
     for point, outcomes in _outcomes(program, op).items():
-        later = None if point == END else sends[point].send
+        later = sends[point].send if isinstance(point, int) else None
         writes = op.send.may_write_memory or (later and later.may_write_memory)
         is_wanted = (later and later.is_barrier) or (writes and _WRITTEN in outcomes)
         if is_wanted and _PENDING not in outcomes:
@@ -50,6 +50,7 @@ def _outcomes(program, producer):
     """
     paths, ops = program.paths, program.ops
     points = {op.index: number for number, op in enumerate(_sends(program))} | {len(ops): END}
+    branches = [op.index for op in ops if op.is_branch]
     work = [(to, _PENDING) for place in paths.places[producer.index] for to in paths.after(place)]
     seen, outcomes = set(), {}
     while work:
@@ -59,15 +60,14 @@ def _outcomes(program, producer):
         seen.add(step)
         if state == _PENDING and place.index < len(ops) and producer.owns is not None:
             op = ops[place.index]
-            sets = (
-                op.use == "set" and op.token == producer.owns and (op.is_token or op.form == "SYNC")
-            )
             if op.written_waits.get(producer.owns) == "dst":
                 state = _WRITTEN
-            elif sets:
+            elif op.claims and op.token == producer.owns:
                 state = _REUSED
         if place.index in points:
             outcomes.setdefault(points[place.index], set()).add(state)
+        elif paths.leaves(place):
+            outcomes.setdefault(f"branch {branches.index(place.index)}", set()).add(state)
         if place.index != producer.index:
             work += [(to, state) for to in paths.after(place)]
     return outcomes

@@ -10,13 +10,14 @@ from bitarray import frozenbitarray
 from iga_deps.isa.operands import Immediate, Indirect
 from naive.footprints import Footprint, dpas_grfs, element_starts, needs_values
 from naive.paths import Paths
-from naive.pipes import TOKEN, bare_pipe, pipe_of, rival_pipes, types_of, windows
+from naive.pipes import TOKEN, bare_pipe, encodable, pipe_of, rival_pipes, types_of, windows
 from naive.positions import ADDRESS, BITS, INTEGERS, bits_of, is_bank, rounded
 from naive.sends import Send
 from naive.values import Constants, Executions, extended
 
 CONTROL = ("cr", "sr", "ce")
 SPECIAL = (*CONTROL, "fc", "sp", "ip", "tm", "dbg")
+NARROWING = ("goto", "if", "else", "break", "cont", "halt", "while", "brc")
 NOTHING = bits_of([])
 
 
@@ -55,6 +56,9 @@ class Op:
         self.send = Send(instruction, target, self.known) if self.form == "SEND" else None
         operands = [instruction.dst, *instruction.sources]
         self.is_branch = self.form == "BRANCH" or is_bank(instruction.dst, "ip")
+        # Reading: so does a `brc`, and a call or a return of only some channels.
+        is_partial = self.name in ("call", "calla", "ret") and bool(guard.flag)
+        self.narrows_mask = self.name in NARROWING or is_partial
         self.is_long = bool(types_of(*operands) & {"q", "uq", "df"})
         self.is_passive = self.form in ("SYNC", "NOP", "ILLEGAL")
         self.names_special = not self.is_passive and any(is_bank(o, *SPECIAL) for o in operands)
@@ -91,8 +95,10 @@ class Op:
             self.queue = "math"
 
     def _read_annotation(self, target, strict):
-        """Reading: an annotation that cannot be encoded is reported, and then acts as written."""
+        """Reading: an annotation that cannot be encoded still names the token that it sets."""
         text = "" if self.form == "ILLEGAL" else str(self.instruction.swsb)
+        is_garbled = text != "" and bool(self.instruction.swsb.fault)
+        text = "" if is_garbled else text
         distance = re.search(r"(\w?)@(\d)", text)
         token = re.search(r"\$(\d+)\.?(\w*)", text)
         self.letter, self.distance = (distance[1], int(distance[2])) if distance else (None, 0)
@@ -101,12 +107,20 @@ class Op:
             self.use = "NoAccSBSet"
         if self.is_token and self.form == "ALU" and (self.letter, self.use) == ("", "dst"):
             self.use = "set"  # W2
+        kind = {"SEND": "send", "DPAS": "dpas", "MATH": "math"}.get(self.form)
+        form = (target.mode.name, kind or ("math" if self.is_token else "other"))
+        self.is_legal = not is_garbled and encodable(*form, self.letter, self.use, strict)
+        self.owns = self.token if self.is_token and self.use in ("set", "inc") else None
+        self.waits, self.claims = {}, False
+        if encodable(*form, self.letter, self.use, False):
+            self.waits = {self.token: self.use} if self.use in ("src", "dst") else {}
+            self.claims = self.use == "set" and (self.is_token or self.form == "SYNC")  # T2
+        else:  # W2
+            self.letter, self.distance = None, 0
         bare = bare_pipe(self.instruction, target, strict)
         self.waited_pipes = {"A": "FILMS", "": bare, None: ""}.get(self.letter, self.letter)
         is_whole = self.letter == "" and target.mode.pipes == 1
         self.drains_pipes = self.distance == 1 and (self.letter == "A" or is_whole)
-        self.owns = self.token if self.is_token and self.use in ("set", "inc") else None
-        self.waits = {self.token: self.use} if self.use in ("src", "dst") else {}
         self.listed = []
         kind = {"sync.allrd": "src", "sync.allwr": "dst"}.get(self.instruction.operation.text)
         if kind:
@@ -115,7 +129,7 @@ class Op:
             for each in range(32) if mask is None else self.listed:
                 self.waits[each] = "dst" if self.waits.get(each) == "dst" else kind
         self.written_waits = dict(self.waits)
-        if self.form == "SYNC" and self.use == "set":
+        if self.form == "SYNC" and self.claims:
             self.waits[self.token] = "dst"  # T2. Reading: a `sync` surely runs.
 
     def _measure(self, target, strict, samples):
@@ -164,6 +178,8 @@ class Program:
             Op(n, each, self.target, strict, self.values.samples(n) if needs_values(each) else [{}])
             for n, each in enumerate(kernel.instructions)
         ]
+        ends = [op.channels.offset + op.channels.size for op in self.ops if not op.no_mask]
+        self.width = max(ends, default=0)
         # The basic blocks, without their syncs.
         self.basic_blocks = [
             [op for op in self.ops[start:end] if op.form != "SYNC"]
@@ -303,9 +319,8 @@ class Program:
 
     def _find_skippable(self):
         """F2."""
-        ends = [op.channels.offset + op.channels.size for op in self.ops if not op.no_mask]
         for op in self.ops if self.has("skipped-wait") else []:
-            is_narrow = not op.no_mask and op.channels.size < max(ends)
+            is_narrow = not op.no_mask and op.channels.size < self.width
             is_predicated = op.channels.predicate and op.name != "sel"
             op.is_skippable = op.pipes and op.form != "BRANCH" and (is_narrow or is_predicated)
 

@@ -6,8 +6,7 @@ Each finding is (producer, consumer, rule).
 from itertools import combinations, pairwise
 
 from iga_deps.isa.operands import Indirect
-from naive.footprints import Footprint, dpas_grfs
-from naive.pipes import encodable
+from naive.footprints import dpas_grfs
 from naive.positions import BITS, is_bank
 from naive.program import CONTROL
 
@@ -32,6 +31,7 @@ def static_findings(program):
             yield macro[-1].index, macro[-1].index, "broken-macro"
     if program.strict:
         yield from _special_registers(program)
+        yield from _parted_targets(program)
         for op, following in pairwise(program.ops):  # M3
             waits = following.form == "SYNC" or following.distance or following.waits
             if "Atomic" in op.options and waits:
@@ -52,11 +52,17 @@ def _leads_its_member(dummy, program):
 
 
 def _is_legal(op, program):
-    kind = {"SEND": "send", "DPAS": "dpas", "MATH": "math"}.get(op.form)
-    kind = kind or ("math" if op.is_token else "other")
-    if program.strict and max([op.token or 0, *op.listed]) >= program.target.tokens:
-        return False
-    return encodable(program.target.mode.name, kind, op.letter, op.use, program.strict)
+    has_token = max([op.token or 0, *op.listed]) < program.target.tokens
+    return op.is_legal and (has_token or not program.strict)
+
+
+def _parted_targets(program):
+    """C7. Reading: the target of any branch counts."""
+    for target in program.paths.jumped_to:
+        rest = (op for op in program.ops[target:] if not op.instruction.only_waits())
+        op = next(rest, None)
+        if op and op.index > target and op.name in ("join", "endif", "while"):
+            yield op.index, target, "misplaced-sync"
 
 
 def _special_registers(program):
@@ -113,7 +119,9 @@ def _broken_conditions(macro, program):
     for count, (earlier, op) in enumerate(pairwise(macro), 1):
         members = [each for each in macro[: count + 1] if not each.is_dummy]  # M4
         has_operands = len(members) > 1 and not op.is_dummy
-        fits = earlier.name == op.name and earlier.channels == op.channels
+        closes_row = (earlier.name, op.name) == ("dpasw", "dpas") and op is macro[-1]
+        fits = earlier.name == op.name or (closes_row and not program.strict)
+        fits = fits and earlier.channels == op.channels
         if has_operands and not _is_full(members[-2]) and _src1(members[-2]) != _src1(op):
             fits = fits and not program.strict and _may_change_src1(members[:-1], target)
         if program.strict:
@@ -169,9 +177,9 @@ def _is_sound_member(op, target):
 
 
 def _reads_result(op, earlier, target):
-    """On the true sizes, at both levels."""
-    written = Footprint(earlier.instruction, target, widened=False).written
-    return not written.isdisjoint(Footprint(op.instruction, target, widened=False).read)
+    """By GRF and on the true sizes, at both levels."""
+    written = dpas_grfs(earlier.instruction, target.grf_bytes)[0]
+    return any(written & grfs for grfs in dpas_grfs(op.instruction, target.grf_bytes)[1:])
 
 
 def _inner_reads(macro, program):

@@ -6,6 +6,7 @@ import gzip
 import pytest
 
 import iga_deps
+from conftest import ROOT
 from naive import check, lost_orders, verdicts
 from naive.sends import Send
 from support import END, load, parse, store
@@ -16,8 +17,8 @@ def error_lines(text):
     return {kernel.line(finding.index) for finding in check(kernel, strict=False)}
 
 
-def test_it_finds_the_marked_hazards(shared):
-    cases = {path.name: path.read_text() for path in (shared / "cases" / "lint").glob("*.asm")}
+def test_it_finds_the_marked_hazards():
+    cases = {path.name: path.read_text() for path in ROOT.glob("tests/cases/lint/*.asm")}
     marked = {
         name: {n for n, line in enumerate(text.split("\n"), 1) if line.endswith("// hazard")}
         for name, text in cases.items()

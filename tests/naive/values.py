@@ -26,6 +26,7 @@ from naive.positions import (
 # Where `Executions` keeps cr0, and the channels of each flag.
 CONTROL = POSITIONS
 _PREDICATES = range(CONTROL + 16, CONTROL + 24)
+_FLOAT_FORMATS = {"hf": "<e", "f": "<f", "df": "<d"}
 _OPERATIONS = {
     "mov": lambda a: a,
     "add": operator.add,
@@ -50,7 +51,12 @@ def _immediate(operand, channel):
     if type in ("v", "uv"):
         nibble = value >> channel % 8 * 4 & 15
         return nibble - 16 * (type == "v" and nibble > 7)
-    return extended(value, type) if isinstance(value, int) else None
+    if isinstance(value, int):
+        return extended(value, type)
+    try:
+        return int.from_bytes(struct.pack(_FLOAT_FORMATS[type], value), "little")
+    except (KeyError, OverflowError):
+        return None
 
 
 def _is_computable(instruction):
@@ -219,7 +225,8 @@ class Executions(_Machine):
             _lose(known, _PREDICATES)
         if needs_values(instruction) and enabled:
             has_rows = any(len(rows_of(each, instruction.size)) > 1 for each in instruction.sources)
-            if enabled == everyone or not has_rows:
+            is_movi = instruction.operation.opcode.name == "movi"  # It may use any channel's.
+            if enabled == everyone or is_movi or not has_rows:
                 self._samples[index].append(self._sample(instruction, known))
         if not enabled:
             return
@@ -281,8 +288,6 @@ class Executions(_Machine):
 
     def read(self, operand, channel, start, known):
         type = operand.type.name
-        if isinstance(operand, Immediate) and isinstance(operand.value, float) and type == "f":
-            return int.from_bytes(struct.pack("<f", operand.value), "little")
         if not isinstance(operand, Register | Indirect):
             return _immediate(operand, channel) if isinstance(operand, Immediate) else None
         width = BITS[type] // 8

@@ -10,6 +10,7 @@ from naive.positions import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR, bit
 from naive.program import NOTHING, union
 from naive.sends import CACHE
 
+GRFS = bits_of(range(ADDRESS))
 A0 = bits_of(range(ADDRESS, SCALAR))
 FLAG_FILE = bits_of(range(FLAGS, ACCUMULATORS))
 FLAGS_AND_ACC = bits_of(range(FLAGS, POSITIONS))
@@ -17,26 +18,25 @@ FLAGS_ACC_AND_A0 = frozenbitarray(FLAGS_AND_ACC | A0)
 
 
 class Tail(NamedTuple):
-    """How far the proof has come that a send has read its last two GRFs (E4)."""
+    """How far the proof has come that a send has read all of its payload (E4)."""
 
     unread: frozenset  # by a dummy
     dummy_distance: int = 0
-    given: int = 0  # GRFs of later sends of the class, up to 2
-    witnesses: frozenset = frozenset()  # later sends whose `.src` completes the proof
 
 
 class Pending(NamedTuple):
-    """What is left of the producer. Later token instructions are (token, channels)."""
+    """What is left of the producer."""
 
     reads: frozenbitarray
     writes: frozenbitarray
     distances: tuple = ()  # (pipe, distance), for each pipe that may still hold it
-    followers: frozenset = frozenset()  # whose `.src` is its own too (T3)
-    fences: frozenset = frozenset()  # whose `.dst` retires its reads (T3)
+    followers: frozenset = frozenset()  # the tokens whose `.src` is its own too (T3)
+    fences: frozenset = frozenset()  # the tokens whose `.dst` retires its reads (T3)
     tail: Tail | None = None
     token: int | None = None  # its own, or one that it has borrowed (T5)
     repeats: int = 0  # of the `dpas` issued since, as far as that matters (M5)
     younger_writes: frozenbitarray = NOTHING  # of flags and accumulators, in its pipe (A1)
+    lost_channels: bool = False  # a branch since may have switched some off
     in_block: bool = False  # its write-combining block is still being issued
     is_fresh: bool = True  # nothing has been issued since
 
@@ -44,8 +44,8 @@ class Pending(NamedTuple):
 class Walk:
     """A state of None means that the producer has retired."""
 
-    def __init__(self, program, producer, by_channel=False, dropped=frozenset()):
-        self.program, self.producer = program, producer
+    def __init__(self, program, producer, by_channel=False, dropped=frozenset(), paths=None):
+        self.program, self.producer, self.paths = program, producer, paths or program.paths
         self.by_channel, self.dropped = by_channel, dropped
         self.strict, self.target = program.strict, program.target
         self.interlocked = FLAGS_AND_ACC if self.strict else FLAGS_ACC_AND_A0  # A1, A4
@@ -53,12 +53,10 @@ class Walk:
         self.last_two = frozenset()
         if producer.send and self.program.has("send-early-src"):
             self.last_two = producer.send.last_two()
-        size = self.target.grf_bytes
-        self.tail_bytes = bits_of(n * size + k for n in self.last_two for k in range(size))
 
     def hazards(self):
         """Pairs of a consumer's index and a rule."""
-        paths, ops = self.program.paths, self.program.ops
+        paths, ops = self.paths, self.program.ops
         start = self._start()
         places = paths.places[self.producer.index] if start else []
         found, seen = set(), set()
@@ -102,7 +100,7 @@ class Walk:
         )
 
     def _steps(self, place, state):
-        for to in self.program.paths.after(place, self.by_channel):
+        for to in self.paths.after(place, self.by_channel):
             if self.strict or self.producer.is_token or to.index == place.index + 1:  # C4
                 yield to, state
 
@@ -113,9 +111,10 @@ class Walk:
             own_view = self._wait(op, state)
             if not (op.is_skippable and self.producer.is_token):  # F2
                 state = own_view
-            if op.is_token and op.use == "set":  # T2
+            if op.is_token and op.claims:  # T2
                 own_view = self._wait_for(op.token, "dst", state)
-                state = self._wait_for(op.token, "dst", state, op.channels)
+                if not self.strict or (state and self._surely_runs(op, state)):
+                    state = own_view
             if state and self.retires_by_reading:
                 own_view = state = self._after_interlock(op, state)
             if own_view:
@@ -123,11 +122,12 @@ class Walk:
             if state and state.is_fresh and self._is_null_fence():
                 rules.append("unwaited-fence")
             state = state and self._note(op, state)
-            leaves = leaves and own_view and self._holds_access(own_view)
         else:
-            leaves = leaves and self._holds_access(state)
-        if leaves and self.strict:  # C5
-            rules.append("missing-drain")
+            own_view = state
+        if own_view and self.strict:  # C5
+            returns = self.program.paths.names[op.index] == "ret"
+            if self._holds_access(own_view) if leaves else returns and self.producer.pipes:
+                rules.append("missing-drain")
         return rules, state and self._age(op, state)
 
     def _wait(self, op, state):
@@ -152,25 +152,11 @@ class Walk:
         reads, writes = (frozenbitarray(each & ~self.interlocked) for each in state[:2])
         return state._replace(reads=reads, writes=writes, younger_writes=NOTHING)
 
-    def _wait_for(self, token, use, state, setter=None):
-        """With `setter`, only towards the owners with which that surely runs (T2, strict)."""
-
-        def reaches(owners):
-            return any(
-                owned == token
-                and not (self.strict and setter and not setter.surely_runs_with(channels, True))
-                for owned, channels in owners
-            )
-
-        if state is None:
+    def _wait_for(self, token, use, state):
+        if state is None or (token == state.token and use == "dst"):
             return None
-        own = reaches([(state.token, self.producer.channels)])
-        if own and use == "dst":
-            return None
-        if own or reaches(state.followers) or (use == "dst" and reaches(state.fences)):
-            state = state._replace(reads=NOTHING, followers=frozenset(), fences=frozenset())
-        if state.tail and reaches(state.tail.witnesses):
-            state = state._replace(tail=None)
+        if token in {state.token, *state.followers, *(state.fences if use == "dst" else ())}:
+            return state._replace(reads=NOTHING, followers=frozenset(), fences=frozenset())
         return state
 
     def _conflicts(self, op, state):
@@ -186,17 +172,20 @@ class Walk:
         exempt = not producer.is_token and self.target.mode.name == "Single"
         trusted = exempt or (not producer.is_token and (same_pipe or not self.strict))  # A1
         discards = op.discards_result if producer.is_token else op.discards_read  # D5
+        if producer.is_token and self.target.name == "mtl" and not self.strict:  # A1
+            state = state._replace(writes=state.writes & ~FLAG_FILE)
         if not discards and _meet(state.writes, op.reads, self.interlocked if trusted else NOTHING):
             yield "read-after-write"
         spared = self.interlocked if exempt else NOTHING
-        if any_and(state.writes, op.writes):
+        if any_and(state.writes, op.writes) and not self._serves_other_channels(op):
             overtakes = self.target.mode.name == "Single" and producer.is_long and not op.is_long
             also_read = NOTHING if self.strict else op.reads & self.interlocked  # A2
             if (not same_pipe or overtakes) and _meet(state.writes, op.writes, spared | also_read):
                 yield "write-after-write"
         if any_and(state.writes, op.words) and not (state.in_block and op.block == producer.block):
             yield "write-after-write"  # D4
-        if any_and(state.reads, op.writes) and not same_pipe and not self._is_queued_behind(op):
+        is_ordered = same_pipe or self._is_queued_behind(op, state)
+        if any_and(state.reads, op.writes) and not is_ordered:
             if not self.strict:  # A2, A4. Reading: a token reader holds no flag, `acc` or `a0`.
                 spared = self.interlocked if producer.is_token else spared
                 is_decided = registers.flag_overwrite_is_ordered or producer.form == "BRANCH"
@@ -216,10 +205,25 @@ class Walk:
     def _shares_queue(self, op):
         return self.producer.queue is not None and self.producer.queue == op.queue
 
-    def _is_queued_behind(self, op):
+    def _serves_other_channels(self, op):
+        """T4. Reading: a send without a predicate excludes no other."""
+        predicates = {each.channels.predicate if each.send else 0 for each in (self.producer, op)}
+        return not self.strict and len(predicates) == 2 and 0 not in predicates
+
+    def _may_have_no_channel(self, op, state):
+        """Whether a size and an offset like the producer's prove nothing about `op` any more."""
+        is_narrow = op.channels.size < self.program.width or self.program.has("fused-eu")
+        return self.strict and state.lost_channels and is_narrow and not op.no_mask
+
+    def _surely_runs(self, op, state):
+        runs = op.channels.surely_runs_with(self.producer.channels, self.strict)
+        return runs and not self._may_have_no_channel(op, state)
+
+    def _is_queued_behind(self, op, state):
         """T3 (a)."""
         both = (self.producer.channels, op.channels)
         alike = both[0][1:] == both[1][1:] and not any(c.no_mask and not c.predicate for c in both)
+        alike = alike and not self._may_have_no_channel(op, state)
         return self._shares_queue(op) and (alike or not self.strict)
 
     def _shares_class(self, op):
@@ -257,18 +261,25 @@ class Walk:
             if producer.use == "set":
                 yield "mixed-token"
         if state.tail and not state.reads.any() and not self._shares_class(op):  # E4
-            if any_and(self.tail_bytes, op.writes):
+            if any_and(producer.reads & GRFS, op.writes):
                 yield "early-src"
+        if self._is_fused_with_the_end(op) and producer.is_token:  # E6
+            yield "broken-macro"
         if not (sent and op.send):
             return
         if sent.is_fence and not op.send.is_fence:  # O1. Reading: every later send.
             yield "unwaited-fence"
-        if state.writes.any():
-            both_slm = sent.unit == op.send.unit == "slm"
-            if both_slm and op.send.is_fence and self.program.has("slm-fence-wait"):  # E2
+        if sent.unit == op.send.unit == "slm" and op.send.is_fence:  # E2
+            loads = state.writes.any() and self.program.has("slm-fence-wait")
+            if loads or self.program.has("slm-store-fence-wait"):
                 yield "pending-at-fence"
-            if sent.is_slm and not sent.is_fence and op.send.is_barrier:  # O2
-                yield "pending-at-barrier"
+        if state.writes.any() and sent.is_slm and not sent.is_fence and op.send.is_barrier:  # O2
+            yield "pending-at-barrier"
+
+    def _is_fused_with_the_end(self, op):
+        following = self.program.ops[op.index + 1 : op.index + 2]
+        ends = following and "EOT" in following[0].options and "EOT" not in op.options
+        return op.send and "Atomic" in op.options and ends and self.program.has("fused-sends")
 
     def _at_end(self, state):
         if self.strict and self._holds_access(state):  # C6
@@ -286,13 +297,14 @@ class Walk:
                 return state
             served = op.reads & self.interlocked  # A1
             return state._replace(writes=frozenbitarray(state.writes & ~served))
-        surely = op.channels.surely_runs_with(self.producer.channels, self.strict)
-        later = {(op.owns, op.channels)} if op.owns is not None else set()
+        # T3 (b) and (c). At the strict level, only the producer's own token retires its reads.
+        surely = not self.strict and self._surely_runs(op, state)
+        later = {op.owns} - {None}
         if surely and self._shares_queue(op) and state.reads.any():
             state = state._replace(followers=state.followers | later)
         is_slm_fence = op.send and op.send.unit == "slm" and op.send.is_fence
         sent = self.producer.send
-        if surely and is_slm_fence and sent and sent.is_slm and not self.strict:
+        if surely and is_slm_fence and sent and sent.is_slm:
             state = state._replace(fences=state.fences | later)
         if op is self.producer.lender:
             state = state._replace(token=op.owns)
@@ -300,11 +312,6 @@ class Walk:
             repeats = min(state.repeats + op.repeat, self.program.dpas_latency)
             state = state._replace(repeats=repeats)
         tail = state.tail
-        if tail and surely and self._shares_class(op):
-            # Reading: only sends that surely run give GRFs, the witness itself included.
-            given = min(tail.given + op.send.src0.length + op.send.src1.length, 2)
-            witnesses = tail.witnesses | later if given == 2 else tail.witnesses
-            return state._replace(tail=tail._replace(given=given, witnesses=witnesses))
         if tail and not state.reads.any() and _dummy_register(op) in tail.unread:
             # Reading: both GRFs need their dummy, even if only one is overwritten.
             return state._replace(tail=tail._replace(unread=tail.unread - {_dummy_register(op)}))
@@ -315,6 +322,7 @@ class Walk:
         member = state.in_block and op.block == self.producer.block
         state = state._replace(
             is_fresh=False,
+            lost_channels=state.lost_channels or (op.narrows_mask and self.producer.is_token),
             in_block=(member and "Atomic" in op.options) or (state.in_block and op.form == "SYNC"),
         )
         tail = state.tail
