@@ -37,7 +37,7 @@ class CallGraph:
         self.calls: Final = calls  # those whose callee is in the kernel
         self.subroutines: Final = [Subroutine(n, entry) for n, entry in enumerate(entries)]
         self._by_entry: Final = {int(each.entry): each for each in self.subroutines}
-        self._owners: Final = vec[i64]([_NOBODY] * (graph.nodes if calls else 0))
+        self._owners: Final = vec[i64]([_NOBODY] * (int(graph.nodes) if calls else 0))
         for call in calls:
             self.callee_of(call).calls.append(call)
         for subroutine in self.subroutines:
