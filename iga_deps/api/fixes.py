@@ -46,13 +46,13 @@ def _changes_of(diagnostic: Diagnostic) -> list[Replacement]:
     return local_changes(cure.kernel, cure.steps, cure.after)
 
 
-def fix_through_macros(kernel: Kernel, fresh: bool, **choices: Any) -> Kernel:
+def fix_through_macros(kernel: Kernel, fresh: bool, move: bool = False, **choices: Any) -> Kernel:
     """The kernel after its author's text has been repaired as far as that text allows.
 
     Part of a whole repair could do harm, so if any of it lies in a macro, each finding gets its
     own fix instead, or none.
     """
-    whole = whole_changes(fix(kernel, fresh=fresh, **choices).edits)
+    whole = whole_changes(fix(kernel, fresh=fresh, move=move, **choices).edits)
     if (repaired := _with_changes(kernel, whole)) is not None:
         return repaired
     for _ in range(_MOST_ROUNDS):

@@ -68,11 +68,16 @@ def fix(
     ignore: Iterable[str] = (),
     fragment: bool = False,
     fresh: bool = False,
+    move: bool = False,
     **options: Unpack[TargetOptions],
 ) -> Repair:
-    """Cure what `lint` reports with few edits. Needless waits are reported, and left."""
+    """Cure what `lint` reports with few edits. Needless waits are reported, and left.
+
+    With `move` or `fresh`, the offsets that a container records may move.
+    """
     kernel = retargeted(kernel, options)
-    fixer = _Fixer(kernel, strict, chosen_rules(names(select), names(ignore)), fragment, fresh)
+    rules = chosen_rules(names(select), names(ignore))
+    fixer = _Fixer(kernel, strict, rules, fragment, move or fresh)
     fixer.run()
     return Repair(fixer.subject, fixer.rounds, fixer.diagnostics)
 
@@ -81,12 +86,12 @@ class _Fixer:
     """Tries small edits, then the assigner on top of what is written, then the assigner alone."""
 
     def __init__(
-        self, kernel: Kernel, strict: bool, rules: list[str], fragment: bool, fresh: bool
+        self, kernel: Kernel, strict: bool, rules: list[str], fragment: bool, may_move: bool
     ) -> None:
         self.strict, self.rules, self.fragment = strict, rules, fragment
         self.is_annotated = kernel.is_annotated()
         is_pinned = bool(kernel.anchors) and not kernel.movable
-        self.keeps_offsets = is_pinned and self.is_annotated and not fresh
+        self.keeps_offsets = is_pinned and self.is_annotated and not may_move
         self.rounds: list[Edits] = []
         self._look_at(Subject(kernel, fragment))
 

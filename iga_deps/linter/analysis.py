@@ -30,15 +30,15 @@ def find_all(
 ) -> list[Finding]:
     """In the order of the text."""
     analysis = _Analysis(subject, limits)
-    findings = analysis.find_errors(subject.points)
+    findings = analysis.find_errors(analysis.points)
     if not findings.is_empty:
-        possible = split_by_decisions(subject.points, subject.ops(False), limits.decisions)
-        if possible is not subject.points:
+        possible = split_by_decisions(analysis.points, subject.ops(False), limits.decisions)
+        if possible is not analysis.points:
             findings = analysis.find_errors(possible)
     if strict:
         analysis.check_text(True).hand_over(findings)
-        analysis.check_paths(STRICT_LEVEL, subject.points, findings, None)
-        analysis.check_paths(FUSED_LEVEL, subject.points, findings, None)
+        analysis.check_paths(STRICT_LEVEL, analysis.points, findings, None)
+        analysis.check_paths(FUSED_LEVEL, analysis.points, findings, None)
     if needless:
         for finding in find_needless(subject, *strict_uses(subject, False, limits)):
             findings.add(finding)
@@ -56,7 +56,7 @@ def strict_uses(
     if not looks_near or _has_doubted_distance(subject):
         levels.append(ERROR_LEVEL)
     for level in levels if subject.kernel.is_annotated() else []:
-        analysis.check_paths(level, subject.points, Findings(0), uses)
+        analysis.check_paths(level, analysis.points, Findings(0), uses)
         uses.settle()
     forms = analysis.check_text(True)
     if subject.instructions:
@@ -78,6 +78,7 @@ class _Analysis:
     def __init__(self, subject: Subject, limits: Limits) -> None:
         self.subject: Final = subject
         self.limits: Final = limits
+        self.points: Final = find_points(subject.graph, False)
         self.workarounds: Final = workarounds_of(subject)
 
     def find_errors(self, points: list[Point]) -> Findings:

@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.ops import DUMMY_DPAS, SKIPPABLE
+from iga_deps.deps.waits import distance_pipe
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
@@ -64,7 +65,7 @@ def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens
     cures = _cures_for(subject, finding, need, spare)
     for cure in cures:  # C7: such a wait belongs on each path that leads here
         if cure.before and subject.rejoins_channels(cure.index):
-            if cure.index in subject.branch_targets():
+            if cure.index in subject.branch_targets:
                 return []
     return cures
 
@@ -196,7 +197,7 @@ def respelled(subject: Subject, index: i64, token: i64 = -1, also: Need | None =
     field = target.field_format(subject.instructions[index])
     need = Need()
     if swsb.distance:
-        pipe = subject.distance_pipe(index, swsb, True)
+        pipe = distance_pipe(subject.instructions[index], swsb, subject.target, True)
         need.add_distance(pipe if 0 <= pipe < target.mode.pipes else ALL, swsb.distance)
     need.src = 1 << swsb.token if swsb.use == SRC else 0
     need.dst = 1 << swsb.token if swsb.use == DST else 0
@@ -216,7 +217,7 @@ def _with_distance(
     subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64
 ) -> Swsb | None:
     if swsb.distance:
-        written = subject.distance_pipe(index, swsb, False)
+        written = distance_pipe(subject.instructions[index], swsb, subject.target, False)
         if written != NO_PIPE:
             pipe = pipe if written == pipe else ALL
             distance = min(distance, swsb.distance)
@@ -229,7 +230,11 @@ def _with_token(subject: Subject, index: i64, swsb: Swsb, use: i64, tokens: i64)
         return None
     if subject.target.is_token_alu(subject.instructions[index]):
         return None  # beside a distance, this would read as setting the token
-    pipe = subject.distance_pipe(index, swsb, False) if swsb.distance else NO_PIPE
+    pipe = (
+        distance_pipe(subject.instructions[index], swsb, subject.target, False)
+        if swsb.distance
+        else NO_PIPE
+    )
     return _spelled(subject, index, swsb.with_token(use, token), pipe, swsb.distance)
 
 

@@ -15,6 +15,7 @@ from iga_deps.linter.cures import Cure, Fix, cures_for
 from iga_deps.linter.entries import find_misaligned_entries
 from iga_deps.linter.findings import NOBODY, Finding, Need
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
+from iga_deps.linter.pinned import last_pinned
 from iga_deps.linter.rules import (
     BLIND_SPOT,
     HAZARDS,
@@ -80,6 +81,7 @@ class Report:
         self.spare: Final = SpareTokens(subject)
         self._causes: list[int] = []
         self._fixed: set[int] | None = None
+        self._last_pinned: int = NOBODY
 
     def need_at(self, position: i64) -> Need:
         """That of all the findings at one instruction."""
@@ -96,7 +98,8 @@ class Report:
         """Whether code may not be inserted before an instruction."""
         if self._fixed is None:
             self._fixed = self.subject.kernel.fixed_places()
-        return index <= self.subject.last_pinned() or index in self._fixed
+            self._last_pinned = last_pinned(self.subject)
+        return index <= self._last_pinned or index in self._fixed
 
     def cause_of(self, position: i64) -> i64:
         if not self._causes:

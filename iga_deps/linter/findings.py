@@ -7,6 +7,7 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
 from iga_deps.isa.swsb import ALL, MAX_DISTANCE, NO_PIPE
 from iga_deps.linter.rules import ERROR, RULES, WARNING, Rule
+from iga_deps.linter.subject import NOBODY as NOBODY
 
 # Which reading of the hardware a finding comes from.
 ERROR_LEVEL: Final = 0
@@ -20,7 +21,6 @@ RESPELL: Final = 2
 END_BLOCK: Final = 3  # take {Atomic} off its `producer`
 REASSIGN: Final = 4  # no small edit does, so `advice` says what to do
 
-NOBODY: Final = -1
 _MOST_NAMED: Final = 6
 
 

@@ -38,7 +38,8 @@ from iga_deps.linter.rules import (
     READ_AFTER_WRITE,
     Rule,
 )
-from iga_deps.linter.subject import SpecialAccess, Subject
+from iga_deps.linter.special_accesses import SpecialAccess, find_special_accesses
+from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import DISTANCE_PART, wait_id
 
 
@@ -66,9 +67,9 @@ class FormCheck:
         for members in self.subject.macros.values():
             self._check_macro(members)
         if self.strict:
-            for access in self.subject.special_accesses().values():
+            for access in find_special_accesses(self.subject).values():
                 self._check_special(access)
-            for target in self.subject.branch_targets():
+            for target in self.subject.branch_targets:
                 self._check_branch_target(target)
 
     def report(self, rule: Rule, index: i64, message: str, producer: i64 = NOBODY) -> Finding:
@@ -201,7 +202,7 @@ class FormCheck:
                 message = "an instruction that names a special register has to wait for every pipe"
                 self.report(MISSING_DRAIN, first, message).need.add_distance(ALL, 1)
         neighbours = {int(last + 1)}
-        if self.subject.is_branch(last):
+        if last in self.subject.branches:
             jump = kernel.jump_at(last)
             neighbours.update([int(place) for place in (jump.jip, jump.uip) if place != UNSEEN])
         for index in neighbours:
@@ -216,7 +217,7 @@ class FormCheck:
     def _follows_a_sync(self, index: i64) -> bool:
         if index == 0 or self.ops[index - 1].instruction.operation.form is not Form.SYNC:
             return False
-        return index not in self.subject.branch_targets()
+        return index not in self.subject.branch_targets
 
     def _check_branch_target(self, target: i64) -> None:
         """C7: channels wait at the very address that a branch names."""

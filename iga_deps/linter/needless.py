@@ -4,6 +4,7 @@ from typing import Final, final
 
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES
 from iga_deps.linter.findings import NOBODY, STRICT_LEVEL, Finding
+from iga_deps.linter.pinned import aligned_dummies, last_pinned
 from iga_deps.linter.rules import NEEDLESS_WAIT
 from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import DISTANCE_PART, TOKEN_PART, WaitUses, spelled_waits
@@ -40,7 +41,7 @@ def is_needless(subject: Subject, wait: int, uses: WaitUses, required: dict[int,
 def _padding(subject: Subject) -> set[int]:
     """M4: the syncs directly before a dummy dpas that has to be aligned."""
     syncs: set[int] = set()
-    for index in subject.aligned_dummies():
+    for index in aligned_dummies(subject):
         while index > 0 and subject.instructions[index - 1].only_waits():
             index -= 1
             syncs.add(index)
@@ -50,7 +51,7 @@ def _padding(subject: Subject) -> set[int]:
 def _last_placed(subject: Subject) -> int:
     """The last instruction that depends on where it is, which deleting a line above it changes."""
     kernel = subject.kernel
-    places = [subject.last_pinned()]
+    places = [last_pinned(subject)]
     for each in kernel.references.displacements:
         places.append(max(each.origin, each.target) >> 1)
     return max(places)
@@ -90,8 +91,8 @@ class _WaitsAbove:
     def _counts_named(self, wait: int) -> list[tuple[int, int]]:
         if wait & 63 != DISTANCE_PART:
             return []
-        swsb = self.subject.swsb(wait >> 6)
-        named = int(self.subject.distance_pipe(wait >> 6, swsb, False))
+        swsb = self.subject.waits(wait >> 6, False)
+        named = int(swsb.pipe)
         counts = [(pipe, self.counts[pipe] - int(swsb.distance) + 1) for pipe in range(PIPES)]
         return [(pipe, count) for pipe, count in counts if named in (pipe, ALL) and count > 0]
 

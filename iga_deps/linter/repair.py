@@ -43,6 +43,7 @@ class _Fitter:
         self.subject: Final = subject
         self.last_anchor: Final[i64] = kernel.anchors[-1].index if keeps_offsets else NOBODY
         self.fixed: Final = kernel.fixed_places()
+        self.entered: Final = kernel.entered_places()
         self.uses: tuple[WaitUses, dict[int, str]] | None = None
 
     def fitted(self, diagnostic: Diagnostic, cure: Cure) -> Cure:
@@ -56,7 +57,7 @@ class _Fitter:
         """Use a free field further up."""
         subject = self.subject
         for above in range(index - 1, max(need.latest, index - _REACH), -1):
-            if subject.is_branch(above) or above + 1 in subject.entered_places():
+            if above in subject.branches or above + 1 in self.entered:
                 break
             if subject.chain_head(above) == above:
                 cure = with_waits_first(subject, above, moved_up(subject, need, above, index))

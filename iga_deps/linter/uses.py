@@ -11,40 +11,15 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
-from iga_deps.deps.waits import EVERY_TOKEN, written_waits
-from iga_deps.isa.bits import bit_numbers
-from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.subject import Subject
+from iga_deps.linter.wait_ids import ALL_TOKENS_PART as ALL_TOKENS_PART
+from iga_deps.linter.wait_ids import DISTANCE_PART as DISTANCE_PART
+from iga_deps.linter.wait_ids import TOKEN_PART as TOKEN_PART
+from iga_deps.linter.wait_ids import spelled_waits as spelled_waits
+from iga_deps.linter.wait_ids import wait_id as wait_id
 
-# The parts of an instruction that wait. Each token of a list is a part too, under its number.
-DISTANCE_PART: Final = 32
-TOKEN_PART: Final = 33
-ALL_TOKENS_PART: Final = 34
 _NEAR: Final = 100  # instructions
-
-
-def wait_id(index: i64, part: i64) -> i64:
-    return index << 6 | part
-
-
-def spelled_waits(subject: Subject, index: i64) -> list[tuple[int, str]]:
-    """The waits of one instruction, each with its id and its spelling."""
-    instruction = subject.instructions[index]
-    written = written_waits(instruction, subject.target, False)
-    swsb = written.swsb
-    waits: list[tuple[int, str]] = []
-    if swsb.distance:
-        waits.append((wait_id(index, DISTANCE_PART), str(swsb.with_token(UNUSED, 0))))
-    if written.listed == EVERY_TOKEN:
-        waits.append((wait_id(index, ALL_TOKENS_PART), f"{instruction.operation} null"))
-    elif written.listed:
-        suffix = USE_SUFFIXES[DST if written.lists_dst else SRC]
-        waits += [(wait_id(index, n), f"${n}{suffix}") for n in bit_numbers(written.listed)]
-    if swsb.use == SRC or swsb.use == DST:
-        waits.append((wait_id(index, TOKEN_PART), str(NO_SWSB.with_token(swsb.use, swsb.token))))
-    return waits
 
 
 @final

@@ -41,7 +41,8 @@ from iga_deps.linter.rules import (
     WRITE_AFTER_WRITE,
     Rule,
 )
-from iga_deps.linter.subject import SpecialAccess, Subject
+from iga_deps.linter.special_accesses import SpecialAccess, find_special_accesses
+from iga_deps.linter.subject import Subject
 from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.linter.workarounds import NO_KIND, Workaround
 
@@ -70,6 +71,7 @@ class Walker:
             self.any_watched |= self.watched[each.number]
             self.self_serving |= each.self_serving_kinds()
             self.pending.awaited |= each.awaited_kinds()
+        self.specials: Final = find_special_accesses(subject) if self.strict else {}
         self.special = SpecialAccess(NOBODY, NOBODY)  # the latest, at the strict level
         self.dpas_run: i64 = 0  # the repeat counts of the dpas directly before (D6)
         self.in_call = False  # whether the block at hand is walked as part of a callee
@@ -232,7 +234,7 @@ class Walker:
 
     def _check_special(self, index: i64) -> None:
         """A3."""
-        special = self.subject.special_accesses().get(index)
+        special = self.specials.get(index)
         if special is None:
             return
         self.special = special

@@ -33,6 +33,7 @@ from iga_deps.kernel.flow.graph import LATCH
 from iga_deps.linter.facts import Fact
 from iga_deps.linter.findings import FUSED_LEVEL, NOBODY, Finding
 from iga_deps.linter.forms import FormCheck
+from iga_deps.linter.pinned import aligned_dummies
 from iga_deps.linter.recorder import Recorder
 from iga_deps.linter.rules import (
     BROKEN_MACRO,
@@ -347,7 +348,7 @@ class DummyDpas(Workaround):
                 message = "this dummy dpas is cut off from the next, so it destroys its accumulator"
                 advice = "give it {Atomic} and no token, and move the waits that follow before it"
                 forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
-        for index in subject.aligned_dummies() if forms.strict else []:
+        for index in aligned_dummies(subject) if forms.strict else []:
             if subject.kernel.offset_vector()[index] % 64 > 32:
                 message = "an instruction-cache miss can part this dummy dpas from the next"
                 advice = "put `(W) sync.nop null` before it, so that both are in one 64-byte line"
@@ -358,6 +359,10 @@ class DummyDpas(Workaround):
 class RayQueryWait(Workaround):
     """O4: a ray-query check is waited for before the next token instruction, branch or label."""
 
+    def __init__(self, subject: Subject, number: i64, name: str) -> None:
+        super().__init__(subject, number, name)
+        self.entered: Final = subject.kernel.entered_places()
+
     def watched_kinds(self) -> i64:
         return EXECUTES | NO_KIND if self.subject.indices_of(RAY_QUERY_CHECK, True) else 0
 
@@ -366,7 +371,7 @@ class RayQueryWait(Workaround):
 
     def check(self, recorder: Recorder, index: i64, op: Op) -> None:
         subject = self.subject
-        if op.pipe == TOKEN or subject.is_branch(index) or index in subject.entered_places():
+        if op.pipe == TOKEN or index in subject.branches or index in self.entered:
             for fact in recorder.pending.unfinished(RAY_QUERY_CHECK):
                 recorder.record(UNWAITED_RAY_QUERY, fact, index, EMPTY)
 
