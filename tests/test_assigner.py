@@ -74,12 +74,37 @@ def test_setting_a_token_performs_a_wait_that_is_needed_anyway():
     """)
 
 
-def test_one_src_wait_serves_the_older_sends_of_its_queue():
+def test_a_later_send_of_the_queue_proves_nothing_about_other_registers():
     expect(f"""
         {store(10)} {{$0}}
         {store(11)} {{$1}}
-        mov (32) r10:f 0.0:f {{$1.src}}
+        mov (16) r11:f 0.0:f {{$1.src}}
+        mov (16) r10:f 0.0:f {{$0.src}}
     """)
+
+
+def test_nor_does_a_later_dpas():
+    expect("""
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {$0}
+        add (16) r90:d r91:d 1:w
+        dpas.8x8 (16) r48:f r48:f r60:bf r34.0:bf {$1}
+        mov (16) r60:f 0.0:f {$1.src}
+        mov (16) r20:f 0.0:f {$0.src}
+    """)
+
+
+@pytest.mark.parametrize(("branch", "wait"), [("nop", set()), ("(f0.0) goto (32) L L", {"$0.dst"})])
+def test_setting_a_token_retires_nothing_once_the_mask_may_have_lost_channels(branch, wait):
+    text = f"""
+        mov (32) r50:f 0.0:f
+        load.ugm.d32.a64 (16|M16) r20:1 [r10:2]
+        {branch}
+        load.ugm.d32.a64 (16|M16) r22:1 [r14:2]
+        (W) mov (16) r30:d r20:d
+        L:
+        {EOT} {{EOT}}
+    """
+    assert waits(assign(parse(text, "xe2"), reserve_tokens=range(1, 16)).steps[4]) == wait
 
 
 def test_several_tokens_share_one_sync():
@@ -114,13 +139,6 @@ def test_a_slow_load_does_not_share_its_token_with_a_result_that_is_needed_soon(
     slow_rest = f"{load(30, 30)}\n" * 150  # in a long kernel, a sync is worth more stalling
     steps = assign(parse(text + slow_rest, "xehpg")).steps
     assert steps[0].swsb.token != steps[1].swsb.token
-
-
-def test_an_owner_that_would_stay_under_a_token_is_waited_for_before_it_is_set():
-    # The masked load may not run, so setting $0 does not retire the first load for the `add`.
-    text = f"{load(20)}\n{load(30).removeprefix('(W)')}\nadd (16) r40:f r20:f 1.0:f\n{EOT} {{EOT}}"
-    steps = assign(parse(text, "xe2"), reserve_tokens=range(1, 16)).steps
-    assert [waits(step) for step in steps[1:3]] == [{"$0.dst"}, set()]
 
 
 def test_a_distance_moves_above_an_instruction_that_it_may_not_count():
@@ -186,7 +204,7 @@ def test_a_subroutine_waits_for_what_its_callers_leave():
         {EOT} {{EOT}}
         routine:
         mov (8) r31:f r20:f {{$0.dst}}
-        (W) ret (1) r100.0 {{I@1}}
+        (W) ret (1) r100.0 {{A@1}}
     """)
 
 
@@ -300,9 +318,36 @@ def test_a_dummy_stands_for_the_other_late_register_of_its_send(data, wait):
     assert waits(assign(parse(text)).steps[4]) == {wait}
 
 
-def test_a_later_send_is_the_cheaper_cure():
-    text = f"{store(10)}\n{store(11, 5)}\nmov (16) r10:f 0.0:f\n"
-    assert waits(assign(parse(text)).steps[2]) == {"$1.src"}
+@pytest.mark.parametrize("register", ["r4", "r10", "r13"])
+def test_no_register_of_a_payload_is_overwritten_after_its_src_alone(register):
+    text = f"store.ugm.d32x4.a64 (16) [r4:2] r10:4\nmov (16) {register}:f 0.0:f\n{EOT} {{EOT}}"
+    step = assign(parse(text)).steps[1]
+    assert [str(each.sources[0])[:3] for each in step.before] == ["r12", "r13"]
+    assert waits(step) == {"$0.src", "I@1"}
+
+
+def test_the_dummies_of_the_author_count_for_the_whole_payload():
+    text = f"""
+        store.ugm.d32x4.a64 (16) [r4:2] r10:4
+        (W) mov (1) null:ud 0:ud
+        (W) mov (1) null:ud r12.0:ud
+        (W) mov (1) null:ud r13.0:ud
+        (W) mov (1) r10.0:ud 0:ud
+        {EOT} {{EOT}}
+    """
+    result = assign(parse(text))
+    assert waits(result.steps[4]) == {"I@1"} and len(result.kernel) == 6
+
+
+def test_new_dummies_do_not_prolong_a_row_of_the_author():
+    text = f"""
+        {store(10)}
+        (W) mov (1) null:ud 0:ud
+        (W) mov (1) null:ud r50.0:ud
+        mov (16) r10:f 0.0:f
+        {EOT} {{EOT}}
+    """
+    assert [step.index for step in assign(parse(text)).steps if step.before] == [1]
 
 
 def test_serialize_waits_for_everything_everywhere():
@@ -384,10 +429,10 @@ def test_an_offset_that_cannot_stay_is_an_error_that_names_it():
         add3 (16) r9:d r20:d r21:d r22:d
         mov (1) r5:ud 0:ud // R_SYM_ADDR_32: table
     """
-    with pytest.raises(IgaDepsError, match=r"R_SYM_ADDR_32: table.*--fresh"):
+    with pytest.raises(IgaDepsError, match=r"R_SYM_ADDR_32: table.*--move"):
         iga_deps.assign(parse(text))
-    for keep in (False, True):
-        assert assign(parse(text), keep=keep, fresh=True).moved == ["R_SYM_ADDR_32: table"]
+    for options in [{"move": True}, {"fresh": True}, {"move": True, "keep": True}]:
+        assert assign(parse(text), **options).moved == ["R_SYM_ADDR_32: table"]
 
 
 def test_the_kernel_is_not_changed():
@@ -540,7 +585,7 @@ def test_a_second_run_adds_the_same_waits_for_orders():
         {store(13, 6)} {{$0}}
         ret (8) r62.0
     """
-    assert ".dst" in assign(parse(text, "xehpg")).text
+    assert re.search(r"\.dst|allwr", assign(parse(text, "xehpg")).text)
 
 
 def test_no_order_is_lost_to_an_idle_edge_that_the_thread_cannot_take():
@@ -597,10 +642,27 @@ def test_one_sync_serves_two_rules_that_both_ask_to_come_first():
     assert "$0" in str(first)
 
 
-def test_more_orders_than_one_batch_of_sends_holds():
-    pair = f"{store(20)} {{$0}}\nsync.nop null {{$0.dst}}\n{load(21)} {{$1}}\n"
-    kernel = parse(pair * 4200 + f"{EOT} {{EOT}}", "xe2")
-    steps = iga_deps.assign(kernel).steps
-    for stored, loaded in zip(steps[:-1:2], steps[1::2], strict=True):
-        is_reused = loaded.swsb.token == stored.swsb.token
-        assert is_reused or f"${stored.swsb.token}" in str(loaded.before[0])
+def test_in_order_work_is_drained_at_a_return_and_a_load_passes_it():
+    text = f"""
+        call (8) r100.0 routine
+        {EOT} {{EOT}}
+        routine:
+        {load(20)}
+        mov (8) r31:f 0.0:f
+        (W) ret (8) r100.0
+    """
+    assert waits(assign(parse(text)).steps[-1]) == {"A@1"}
+
+
+def test_every_send_has_finished_before_one_that_is_fused_with_the_end_of_the_thread():
+    write = "(W) send.urb (8) null r112 r113 0x40 0x02080007"
+    text = f"{write}\nmov (8) r30:f 0.0:f\n{write} {{Atomic}}\n{write} {{EOT}}"
+    *_, first, second = assign(parse(text, "xelp")).steps
+    assert waits(first) == {"@1", "$0.dst"} and not waits(second)
+
+
+@pytest.mark.parametrize("written", ["@9", "$40", "F@1,I@2"])
+def test_an_annotation_that_cannot_be_encoded_is_replaced(written):
+    kernel = parse(f"mov (8) r10:f 0.0:f\nmov (8) r11:d r10:d {{{written}}}\n{EOT} {{EOT}}")
+    assert [str(assign(kernel, keep=keep).steps[1].swsb) for keep in (False, True)] == ["F@1"] * 2
+    assert "{" not in iga_deps.strip(kernel).text.splitlines()[1]

@@ -1,4 +1,4 @@
-"""Choices that only the timing model decides: macro cuts, dummies, loops, and what they cost."""
+"""Choices that only the timing model decides: dummies, loops, and what they cost."""
 
 import pytest
 
@@ -16,23 +16,10 @@ def atomics(result):
     return [step.atomic for step in result.steps if step.instruction.operation.repeat]
 
 
-@pytest.mark.parametrize(
-    ("late", "macros", "expected"),
-    [
-        (70, "auto", [True, False, True, False]),
-        (70, "greedy", [True, True, True, False]),
-        (104, "auto", [True, True, True, False]),  # the head has to wait for it anyway
-    ],
-)
-def test_a_macro_is_cut_before_members_whose_operands_come_late(late, macros, expected):
+def test_a_macro_is_not_cut_for_an_operand_that_comes_late():
     members = [dpas(10, 60, 104), dpas(18, 60), dpas(26, 70, 104), dpas(34, 70)]
-    kernel = parse("\n".join([load(late), *members, EOT]), "xe2")
-    assert atomics(assign(kernel, macros=macros)) == expected
-
-
-def test_members_that_share_src1_stay_together():
-    kernel = parse("\n".join([load(104), dpas(10, 60), dpas(18, 60, 104), EOT]), "xe2")
-    assert atomics(assign(kernel)) == [True, False]
+    kernel = parse("\n".join([load(70), *members, EOT]), "xe2")
+    assert atomics(assign(kernel)) == [True, True, True, False]
 
 
 @pytest.mark.parametrize(("written", "forwards"), [("{Atomic,Fwd}", True), ("", False)])
@@ -79,8 +66,8 @@ def test_a_note_says_what_a_recorded_offset_costs():
     """
     (note,) = assign(parse(text)).notes
     assert "`cross_thread_prolog`" in note
-    assert "--fresh" in note
-    assert assign(parse(text), fresh=True).notes == []
+    assert "--move" in note
+    assert assign(parse(text), move=True).notes == []
 
 
 def test_keep_drops_the_tokens_that_the_kernel_lacks():

@@ -59,7 +59,7 @@ def test_a_region_that_assumes_the_worst_is_safe(most_visits):
 
 def requirements_of(text):
     kernel = parse(text)
-    return find_requirements(kernel, Constraints(kernel), False)
+    return find_requirements(kernel, Constraints(kernel), False, set())
 
 
 _SENDS = [load(10), load(11, 5), store(10), store(12, 5), store(11).replace("(W)", "(f0.0)")]
@@ -82,9 +82,8 @@ def scoreboard_after(history, requirements, board=None):
         if action == "set":
             op = requirements[number].op
             board.claim(token, op.lanes())
-            board.add(
-                token, Owner(op.reads, op.writes, op.reads, op.kind, op.queue(), op.lanes()), 2
-            )
+            owner = Owner(op.reads, op.writes, op.reads, op.reads, op.kind, op.queue(), op.lanes())
+            board.add(token, owner)
         else:
             board.wait((action == "src") << token, (action == "dst") << token)
     return board

@@ -502,3 +502,45 @@ def test_pvc_means_one_platform(cli):
     assert case.kernel.platform.name == "xehpc"
     outcome = cli("assign", "-p", "pvc", write("k.asm", case.text))
     assert outcome.status == 0 and "{I@1}" in outcome.out
+
+
+@pytest.mark.parametrize("name", ["queue_cover_other_register", "queue_cover_after_goto"])
+def test_a_source_is_overwritten_only_after_a_wait_for_its_own_send(name):
+    case = Case(name)
+    case.assign()
+    assert f"${case.step_of('r20:1').swsb.token}.src" in waits(case.step_of("r20.0<1>:d"))
+
+
+def test_a_later_send_does_not_stand_in_for_dummies():
+    case = Case("early_src_later_send_only")
+    case.assign()
+    assert waits(case.step_of("r10.0<1>:q")) == {"$0.src", "I@1"}
+    assert case.result.text.count("iga-deps: dummy") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [("order_before_unseen_call", "calla"), ("slm_store_before_fence", "send.slm")],
+)
+def test_a_store_is_complete_before_what_may_depend_on_it(name, point):
+    case = Case(name)
+    case.assign()
+    stored, later = case.step_of("store.slm"), case.step_of(point)
+    assert result_of(stored) in waits(later) or str(later.swsb) == str(stored.swsb)
+
+
+def test_move_keeps_the_order_that_fresh_drops():
+    case = Case("fresh_drops_order")
+    case.assign(move=True)
+    assert result_of(case.step_of("r8:1")) in waits(case.step_of("r9:1"))
+    assert case.result.moved == ["cross_thread_prolog"] and case.result.notes == []
+    case.assign(fresh=True)
+    assert not waits(case.step_of("r9:1"))
+    (note,) = case.result.notes
+    assert "dropped 1 written order," in note and f"line {case.line_of('r9:1')}" in note
+
+
+def test_a_sync_for_a_join_stands_above_its_label():
+    case = Case("sync_between_label_and_join")
+    case.assign(fragment=True)
+    assert re.search(r"sync\.allwr.*\nJ:\n\s*join", case.result.text)

@@ -97,7 +97,7 @@ def test_a_third_of_the_compilers_syncs_and_a_fifth_of_iga64s(corpus):
             each.has(ATOMIC) and each.operation.repeat > 0 for each in output.instructions
         )
     assert count <= min(41_703 / 3, 63_699 / 5)
-    assert atomic >= 0.95 * 1114  # A few macros are cut where that saves a stall.
+    assert atomic >= 0.95 * 1114
 
 
 @pytest.mark.parametrize("platform", OLD)

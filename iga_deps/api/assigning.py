@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Unpack
+from typing import Any, Unpack
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.assigner.constraints import Constraints
+from iga_deps.assigner.notes import Remarks, offset_note, order_notes, unknown_notes
 from iga_deps.assigner.phases import NOTABLE_LOSS, assign_waits, edits_of
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping, unchanged_steps
@@ -18,9 +19,9 @@ from iga_deps.text.output import edited_kernel, edited_text
 class Assignment:
     """A kernel with new annotations. Each form of it is made when it is first asked for."""
 
-    def __init__(self, edits: Edits, roomier: list[Step] | None = None) -> None:
+    def __init__(self, edits: Edits, remarks: Remarks | None = None) -> None:
         self.edits = edits
-        self._roomier = roomier  # the steps that would not keep the recorded offsets
+        self._remarks = remarks
 
     @property
     def steps(self) -> list[Step]:
@@ -67,20 +68,20 @@ class Assignment:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What the author could do to get a faster result."""
-        if self._roomier is None:
+        """What the author should know: what made the result slower, and what was dropped."""
+        remarks = self._remarks
+        if remarks is None:
+            return []
+        return [*self._offset_notes(remarks), *order_notes(remarks), *unknown_notes(remarks)]
+
+    def _offset_notes(self, remarks: Remarks) -> list[str]:
+        if remarks.steps_if_moved is None:
             return []
         from iga_deps.api.reporting import cost
 
-        kernel = self.edits.kernel
-        faster = edited_kernel(edits_of(kernel, self._roomier))
-        loss = cost(self.kernel).cycles / cost(faster).cycles - 1
-        if loss <= NOTABLE_LOSS:
-            return []
-        return [
-            f"keeping the offset of `{kernel.anchors[-1].name}` costs {loss:.0%} more modelled"
-            " cycles; assign the program's binary instead, or pass --fresh and update that offset"
-        ]
+        moved = edits_of(remarks.kernel, remarks.steps_if_moved)
+        loss = cost(self.kernel).cycles / cost(moved.applied(moved.instructions())).cycles - 1
+        return [offset_note(remarks.kernel, loss)] if loss > NOTABLE_LOSS else []
 
     @cached_property
     def binary(self) -> bytes:
@@ -95,6 +96,7 @@ def assign(
     *,
     keep: bool = False,
     fresh: bool = False,
+    move: bool = False,
     reserve_tokens: Iterable[int] = (),
     fragment: bool = False,
     serialize: bool = False,
@@ -108,6 +110,7 @@ def assign(
         kernel,
         keep=keep,
         fresh=fresh,
+        move=move,
         reserved=tuple(reserve_tokens),
         fragment=fragment,
         serialize=serialize,
@@ -117,7 +120,26 @@ def assign(
     if constraints.keep_all and not serialize and _is_complete(kernel, fragment):
         return Assignment(Edits(kernel, unchanged_steps(kernel)))
     outcome = assign_waits(kernel, constraints)
-    return Assignment(edits_of(kernel, outcome.steps), outcome.roomier)
+    return Assignment(edits_of(kernel, outcome.steps), outcome.remarks)
+
+
+def assign_reordered(
+    moves: Edits, *, fresh: bool = False, reserve_tokens: Iterable[int] = (), **choices: Any
+) -> Assignment:
+    """Make `moves`, and assign the result. The orders that stay are those of the original (O3).
+
+    Within a block, the caller has to keep a send before each point that it is ordered with.
+    `choices` are the other keywords of `assign`, without `keep` and those for the target.
+    """
+    from iga_deps.assigner.safety.reordered import order_pairs
+
+    kernel = moves.applied(moves.instructions(), moves.kernel.source)
+    orders = [] if fresh else order_pairs(moves)
+    constraints = Constraints(
+        kernel, fresh=fresh, reserved=tuple(reserve_tokens), orders=orders, **choices
+    )
+    outcome = assign_waits(kernel, constraints)
+    return Assignment(moves.then(edits_of(kernel, outcome.steps)), outcome.remarks)
 
 
 def _is_complete(kernel: Kernel, fragment: bool) -> bool:

@@ -21,12 +21,14 @@ class Constraints:
         *,
         keep: bool = False,
         fresh: bool = False,
+        move: bool = False,
         reserved: tuple[int, ...] = (),
         fragment: bool = False,
         serialize: bool = False,
         macros: str = "auto",
         forward: bool = False,
         keeps_offsets: bool | None = None,
+        orders: list[tuple[int, int]] | None = None,
         most_visits: i64 = 12,
     ) -> None:
         self.fixed_places: Final = kernel.fixed_places()
@@ -40,9 +42,12 @@ class Constraints:
         # After this many visits a region assumes the worst, which bounds the work on any graph.
         self.most_visits: Final = most_visits
         # Orders between sends (O3) and recorded offsets come only from annotated input.
-        self.keeps_orders: Final = not fresh and kernel.is_annotated()
+        is_annotated = kernel.is_annotated()
+        self.orders: Final[list[tuple[int, int]]] = orders or []
+        self.keeps_orders: Final = is_annotated and not fresh and orders is None
+        self.drops_orders: Final = is_annotated and fresh and orders is None
         if keeps_offsets is None:
-            keeps_offsets = self.keeps_orders and not kernel.movable
+            keeps_offsets = is_annotated and not (fresh or move or kernel.movable)
         self.keeps_offsets: Final[bool] = keeps_offsets
         self.named_tokens: Final = self._named_tokens(kernel)
         self.free_tokens: Final = _free_tokens(kernel, reserved, self.named_tokens)

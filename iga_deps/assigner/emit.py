@@ -21,6 +21,8 @@ def _step(slot: Slot, slots: list[Slot], fields: Fields) -> Step:
     op = requirement.op
     step = Step(fields.target, requirement.place, op.instruction, _annotation(slot, fields))
     step.before = _inserted(slot, slots, fields) if slot.has_sync() else slot.prefix
+    if requirement.waits_above_label:
+        step.before_label = len(step.before)
     step.atomic = requirement.atomic or (step.atomic and op.message is not None)
     step.forward = requirement.forward
     return step

@@ -5,6 +5,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import drain_swsb
+from iga_deps.assigner.safety.program import JOINS
 from iga_deps.deps.macro_rules import Member, leads_as_dummy
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_SWSB, UNUSED
@@ -54,8 +55,9 @@ def align(kernel: Kernel, steps: list[Step]) -> None:
 
 
 def aligned(edits: Edits) -> Edits:
-    align(edits.kernel, edits.steps)
-    return Edits(edits.kernel, edits.steps, edits.after)
+    steps = [step.copy() for step in edits.steps]
+    align(edits.kernel, steps)
+    return Edits(edits.kernel, steps, edits.after)
 
 
 def _end_of_stretch(steps: list[Step], start: i64, anchor: Anchor) -> i64:
@@ -118,7 +120,7 @@ def _is_read_dummy(step: Step, following: Step) -> bool:
 
 def _pad(steps: list[Step], position: i64, size: i64) -> None:
     """Before the step at `position`, or before the head of its `{Atomic}` chain."""
-    while position > 0 and steps[position - 1].atomic:
+    while position > 0 and (steps[position - 1].atomic or _is_join(steps[position])):
         position -= 1
     step = steps[position]
     # Rules A3 and E3 look at the first inserted instruction, and A3 at the last one too.
@@ -129,3 +131,9 @@ def _pad(steps: list[Step], position: i64, size: i64) -> None:
     if size % 16:
         padding.append(sync_nop(swsb, True))
     step.before = (*step.before, *padding)
+    if _is_join(step):
+        step.before_label = len(step.before)
+
+
+def _is_join(step: Step) -> bool:
+    return step.instruction.operation.opcode in JOINS

@@ -8,16 +8,16 @@ The modules of `safety` decide what has to hold, and those of `choice` what is f
 from typing import Final, final
 
 from iga_deps.assigner.choice.estimates import Estimates
-from iga_deps.assigner.choice.loops import find_loops
-from iga_deps.assigner.choice.macros import cut_macros
 from iga_deps.assigner.choice.placement import Placement
 from iga_deps.assigner.constraints import Constraints, drains_pipes
 from iga_deps.assigner.emit import emit
+from iga_deps.assigner.notes import Remarks
 from iga_deps.assigner.padding import align, pad_to_anchors
 from iga_deps.assigner.safety.distances import Distances, find_distances
-from iga_deps.assigner.safety.orders import keep_orders
+from iga_deps.assigner.safety.joins import crowded_joins
+from iga_deps.assigner.safety.orders import add_order_waits, missing_orders
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.rules import close_requirements, find_requirements
+from iga_deps.assigner.safety.rules import find_requirements
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
@@ -28,11 +28,12 @@ NOTABLE_LOSS: Final = 0.01  # of the modelled cycles
 
 @final
 class Outcome:
-    """`roomier` is the faster result that recorded offsets have ruled out, if that may matter."""
+    """The steps of one assignment, and what its author may want to be told about it."""
 
-    def __init__(self, steps: list[Step], roomier: list[Step] | None = None) -> None:
+    def __init__(self, steps: list[Step], remarks: Remarks, crowded_joins: set[int]) -> None:
         self.steps: Final = steps  # the last is for the end of the text
-        self.roomier: Final = roomier
+        self.remarks = remarks
+        self.crowded_joins: Final = crowded_joins  # if there are any, the steps break rule C7
 
 
 def assignment_edits(kernel: Kernel, constraints: Constraints) -> Edits:
@@ -44,21 +45,20 @@ def edits_of(kernel: Kernel, steps: list[Step]) -> Edits:
 
 
 def assign_waits(kernel: Kernel, constraints: Constraints) -> Outcome:
+    """Runs the phases, and runs them again where their result calls for stricter requirements."""
     drains_first = len(kernel) > 0 and drains_pipes(kernel, kernel.instructions[0])
-    program = find_requirements(kernel, constraints, drains_first)
-    outcome = _assigned(program)
-    if not drains_first and _starts_with_new_drain(program, outcome.steps[0]):
-        # A second run would keep that wait (O5), so let this one choose as the second would.
-        return _assigned(find_requirements(kernel, constraints, True))
-    return outcome
-
-
-def _assigned(program: Program) -> Outcome:
-    loops = find_loops(program.graph)
-    cut_macros(program, loops)
-    close_requirements(program)
-    distances = find_distances(program)
-    return _placed(program, distances, Estimates(program, distances, loops))
+    crowded: set[int] = set()
+    while True:
+        program = find_requirements(kernel, constraints, drains_first, crowded)
+        outcome = _fit_to_offsets(program)
+        if outcome.crowded_joins:
+            # New drains can crowd further joins. Giving up on all then bounds the rounds.
+            crowded = set(program.joins) if crowded else outcome.crowded_joins
+        elif not drains_first and _starts_with_new_drain(program, outcome.steps[0]):
+            # A second run would keep that wait (O5), so let this one choose as the second would.
+            drains_first, crowded = True, set()
+        else:
+            return outcome
 
 
 def _starts_with_new_drain(program: Program, step: Step) -> bool:
@@ -68,38 +68,48 @@ def _starts_with_new_drain(program: Program, step: Step) -> bool:
     return drains_pipes(program.kernel, first) and not program.requirements[0].has_drain
 
 
-def _placed(program: Program, distances: Distances, estimates: Estimates) -> Outcome:
+def _fit_to_offsets(program: Program) -> Outcome:
+    """Place the waits so that the offsets which a container records stay, if they have to."""
     kernel, constraints = program.kernel, program.constraints
-    steps = _steps(program, distances, estimates, constraints.fixed_places)
+    distances = find_distances(program)
+    estimates = Estimates(program, distances)
+    free = _place(program, distances, estimates, constraints.fixed_places)
     if not (constraints.keeps_offsets and kernel.anchors):
-        align(kernel, steps[:-1])
-        return Outcome(steps)
-    if pad_to_anchors(kernel, steps[:-1]) is None:
-        return Outcome(steps)
+        align(kernel, free.steps[:-1])
+        return free
+    if free.crowded_joins or pad_to_anchors(kernel, free.steps[:-1]) is None:
+        return free
     # Try again, with as few instructions as possible before the last recorded offset.
     last = kernel.anchors[-1]
-    cramped = set(range(int(last.index) + (not last.is_entry)))
-    tighter = _steps(program, distances, estimates, constraints.fixed_places | cramped)
-    anchor = pad_to_anchors(kernel, tighter[:-1])
-    if anchor is None:
-        # At worst, everything without room is waited for at once.
-        worst = sum([each.until_dst for each in estimates.timings[: program.index_at[last.index]]])
-        return Outcome(
-            tighter, steps if int(worst) > NOTABLE_LOSS * int(estimates.tails[0]) else None
+    before_last = set(range(last.index if last.is_entry else last.index + 1))
+    tight = _place(program, distances, estimates, constraints.fixed_places | before_last)
+    anchor = None if tight.crowded_joins else pad_to_anchors(kernel, tight.steps[:-1])
+    if anchor is not None:
+        raise kernel.error(
+            min(anchor.index, len(kernel.instructions) - 1),
+            f"the container records the offset of `{anchor.name}`, and the waits before it do not"
+            " fit in the room that the input leaves; if that offset may move, pass --move",
         )
-    raise kernel.error(
-        min(anchor.index, len(kernel.instructions) - 1),
-        f"the container records the offset of `{anchor.name}`, and the waits before it do not fit"
-        " in the room that the input leaves; if that offset may move, pass --fresh",
-    )
+    # At worst, each instruction before that offset is waited for at once.
+    worst_loss = sum([each.until_dst for each in estimates.timings[: program.index_at[last.index]]])
+    if int(worst_loss) > NOTABLE_LOSS * int(estimates.tails[0]):
+        tight.remarks = tight.remarks._replace(steps_if_moved=free.steps)
+    return tight
 
 
-def _steps(
-    program: Program, distances: Distances, estimates: Estimates, cramped: set[int]
-) -> list[Step]:
-    """Before the places of `cramped`, nothing is inserted that can be avoided."""
-    tracker = Tracker(program, distances, cramped)
+def _place(
+    program: Program, distances: Distances, estimates: Estimates, without_room: set[int]
+) -> Outcome:
+    """Before the places of `without_room`, nothing is inserted that can be avoided."""
+    constraints = program.constraints
+    tracker = Tracker(program, distances, without_room)
     Placement(tracker, estimates).solve()
-    if program.constraints.keeps_orders:
-        keep_orders(program, tracker.slots, tracker.fields)
-    return emit(tracker.slots, tracker.fields)
+    slots = tracker.slots
+    dropped: list[int] = []
+    if constraints.keeps_orders:
+        add_order_waits(program, slots, tracker.fields, missing_orders(program, slots))
+    elif constraints.drops_orders:
+        for index, tokens in sorted(missing_orders(program, slots).items()):
+            dropped += [program.requirements[index].place] * tokens.bit_count()
+    remarks = Remarks(program.kernel, None, dropped, program.unknowns)
+    return Outcome(emit(slots, tracker.fields), remarks, crowded_joins(program, slots))

@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.choice.estimates import Estimates
-from iga_deps.assigner.choice.tuning import CYCLE, SLACK_LIFE
+from iga_deps.assigner.choice.tuning import CYCLE
 from iga_deps.assigner.safety.pipes import REACH
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
@@ -36,9 +36,6 @@ class Clock(Machine):
         self.counts_at: Final = vec[i64]([0] * len(tracker.slots))
         self.latency: Final = vec[i64]([0] * MAX_TOKENS)  # of the last owner of each token
         self.end: i64 = 0  # when the text will end, as far as is known
-        # That follows from an instruction which is under way, and holds until that has finished.
-        self.end_expires: i64 = 0
-        self.ends: Final = vec[i64]([0] * MAX_TOKENS)  # by the last owner of each token
         self.top: i64 = 0  # the first instruction of the region
         self.last_uncounted: i64 = -1  # the last one in a pipe that no distance may count
 
@@ -60,7 +57,7 @@ class Clock(Machine):
         self.idle()
         self.top, self.last_uncounted = first, -1
         now = self.now
-        self.end, self.end_expires = now + self.tails[first], now + SLACK_LIFE
+        self.end = now + self.tails[first]
         if not len(saved):
             return
         self.end += saved[_SLACK]
@@ -72,32 +69,12 @@ class Clock(Machine):
             self.src_at[token] = now + saved[_FIRST_TOKEN + 3 * token]
             self.dst_at[token] = now + saved[_FIRST_TOKEN + 3 * token + 1]
             self.latency[token] = saved[_FIRST_TOKEN + 3 * token + 2]
-            self.ends[token] = self.end
 
     def forget_slack(self, following: i64) -> None:
         self.end = self.now + self.tails[following]
-        for token in range(self.tokens):
-            self.ends[token] = min(self.ends[token], self.end)
-
-    def _renew_end(self, index: i64) -> None:
-        """Tails are estimates. One that was too long would make all later delays look free."""
-        now = self.now
-        self.end, self.end_expires = now + self.tails[index], now
-        for token in range(self.tokens):
-            self._consider(self.ends[token], self.dst_at[token])
-
-    def _consider(self, end: i64, finish: i64) -> None:
-        """Take the end that follows from an instruction, unless that finished long ago."""
-        expires = finish + SLACK_LIFE
-        if end > self.end and expires >= self.now:
-            self.end, self.end_expires = end, expires
-        elif end == self.end:
-            self.end_expires = max(self.end_expires, expires)
 
     def arrive(self, index: i64) -> None:
         """Take an instruction to issue at its earliest, were it to wait for nothing."""
-        if self.now > self.end_expires:
-            self._renew_end(index)
         self.issues[index] = self.earliest(self.timings[index])
         self.counts_at[index] = self.counts
 
@@ -120,8 +97,7 @@ class Clock(Machine):
     def expect(self, index: i64, issue: i64) -> None:
         """An instruction cannot issue earlier than this, whatever is decided."""
         issue = self.issues[index] = max(self.issues[index], issue)
-        if issue + self.tails[index] >= self.end:
-            self._consider(issue + self.tails[index], issue + self.timings[index].until_dst)
+        self.end = max(self.end, issue + self.tails[index])
 
     def cost(self, index: i64, issue: i64) -> i64:
         """The price of holding an instruction back until `issue`."""
@@ -150,7 +126,6 @@ class Clock(Machine):
         self.issue(index, timing, self.issues[index], token)
         if token >= 0:
             self.latency[token] = timing.until_dst
-            self.ends[token] = self.issues[index] + self.tails[index]
         elif timing.unit != slot.requirement.pipe and 0 <= timing.unit < PIPES:
             self.last_uncounted = index
 

@@ -41,7 +41,7 @@ class LateReads:
         index = first + 1
         while index in self.overwriter_tails and index < first + tuning.LOOKAHEAD:
             if self.tracker.slots[index].requirement.op.reads.overlaps(
-                self.board.owners[token].late
+                self.board.owners[token].last_grfs
             ):
                 tail = max(tail, self.overwriter_tails[index])
             index += 1
@@ -55,48 +55,32 @@ class LateReads:
         finished: i64 = 0
         for token in bit_numbers(needs.late):
             bit: i64 = 1 << token
-            if (board.flushed(board.freed(src | dst)) | ~board.late_reading) & bit:
-                continue
-            later = self._cheapest_later_send(slot, token)
-            cost = clock.cost(slot.index, clock.dst_at[token] if later < 0 else clock.src_at[later])
+            cost = clock.cost(slot.index, clock.dst_at[token])
             count = self.dummies.count(slot, token) if cost else 0
             host = self._host(slot, token) if count else slot
+            count = count if self.dummies.fit_before(host) else 0
             start = min(clock.issues[host.index], clock.now)
             ready = max(clock.src_at[token], start) + tuning.DUMMY_CYCLES
-            if (
-                count
-                and clock.cost(slot.index, ready) + count * price // tuning.DUMMIES_PER_SYNC < cost
-            ):
+            if count and clock.cost(slot.index, ready) + count * price < cost:
                 self.dummies.insert(host, slot, token)
                 src &= board.reading
                 clock.expect(slot.index, ready)
                 last, finished = max(last, host.index), max(finished, ready)
-            elif later >= 0:
-                src |= 1 << later
             else:
                 dst |= bit
         if last >= 0:
             self._await_dummies(self.tracker.slots[last], slot, finished)
         return Needs(src, dst, needs.fused_src, needs.fused_dst)
 
-    def _cheapest_later_send(self, slot: Slot, token: i64) -> i64:
-        """The token whose `.src` will do, or -1 if the send's own `.dst` is cheaper."""
-        clock = self.clock
-        lowest = clock.cost(slot.index, clock.dst_at[token])
-        later: i64 = -1
-        for candidate in bit_numbers(self.board.flushed_by[token]):
-            cost = clock.cost(slot.index, clock.src_at[candidate])
-            if cost <= lowest:
-                lowest, later = cost, candidate
-        return later
-
     def _host(self, slot: Slot, token: i64) -> Slot:
         """The first slot for the dummies that the send's `.src` does not hold back."""
         host = slot
         for index in range(slot.index - 1, self.dummies.first_host(slot, token) - 1, -1):
-            if self.clock.issues[index] < self.clock.src_at[token]:
+            if self.clock.issues[index] < self.clock.src_at[token] and self.dummies.fit_before(
+                host
+            ):
                 break
-            if not self.tracker.slots[index].requirement.continues_chain:
+            if self.dummies.fit_before(self.tracker.slots[index]):
                 host = self.tracker.slots[index]
         return host
 

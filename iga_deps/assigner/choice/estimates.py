@@ -10,13 +10,13 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.choice.loops import Loop
 from iga_deps.assigner.safety.distances import DRAIN, Distances, need_of
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import EVERYTHING, Requirement
 from iga_deps.deps.depset import POSITIONS, DepSet
 from iga_deps.deps.ops import CACHE_SEND, DUMMY_READ
 from iga_deps.isa.swsb import MAX_DISTANCE, PIPES
+from iga_deps.kernel.flow.loops import find_loops, innermost_loops
 from iga_deps.timing.latency import INTERLOCKS, UNITS, Latencies, Timing, lowest_interlock
 
 _RING: Final = 32
@@ -27,11 +27,13 @@ _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // 32))
 
 @final
 class Estimates:
-    def __init__(self, program: Program, distances: Distances, loops: list[Loop | None]) -> None:
+    def __init__(self, program: Program, distances: Distances) -> None:
         latencies = Latencies(program.target.platform.latency)
         requirements = program.requirements
         self.branch_cycles: Final = latencies.branch
-        self.loops: Final = loops
+        loops = find_loops(program.graph)
+        self.loop_count: Final[i64] = len(loops)
+        self.loops: Final = innermost_loops(loops, len(requirements))
         self.timings: Final = [
             latencies.timing(each.op, each.continues_chain) for each in requirements
         ]

@@ -15,7 +15,6 @@ from iga_deps.assigner.choice import tuning
 from iga_deps.assigner.choice.clock import Clock, blend
 from iga_deps.assigner.choice.early_src import LateReads
 from iga_deps.assigner.choice.estimates import Estimates
-from iga_deps.assigner.choice.loops import Loop, note_use
 from iga_deps.assigner.choice.packing import PRICELESS, Packer
 from iga_deps.assigner.choice.tokens import TokenChooser
 from iga_deps.assigner.safety.kept import names_token
@@ -26,6 +25,7 @@ from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC
 from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.loops import Loop
 from iga_deps.kernel.flow.regions import Exit
 
 
@@ -50,7 +50,7 @@ class Placement(Dataflow):
         self.loops: Final = estimates.loops
         self.clock: Final = Clock(tracker, estimates)
         self.packer: Final = Packer(tracker, self.clock)
-        self.chooser: Final = TokenChooser(tracker, self.clock)
+        self.chooser: Final = TokenChooser(tracker, self.clock, estimates.loop_count)
         self.late_reads: Final = LateReads(tracker, self.clock, estimates)
         share = estimates.tails[0] * tuning.CYCLE // (tuning.PRICE_SHARE + estimates.token_count)
         self.price: Final = min(max(share, tuning.LEAST_PRICE), tuning.MOST_PRICE)
@@ -133,10 +133,7 @@ class Placement(Dataflow):
             return needs
         if tracker.normal.unfinished >> slot.token & 1:
             self.clock.expect(slot.index, self.clock.token_ready(DST, slot.token))
-        needs = tracker.set_token(slot, needs)
-        return self.chooser.retire_sharers(
-            slot.requirement, slot.token, needs, self._price_at(slot)
-        )
+        return tracker.set_token(slot, needs)
 
     def _choose_token(self, slot: Slot, tokens: i64, needs: Needs) -> None:
         loop, price = self.loops[slot.index], self._price_at(slot)
@@ -165,7 +162,7 @@ class Placement(Dataflow):
         if slot.owns_token():
             rest |= 1 << slot.token
         while rest:
-            note_use(loop, lowest_bit(rest), slot.index)
+            self.chooser.note_use(loop, lowest_bit(rest), slot.index)
             rest &= rest - 1
         if loop.end == slot.index + 1:
             self.clock.forget_slack(loop.end)  # the tails inside count a second trip

@@ -11,18 +11,21 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.choice import tuning
 from iga_deps.assigner.choice.clock import Clock
-from iga_deps.assigner.choice.loops import Loop
 from iga_deps.assigner.choice.tuning import CYCLE
 from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.assigner.safety.scoreboard import Scoreboard, needs_result
 from iga_deps.assigner.safety.tracker import Needs, Tracker
 from iga_deps.deps.ops import ENDS_THREAD
 from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.swsb import MAX_TOKENS
+from iga_deps.kernel.flow.loops import Loop
+
+_UNUSED: Final = vec[i64]([-1] * MAX_TOKENS)
 
 
 @final
 class TokenChooser:
-    def __init__(self, tracker: Tracker, clock: Clock) -> None:
+    def __init__(self, tracker: Tracker, clock: Clock, loops: i64) -> None:
         normal = tracker.normal
         self.clock: Final = clock
         self.tails: Final = clock.tails
@@ -35,6 +38,19 @@ class TokenChooser:
         self.last_chosen: Final = vec[i64]([0] * len(normal.owners))
         # For each token, the farthest instruction that a branch has reached with the token pending.
         self.pending_until: Final = vec[i64]([0] * len(normal.owners))
+
+        # For each loop and token, the first instruction of the loop that sets or waits for it.
+        self.first_uses: Final = [_UNUSED[:] for _ in range(loops)]
+
+    def note_use(self, loop: Loop, token: i64, index: i64) -> None:
+        self._note_first_use(loop, token, index)
+        if loop.parent is not None:
+            self._note_first_use(loop.parent, token, index)
+
+    def _note_first_use(self, loop: Loop, token: i64, index: i64) -> None:
+        first_uses = self.first_uses[loop.number]
+        if first_uses[token] < 0:
+            first_uses[token] = index
 
     def note_branch(self, target: i64) -> None:
         rest = self.normal.unfinished | self.fused.unfinished
@@ -67,29 +83,11 @@ class TokenChooser:
                 if best < 0 or cost <= lowest:  # the rest takes long to find, and only adds
                     sharing = self._sharing_cost(self.normal, setter, token)
                     sharing += self._sharing_cost(self.fused, setter, token)
-                    if _may_retire_sharers(setter):
-                        sharing = min(sharing, _worth_a_wait(price))
                     cost += sharing
             if best < 0 or cost < lowest or (cost == lowest and self._is_older(token, best)):
                 best, lowest = token, cost
         self.last_chosen[best] = index + 1
         return best
-
-    def retire_sharers(self, setter: Requirement, token: i64, needs: Needs, price: i64) -> Needs:
-        """Wait for an owner that would stay under the token, if its consumers would suffer.
-
-        That costs no time, since setting the token waits for it anyway.
-        """
-        bit: i64 = 1 << token
-        is_shared = (self.normal.unfinished | self.fused.unfinished) & bit != 0
-        if not (is_shared and _may_retire_sharers(setter)):
-            return needs
-        limit = _worth_a_wait(price)
-        dst = needs.dst | bit * i64(self._sharing_cost(self.normal, setter, token) > limit)
-        fused = needs.fused_dst | bit * i64(self._sharing_cost(self.fused, setter, token) > limit)
-        if dst == needs.dst and fused == needs.fused_dst:
-            return needs
-        return Needs(needs.src, dst, needs.fused_src, fused)
 
     def _is_older(self, token: i64, other: i64) -> bool:
         return self.prefers_oldest and self.last_chosen[token] < self.last_chosen[other]
@@ -107,8 +105,7 @@ class TokenChooser:
         cost = clock.cost(setter.index, clock.dst_at[token])
         overrun = clock.dst_at[token] + (tuning.SLOW_MEMORY - 1) * clock.latency[token] - issue
         cost += max(overrun, 0) // tuning.OVERRUN_DISCOUNT
-        wanted = needs.src | needs.fused_src
-        if wanted and saves_waits and wanted & ~normal.freed(bit) == 0:
+        if saves_waits and (needs.src | needs.fused_src) == bit:
             return cost - price
         has_finished = clock.dst_at[token] <= issue and normal.matters(token)
         return cost - bonus if has_finished and not setter.kind & ENDS_THREAD else cost
@@ -126,7 +123,7 @@ class TokenChooser:
             if gap >= timing.until_dst:
                 break
             if later.may_run or board is self.normal:
-                is_near = owner.written & later.touched() != 0
+                is_near = owner.write_summary & later.touched() != 0
                 if owner.kind & later.awaits or (is_near and needs_result(later, owner)):
                     return max(cost, CYCLE * (timing.until_dst - gap))
                 if reads & later.changed() and owner.reads.overlaps(later.check_writes):
@@ -142,7 +139,7 @@ class TokenChooser:
         for share in range(1, 3):
             if current is None:
                 break
-            first = current.first_use[token]
+            first = self.first_uses[current.number][token]
             if 0 <= first < index:
                 to_end = tails[index] - tails[current.end - 1] + self.clock.branch_cycles
                 gap = to_end + tails[current.start] - tails[first]
@@ -150,14 +147,6 @@ class TokenChooser:
                 cost += (CYCLE * max(latency - gap, 0) + _overrun_cost(latency, gap)) // share
             current = current.parent
         return cost
-
-
-def _may_retire_sharers(setter: Requirement) -> bool:
-    return not (setter.is_closed or setter.has_kept_waits or setter.kind & ENDS_THREAD)
-
-
-def _worth_a_wait(price: i64) -> i64:
-    return tuning.SHARED_TOKEN + price * tuning.RETIRING_SYNCS
 
 
 def _overrun_cost(latency: i64, gap: i64) -> i64:

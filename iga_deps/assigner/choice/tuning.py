@@ -15,9 +15,6 @@ LEAST_PRICE: Final = 2 * CYCLE  # 0: the same, +0.5%; no change
 MOST_PRICE: Final = 100 * CYCLE  # 24 cycles: -0.01, +7%; -0.08, +3%
 LOOP_WEIGHT: Final = 3  # a stall in a loop counts this many times. 1: +0.16, -17%; +0.51, -11%
 
-# Slack is trusted this long after the instruction that has caused it is finished.
-SLACK_LIFE: Final = 30  # for ever: +0.02, -1%; +0.01, the same
-
 # Memory can take this many times as long as estimated, so a token is reused late if it can be.
 SLOW_MEMORY: Final = 3  # 1: +0.03, -2%; +0.58, -8%
 OVERRUN_DISCOUNT: Final = 8  # of each cycle of that risk. 128: the same, -1%; +0.25, -3%
@@ -25,11 +22,7 @@ OVERRUN_DISCOUNT: Final = 8  # of each cycle of that risk. 128: the same, -1%; +
 # An owner that stays under a new one makes its consumers wait for both.
 SHARED_TOKEN: Final = 6 * CYCLE  # the least that this costs. 0: +0.02, +1%; +0.11, the same
 LOOKAHEAD: Final = 64  # instructions searched for such a consumer. 1: +0.15, -3%; +0.63, -1%
-# If it would cost this many syncs more than the least, that owner is waited for instead.
-RETIRING_SYNCS: Final = 2  # never: +0.06, the same; +0.03, -0.5%
 # Reusing the token of an owner that has finished saves a later wait, worth this part of a sync.
 RETIRING_SHARE: Final = 16  # without: the same, +4%; -0.43, +5%
 
 DUMMY_CYCLES: Final = 12  # dummy reads and the wait for them. 24: no change; +0.18, the same
-DUMMIES_PER_SYNC: Final = 2  # that have the price of one. 1: no change; +0.04, the same
-MACRO_STALL: Final = 4  # cycles that are worth a cut in a macro. Never: +0.07, the same; +0.16

@@ -3,11 +3,19 @@
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.requirements import DISPUTED, DPAS, Requirement
+from iga_deps.assigner.safety.requirements import DISPUTED, DPAS, SLM_ACCESS, Requirement
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
 from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.deps.names import first_register
-from iga_deps.deps.ops import FENCE, INDIRECT_SOURCE, RAY_QUERY_CHECK, SLM_LOAD, SPECIAL, WIDE
+from iga_deps.deps.ops import (
+    ENDS_THREAD,
+    FENCE,
+    INDIRECT_SOURCE,
+    RAY_QUERY_CHECK,
+    SLM_LOAD,
+    SPECIAL,
+    WIDE,
+)
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import File, Register
@@ -70,6 +78,8 @@ def _check_at_head(chain: list[Requirement]) -> None:
 def _take_over_duties(head: Requirement, member: Requirement) -> None:
     head.send_class &= member.send_class
     head.awaits |= member.awaits
+    head.awaits_pipes = head.awaits_pipes or member.awaits_pipes
+    head.drains = head.drains or member.drains
     head.has_drain = head.has_drain or member.kind & SPECIAL != 0
     head.may_run = head.may_run or member.may_run
     head.frees_chain_tokens = head.frees_chain_tokens or member.frees_chain_tokens
@@ -82,6 +92,7 @@ def _make_follower(member: Requirement, previous: Requirement) -> None:
     member.check_reads = member.check_writes = member.rewrites = EMPTY
     member.exclusive = member.overwrites = EMPTY
     member.awaits = 0
+    member.awaits_pipes = False
     member.continues_chain = True
     member.has_drain = False
     member.is_closed = True
@@ -93,17 +104,20 @@ def _refuse_inner_waits(program: Program, chain: list[Requirement], entered: set
     kinds: i64 = 0
     previous = chain[0]
     is_in_order = all([member.pipe != TOKEN for member in chain])
+    is_out_of_order = all([member.pipe == TOKEN for member in chain])
     for member in chain:
         is_inner = member is not chain[0]
         if (
             (member.kind & SPECIAL and (not is_in_order or _sets_mode(member)))
             or (is_inner and (member.drain_comes_first or previous.kind & INDIRECT_SOURCE))
             or member.op.instruction.operation.form is Form.SYNC
-            or kinds & member.awaits & (FENCE | SLM_LOAD | RAY_QUERY_CHECK)
+            or kinds & member.awaits & (FENCE | SLM_LOAD | SLM_ACCESS | RAY_QUERY_CHECK)
         ):
             message = "this needs a wait, so it cannot be in an {Atomic} chain"
             raise program.error(member if member.kind else previous, message)
-        if is_inner and (member.index in entered or member.drains or member.awaits_previous):
+        # The head can drain the pipes for an EOT send, unless the chain itself fills them again.
+        needs_drain = member.drains and not (member.kind & ENDS_THREAD and is_out_of_order)
+        if is_inner and (member.index in entered or needs_drain or member.awaits_previous):
             message = "this {Atomic} chain is still open where its block ends; remove this {Atomic}"
             raise program.error(previous, message)
         kinds |= member.kind

@@ -4,14 +4,15 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.pipes import REACH
+from iga_deps.assigner.safety.requirements import SEVERAL
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.deps.ops import DUMMY_READ
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, INT, NO_PIPE, NO_SWSB, SRC, swsb_of
-from iga_deps.isa.syncs import dummy_read, sync_nop
+from iga_deps.isa.syncs import dummy_read, is_null_mov
 
 _MOST_DUMMIES: Final = 4  # for the sends under one token, on any path
 _FARTHEST_SEND: Final = 256  # slots searched for another write of the same GRFs
@@ -29,12 +30,12 @@ class Dummies:
     def count(self, slot: Slot, token: i64) -> i64:
         """How many it takes to retire the late reads under a token, or 0 if they cannot."""
         board, requirement = self.board, slot.requirement
-        late = board.owners[token].late
+        late = board.owners[token].last_grfs
         # Rule A3 wants its `A@1` first of all, or on the kept sync that is directly before.
         follows_kept = self.tracker.slots[slot.index - 1].requirement.has_kept_waits
         if requirement.drain_comes_first or (requirement.has_drain and follows_kept):
             return 0
-        if board.is_written(late):
+        if board.is_written(late) or not self.target.null_mov_discards:
             return 0
         # The scoreboard has already seen the slot's kept wait, which comes after the dummies.
         kept = requirement.kept
@@ -47,10 +48,10 @@ class Dummies:
         """The first slot before which they may stand."""
         tracker, owner = self.tracker, self.board.owners[token]
         send = tracker.setter[token]
-        if send < 0 or owner.is_shared or slot.index - send > _FARTHEST_SEND:
+        if send < 0 or owner.kind & SEVERAL or slot.index - send > _FARTHEST_SEND:
             return slot.index
         for index in range(send, slot.index):
-            if tracker.slots[index].requirement.op.writes.overlaps(owner.late):
+            if tracker.slots[index].requirement.op.writes.overlaps(owner.last_grfs):
                 return slot.index
         first = slot.index
         limit = max(tracker.earliest(slot, tracker.pipes.top), send + 1, slot.index - REACH + 1)
@@ -58,16 +59,21 @@ class Dummies:
             first -= 1
         return first
 
+    def fit_before(self, host: Slot) -> bool:
+        """Next to a `mov` to null of the author's, nobody could tell them apart in a binary."""
+        if host.requirement.continues_chain or host.requirement.kind & DUMMY_READ:
+            return False
+        instructions, above = self.tracker.program.instructions, host.index - 1
+        while above > 0 and instructions[above].operation.only_waits:
+            above -= 1
+        return not is_null_mov(instructions[above])
+
     def insert(self, host: Slot, slot: Slot, token: i64) -> None:
         board = self.board
         bit: i64 = 1 << token
-        has_read = not board.reading & bit and not slot.requirement.kept and host is slot
-        swsb = NO_SWSB if has_read else swsb_of(NO_PIPE, 0, SRC, token)
+        swsb = swsb_of(NO_PIPE, 0, SRC, token)
         inserted: list[Instruction] = []
-        if not self.target.null_mov_discards:  # then they wait for in-order producers too (D5)
-            inserted = [sync_nop(swsb)] if swsb else []
-            swsb = drain_swsb(self.target)
-        registers = board.owners[token].late.grfs(self.target.grf_bytes)
+        registers = board.owners[token].last_grfs.grfs(self.target.grf_bytes)
         while registers:
             inserted.append(dummy_read((registers & -registers).bit_length() - 1, swsb))
             registers &= registers - 1

@@ -89,7 +89,6 @@ class SlotEditor:
         ):
             return None
         change = self._record(slot, False)
-        slot.serves_fused = slot.serves_fused or (wait.is_fused and wait.pipe == NO_PIPE)
         slot.pipe, slot.distance = spelled if spelled == ALL else pipe, distance
         slot.use, slot.token = use, token
         return change
@@ -114,20 +113,11 @@ class SlotEditor:
 
     def _has_token_room(self, slot: Slot, wait: Wait) -> bool:
         """The token half is empty, or the new wait does all that the old one did."""
-        tracker, old = self.tracker, slot.token
         if slot.use == UNUSED:
-            return True
-        if slot.use != SRC and slot.use != DST:
+            return not (wait.use == SRC and slot.requirement.resembles_dummy)
+        if slot.token != wait.token or (slot.use != SRC and slot.use != DST):
             return False
-        if slot.requirement.fixed.use != UNUSED:
-            return old == wait.token and not slot.has_room
-        if old == wait.token:
-            return True
-        if slot.use == DST or tracker.setter[old] >= slot.index:
-            return False
-        if slot.serves_fused and not tracker.fused.freed_by[old] >> wait.token & 1:
-            return False
-        return tracker.normal.freed_by[old] >> wait.token & 1 != 0
+        return slot.requirement.fixed.use == UNUSED or not slot.has_room
 
     def _widened(self, slot: Slot, pipe: i64, distance: i64, wait: Wait) -> tuple[i64, i64]:
         """One distance that covers both the given one and `wait`."""
@@ -140,7 +130,8 @@ class SlotEditor:
 
     def add_to_sync(self, slot: Slot, wait: Wait, awaits_result: bool) -> Change | None:
         """With `awaits_result`, a `.src` becomes a `.dst`."""
-        if not self.reaches(slot, wait):
+        serves_one_path = slot.requirement.waits_above_label and slot.index != self.pipes.next
+        if serves_one_path or not self.reaches(slot, wait):
             return None
         change = self._record(slot, True)
         bit: i64 = 1 << wait.token
@@ -177,7 +168,8 @@ class SlotEditor:
         slot, tracker = change.slot, self.tracker
         if change.in_sync:
             tracker.retire(slot.sync_src & ~change.src, slot.sync_dst & ~change.dst, True)
-            self.pipes.retire(slot, slot.sync_pipe, slot.sync_distance, True)
+            if not slot.requirement.waits_above_label:
+                self.pipes.retire(slot, slot.sync_pipe, slot.sync_distance, True)
             return
         if slot.use != change.use or slot.token != change.token:
             tracker.retire_field_token(slot)

@@ -1,218 +1,138 @@
-"""Finds the orders of rule O3: which sends the input has completed before which later ones.
+"""Reads from the input's annotations which sends it orders before which later ones (rule O3).
 
-State: three sets of sends. They are those that may be pending, those that surely are on some
-path, and those that a written wait has retired. Join: union. Transfer: a wait moves sends from the
-first two sets to the third, and a send joins the first two.
+A send is *complete* once its `.dst` has been waited for. A *written* wait is `$t.dst` or
+`sync.allwr`; setting the token again completes the send too, but shows no intent. A complete send
+is ordered before a later *point*, which is a send, a branch to unseen code, or the end of the text:
 
-A pending send is not ordered, so here a path too many would lose an order. The flow graph has
-such paths where it merges call sites, or threads with and without channels. Nothing is sure there.
+- before a barrier signal, always;
+- before any other point, if a written wait is for the send and one of the two may write memory.
 """
 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, mypyc_attr, u8
+from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.send_sets import SendSet
-from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY
-from iga_deps.deps.waits import written_waits
-from iga_deps.isa.swsb import MAX_TOKENS, UNUSED
+from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND
+from iga_deps.deps.waits import NO_TOKEN, written_waits
+from iga_deps.isa.swsb import UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
-from iga_deps.kernel.flow.regions import Exit
+from iga_deps.kernel.flow.regions import Exit, reversed_regions
 from iga_deps.kernel.offsets import UNSEEN
 
-_NO_BLOCKS: Final[set[int]] = set()
+# Each send has one of these ranks, and so has each point. A complete send is ordered before the
+# points whose rank is at most its own.
+NO_RANK: Final = 0
+BARRIER_RANK: Final = 1  # a barrier signal; a send that no written wait is for
+STORE_RANK: Final = 2  # a point that may write memory; a load with a written wait
+LOAD_RANK: Final = 3  # any other point; a send with a written wait that may write memory
 
 
 @final
 class TokenUses:
     """What a kernel does with tokens at each instruction, and in the syncs just before it."""
 
-    def __init__(
-        self, awaited: vec[i64], claimed: vec[i64], token: vec[i64], awaited_above: vec[i64]
-    ) -> None:
-        self.awaited: Final = awaited  # with `.dst` or `sync.allwr`
-        self.claimed: Final = claimed
-        self.token: Final = token  # that it sets or counts on
-        # Syncs above a branch target run only on the way that falls into it.
-        self.awaited_above: Final = awaited_above
+    def __init__(self, count: i64) -> None:
+        self.awaited = vec[i64]([0] * count)  # the tokens of its written waits, as bits
+        self.claimed = self.awaited[:]  # the token that it sets, as a bit
+        self.token = vec[i64]([NO_TOKEN] * count)  # the token that it becomes an owner of
+        # Syncs above a branch target run only on the path that falls into it.
+        self.awaited_above = self.awaited[:]
 
-    def with_waits(self, waits: dict[int, int]) -> "TokenUses":
-        awaited = self.awaited[:] if waits else self.awaited
-        for index, tokens in waits.items():
-            awaited[index] |= tokens
-        return TokenUses(awaited, self.claimed, self.token, self.awaited_above)
-
-
-def no_uses(count: i64) -> TokenUses:
-    zeros = vec[i64]([0] * count)
-    return TokenUses(zeros, zeros[:], vec[i64]([-1] * count), zeros[:])
+    def completed(self, index: i64) -> i64:
+        """The tokens whose owners are complete when the instruction issues."""
+        return self.awaited[index] | self.claimed[index]
 
 
 def input_uses(program: Program) -> TokenUses:
     kernel, index_at = program.kernel, program.index_at
-    uses = no_uses(len(program.requirements))
+    uses = TokenUses(len(program.requirements))
     for place in range(len(kernel.instructions)):
         instruction = kernel.instructions[place]
         if instruction.swsb.use != UNUSED or instruction.operation.only_waits:
             waits = written_waits(instruction, kernel.target, False)
             uses.awaited[index_at[place]] |= waits.dst
-            if waits.token >= 0:
+            if waits.token != NO_TOKEN:
                 uses.claimed[index_at[place]] = waits.claimed
                 uses.token[index_at[place]] = waits.token
-    _split_at_targets(program, uses)
+    _split_at_labels(program, uses)
     return uses
 
 
-def _split_at_targets(program: Program, uses: TokenUses) -> None:
+def _split_at_labels(program: Program, uses: TokenUses) -> None:
+    """Tell the syncs above each branch target from those below it."""
     kernel = program.kernel
-    targets = {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)}
-    seen: set[int] = set()
-    for target in sorted(targets - {UNSEEN}):
-        index = program.index_at[target]
-        if uses.awaited[index] and index in program.region_starts and index not in seen:
-            seen.add(index)
-            uses.awaited_above[index], uses.awaited[index] = uses.awaited[index], 0
-            last = min(program.requirements[index].place + 1, len(kernel.instructions))
-            for instruction in kernel.instructions[target:last]:
+    targets = {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)} - {UNSEEN}
+    # Several labels can stand among the syncs before one instruction. The first sees the most.
+    first_targets = {int(program.index_at[place]): place for place in sorted(targets, reverse=True)}
+    for index, target in first_targets.items():
+        if uses.awaited[index] and index in program.region_starts:
+            uses.awaited_above[index] = uses.awaited[index]
+            uses.awaited[index] = 0
+            for instruction in kernel.instructions[target : program.requirements[index].place + 1]:
                 uses.awaited[index] |= written_waits(instruction, kernel.target, False).dst
 
 
-@final
-class Sends:
-    """The sends that are followed. `watched` is not 0 at the points where one may linger."""
+def point_ranks(program: Program) -> vec[i64]:
+    """The rank of each instruction as a point, or `NO_RANK` if it is none."""
+    ranks = vec[i64]([NO_RANK] * len(program.requirements))
+    for send in program.sends:
+        if send.kind & BARRIER:
+            ranks[send.index] = BARRIER_RANK
+        else:
+            ranks[send.index] = STORE_RANK if send.kind & MAY_WRITE_MEMORY else LOAD_RANK
+    for block in program.graph.blocks:
+        if block.leaves:
+            ranks[block.end - 1] = LOAD_RANK
+    ranks[len(ranks) - 1] = LOAD_RANK
+    return ranks
 
-    def __init__(
-        self,
-        points: vec[i64],
-        watched: vec[i64],
-        followed: list[int],
-        written: TokenUses,
-        output: TokenUses,
-    ) -> None:
-        size: i64 = len(followed)
-        self.points: Final = points
-        self.watched: Final = watched
-        self.written: Final = written
-        self.numbers: Final = vec[i64]([-1] * len(points))
-        self.nobody: Final = SendSet(size)
-        self.loads: Final = SendSet(size)  # those that write no memory
-        self.everybody: Final = SendSet(size)
-        self.by_input_token: Final = [SendSet(size) for _ in range(MAX_TOKENS)]
-        self.by_output_token: Final = [SendSet(size) for _ in range(MAX_TOKENS)]
-        for number, index in enumerate(followed):
-            self.numbers[index] = number
-            self.everybody.add(number)
-            self.by_output_token[output.token[index]].add(number)
-            if written.token[index] >= 0:
-                self.by_input_token[written.token[index]].add(number)
-            if not points[index] & MAY_WRITE_MEMORY:
-                self.loads.add(number)
 
-    def ordered_before(self, point: i64, awaited: SendSet) -> SendSet:
-        """Those that stay before a point if they are complete there."""
-        kind = self.points[point]
-        ordered = (self.everybody if kind & BARRIER else awaited).copy()
-        if not kind & (BARRIER | MAY_WRITE_MEMORY):
-            ordered.remove(self.loads)
-        return ordered
+def send_ranks(program: Program, uses: TokenUses) -> vec[i64]:
+    """The rank of each instruction as a send, or `NO_RANK` if it is none or sets no token."""
+    search = _WrittenWaits(program, uses)
+    search.solve()
+    return search.ranks
 
 
 @final
-@mypyc_attr(acyclic=True)
-class _State:
-    def __init__(self, size: i64) -> None:
-        self.pending: Final = SendSet(size)
-        self.sure: Final = SendSet(size)
-        self.awaited: Final = SendSet(size)
+class _WrittenWaits(Dataflow):
+    """Goes backward to find the sends that a written wait completes on some path.
 
-    def assign(self, other: "_State") -> None:
-        self.pending.assign(other.pending)
-        self.sure.assign(other.sure)
-        self.awaited.assign(other.awaited)
+    State: the tokens whose next completion may be a written wait. Join: union.
+    """
 
-
-@final
-class InputOrders(Dataflow):
-    def __init__(self, program: Program, sends: Sends) -> None:
-        super().__init__(program.regions)
-        size = sends.nobody.size
-        self.sends: Final = sends
-        self.written: Final = sends.written
-        # The sends that are ordered before each point, and those of them that it waits for itself.
-        self.before: Final = [sends.nobody] * len(sends.points)
-        self.just_before: Final = [sends.nobody] * len(sends.points)
-        self.states: Final = [_State(size) for _ in program.regions]
-        self.state: Final = _State(size)
-        self.falling: Final = _State(size)  # after the syncs above a branch target
-        # Those that the instruction at hand has waited for, and the one before it.
-        self.latest: Final = SendSet(size)
-        self.previous: Final = SendSet(size)
-        # The ends of the blocks from which a jump, or any edge, may be no real path.
-        self.doubtful_jumps: Final[set[int]] = set()
-        self.doubtful_ends: Final = vec[u8]([0] * (len(sends.points) + 1))
-        self._find_doubtful_edges(program)
-
-    def _find_doubtful_edges(self, program: Program) -> None:
-        graph = program.graph
-        for block in graph.blocks:
-            doubtful = _NO_BLOCKS
-            if graph.reached(2 * block.number) and graph.reached(2 * block.number + 1):
-                active = {node >> 1 for node in graph.successors(2 * block.number)}
-                doubtful = active ^ {node >> 1 for node in graph.successors(2 * block.number + 1)}
-            if block.returns or block.leaves or block.number + 1 in doubtful:
-                self.doubtful_ends[block.end] = 1
-            elif doubtful:
-                self.doubtful_jumps.add(block.end)
+    def __init__(self, program: Program, uses: TokenUses) -> None:
+        super().__init__(reversed_regions(program.graph))
+        self.requirements: Final = program.requirements
+        self.uses: Final = uses
+        self.ranks: Final = vec[i64]([NO_RANK] * len(program.requirements))
+        self.states: Final = vec[i64]([0] * len(self.regions))
+        self.tokens: i64 = 0
 
     def load(self, number: i64, assumes_worst: bool) -> None:
-        self.state.assign(self.states[number])
-        self.latest.clear()
-
-    def join(self, edge: Exit) -> bool:
-        state, known = self.state, self.states[edge.target]
-        if edge.falls_through and self.written.awaited_above[edge.end]:
-            state = self.falling
-            state.assign(self.state)
-            self._retire(state, self.written.awaited_above[edge.end], state.awaited)
-        grew = known.pending.update(state.pending)
-        if edge.falls_through or edge.end not in self.doubtful_jumps:
-            grew = known.sure.update(state.sure) or grew
-        return known.awaited.update(state.awaited) or grew
+        self.tokens = self.states[number]
 
     def transfer(self, start: i64, end: i64) -> None:
-        state, written = self.state, self.written
-        for index in range(start, end):
-            if self.previous.used | self.latest.used:
-                self.previous.assign(self.latest)
-                self.latest.clear()
-            if written.awaited[index] | written.claimed[index]:
-                self._retire(state, written.awaited[index], self.latest)
-                state.awaited.update(self.latest)
-                self._retire(state, written.claimed[index], None)
-            if self.sends.watched[index]:
-                self._note_orders(index)
-            if self.sends.numbers[index] >= 0:
-                self._issue(self.sends.numbers[index])
-            if self.doubtful_ends[index + 1]:
-                state.sure.clear()
+        uses, tokens = self.uses, self.tokens
+        for index in range(end - 1, start - 1, -1):
+            token = uses.token[index]
+            if token != NO_TOKEN:
+                self.ranks[index] = self._rank(index, (tokens & (1 << token)) != 0)
+            tokens &= ~uses.claimed[index]
+            tokens |= uses.awaited[index] | uses.awaited_above[index]
+        self.tokens = tokens
 
-    def _retire(self, state: _State, tokens: i64, retired: SendSet | None) -> None:
-        state.pending.remove_owners(tokens, self.sends.by_input_token, retired)
-        state.sure.remove_owners(tokens, self.sends.by_input_token)
+    def _rank(self, index: i64, has_written_wait: bool) -> i64:
+        kind = self.requirements[index].kind
+        if not kind & SEND:
+            return NO_RANK
+        if not has_written_wait:
+            return BARRIER_RANK
+        return LOAD_RANK if kind & MAY_WRITE_MEMORY else STORE_RANK
 
-    def _issue(self, send: i64) -> None:
-        self.state.pending.add(send)
-        self.state.sure.add(send)
-        self.state.awaited.discard(send)
-
-    def _note_orders(self, index: i64) -> None:
-        ordered = self.before[index] = self.sends.ordered_before(index, self.state.awaited)
-        ordered.remove(self.state.sure)
-        self.just_before[index] = self.sends.nobody
-        if self.previous.used | self.latest.used:
-            just_before = self.just_before[index] = SendSet(ordered.size)
-            rest = ordered.copy()
-            rest.remove(self.previous, just_before)
-            rest.remove(self.latest, just_before)
+    def join(self, edge: Exit) -> bool:
+        new_tokens = self.tokens & ~self.states[edge.target]
+        self.states[edge.target] |= new_tokens
+        return new_tokens != 0

@@ -28,18 +28,6 @@ def form_macros(program: Program) -> None:
                     by_place[place].takes_token = False
                 for place in macro.forwarding:
                     by_place[place].forward = True
-                if not by_place[macro.members[0]].kind & DUMMY_DPAS:
-                    program.free_macros.update([by_place[n].index for n in macro.members[:-1]])
-
-
-def may_end_macro(program: Program, member: Requirement) -> bool:
-    """Both parts of a macro are legal ones, unless a result is forwarded from one to the other."""
-    return member.index in program.free_macros and not member.forward
-
-
-def end_macro(member: Requirement) -> None:
-    member.atomic = False
-    member.takes_token = True
 
 
 def _free_stretches(program: Program, run: list[Requirement]) -> list[list[int]]:

@@ -1,77 +1,87 @@
-"""Rule O3: where the input has completed a send before a later one, so has the output.
+"""Rule O3: where the input has completed a send before a later point, so has the output.
 
-State: the sends that are pending in the output, in two sets: those that the input has completed
-on the same path, and the others. Join: union. Transfer: a wait of the input moves sends to the
-first set, and one of the output removes them. Wherever one of the first set is ordered before the
-instruction at hand, a wait is added.
+`input_orders.py` defines these words. The analysis here follows the input and the output side by
+side, after all other waits are placed, and adds a wait wherever the output lags behind.
 
-This runs last and only adds waits. They make their own orders, so a second run adds the same.
+State: for each token of the output, a summary of the sends that are pending under it: their
+tokens in the input, their ranks, and whether the input has completed one of them. Join: union.
+Transfer: a wait of the input marks a summary as complete, and a wait of the output clears it. A
+point waits for each token whose summary is complete and of a high enough rank.
+
+So a send that the input completes on one path is waited for even if another path leaves it
+pending. That is more than the rule asks, but keeps the state at one integer for each token.
 """
 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
-from iga_deps.assigner.safety.input_orders import InputOrders, Sends, TokenUses, input_uses, no_uses
-from iga_deps.assigner.safety.lingering import lingering_sends
+from iga_deps.assigner.safety.input_orders import (
+    NO_RANK,
+    TokenUses,
+    input_uses,
+    point_ranks,
+    send_ranks,
+)
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.send_sets import MOST_SENDS, SendSet
 from iga_deps.assigner.safety.slots import Slot
-from iga_deps.deps.ops import SEND
-from iga_deps.deps.waits import waits_with, written_waits
+from iga_deps.deps.waits import NO_TOKEN, waits_with, written_waits
 from iga_deps.hardware.target import Target
-from iga_deps.isa.bits import lowest_bit
+from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import DST, NO_SWSB, SET, UNUSED
+from iga_deps.isa.swsb import DST, MAX_TOKENS, NO_SWSB, SET, UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.regions import Exit
 
 _MOST_ROUNDS: Final = 12
+# A summary has a bit for each token of the input, then this one, and then a bit for each rank.
+_COMPLETE: Final = 1 << MAX_TOKENS
+_NO_SUMMARIES: Final = vec[i64]([0] * MAX_TOKENS)
 
 
-def keep_orders(program: Program, slots: list[Slot], fields: Fields) -> None:
-    points, output = _output_uses(program, slots)
-    waits = _order_waits(program, points, input_uses(program), output)
-    # Where paths are merged, a new wait can look like further orders. Settle those now.
+def missing_orders(program: Program, slots: list[Slot]) -> dict[int, int]:
+    """For each instruction, the tokens whose `.dst` it still has to wait for, as bits."""
+    points, output = point_ranks(program), _output_uses(program, slots)
+    waits = _OrderSearch(program, points, input_uses(program), output).missing_waits()
+    # A second run of the assigner reads these waits as orders. Where paths meet, it may find that
+    # one makes another idle. So repeat what it would do, until it would change nothing.
     for _ in range(_MOST_ROUNDS if waits and program.jumps else 0):
-        earlier, waits = waits, _order_waits(program, points, output.with_waits(waits), output)
+        earlier = waits
+        waits = _OrderSearch(program, points, _with_waits(output, waits), output).missing_waits()
         if waits == earlier:
             break
-    for index, tokens in waits.items():
-        _add_waits(program, slots, index, tokens, fields)
-
-
-def _order_waits(
-    program: Program, points: vec[i64], given: TokenUses, output: TokenUses
-) -> dict[int, int]:
-    sends, watched = lingering_sends(program, points, given, output)
-    waits: dict[int, int] = {}
-    for first in range(0, len(sends), MOST_SENDS):
-        batch = Sends(points, watched, sends[first : first + MOST_SENDS], given, output)
-        for index, tokens in _fewest_waits(program, batch, output.with_waits(waits)).items():
-            waits[index] = waits.get(index, 0) | tokens
     return waits
 
 
-def _output_uses(program: Program, slots: list[Slot]) -> tuple[vec[i64], TokenUses]:
-    """Also the *points*: the kind of each instruction that a send can be ordered before, or 0."""
-    points, uses = vec[i64]([0] * len(slots)), no_uses(len(slots))
+def _with_waits(uses: TokenUses, waits: dict[int, int]) -> TokenUses:
+    more = TokenUses(0)
+    more.awaited, more.claimed = uses.awaited[:], uses.claimed
+    more.token, more.awaited_above = uses.token, uses.awaited_above
+    for index, tokens in waits.items():
+        more.awaited[index] |= tokens
+    return more
+
+
+def _output_uses(program: Program, slots: list[Slot]) -> TokenUses:
+    uses = TokenUses(len(slots))
     for slot in slots:
-        requirement = slot.requirement
-        if requirement.kind & SEND:
-            points[slot.index] = requirement.kind
-        if slot.use != UNUSED or slot.sync_dst or requirement.has_kept_waits or slot.prefix:
+        if slot.use != UNUSED or slot.sync_dst or slot.requirement.has_kept_waits or slot.prefix:
             uses.awaited[slot.index] = _awaited(slot, program.target)
-            uses.claimed[slot.index] = _claimed(slot)
-            uses.token[slot.index] = slot.token if slot.owns_token() else i64(-1)
-    points[len(slots) - 1] = SEND  # the end of the text counts like a load
-    return points, uses
+            is_sync = slot.requirement.op.instruction.operation.form is Form.SYNC
+            if slot.use == SET and (is_sync or slot.owns_token()):
+                uses.claimed[slot.index] = 1 << slot.token
+            if slot.owns_token():
+                uses.token[slot.index] = slot.token
+    return uses
 
 
 def _awaited(slot: Slot, target: Target) -> i64:
-    tokens = slot.sync_dst | (1 << slot.token if slot.use == DST else 0)
+    """The tokens whose `.dst` is waited for in the slot's field, or before it."""
+    tokens = slot.sync_dst
+    if slot.use == DST:
+        tokens |= 1 << slot.token
     if slot.requirement.has_kept_waits:
         tokens |= waits_with(slot.requirement.op.instruction, NO_SWSB, target, False).dst
     for inserted in slot.prefix:
@@ -79,49 +89,107 @@ def _awaited(slot: Slot, target: Target) -> i64:
     return tokens
 
 
-def _claimed(slot: Slot) -> i64:
-    if slot.use != SET:
-        return 0
-    is_sync = slot.requirement.op.instruction.operation.form is Form.SYNC
-    return 1 << slot.token if is_sync or slot.owns_token() else 0
+def _rank_bit(rank: i64) -> i64:
+    return _COMPLETE << rank
 
 
-def _fewest_waits(program: Program, batch: Sends, output: TokenUses) -> dict[int, int]:
-    """The tokens to wait for before each instruction, none of which the others make idle."""
-    orders = InputOrders(program, batch)
-    orders.solve()
-    # Start with the waits that stand where the input has them. In a second run those are all.
-    waits = _Search(program, batch, output, orders.just_before, {}).run().waits
-    for turn in range(_MOST_ROUNDS):
-        search = _Search(program, batch, output, orders.before, waits.copy()).run()
-        if search.needed == waits:
-            break
-        if turn == 1 and search.waits == waits:  # mostly all the idle ones can go at once
-            waits = search.needed
-        else:  # two waits can make each other idle, so that only one of them may go
-            waits = _less_one_idle(search) if search.waits == waits else search.waits
-    return search.waits
+def _after_input_wait(summary: i64, tokens: i64) -> i64:
+    return (summary & ~tokens) | _COMPLETE if summary & tokens else summary
 
 
-def _less_one_idle(search: "_Search") -> dict[int, int]:
-    waits = search.waits.copy()
-    index = min([each for each in waits if waits[each] != search.needed.get(each)])
-    idle = waits[index] & ~search.needed.get(index, 0)
-    waits[index] ^= idle & -idle
-    return {each: tokens for each, tokens in waits.items() if tokens}
+@final
+class _OrderSearch(Dataflow):
+    def __init__(
+        self, program: Program, points: vec[i64], given: TokenUses, output: TokenUses
+    ) -> None:
+        super().__init__(program.regions)
+        self.requirements: Final = program.requirements
+        self.points: Final = points
+        self.ranks: Final = send_ranks(program, given)
+        self.given: Final = given
+        self.output: Final = output
+        self.waits: Final[dict[int, int]] = {}
+        # At the top of each region, and for the walk at hand: the tokens of the output that have
+        # a pending send, and the summary of each.
+        self.pending_at: Final = vec[i64]([0] * len(program.regions))
+        self.summaries_at: Final = [_NO_SUMMARIES] * len(program.regions)
+        self.pending: i64 = 0
+        self.summaries = _NO_SUMMARIES
+
+    def missing_waits(self) -> dict[int, int]:
+        self.solve()
+        at_heads: dict[int, int] = {}
+        for index, tokens in self.waits.items():
+            while self.requirements[index].continues_chain:  # no wait may stand inside a chain
+                index -= 1
+            at_heads[index] = at_heads.get(index, 0) | tokens
+        return at_heads
+
+    def load(self, number: i64, assumes_worst: bool) -> None:
+        self.pending = self.pending_at[number]
+        self.summaries = self.summaries_at[number][:]
+
+    def join(self, edge: Exit) -> bool:
+        if self.pending and not self.pending_at[edge.target]:
+            self.summaries_at[edge.target] = _NO_SUMMARIES[:]
+        self.pending_at[edge.target] |= self.pending
+        known = self.summaries_at[edge.target]
+        completed: i64 = self.given.awaited_above[edge.end] if edge.falls_through else 0
+        new_bits: i64 = 0
+        rest = self.pending
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            summary = _after_input_wait(self.summaries[token], completed)
+            new_bits |= summary & ~known[token]
+            known[token] |= summary
+        return new_bits != 0
+
+    def transfer(self, start: i64, end: i64) -> None:
+        given, output = self.given, self.output
+        for index in range(start, end):
+            self.pending &= ~output.completed(index)
+            if given.completed(index) or self.points[index] != NO_RANK:
+                self._arrive(index)
+            if self.ranks[index] != NO_RANK and output.token[index] != NO_TOKEN:
+                self._issue(index)
+
+    def _arrive(self, index: i64) -> None:
+        """Apply the input's waits. If the instruction is a point, wait for what is ordered."""
+        summaries, rank = self.summaries, self.points[index]
+        completed = self.given.completed(index)
+        ordered: i64 = 0
+        rest = self.pending
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            summary = summaries[token] = _after_input_wait(summaries[token], completed)
+            # The rank bits are the highest, so a comparison tells whether any rank is high enough.
+            if rank != NO_RANK and summary & _COMPLETE and summary >= _rank_bit(rank):
+                ordered |= 1 << token
+        if ordered:
+            self.waits[index] = self.waits.get(index, 0) | int(ordered)
+            self.pending &= ~ordered
+
+    def _issue(self, index: i64) -> None:
+        token = self.output.token[index]
+        if not self.pending & (1 << token):
+            self.summaries[token] = 0
+        self.pending |= 1 << token
+        self.summaries[token] |= (1 << self.given.token[index]) | _rank_bit(self.ranks[index])
 
 
-def _add_waits(
-    program: Program, slots: list[Slot], index: i64, tokens: i64, fields: Fields
+def add_order_waits(
+    program: Program, slots: list[Slot], fields: Fields, waits: dict[int, int]
 ) -> None:
-    while slots[index].requirement.continues_chain:
-        index -= 1
-    slot, above = slots[index], slots[index - 1]
-    if tokens & tokens - 1 == 0 and not slot.has_sync() and _has_room(program, above, fields):
-        above.use, above.token = DST, lowest_bit(tokens)
-    else:
-        slot.sync_dst |= tokens
-        slot.sync_src &= ~slot.sync_dst
+    """A single wait goes into the field of the instruction above, if it can. Others need a sync."""
+    for index, tokens in waits.items():
+        slot, above = slots[index], slots[index - 1]
+        if is_single(tokens) and not slot.has_sync() and _has_room(program, above, fields):
+            above.use, above.token = DST, lowest_bit(tokens)
+        else:
+            slot.sync_dst |= tokens
+            slot.sync_src &= ~slot.sync_dst
 
 
 def _has_room(program: Program, slot: Slot, fields: Fields) -> bool:
@@ -133,90 +201,6 @@ def _has_room(program: Program, slot: Slot, fields: Fields) -> bool:
         return False
     if requirement.is_skippable() or not requirement.never_dropped:
         return False
-    is_entered = slot.index + 1 in program.region_starts
-    spelling = fields.spell(requirement, slot.pipe, DST)
-    return not is_entered and spelling == fields.spell(requirement, slot.pipe, UNUSED)
-
-
-@final
-class _Search(Dataflow):
-    """Takes `waits` to be in place, adds to them, and notes which are `needed`."""
-
-    def __init__(
-        self,
-        program: Program,
-        batch: Sends,
-        output: TokenUses,
-        orders: list[SendSet],
-        waits: dict[int, int],
-    ) -> None:
-        super().__init__(program.regions)
-        self.output: Final = output
-        self.batch: Final = batch
-        self.orders: Final = orders
-        self.waits: Final = waits
-        self.has_wait: Final = vec[u8]([0] * len(batch.points))  # quicker to ask than `waits`
-        for index in waits:
-            self.has_wait[index] = 1
-        self.needed: Final[dict[int, int]] = {}
-        self.states: Final = [(batch.nobody, batch.nobody)] * len(program.regions)
-        self.complete: Final = batch.nobody.copy()
-        self.incomplete: Final = batch.nobody.copy()
-
-    def run(self) -> "_Search":
-        self.solve()
-        return self
-
-    def load(self, number: i64, assumes_worst: bool) -> None:
-        complete, incomplete = self.states[number]
-        self.complete.assign(complete)
-        self.incomplete.assign(incomplete)
-
-    def join(self, edge: Exit) -> bool:
-        batch, complete, incomplete = self.batch, self.complete, self.incomplete
-        if not complete.used | incomplete.used:
-            return False
-        tokens = batch.written.awaited_above[edge.end] if edge.falls_through else 0
-        if tokens:
-            complete, incomplete = complete.copy(), incomplete.copy()
-            incomplete.remove_owners(tokens, batch.by_input_token, complete)
-        if self.states[edge.target][0] is batch.nobody:
-            self.states[edge.target] = complete.copy(), incomplete.copy()
-            return True
-        grew = self.states[edge.target][0].update(complete)
-        return self.states[edge.target][1].update(incomplete) or grew
-
-    def transfer(self, start: i64, end: i64) -> None:
-        batch, written, output = self.batch, self.batch.written, self.output
-        for index in range(start, end):
-            if self.complete.used | self.incomplete.used:
-                tokens = output.awaited[index] | output.claimed[index]
-                if tokens:
-                    self._retire(tokens)
-                tokens = written.awaited[index] | written.claimed[index]
-                if tokens:
-                    self.incomplete.remove_owners(tokens, batch.by_input_token, self.complete)
-                if batch.watched[index]:
-                    self._order(index)
-            if batch.numbers[index] >= 0:
-                self.incomplete.add(batch.numbers[index])
-
-    def _retire(self, tokens: i64) -> None:
-        self.complete.remove_owners(tokens, self.batch.by_output_token)
-        self.incomplete.remove_owners(tokens, self.batch.by_output_token)
-
-    def _order(self, index: i64) -> None:
-        ordered = self.orders[index]
-        rest = self.batch.watched[index] if self.complete.used & ordered.used else i64(0)
-        needed: i64 = 0
-        while rest:
-            owners = self.batch.by_output_token[lowest_bit(rest)]
-            if self.complete.shares(ordered, owners):
-                needed |= rest & -rest
-            rest &= rest - 1
-        if needed:
-            self.needed[index] = self.needed.get(index, 0) | int(needed)
-            self.waits[index] = self.waits.get(index, 0) | int(needed)
-            self.has_wait[index] = 1
-        if self.has_wait[index]:
-            self._retire(self.waits[index])
+    if slot.index + 1 in program.region_starts:
+        return False
+    return fields.spell(requirement, slot.pipe, DST) == fields.spell(requirement, slot.pipe, UNUSED)

@@ -8,16 +8,18 @@ from mypy_extensions import i64
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.deps.depset import DepSet
+from iga_deps.deps.unknowns import Unknown
 from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import COMPACTED, NO_OPTIONS, UNGUARDED, Instruction
-from iga_deps.isa.opcodes import OPCODES, Operation
+from iga_deps.isa.opcodes import ENDIF, JOIN, OPCODES, WHILE, Operation
 from iga_deps.isa.syncs import sync_nop, token_list
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.flow.regions import find_regions
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN, Jump
 
+JOINS: Final = (JOIN, ENDIF, WHILE)
 # Stands for the end of the text. Like `illegal`, it can carry no annotation.
 _END: Final = Instruction(
     Operation(OPCODES["illegal"], "illegal"), UNGUARDED, 1, 0, None, None, (), NO_OPTIONS
@@ -35,6 +37,26 @@ def _within(sync: Instruction, count: i64) -> Instruction:
     return sync.with_sources((token_list(existing),))
 
 
+def _labelled_joins(kernel: Kernel) -> dict[int, int]:
+    """The place of each `join`, `endif` and `while` that a branch names, and of its first label.
+
+    The two differ if the input has waiting syncs between them.
+    """
+    instructions = kernel.instructions
+    targets = {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)}
+    joins: dict[int, int] = {}
+    for jump in kernel.jumps:
+        if jump.opcode in JOINS:
+            label: int = jump.index
+            while label > 0 and instructions[label - 1].only_waits():
+                label -= 1
+            while label <= jump.index and label not in targets:
+                label += 1
+            if label <= jump.index:
+                joins[jump.index] = label
+    return joins
+
+
 @final
 class Program:
     """Waiting syncs are left out, unless they stay. The last entry is for the end of the text.
@@ -49,6 +71,10 @@ class Program:
         self.instructions: Final[list[Instruction]] = []
         # For each place, the index of the first instruction at or after it.
         self.index_at: Final = vec[i64]([0] * (len(kernel.instructions) + 1))
+        self.joins: Final = _labelled_joins(kernel)  # their places (C7)
+        self._behind_labels: Final = {
+            place for join, label in self.joins.items() for place in range(label, join)
+        }
         self._select_instructions()
         self.jumps: Final = [self._renumbered(jump) for jump in kernel.jumps]
         self.graph: Final = FlowGraph(self.instructions, self.jumps)
@@ -58,23 +84,29 @@ class Program:
         self.requirements: Final[list[Requirement]] = []
         # The few that rules and workarounds look for. A walk over all would miss the cache.
         self.notable: Final[list[Requirement]] = []
-        self.free_macros: Final[set[int]] = set()  # the members whose {Atomic} nothing asks for
+        self.unknowns: list[Unknown] = []  # by their places in the kernel
+        self.sends: Final[list[Requirement]] = []
         self.drops_masked = False  # some instruction can be dropped with its waits (F1)
         # The GRFs that the author's dummies read in a row, by the index of the last (E4).
         self.dummy_rows: Final[dict[int, DepSet]] = {}
 
     def _select_instructions(self) -> None:
-        constraints, instructions = self.constraints, self.instructions
+        instructions = self.instructions
         place: i64 = 0
         for instruction in self.kernel.instructions:
             self.index_at[place] = len(instructions)
             if not instruction.only_waits():
                 instructions.append(instruction)
-            elif constraints.keeps(instruction) or place in constraints.fixed_places:
+            elif self._stays(instruction, place):
                 instructions.append(_within(instruction, self.target.tokens))
             place += 1
         self.index_at[place] = len(instructions)
         instructions.append(_END)
+
+    def _stays(self, sync: Instruction, place: i64) -> bool:
+        if sync.is_kept() or place in self.constraints.fixed_places:
+            return True
+        return self.constraints.keep_all and place not in self._behind_labels
 
     def _renumbered(self, jump: Jump) -> Jump:
         index_at = self.index_at

@@ -17,10 +17,11 @@ ORDERS: Final = 1024
 EVERYTHING: Final = depset_of([range(FIRST_ORDER + ORDERS)])
 
 # Kinds beyond those of `Op.kind`.
-DPAS: Final = 1 << 24
-SETS_TOKEN: Final = 1 << 25  # rather than counting on it with `.inc`
-SEVERAL: Final = 1 << 26  # it stands for more than one instruction
-ANY_KIND: Final = (1 << 32) - 1
+DPAS: Final = 1 << 40
+SETS_TOKEN: Final = 1 << 41  # rather than counting on it with `.inc`
+SEVERAL: Final = 1 << 42  # it stands for more than one instruction
+SLM_ACCESS: Final = 1 << 43  # any send to SLM, where a fence has to wait for all of them (E2)
+ANY_KIND: Final = (1 << 44) - 1
 
 
 @mypyc_attr(acyclic=True)
@@ -79,6 +80,7 @@ class Requirement(Access):
         self.has_drain = False  # it has A@1, whatever is pending
         self.drain_comes_first = False  # and so has whatever is inserted first before it
         self.continues_chain = False  # it follows an {Atomic}, so nothing may stand before it
+        self.waits_above_label = False
         self.leaves = False  # for code that may expect nothing to be pending
         self.waits_for_others = False  # its waits have to hold even where it does not run
 
@@ -90,6 +92,7 @@ class Requirement(Access):
         # Its field.
         self.is_closed = False  # no wait may be added
         self.has_kept_waits = False
+        self.resembles_dummy = False
         self.field_class: i64 = 0
         self.kept = NO_SWSB  # what the author wrote, as far as it stays
         self.fixed = NO_SWSB  # the part of that which stays in the field

@@ -6,6 +6,7 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.chains import close_chains
+from iga_deps.assigner.safety.joins import drain_ways_in
 from iga_deps.assigner.safety.kept import fix_fields
 from iga_deps.assigner.safety.macros import form_macros
 from iga_deps.assigner.safety.program import Program
@@ -33,8 +34,11 @@ from iga_deps.deps.ops import (
     SEND,
     SLM_LOAD,
     SPECIAL,
+    UNKNOWN_ADDRESS,
+    UNKNOWN_LENGTH,
     build_ops,
 )
+from iga_deps.deps.unknowns import Unknown, find_unknowns
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, Instruction, Notes
 from iga_deps.isa.opcodes import INLINE, Form
@@ -45,29 +49,40 @@ from iga_deps.kernel.offsets import UNSEEN
 _NOTABLE: Final = DPAS | FENCE | ENDS_THREAD | DUMMY_READ | INDIRECT_SOURCE | RAY_QUERY_CHECK
 
 
-def find_requirements(kernel: Kernel, constraints: Constraints, drains_first: bool) -> Program:
+def find_requirements(
+    kernel: Kernel, constraints: Constraints, drains_first: bool, crowded: set[int]
+) -> Program:
     """With `drains_first`, the first instruction has `A@1` for the sake of code in front (O5)."""
-    program = Program(kernel, constraints)
-    _describe_all(program)
+    program = described(kernel, constraints)
     _mark_exits(program)
     _drain_after_special_accesses(program)
     if drains_first:
         _drain_first(program, 0)
+    if constraints.keep_all:
+        crowded = crowded | {join for join, label in program.joins.items() if label < join}
+    drain_ways_in(program, crowded)
+    for earlier, later in constraints.orders:
+        _add_order(program, earlier, program.requirements[program.index_at[later]])
     form_macros(program)
-    return program
-
-
-def close_requirements(program: Program) -> None:
-    """The rest of the phase, once it is settled where each macro ends."""
     apply_workarounds(program)
     close_chains(program)
     fix_fields(program)
+    return program
+
+
+def described(kernel: Kernel, constraints: Constraints) -> Program:
+    program = Program(kernel, constraints)
+    _describe_all(program)
+    return program
 
 
 def _describe_all(program: Program) -> None:
     index_at = program.index_at
     place: i64 = 0
-    for op in build_ops(program.graph, program.target, True):
+    kinds: i64 = 0
+    ops = build_ops(program.graph, program.target, True)
+    for op in ops:
+        kinds |= op.kind
         index: i64 = len(program.requirements)
         while place + 1 < len(index_at) and index_at[place + 1] == index:
             place += 1
@@ -76,6 +91,17 @@ def _describe_all(program: Program) -> None:
         _describe(program, requirement, op.instruction)
         if _is_notable(requirement):
             program.notable.append(requirement)
+    if kinds & (UNKNOWN_ADDRESS | UNKNOWN_LENGTH):
+        program.unknowns = [
+            Unknown(
+                program.requirements[each.index].place,
+                each.kind,
+                each.is_written,
+                each.cause,
+                each.note,
+            )
+            for each in find_unknowns(ops)
+        ]
 
 
 def _is_notable(requirement: Requirement) -> bool:
@@ -98,8 +124,11 @@ def _describe(program: Program, requirement: Requirement, instruction: Instructi
         _describe_pipe(requirement, form)
     if op.kind & SEND:
         _describe_send(requirement)
+        program.sends.append(requirement)
     if op.kind & DISCARDS_RESULT:  # D5
         requirement.check_reads = EMPTY
+    elif op.kind & DUMMY_READ and program.kernel.is_binary:
+        requirement.resembles_dummy = True
     if op.kind & MODE_ACCESS:  # A3
         requirement.awaits |= DPAS
         requirement.has_drain = True
@@ -141,7 +170,7 @@ def _describe_field(program: Program, requirement: Requirement, instruction: Ins
     requirement.field_class = target.field_class(instruction)
     if instruction.operation.form is Form.ILLEGAL:
         requirement.is_closed = True
-    elif instruction.swsb is not NO_SWSB:
+    elif instruction.swsb is not NO_SWSB and not instruction.swsb.fault:  # W2
         meant = target.meaning(instruction, instruction.swsb)
         requirement.kept = constraints.kept_swsb(instruction, meant)
         if requirement.kept.use == NO_ACC and requirement.takes_token:
@@ -158,11 +187,15 @@ def _describe_orders(program: Program, requirement: Requirement, notes: Notes) -
     """An order becomes an invented register, which the earlier instruction writes."""
     requirement.exclusive = requirement.exclusive.union(depset_of(notes.after_bytes))
     for place in notes.after:
-        position = FIRST_ORDER + place % ORDERS
-        order = depset_of([range(position, position + 1)])
-        earlier = program.requirements[program.index_at[place]]
-        earlier.writes = earlier.writes.union(order)
-        requirement.exclusive = requirement.exclusive.union(order)
+        _add_order(program, place, requirement)
+
+
+def _add_order(program: Program, place: i64, later: Requirement) -> None:
+    position = FIRST_ORDER + place % ORDERS
+    order = depset_of([range(position, position + 1)])
+    earlier = program.requirements[program.index_at[place]]
+    earlier.writes = earlier.writes.union(order)
+    later.exclusive = later.exclusive.union(order)
 
 
 def _mark_exits(program: Program) -> None:
@@ -171,6 +204,9 @@ def _mark_exits(program: Program) -> None:
     for block in program.graph.blocks:
         if block.leaves or (program.constraints.fragment and block.branch is not None):
             leaving.append(program.requirements[block.end - 1])
+        if block.returns:
+            ret = program.requirements[block.end - 1]
+            ret.awaits_pipes = ret.drains = ret.waits_for_others = True
     for requirement in leaving:
         requirement.exclusive = requirement.overwrites = EVERYTHING
         requirement.awaits |= SPECIAL | FENCE

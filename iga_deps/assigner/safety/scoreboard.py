@@ -1,161 +1,177 @@
 """What is pending under each token.
 
-State: for each token, one summary of all its possible owners, and whether their reads and their
-results may be pending. So it is bounded however many instructions go unwaited. Join: the union
-of what is pending, and the intersection of what is known to retire it. Transfer: `wait`, `claim`
-and `add`, for an instruction that waits for a token, sets it, and becomes its owner.
+State: for each token, one summary of all its possible owners, and which of their accesses may be
+pending. So the state is bounded however many instructions go unwaited. Join: the union of what is
+pending. Transfer: `wait`, `claim` and `add`, for an instruction that waits for a token, sets it,
+and becomes its owner.
+
+Only an owner's own token retires it. Hardware queues read in order, but no production generator
+takes the `.src` of one instruction as proof that an earlier one has read other registers (T3).
 """
 
 from typing import Final, final
 
-from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.assigner.safety.requirements import ANY_KIND, DPAS, EVERYTHING, SEVERAL, Requirement
+from iga_deps.assigner.safety.requirements import (
+    ANY_KIND,
+    DPAS,
+    EVERYTHING,
+    SEVERAL,
+    SLM_ACCESS,
+    Requirement,
+)
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.ops import FENCE, RAY_QUERY_CHECK, SEND, SPECIAL, may_overwrite, surely_runs
+from iga_deps.deps.lanes import (
+    MIXED_LANES,
+    after_mask_change,
+    may_overwrite,
+    merged_lanes,
+    surely_runs,
+)
+from iga_deps.deps.ops import FENCE, RAY_QUERY_CHECK, SEND, SPECIAL
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
-from iga_deps.isa.bits import lowest_bit
-from iga_deps.isa.swsb import MAX_TOKENS
+from iga_deps.isa.bits import bit_numbers, lowest_bit
 
-_MIXED: Final = -1
-_NO_TOKENS: Final = vec[i64]([0] * MAX_TOKENS)
-# The kinds that something may wait for even when they have no result.
-_AWAITED: Final = FENCE | RAY_QUERY_CHECK | DPAS | SPECIAL
+# The kinds of instruction that a rule may wait for even though they write no register.
+_AWAITED_WITHOUT_RESULT: Final = FENCE | RAY_QUERY_CHECK | DPAS | SPECIAL | SLM_ACCESS
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Owner:
-    """`late` are the GRFs that a send may still read after its `.src` (E4)."""
+    """An instruction that has set a token, or the union of several.
+
+    `payload` and `last_grfs` are empty unless rule E4 applies: they are all the GRFs that a send
+    reads, and the last two of them.
+    """
 
     def __init__(
-        self, reads: DepSet, writes: DepSet, late: DepSet, kind: i64, queue: i64, lanes: i64
+        self,
+        reads: DepSet,
+        writes: DepSet,
+        payload: DepSet,
+        last_grfs: DepSet,
+        kind: i64,
+        queue: i64,
+        lanes: i64,
     ) -> None:
         self.reads: Final = reads
         self.writes: Final = writes
-        self.late: Final = late
+        self.payload: Final = payload
+        self.last_grfs: Final = last_grfs
         self.kind: Final = kind
-        self.queue: Final[i64] = NO_QUEUE if queue == MATH_QUEUE else queue  # T3, strict
+        # At the strict level, `math` is not trusted to read in order (T3).
+        self.queue: Final[i64] = NO_QUEUE if queue == MATH_QUEUE else queue
         self.lanes: Final = lanes
-        self.is_shared: Final = kind & SEVERAL != 0
-        self.written: Final = writes.summary
-        self.read: Final = reads.summary | late.summary
+        self.write_summary: Final = writes.summary
+        self.read_summary: Final = reads.summary | payload.summary
+
+    def with_lanes(self, lanes: i64) -> "Owner":
+        if lanes == self.lanes:
+            return self
+        return Owner(
+            self.reads, self.writes, self.payload, self.last_grfs, self.kind, self.queue, lanes
+        )
+
+    def union(self, other: "Owner") -> "Owner":
+        """`self` itself if `other` adds nothing, so that `is` tells whether it has grown."""
+        reads, writes = self.reads.union(other.reads), self.writes.union(other.writes)
+        payload = self.payload.union(other.payload)
+        last_grfs = self.last_grfs.union(other.last_grfs)
+        kind = self.kind | other.kind
+        queue: i64 = self.queue if self.queue == other.queue else NO_QUEUE
+        lanes = merged_lanes(self.lanes, other.lanes)
+        is_unchanged = (
+            reads is self.reads
+            and writes is self.writes
+            and payload is self.payload
+            and last_grfs is self.last_grfs
+            and kind == self.kind
+            and queue == self.queue
+            and lanes == self.lanes
+        )
+        if is_unchanged:
+            return self
+        return Owner(reads, writes, payload, last_grfs, kind | SEVERAL, queue, lanes)
 
 
-_NOBODY: Final = Owner(EMPTY, EMPTY, EMPTY, 0, NO_QUEUE, _MIXED)
-_ANYBODY: Final = Owner(EVERYTHING, EVERYTHING, EVERYTHING, ANY_KIND, NO_QUEUE, _MIXED)
-
-
-def _either(one: Owner, other: Owner) -> Owner:
-    """`one` itself if `other` adds nothing."""
-    if one is other:
-        return one
-    reads, writes = one.reads.union(other.reads), one.writes.union(other.writes)
-    late = one.late.union(other.late)
-    kind = one.kind | other.kind
-    queue: i64 = one.queue if one.queue == other.queue else NO_QUEUE
-    lanes: i64 = one.lanes if one.lanes == other.lanes else _MIXED
-    if reads is one.reads and writes is one.writes and late is one.late:
-        if kind == one.kind and queue == one.queue and lanes == one.lanes:
-            return one
-    return Owner(reads, writes, late, kind | SEVERAL, queue, lanes)
+_NOBODY: Final = Owner(EMPTY, EMPTY, EMPTY, EMPTY, 0, NO_QUEUE, MIXED_LANES)
+_ANYBODY: Final = Owner(
+    EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING, ANY_KIND, NO_QUEUE, MIXED_LANES
+)
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Scoreboard:
-    """Sets of tokens are bits. Only `unfinished` tokens have a meaningful owner."""
+    """Sets of tokens are the bits of an integer. Only an `unfinished` token has a valid owner."""
 
     def __init__(self, tokens: i64) -> None:
         self.owners = [_NOBODY] * tokens
-        self.unfinished: i64 = 0  # `.dst` is not retired
-        self.reading: i64 = 0  # nor is `.src`
-        self.late_reading: i64 = 0  # nor are its late reads (E4)
-        self.given_one: i64 = 0  # and one GRF has since been given to its class
-        # For each token, those whose `.src` also retires its reads (T3), and its late reads.
-        self.freed_by = _NO_TOKENS[:tokens]
-        self.flushed_by = _NO_TOKENS[:tokens]
-        # At least the kinds and the summaries of all that is pending, for a quick answer.
+        self.unfinished: i64 = 0  # the tokens whose `.dst` has not been waited for
+        self.reading: i64 = 0  # those of them whose `.src` has not been waited for either
+        self.late_reading: i64 = 0  # those that may read their payload even after `.src` (E4)
+        # The kinds and the `DepSet` summaries of all owners together. Most instructions share no
+        # bit with these, and are thus cleared without a look at each owner.
         self._kinds: i64 = 0
-        self._written: i64 = 0
-        self._read: i64 = 0
-        self._has_shrunk = False  # so they may hold more than is pending
+        self._write_summary: i64 = 0
+        self._read_summary: i64 = 0
+        self._summaries_are_loose = False  # they may also hold what has been retired
 
     def clear(self) -> None:
-        self.unfinished = self.reading = self.late_reading = self.given_one = 0
+        self.unfinished = self.reading = self.late_reading = 0
 
     def assume_worst(self, tokens: i64, reads_late: bool) -> None:
+        """Let each of `tokens` have an owner that may do anything."""
         self.unfinished = self.reading = tokens
         self.late_reading = tokens if reads_late else 0
-        self.given_one = 0
+        self.owners = [_ANYBODY] * len(self.owners)
         self._forget_summaries()
-        for token in range(len(self.owners)):
-            self.owners[token] = _ANYBODY
-            self.freed_by[token] = self.flushed_by[token] = 0
 
     def copy(self, other: "Scoreboard") -> None:
-        self.unfinished, self.reading = other.unfinished, other.reading
-        self.late_reading, self.given_one = other.late_reading, other.given_one
-        self._forget_summaries()
+        self.unfinished = other.unfinished
+        self.reading = other.reading
+        self.late_reading = other.late_reading
         self.owners = other.owners.copy()
-        self.freed_by, self.flushed_by = other.freed_by[:], other.flushed_by[:]
+        self._forget_summaries()
 
     def join(self, other: "Scoreboard") -> bool:
-        """Take in another path. True if that changes anything."""
-        changed = (
-            other.unfinished & ~self.unfinished
-            | other.reading & ~self.reading
-            | other.late_reading & ~self.late_reading
-            | other.late_reading & self.late_reading & self.given_one & ~other.given_one
-        ) != 0
+        """Take in what is pending on another path. True if that adds anything."""
+        new_tokens = (
+            (other.unfinished & ~self.unfinished)
+            | (other.reading & ~self.reading)
+            | (other.late_reading & ~self.late_reading)
+        )
+        grew = new_tokens != 0
         rest = other.unfinished
         while rest:
             token = lowest_bit(rest)
             rest &= rest - 1
-            changed = self._join_token(other, token) or changed
-        self.given_one = (self.given_one | ~self.late_reading) & (
-            other.given_one | ~other.late_reading
-        )
-        self._forget_summaries()
+            known = self.owners[token]
+            if not self.unfinished & (1 << token):
+                self.owners[token] = other.owners[token]
+            elif known is not other.owners[token]:
+                self.owners[token] = self._pending_part(token).union(other._pending_part(token))
+                grew = grew or self.owners[token] is not known
         self.unfinished |= other.unfinished
         self.reading |= other.reading
         self.late_reading |= other.late_reading
-        return changed
+        self._forget_summaries()
+        return grew
 
-    def _join_token(self, other: "Scoreboard", token: i64) -> bool:
-        known, freed_by, flushed_by = (
-            self.owners[token],
-            self.freed_by[token],
-            self.flushed_by[token],
-        )
-        if not self.unfinished >> token & 1:
-            self.owners[token] = other.owners[token]
-        elif known is not other.owners[token]:
-            self.owners[token] = _either(self._pending(token), other._pending(token))
-        if other.reading >> token & 1:
-            self.freed_by[token] = other.freed_by[token]
-            if self.reading >> token & 1:
-                self.freed_by[token] &= freed_by
-        if other.late_reading >> token & 1:
-            self.flushed_by[token] = other.flushed_by[token]
-            if self.late_reading >> token & 1:
-                self.flushed_by[token] &= flushed_by
-        return (
-            self.owners[token] is not known
-            or self.freed_by[token] != freed_by
-            or self.flushed_by[token] != flushed_by
-        )
-
-    def _pending(self, token: i64) -> Owner:
-        """The owner, without the reads that have been retired."""
+    def _pending_part(self, token: i64) -> Owner:
+        """The token's owner without the reads that are retired, which a union would revive."""
         owner = self.owners[token]
-        reads = owner.reads if self.reading >> token & 1 else EMPTY
-        reads_late = self.late_reading >> token & 1 != 0
-        if reads is owner.reads and (reads_late or owner.late is EMPTY):
+        bit: i64 = 1 << token
+        reads = owner.reads if self.reading & bit else EMPTY
+        payload = owner.payload if self.late_reading & bit else EMPTY
+        if reads is owner.reads and payload is owner.payload:
             return owner
-        late = owner.late if reads_late else EMPTY
-        return Owner(reads, owner.writes, late, owner.kind, owner.queue, owner.lanes)
+        last_grfs = owner.last_grfs if self.late_reading & bit else EMPTY
+        return Owner(reads, owner.writes, payload, last_grfs, owner.kind, owner.queue, owner.lanes)
+
+    # What an instruction has to wait for
 
     def check(self, requirement: Requirement) -> tuple[i64, i64, i64]:
         """The tokens whose `.src`, whose `.dst` and whose late reads have to be retired first."""
@@ -163,134 +179,101 @@ class Scoreboard:
         dst: i64 = 0
         late: i64 = 0
         touched, changed, awaits = requirement.touched(), requirement.changed(), requirement.awaits
-        if not (self._kinds & awaits | self._written & touched | self._read & changed):
+        if not (
+            self._kinds & awaits or self._write_summary & touched or self._read_summary & changed
+        ):
             return src, dst, late
-        if self._has_shrunk:
+        if self._summaries_are_loose:
             self._summarize_all()
         rest = self.unfinished
         while rest:
             token = lowest_bit(rest)
-            bit = rest & -rest
-            rest ^= bit
+            rest &= rest - 1
+            bit: i64 = 1 << token
             owner = self.owners[token]
-            if not (owner.kind & awaits | owner.written & touched | owner.read & changed):
-                continue
             if owner.kind & awaits or (
-                owner.written & touched and needs_result(requirement, owner)
+                owner.write_summary & touched and needs_result(requirement, owner)
             ):
                 dst |= bit
-                continue
-            if (
-                self.reading & bit
-                and owner.reads.summary & changed
-                and _clobbers(requirement, owner)
-            ):
-                src |= bit
-            if self.late_reading & bit and owner.late.overlaps(requirement.overwrites):
-                late |= 0 if owner.kind & SEND == requirement.send_class else bit
+            elif owner.read_summary & changed:
+                if self.reading & bit and _overwrites_source(requirement, owner):
+                    src |= bit
+                if self.late_reading & bit and _overtakes_late_read(requirement, owner):
+                    late |= bit
         return src, dst, late
 
     def _summarize_all(self) -> None:
-        self._kinds = self._written = self._read = 0
-        self._has_shrunk = False
+        self._kinds = self._write_summary = self._read_summary = 0
+        self._summaries_are_loose = False
         rest = self.unfinished
         while rest:
-            self._summarize(self.owners[lowest_bit(rest)], rest & -rest)
+            self._summarize(lowest_bit(rest))
             rest &= rest - 1
+
+    def _summarize(self, token: i64) -> None:
+        owner = self.owners[token]
+        self._kinds |= owner.kind
+        self._write_summary |= owner.write_summary
+        if (self.reading | self.late_reading) & (1 << token):
+            self._read_summary |= owner.read_summary
 
     def _forget_summaries(self) -> None:
-        self._kinds = self._written = self._read = -1
-        self._has_shrunk = True
-
-    def _summarize(self, owner: Owner, bit: i64) -> None:
-        self._kinds |= owner.kind
-        self._written |= owner.written
-        if (self.reading | self.late_reading) & bit:
-            self._read |= owner.read
-
-    def freed(self, tokens: i64) -> i64:
-        """The tokens whose reads a wait for `tokens` retires, those included."""
-        rest = self.reading & ~tokens
-        freed = tokens
-        while rest:
-            if self.freed_by[lowest_bit(rest)] & tokens:
-                freed |= rest & -rest
-            rest &= rest - 1
-        return freed
-
-    def flushed(self, freed: i64) -> i64:
-        """The tokens whose late reads are retired along with the reads of `freed`."""
-        rest = self.late_reading
-        flushed: i64 = 0
-        while rest:
-            if self.flushed_by[lowest_bit(rest)] & freed:
-                flushed |= rest & -rest
-            rest &= rest - 1
-        return flushed
-
-    def wait(self, src: i64, dst: i64) -> None:
-        if self.unfinished:
-            freed = self.freed(src | dst)
-            self.late_reading &= ~(dst | self.flushed(freed))
-            self.reading &= ~freed
-            self.unfinished &= ~dst
-            self._has_shrunk = True
+        self._kinds = self._write_summary = self._read_summary = -1
+        self._summaries_are_loose = True
 
     def matters(self, token: i64) -> bool:
-        """Whether anything could still have to wait for the token's owners."""
-        if not self.unfinished >> token & 1:
+        """Whether a register, or a rule for its kind, could still make anything wait for it."""
+        bit: i64 = 1 << token
+        if not self.unfinished & bit:
             return False
+        if (self.reading | self.late_reading) & bit:
+            return True
         owner = self.owners[token]
-        still_reads = (self.reading | self.late_reading) >> token & 1 != 0
-        return still_reads or owner.writes is not EMPTY or owner.kind & _AWAITED != 0
+        return owner.writes is not EMPTY or (owner.kind & _AWAITED_WITHOUT_RESULT) != 0
 
     def would_retire(self, token: i64, lanes: i64) -> bool:
         """Whether setting the token retires its owners for the instructions that follow (T2)."""
         return surely_runs(lanes, self.owners[token].lanes)
 
+    # What waits and instructions change
+
+    def wait(self, src: i64, dst: i64) -> None:
+        if self.unfinished:
+            self.unfinished &= ~dst
+            self.late_reading &= ~dst
+            self.reading &= ~(src | dst)
+            self._summaries_are_loose = True
+
     def claim(self, token: i64, lanes: i64) -> None:
+        """The wait that setting a token implies."""
         bit: i64 = 1 << token
         if self.unfinished & bit and self.would_retire(token, lanes):
             self.wait(0, bit)
 
-    def add(self, token: i64, owner: Owner, given: i64) -> None:
-        """`given` counts the GRFs that the new owner hands to the class of E4."""
+    def add(self, token: i64, owner: Owner) -> None:
+        """Earlier owners that `claim` has not retired stay under the token."""
         bit: i64 = 1 << token
-        stays = self.matters(token)
-        rest = (self.reading | self.late_reading) & ~bit
-        while rest:
-            earlier = lowest_bit(rest)
-            rest &= rest - 1
-            if not self.unfinished & bit:
-                self.freed_by[earlier] &= ~bit
-            self._order(earlier, bit, owner, given)
-        self.owners[token] = _either(self._pending(token), owner) if stays else owner
+        self.owners[token] = (
+            self._pending_part(token).union(owner) if self.matters(token) else owner
+        )
         self.unfinished |= bit
         self.reading |= bit
-        self.late_reading |= bit if owner.late is not EMPTY else 0
-        self._summarize(self.owners[token], bit)
-        self.given_one &= ~bit
-        self.freed_by[token] = self.flushed_by[token] = 0
+        if owner.payload is not EMPTY:
+            self.late_reading |= bit
+        self._summarize(token)
 
-    def _order(self, earlier: i64, bit: i64, owner: Owner, given: i64) -> None:
-        before = self.owners[earlier]
-        if not surely_runs(owner.lanes, before.lanes):
-            return
-        if owner.queue == before.queue and owner.queue != NO_QUEUE:
-            self.freed_by[earlier] |= bit
-        if before.kind & SEND != owner.kind & SEND:
-            return
-        if given > 1 or (given and self.given_one >> earlier & 1):
-            self.flushed_by[earlier] |= bit
-        if given:
-            self.given_one |= 1 << earlier
+    def narrow_mask(self) -> None:
+        """A branch may have switched channels off, so equal lanes prove less from here on."""
+        for token in bit_numbers(self.unfinished):
+            owner = self.owners[token]
+            self.owners[token] = owner.with_lanes(after_mask_change(owner.lanes))
 
     def late_readers(self, registers: DepSet, wholly: bool) -> i64:
         """The tokens with pending late reads that `registers` hold in part, or `wholly`."""
         tokens: i64 = 0
         rest = self.late_reading
         while rest:
-            late = self.owners[lowest_bit(rest)].late
+            late = self.owners[lowest_bit(rest)].last_grfs
             if registers.covers(late) if wholly else registers.overlaps(late):
                 tokens |= rest & -rest
             rest &= rest - 1
@@ -300,8 +283,9 @@ class Scoreboard:
         self.late_reading &= ~tokens
 
     def is_written(self, registers: DepSet) -> bool:
-        for token in range(len(self.owners)):
-            if self.unfinished >> token & 1 and self.owners[token].writes.overlaps(registers):
+        """Whether a pending result goes to any of `registers`."""
+        for token in bit_numbers(self.unfinished):
+            if self.owners[token].writes.overlaps(registers):
                 return True
         return False
 
@@ -310,6 +294,7 @@ class Scoreboard:
 
 
 def needs_result(requirement: Requirement, owner: Owner) -> bool:
+    """Reading or overwriting a pending result is a hazard (T4)."""
     writes = owner.writes
     return (
         writes.overlaps(requirement.check_reads)
@@ -319,10 +304,17 @@ def needs_result(requirement: Requirement, owner: Owner) -> bool:
     )
 
 
-def _clobbers(requirement: Requirement, owner: Owner) -> bool:
+def _overwrites_source(requirement: Requirement, owner: Owner) -> bool:
+    """That is a hazard, except within one queue, which reads in order (T3)."""
     if owner.reads.overlaps(requirement.exclusive):
         return True
     if not owner.reads.overlaps(requirement.check_writes):
         return False
     same_queue = owner.queue != NO_QUEUE and owner.queue == requirement.op.queue()
     return not (same_queue and may_overwrite(requirement.op.lanes(), owner.lanes))
+
+
+def _overtakes_late_read(requirement: Requirement, owner: Owner) -> bool:
+    """Anything but a send of the owner's own class can overwrite its payload too early (E4)."""
+    is_same_class = (owner.kind & SEND) == requirement.send_class
+    return not is_same_class and owner.payload.overlaps(requirement.overwrites)

@@ -22,7 +22,6 @@ class Slot:
         self.distance: i64 = 0
         self.use: i64 = UNUSED
         self.token: i64 = -1
-        self.serves_fused = False  # its token wait is also relied on when others are dropped
         self.has_room = True  # for instructions before it
         # Before it: ready-made instructions, and then up to two syncs.
         self.prefix = requirement.prefix
@@ -36,7 +35,6 @@ class Slot:
         self.pipe = self.sync_pipe = NO_PIPE
         self.distance = self.sync_distance = self.sync_src = self.sync_dst = 0
         self.use = UNUSED
-        self.serves_fused = False
         self.prefix = self.requirement.prefix
 
     def owns_token(self) -> bool:

@@ -17,9 +17,9 @@ from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DISPUTED, SETS_TOKEN
 from iga_deps.assigner.safety.scoreboard import Owner, Scoreboard
 from iga_deps.assigner.safety.slots import Owed, Slot
-from iga_deps.deps.depset import EMPTY, Collector
-from iga_deps.deps.ops import DUMMY_READ
-from iga_deps.deps.payloads import dummy_grf, grfs_given, late_grfs
+from iga_deps.deps.depset import ADDRESS, EMPTY, Collector
+from iga_deps.deps.ops import DUMMY_READ, NARROWS_MASK
+from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.deps.waits import waits_with
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
@@ -63,7 +63,7 @@ class Tracker:
         self.awaited: i64 = 0  # the tokens that have been waited for on its behalf
         self._read_too_soon: i64 = 0  # by a dummy of the row at hand, before their `.src` (E4)
         self._collector: Final = Collector()
-        for place in cramped:
+        for place in cramped | set(program.joins):
             slot = self.slots[program.index_at[place]]
             slot.has_room = slot.has_room and slot.requirement.place != place
 
@@ -178,8 +178,8 @@ class Tracker:
             fused_dst |= _plain_owner(fused, slot.token)
         if (slot.use == SRC or slot.use == DST) and not requirement.waits_for_others:
             # A kept wait serves its own instruction, even one that may be dropped or skipped.
-            src &= ~normal.freed(1 << slot.token)
-            fused_src &= ~fused.freed(1 << slot.token)
+            src &= ~(1 << slot.token)
+            fused_src &= ~(1 << slot.token)
             if slot.use == DST:
                 dst &= ~(1 << slot.token)
                 fused_dst &= ~(1 << slot.token)
@@ -221,14 +221,14 @@ class Tracker:
         if needs is NO_NEEDS or slot.requirement.atomic or slot.requirement.waits_for_others:
             return needs
         bit: i64 = 1 << slot.token
-        src = needs.src and needs.src & ~self.normal.freed(bit)
-        fused_src = needs.fused_src and needs.fused_src & ~self.fused.freed(bit)
-        return Needs(src, needs.dst & ~bit, fused_src, needs.fused_dst & ~bit)
+        return Needs(
+            needs.src & ~bit, needs.dst & ~bit, needs.fused_src & ~bit, needs.fused_dst & ~bit
+        )
 
     def owe_tokens(self, slot: Slot, needs: Needs) -> None:
         dst = needs.dst | needs.fused_dst
-        fused_src = _unimplied(self.fused, needs.fused_src, needs.fused_dst)
-        src = (_unimplied(self.normal, needs.src, dst | fused_src) | fused_src) & ~dst
+        fused_src = needs.fused_src
+        src = (needs.src | fused_src) & ~dst
         self._owe_each(slot, DST, dst, needs.fused_dst | fused_src)
         self._owe_each(slot, SRC, src, fused_src)
 
@@ -253,7 +253,6 @@ class Tracker:
             return
         bit: i64 = 1 << slot.token
         is_fused = slot.requirement.never_dropped
-        slot.serves_fused = slot.serves_fused or (is_fused and self.fused.reading & bit != 0)
         self.retire(bit, bit if slot.use == DST else 0, is_fused)
 
     def _claim(self, slot: Slot) -> None:
@@ -267,6 +266,8 @@ class Tracker:
             self._read_by_dummy(slot)
         if slot.owns_token():
             self._own(slot)
+        if slot.requirement.kind & NARROWS_MASK:
+            self.normal.narrow_mask()
         self.pipes.issue(slot)
 
     def _read_by_dummy(self, slot: Slot) -> None:
@@ -281,34 +282,22 @@ class Tracker:
         requirement = slot.requirement
         op = requirement.op
         message = op.message
-        late = EMPTY
-        given: i64 = 0
+        payload = last_grfs = EMPTY
         if message is not None and self.target.send_early_src:
-            late = late_grfs(op, message, self.target.grf_bytes, self._collector)
-            given = grfs_given(message)
+            payload = op.reads.within(0, ADDRESS)
+            last_grfs = late_grfs(op, message, self.target.grf_bytes, self._collector)
         kind = requirement.kind
         if slot.use == SET:
             self._claim(slot)
             kind |= SETS_TOKEN
         reads, writes = requirement.reads, requirement.writes
-        owner = Owner(reads, writes, late, kind, op.queue(), op.lanes())
-        self.normal.add(slot.token, owner, given)
+        owner = Owner(reads, writes, payload, last_grfs, kind, op.queue(), op.lanes())
+        self.normal.add(slot.token, owner)
         if self.program.drops_masked and requirement.no_mask:
-            self.fused.add(slot.token, owner, given)
+            self.fused.add(slot.token, owner)
         self.setter[slot.token] = slot.index
 
 
 def _plain_owner(board: Scoreboard, token: i64) -> i64:
     is_plain = board.unfinished >> token & 1 and board.owners[token].kind & SETS_TOKEN
     return 1 << token if is_plain else 0
-
-
-def _unimplied(board: Scoreboard, src: i64, others: i64) -> i64:
-    """Those of the `.src` waits that neither `others` nor the rest of them imply (T3)."""
-    rest = src
-    while rest:
-        bit = rest & -rest
-        rest ^= bit
-        if (others & bit) or board.freed_by[lowest_bit(bit)] & (src & ~bit | others):
-            src ^= bit
-    return src

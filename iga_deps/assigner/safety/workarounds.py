@@ -9,8 +9,8 @@ from typing import Final
 
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.requirements import DPAS
-from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet, grf_of_row
+from iga_deps.assigner.safety.requirements import ANY_KIND, DPAS, SLM_ACCESS, Requirement
+from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
     DUMMY_READ,
@@ -35,7 +35,7 @@ def _fused_eu(program: Program) -> None:
         if states[index] != CONVERGENT and not program.requirements[index].no_mask:
             requirement = program.requirements[index]
             requirement.never_dropped = False
-            requirement.may_run = requirement.leaves or states[index] != DIVERGENT
+            requirement.may_run = requirement.waits_for_others or states[index] != DIVERGENT
             program.drops_masked = True
 
 
@@ -48,8 +48,23 @@ def _eot_drain(program: Program) -> None:
 def _slm_fence_wait(program: Program) -> None:
     """E2: no SLM load is pending at an SLM fence."""
     for fence in program.of_kind(FENCE):
-        if fence.op.message is not None and fence.op.message.is_slm:
+        if _is_slm(fence):
             fence.awaits |= SLM_LOAD
+
+
+def _slm_store_fence_wait(program: Program) -> None:
+    """E2: every SLM message, a store too, has finished at an SLM fence."""
+    fences = [each for each in program.of_kind(FENCE) if _is_slm(each)]
+    for fence in fences:
+        fence.awaits |= SLM_ACCESS
+    for requirement in program.sends if fences else []:
+        if _is_slm(requirement):
+            requirement.kind |= SLM_ACCESS
+
+
+def _is_slm(requirement: Requirement) -> bool:
+    message = requirement.op.message
+    return message is not None and message.is_slm
 
 
 def _null_fence_wait(program: Program) -> None:
@@ -71,13 +86,15 @@ def _send_early_src(program: Program) -> None:
     if not dummies:
         return
     collector, grf_bytes = Collector(), program.target.grf_bytes
-    partners, entered = _late_partners(program, collector), program.block_starts()
+    payloads, entered = _payloads_by_last_grf(program, collector), program.block_starts()
     row = EMPTY
     for dummy in dummies:
         grf = dummy_grf(dummy.op, grf_bytes, collector)
         row = row.union(grf)
-        if grf:
-            dummy.reads = grf.union(row.intersection(partners[grf_of_row(grf.rows[0], grf_bytes)]))
+        dummy.reads = grf
+        for last_grfs, payload in payloads.get(grf.grfs(grf_bytes), {}).items():
+            if row.covers(last_grfs):
+                dummy.reads = dummy.reads.union(payload)
         following = program.after_syncs(dummy.index + 1)
         is_parted = not entered.isdisjoint(range(dummy.index + 1, following.index + 1))
         if is_parted or not following.kind & DUMMY_READ:
@@ -85,18 +102,25 @@ def _send_early_src(program: Program) -> None:
             row = EMPTY
 
 
-def _late_partners(program: Program, collector: Collector) -> list[DepSet]:
-    """For each GRF, those that any send reads late along with it."""
+def _payloads_by_last_grf(
+    program: Program, collector: Collector
+) -> dict[int, dict[DepSet, DepSet]]:
+    """For each GRF as a bit: the pairs of last GRFs that it is in, and the payloads of each."""
     grf_bytes = program.target.grf_bytes
-    partners = [EMPTY] * (ADDRESS // grf_bytes)
-    for requirement in program.requirements:
-        message = requirement.op.message
-        if message is not None:
-            late = late_grfs(requirement.op, message, grf_bytes, collector)
-            for row in late.rows:
-                number = grf_of_row(row, grf_bytes)
-                partners[number] = partners[number].union(late)
-    return partners
+    payloads: dict[DepSet, DepSet] = {}
+    for requirement in program.sends:
+        op = requirement.op
+        if op.message is not None:
+            last_grfs = late_grfs(op, op.message, grf_bytes, collector)
+            payload = op.reads.within(0, ADDRESS)
+            payloads[last_grfs] = payloads.get(last_grfs, EMPTY).union(payload)
+    by_grf: dict[int, dict[DepSet, DepSet]] = {}
+    for last_grfs, payload in payloads.items():
+        grfs = last_grfs.grfs(grf_bytes)
+        while grfs:
+            by_grf.setdefault(grfs & -grfs, {})[last_grfs] = payload
+            grfs &= grfs - 1
+    return by_grf
 
 
 def _indirect_source_drain(program: Program) -> None:
@@ -110,6 +134,8 @@ def _fused_sends(program: Program) -> None:
     for requirement in program.notable:
         if requirement.atomic and requirement.kind & SEND:
             requirement.frees_chain_tokens = True
+            if program.requirements[requirement.index + 1].kind & ENDS_THREAD:
+                requirement.awaits = ANY_KIND
 
 
 def _leading_byte_block(program: Program) -> None:
@@ -153,6 +179,7 @@ _WORKAROUNDS: Final[dict[str, Callable[[Program], None]]] = {
     "fused-eu": _fused_eu,
     "eot-drain": _eot_drain,
     "slm-fence-wait": _slm_fence_wait,
+    "slm-store-fence-wait": _slm_store_fence_wait,
     "null-fence-wait": _null_fence_wait,
     "send-early-src": _send_early_src,
     "indirect-source-drain": _indirect_source_drain,
