@@ -126,7 +126,7 @@ class Contents:
 
     def restricted(self, kept: DepSet) -> "Contents":
         """The facts that hold beyond the block, and whose bytes are all in `kept`."""
-        if kept is self._restricted_to:
+        if self._restricted_to is not None and kept.covers(self._restricted_to):
             return self
         rest = Contents()
         rest._restricted_to = kept
@@ -144,7 +144,7 @@ class Contents:
 
         With `widens`, a bound that would grow is dropped, so that a loop's counter settles at once.
         """
-        if other is self:
+        if other is self or self._has_same_facts(other):
             return self
         both = Contents()
         both.constants = {
@@ -158,6 +158,12 @@ class Contents:
             if joined is not None and (joined is bound or not widens):
                 both.bounds[position] = joined
         return both if has_grown or both.size() < self.size() else self
+
+    def _has_same_facts(self, other: "Contents") -> bool:
+        """A quick test, which knows a bound only by its identity."""
+        if self.constants != other.constants or self.bounds != other.bounds:
+            return False
+        return self.saved_modes == other.saved_modes
 
     def __repr__(self) -> str:
         return f"<Contents {self.constants} {self.bounds} {self.guarded} {self.saved_modes}>"

@@ -1,8 +1,11 @@
-"""The bytes that an instruction reads and writes.
+"""The bytes that an instruction reads and writes: its *footprints*.
 
-*Exact* footprints are what production compilers honour, and what the error level checks.
-*Widened* ones add every workaround and every safe guess, for the strict level. `n0`, `tdr`
-and `msg` are left out because the hardware orders them; special registers have no bytes.
+There are two of each. The *exact* footprint is what production compilers honour, and what the
+error level checks. The *widened* one, for the strict level, adds every hardware workaround and
+takes each guess at its largest. docs/model.md lists the rules that comments name, such as D4.
+
+`n0`, `tdr` and `msg` are left out, because the hardware orders them. So are the special registers,
+such as `cr0`, which have side effects and no bytes: see `special.py`.
 """
 
 from typing import Final, final
@@ -48,11 +51,13 @@ from iga_deps.isa.operands import (
 from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.types import DOUBLE, INTEGER, UD
 
+_FLAG_BITS: Final = 32  # in one flag register
 _FIRST_MME: Final = 8  # the encoding places mme0 at acc8
 _MOST_ADDRESSES: Final = 64  # a bound with more values counts as all from its lowest to its highest
 
-# Where indirect operands point, by position: for each row, or each GRF of a gather, the byte
-# addresses that it may start at. None, like a missing position, is unknown.
+# Where known values put an instruction's indirect operands. The key is the position of a source, or
+# `DESTINATION`. The list has the byte addresses at which each row, or each GRF of a gather, may
+# start. None is an address that is not known, and so is a missing key.
 Pointers = dict[int, list[Bound | None]]
 _NO_POINTERS: Final[Pointers] = {}
 _ANYWHERE: Final[list[Bound | None]] = [None]
@@ -69,6 +74,10 @@ class DepSetBuilder:
         self._grf_bytes: Final = target.grf_bytes
         self._grf_end: Final = target.grfs * target.grf_bytes
         self._pointers = _NO_POINTERS
+        # An operand that may touch any GRF only sets this flag, and `_take` adds the GRFs. Some
+        # kernels have hundreds of such operands, and they then share a few large sets.
+        self._touches_any_grf = False
+        self._with_all_grfs: Final[dict[DepSet, DepSet]] = {}
 
     def reads(
         self,
@@ -93,7 +102,7 @@ class DepSetBuilder:
         if notes is not None:
             for extents in notes.reads.values():
                 self._stated(extents)
-        return self._out.take()
+        return self._take()
 
     def writes(
         self,
@@ -118,13 +127,13 @@ class DepSetBuilder:
             self._flag_bits(start, start + instruction.size)
         if instruction.operation.opcode.writes_acc or instruction.has(ACC_WRITE):
             self._implicit_accumulator(instruction)
-        return self._out.take()
+        return self._take()
 
     def predicate(self, instruction: Instruction) -> DepSet:
         """The flag bits that its predicate reads."""
         if instruction.guard.flag is not None:
             self._predicate(instruction, instruction.guard.flag)
-        return self._out.take()
+        return self._take()
 
     def rewrites(self, instruction: Instruction, pointers: Pointers | None = None) -> DepSet:
         """The words that a byte destination reads in order to write them back (D4)."""
@@ -141,7 +150,18 @@ class DepSetBuilder:
             self._indirect(instruction, dst, DESTINATION, 2)
         elif isinstance(dst, Register) and dst.file is File.GRF:
             self._region(dst, instruction.size, True, 2)
-        return self._out.take()
+        return self._take()
+
+    def _take(self) -> DepSet:
+        positions = self._out.take()
+        if not self._touches_any_grf:
+            return positions
+        self._touches_any_grf = False
+        rest = positions.within(ADDRESS, POSITIONS)
+        if rest not in self._with_all_grfs:
+            self._out.add(0, self._grf_end)
+            self._with_all_grfs[rest] = self._out.take().union(rest)
+        return self._with_all_grfs[rest]
 
     # Operands of arithmetic and branches
 
@@ -154,7 +174,7 @@ class DepSetBuilder:
                 if _is_stated(instruction, position, False):
                     continue
                 if is_branch:
-                    self._slot(instruction, source)
+                    self._branch_register(instruction, source)
                 else:
                     self._source(instruction, source, position)
             elif isinstance(source, Indirect):
@@ -188,6 +208,7 @@ class DepSetBuilder:
             self._math_macro(source)
 
     def _read_granule(self, instruction: Instruction, position: i64) -> i64:
+        """A *granule* is the number of bytes to which an operand is rounded outward."""
         if position != 1 or not self.widened or not self.target.src1_two_grfs:
             return 1
         first, last = self._grf_span(instruction, position)
@@ -203,7 +224,7 @@ class DepSetBuilder:
             assert isinstance(dst, Indirect)
             self._indirect(instruction, dst, DESTINATION, self._write_granule(instruction, dst))
         elif form is Form.BRANCH:
-            self._slot(instruction, dst)
+            self._branch_register(instruction, dst)
         elif dst.file is not File.GRF:
             self._region(dst, instruction.size, True, 1)
         else:
@@ -237,7 +258,7 @@ class DepSetBuilder:
         elif file is File.ACC or file is File.MME:
             self._accumulator(register, region, channels)
         elif file is File.FLAG:
-            start = 32 * register.number + register.first_bit
+            start = _FLAG_BITS * register.number + register.first_bit
             for channel in range(channels if region.last_element(channels) else 1):
                 first = start + region.element(channel) * register.type.bits
                 self._flag_bits(first, first + register.type.bits)
@@ -255,13 +276,14 @@ class DepSetBuilder:
     def _elements(
         self, start_bit: i64, bits: i64, region: Region, channels: i64, granule: i64, limit: i64
     ) -> None:
-        run = region.run(channels)
+        """Add a region that starts at a bit of the position space, up to position `limit`."""
+        run = region.run(channels)  # so many channels at a time have no gap between them
         channel: i64 = 0
         while channel < channels:
             first = start_bit + region.element(channel) * bits
             end = start_bit + (region.element(channel + run - 1) + 1) * bits
-            rounded_end = (((end + 7) >> 3) + granule - 1) & -granule
-            self._out.add(first >> 3 & -granule, min(rounded_end, limit))
+            rounded_end = _round_up(_bytes_in(end), granule)
+            self._out.add(_round_down(first >> 3, granule), min(rounded_end, limit))
             channel += run
 
     def _indirect(
@@ -271,7 +293,7 @@ class DepSetBuilder:
         region, channels = row_of(instruction, operand, self.widened)
         bits = operand.type.bits
         length = row_bytes(instruction, operand)
-        is_solid = region.run(channels) == channels
+        has_no_gaps = region.run(channels) == channels
         previous: Bound | None = None
         for address in self._pointers.get(position, _ANYWHERE):
             if address is None:
@@ -280,7 +302,7 @@ class DepSetBuilder:
                     return
             elif previous is not None and address.equals(previous):
                 continue
-            elif address.count > _MOST_ADDRESSES or (is_solid and 0 < address.step <= length):
+            elif address.count > _MOST_ADDRESSES or (has_no_gaps and 0 < address.step <= length):
                 self._rounded_bytes(address.low, address.high() + length, granule)
             else:
                 for step in range(address.count):
@@ -333,7 +355,7 @@ class DepSetBuilder:
         return start // self._grf_bytes, (end - 1) // self._grf_bytes
 
     def _shared_registers(self, instruction: Instruction) -> None:
-        """Read suppression on Xe-LP: a GRF that two sources touch is read whole."""
+        """On Xe-LP, a GRF that two sources touch is read whole, and may then be reused."""
         for later in range(1, len(instruction.sources)):
             first, last = self._grf_span(instruction, later)
             if first <= last:
@@ -342,7 +364,8 @@ class DepSetBuilder:
                     shared = max(first, other_first)
                     self._whole_grfs(shared, min(last, other_last) + 1 - shared)
 
-    def _slot(self, instruction: Instruction, register: Register) -> None:
+    def _branch_register(self, instruction: Instruction, register: Register) -> None:
+        """The target of a branch, or the return address of a call."""
         start, end = branch_register_bytes(instruction, register, self.target)
         if register.file is File.GRF:
             base = register.number * self._grf_bytes
@@ -352,6 +375,7 @@ class DepSetBuilder:
             self._region(dwords, (end - start) // 4, False, 1)
 
     def _pointer(self, instruction: Instruction, operand: Indirect) -> None:
+        """The words of a0 that an indirect operand takes its addresses from."""
         start = ADDRESS + 2 * max(operand.pointer.sub, 0)
         words = address_count(instruction, operand)
         self._out.add(start, min(start + 2 * words, ADDRESS + self.target.address_bytes))
@@ -360,22 +384,22 @@ class DepSetBuilder:
 
     def _predicate(self, instruction: Instruction, flag: Register) -> None:
         if not self.widened and self.target.strategy.classify(instruction) == TOKEN:
-            return  # A1
+            return  # compilers do not track the predicate of a token instruction (A1)
         start = flag_bit(flag) + instruction.offset
         end = start + instruction.size
         group = instruction.guard.group
-        if group.endswith("h"):
+        if group.endswith("h"):  # such as `.any8h`, which looks at aligned groups of 8 bits
             size: i64 = int(group[3:-1])
-            start, end = start & -size, (end + size - 1) & -size
+            start, end = _round_down(start, size), _round_up(end, size)
         elif group and self.widened:
-            start, end = start & -32, (end + 31) & -32
-            if group.endswith("v"):
-                self._flag_bits(0, 64)
+            start, end = _round_down(start, _FLAG_BITS), _round_up(end, _FLAG_BITS)
+            if group.endswith("v"):  # `.anyv` and `.allv` combine f0 and f1
+                self._flag_bits(0, 2 * _FLAG_BITS)
         self._flag_bits(start, end)
 
     def _flag_bits(self, start: i64, end: i64) -> None:
         if self.widened:
-            start, end = start & -8, (end + 7) & -8
+            start, end = _round_down(start, 8), _round_up(end, 8)
         self._out.add(FLAGS + start, min(FLAGS + end, ACCUMULATORS))
 
     def _accumulator(self, register: Register, region: Region, channels: i64) -> None:
@@ -392,8 +416,10 @@ class DepSetBuilder:
 
     def _accumulator_pairs(self, first: i64, last: i64, is_integer: bool) -> None:
         """The layout inside a pair depends on the type, so any access takes all of it."""
-        end = max((last | 1) + 1, last + 2 if is_integer else 0)
-        start = ACCUMULATORS + (first & -2) * self._grf_bytes
+        end = _round_up(last + 1, 2)
+        if is_integer:  # an integer has more bits than its type, and vISA takes the next one too
+            end = max(end, last + 2)
+        start = ACCUMULATORS + _round_down(first, 2) * self._grf_bytes
         self._out.add(start, min(ACCUMULATORS + end * self._grf_bytes, POSITIONS))
 
     def _implicit_accumulator(self, instruction: Instruction) -> None:
@@ -406,10 +432,11 @@ class DepSetBuilder:
             self._out.add(ACCUMULATORS + start, ACCUMULATORS + start + size)
             return
         self._accumulator_pairs(0, (start + size - 1) // self._grf_bytes, False)
-        moved = instruction.offset * element_bytes // 32  # where IGA puts the write
+        moved = instruction.offset * element_bytes // 32  # IGA moves the write by the offset
         self._accumulator_pairs(moved, moved, False)
 
     def _math_macro(self, register: Register) -> None:
+        """The `mme` register that an operand such as `r9.mme2` names. Only IGA tracks those."""
         if self.widened:
             start = ACCUMULATORS + (_FIRST_MME + register.mme) * self._grf_bytes
             self._out.add(start, start + self._grf_bytes)
@@ -427,11 +454,12 @@ class DepSetBuilder:
             if descriptor.file is File.SCALAR:
                 start = SCALAR + max(descriptor.sub, 0)
                 self._out.add(start, start + 8)
-            elif descriptor.file is File.ADDRESS and self.widened:  # A4
+            elif descriptor.file is File.ADDRESS and self.widened:
+                # Only IGA tracks a descriptor in a0, and it takes all of that register (A4).
                 self._out.add(ADDRESS, ADDRESS + self.target.address_bytes)
 
     def _block_address(self, instruction: Instruction, message: Message) -> bool:
-        """Add src0 if the message uses only a part of it."""
+        """If the message uses only a part of src0, add that part. Returns whether it did."""
         start, end = block_address(instruction, message)
         operand = message.src0.operand
         if end == 0 or not isinstance(operand, Register) or _is_stated(instruction, 0, False):
@@ -479,7 +507,7 @@ class DepSetBuilder:
             return
         start = operand.number * self._grf_bytes + operand.first_bit // 8
         size = dpas_bytes(instruction, position, self._grf_bytes)
-        if not self.widened and position <= 2:
+        if not self.widened and position <= 2:  # the scales of a `bdpas` take a whole GRF
             self._rounded_bytes(start, start + size, 1)
             return
         if position == 1 and self.target.dpas_src1_full:
@@ -493,8 +521,9 @@ class DepSetBuilder:
         self._out.add(start, min(start + count * self._grf_bytes, self._grf_end))
 
     def _any_grf(self) -> None:
+        """The exact footprint of an operand whose registers are not known is empty."""
         if self.widened:
-            self._out.add(0, self._grf_end)
+            self._touches_any_grf = True
 
     def _stated(self, extents: list[range]) -> None:
         for extent in extents:
@@ -542,7 +571,7 @@ def row_bytes(instruction: Instruction, operand: Indirect) -> i64:
     if is_movi_source(instruction, operand):
         return _bytes_in(operand.type.bits)
     region, channels = row_of(instruction, operand, True)
-    return ((region.last_element(channels) + 1) * operand.type.bits + 7) >> 3
+    return _bytes_in((region.last_element(channels) + 1) * operand.type.bits)
 
 
 def _is_stated(instruction: Instruction, position: i64, is_unknown: bool) -> bool:
@@ -554,7 +583,10 @@ def _is_stated(instruction: Instruction, position: i64, is_unknown: bool) -> boo
 
 
 def _is_replaced(instruction: Instruction, dst: Operand, message: Message | None) -> bool:
-    """A comment can stand for an unknown destination; only a builder overrides a known one."""
+    """Whether the author's extent counts in place of the destination.
+
+    A comment can stand only for one that is not known. A builder can override any.
+    """
     notes = instruction.notes
     if notes is None or notes.writes is None:
         return False

@@ -1,4 +1,8 @@
-"""Everything about one instruction that a scoreboard cares for, at one level."""
+"""For each instruction an `Op`: everything about it that a scoreboard cares for.
+
+An op depends on the level. At the error level its footprints are exact, and at the strict level
+they are widened. docs/model.md lists the rules that comments name, such as A3.
+"""
 
 from typing import Final, final
 
@@ -6,21 +10,21 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import A0, EMPTY, Collector, DepSet
 from iga_deps.deps.footprints import DepSetBuilder, Pointers
-from iga_deps.deps.lanes import CAN_LOSE_ALL_CHANNELS
-from iga_deps.deps.lanes import lanes_of as lanes_of
+from iga_deps.deps.guards import is_predicated
+from iga_deps.deps.lanes import CAN_LOSE_ALL_CHANNELS, lanes_of
 from iga_deps.deps.lanes import may_overwrite as may_overwrite
-from iga_deps.deps.lanes import probably_runs as probably_runs
 from iga_deps.deps.lanes import surely_runs as surely_runs
 from iga_deps.deps.macro_rules import leads_as_dummy
 from iga_deps.deps.special import is_mode_access, is_mode_register, special_register
 from iga_deps.deps.value_uses import Resolved, has_address, needed_bytes
-from iga_deps.deps.values import EVERYTHING, MOST_VISITS, resolve_uses
+from iga_deps.deps.values import ALL_POSITIONS, MOST_VISITS, resolve_uses
 from iga_deps.hardware.messages import (
     DPAS_QUEUE,
     MATH_QUEUE,
     NO_QUEUE,
     UNKNOWN,
     Message,
+    Payload,
     decode_message,
     may_check_ray_query,
     may_write_memory,
@@ -29,7 +33,7 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.systolic import DESTINATION
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import EOT, Instruction
-from iga_deps.isa.opcodes import HALT, INLINE, SEL, Form
+from iga_deps.isa.opcodes import HALT, INLINE, Form
 from iga_deps.isa.operands import File, Indirect, Register
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read, is_null_mov
@@ -37,32 +41,33 @@ from iga_deps.isa.types import DOUBLE, QUADWORD
 from iga_deps.kernel.flow.graph import Block, FlowGraph
 
 # What an op is, as bits of `Op.kind`.
-EXECUTES: Final = 1  # anything but sync, nop and illegal
-ACCESSES: Final = 2  # has a footprint
-SPECIAL: Final = 4  # A3
-WIDE: Final = 8  # has a 64-bit operand, where that reorders writes (D3)
-CACHE_SEND: Final = 16  # the two classes of rule E4
-OTHER_SEND: Final = 1024
+EXECUTES: Final = 1 << 0  # anything but `sync`, `nop` and `illegal`
+ACCESSES: Final = 1 << 1  # it has a footprint
+SPECIAL: Final = 1 << 2  # it names a special register, such as `cr0` (A3)
+WIDE: Final = 1 << 3  # it has a 64-bit operand, on a platform where that reorders writes (D3)
+# Rule E4 has two classes of send: those to the load/store cache, and all others.
+CACHE_SEND: Final = 1 << 4
+OTHER_SEND: Final = 1 << 10
 SEND: Final = CACHE_SEND | OTHER_SEND
-FENCE: Final = 32
-SLM_LOAD: Final = 64
-BARRIER: Final = 128
-ENDS_THREAD: Final = 256
-DUMMY_READ: Final = 512  # E4
-MODE_ACCESS: Final = 1 << 11  # a special access that no send has to wait for (A3)
-MAY_WRITE_MEMORY: Final = 1 << 12  # O3
-DISCARDS_READ: Final = 1 << 13  # needs no wait for an in-order producer (D5)
-DISCARDS_RESULT: Final = 1 << 14  # nor for a token's result
-# These are set only where their workaround is on.
-RAY_QUERY_CHECK: Final = 1 << 15  # O4
-DUMMY_DPAS: Final = 1 << 16  # M4
-INDIRECT_SOURCE: Final = 1 << 17  # E5
-SKIPPABLE: Final = 1 << 18  # its token wait serves itself alone (F2)
-# What neither the text, a known value nor the author's notes show.
-UNKNOWN_ADDRESS: Final = 1 << 19  # of an indirect operand, or a register of a gather
+FENCE: Final = 1 << 5
+SLM_LOAD: Final = 1 << 6  # any message to shared local memory that has a result
+BARRIER: Final = 1 << 7  # it signals one
+ENDS_THREAD: Final = 1 << 8
+DUMMY_READ: Final = 1 << 9  # a `mov` to null that makes sure that a send has read a GRF (E4)
+MODE_ACCESS: Final = 1 << 11  # a special access that has to wait for no send (A3)
+MAY_WRITE_MEMORY: Final = 1 << 12  # unless it is known to be a read (O3)
+DISCARDS_READ: Final = 1 << 13  # a `mov` to null that need not wait for an in-order write (D5)
+DISCARDS_RESULT: Final = 1 << 14  # one that need not wait for a token's result either
+# These four are set only where their workaround is on.
+RAY_QUERY_CHECK: Final = 1 << 15  # it has to complete before the next message or branch (O4)
+DUMMY_DPAS: Final = 1 << 16  # it only clears a buffer for the `dpas` after it (M4)
+INDIRECT_SOURCE: Final = 1 << 17  # the instruction after it has to wait for all pipes (E5)
+SKIPPABLE: Final = 1 << 18  # it may be skipped, so its token wait serves no later one (F2)
+# Neither the text, a known value nor a comment shows these. `unknowns.py` lists them.
+UNKNOWN_ADDRESS: Final = 1 << 19  # of an indirect operand, or of a register of a gather
 UNKNOWN_LENGTH: Final = 1 << 20  # of a payload or a result
-_HAS_ADDRESS: Final = 1 << 21
-# These two are set at the strict level only. `lanes.py` explains them.
+_HAS_ADDRESS: Final = 1 << 21  # an operand is found through a0
+# These two are set only at the strict level. `lanes.py` explains them.
 NARROWS_MASK: Final = 1 << 22  # a branch after which the mask may have fewer channels
 _CAN_LOSE_ALL_CHANNELS: Final = 1 << 23
 
@@ -70,6 +75,12 @@ _CAN_LOSE_ALL_CHANNELS: Final = 1 << 23
 @final
 @mypyc_attr(acyclic=True)
 class Op:
+    """`pipe` is an in-order pipe, `TOKEN` or `NO_PIPE`, and `kind` has the bits above.
+
+    `rewrites` holds the words that a byte destination reads and writes back (D4). `message` is the
+    decoded send, if it is one.
+    """
+
     def __init__(
         self,
         instruction: Instruction,
@@ -87,10 +98,12 @@ class Op:
         self.writes: Final = writes
         self.rewrites: Final = rewrites
         self.message: Final = message
-        self.other_pipe: i64 = NO_PIPE  # at the strict level, where its pipe is disputed
+        # At the strict level: the other pipe that some implementation puts it in, if any does.
+        self.other_pipe: i64 = NO_PIPE
         self.pointers: Pointers | None = None  # where known values put its indirect operands
 
     def queue(self) -> i64:
+        """The instructions of one queue read their sources in order (T3)."""
         message = self.message
         if message is not None:
             return message.queue
@@ -103,7 +116,7 @@ class Op:
         return lanes | CAN_LOSE_ALL_CHANNELS if self.kind & _CAN_LOSE_ALL_CHANNELS else lanes
 
     def is_uncounted(self) -> bool:
-        """Not every implementation counts it in a distance."""
+        """Whether some implementation leaves it out when it counts a distance."""
         operation = self.instruction.operation
         return operation.form is Form.NOP or operation.opcode is HALT
 
@@ -116,7 +129,7 @@ class OpBuilder:
         self.target: Final = target
         self.strict: Final = strict
         self.footprints: Final = DepSetBuilder(target, strict)
-        # What it has met, so that a kernel pays only for the passes that it needs.
+        # The kinds of all ops so far, so that a kernel pays only for the passes that it needs.
         self.kinds: i64 = 0
         self.has_dpas = False
 
@@ -135,12 +148,15 @@ class OpBuilder:
         footprints = self.footprints
         reads = footprints.reads(instruction, message, pointers)
         writes = footprints.writes(instruction, message, pointers)
-        kind: i64 = EXECUTES | (ACCESSES if reads.summary | writes.summary else 0)
+        kind: i64 = EXECUTES
+        if reads is not EMPTY or writes is not EMPTY:
+            kind |= ACCESSES
         if message is not None:
             kind |= _message_kind(instruction, message, target, known)
         elif self._is_special(instruction):
-            restores_mode = known is not None and known.restores_mode
-            kind |= SPECIAL | (MODE_ACCESS if is_mode_access(instruction, restores_mode) else 0)
+            kind |= SPECIAL
+            if is_mode_access(instruction, known is not None and known.restores_mode):
+                kind |= MODE_ACCESS
         elif writes is EMPTY and is_null_mov(instruction):
             kind |= _null_mov_kind(instruction, target)
         if message is None and reads.overlaps(A0) and has_address(instruction):
@@ -163,7 +179,7 @@ class OpBuilder:
 
     def _is_special(self, instruction: Instruction) -> bool:
         dst = instruction.dst
-        if not self.strict:
+        if not self.strict:  # only a write of `cr`, `sr` or `ce` counts at the error level
             return isinstance(dst, Register) and dst.file is File.CONTROL
         return special_register(instruction) is not None
 
@@ -182,9 +198,17 @@ def _message_kind(
         kind |= MAY_WRITE_MEMORY
     if target.ray_query_wait and may_check_ray_query(instruction, message):
         # A payload that is not known may well ask for a check.
-        kind |= 0 if known is not None and known.is_no_ray_query_check else RAY_QUERY_CHECK
-    kind |= _unknown_length(instruction, message)
-    return kind | ENDS_THREAD if instruction.has(EOT) else kind
+        if known is None or not known.is_no_ray_query_check:
+            kind |= RAY_QUERY_CHECK
+    if (
+        has_unknown_result(instruction, message)
+        or is_unknown_payload(instruction, message.src0)
+        or is_unknown_payload(instruction, message.src1)
+    ):
+        kind |= UNKNOWN_LENGTH
+    if instruction.has(EOT):
+        kind |= ENDS_THREAD
+    return kind
 
 
 def _null_mov_kind(instruction: Instruction, target: Target) -> i64:
@@ -214,12 +238,14 @@ def _is_located(pointers: Pointers | None, position: i64) -> bool:
     return addresses is not None and None not in addresses
 
 
-def _unknown_length(instruction: Instruction, message: Message) -> i64:
+def has_unknown_result(instruction: Instruction, message: Message) -> bool:
     notes = instruction.notes
-    if message.dst.length == UNKNOWN and (notes is None or notes.writes is None):
-        return UNKNOWN_LENGTH
-    is_hidden = message.src0.length == UNKNOWN or message.src1.length == UNKNOWN
-    return UNKNOWN_LENGTH if is_hidden and (notes is None or not notes.reads) else 0
+    return message.dst.length == UNKNOWN and (notes is None or notes.writes is None)
+
+
+def is_unknown_payload(instruction: Instruction, payload: Payload) -> bool:
+    notes = instruction.notes
+    return payload.length == UNKNOWN and (notes is None or not notes.reads)
 
 
 def build_ops(
@@ -232,7 +258,8 @@ def build_ops(
     if uses:
         writes = [_possible_writes(op) for op in ops]
         for index, known in resolve_uses(graph, target, strict, uses, writes, most_visits).items():
-            ops[index] = builder.build(graph.instructions[index], known)
+            if known.tells_something:
+                ops[index] = builder.build(graph.instructions[index], known)
     narrowing = [block for block in graph.blocks if block.narrows_mask()] if strict else []
     width = _kernel_width(ops) if narrowing or target.skipped_wait else i64(0)
     if narrowing:
@@ -256,7 +283,7 @@ def _find_uses(ops: list[Op], target: Target) -> dict[int, DepSet]:
         op = ops[index]
         if not op.kind & (SEND | _HAS_ADDRESS | SPECIAL):
             continue
-        may_restore_mode = op.kind & (SPECIAL | MODE_ACCESS) == SPECIAL and _writes_mode(op)
+        may_restore_mode = (op.kind & (SPECIAL | MODE_ACCESS)) == SPECIAL and _writes_mode(op)
         if op.kind & (SEND | _HAS_ADDRESS) or may_restore_mode:
             needed = needed_bytes(op.instruction, op.message, op.reads, target.grf_bytes, out)
             if needed:
@@ -270,13 +297,18 @@ def _writes_mode(op: Op) -> bool:
 
 
 def _possible_writes(op: Op) -> DepSet:
-    """At the error level `op.writes` leaves out guesses. Side effects can change any value."""
+    """At least all that it may change, so that the search for values can skip the others.
+
+    At the error level `op.writes` leaves out guesses, and a side effect can change any value.
+    """
     if op.kind & (SLM_LOAD | _HAS_ADDRESS | SPECIAL):
-        return EVERYTHING
+        return ALL_POSITIONS
     message = op.message
     if message is not None and message.dst.least != message.dst.most:
-        return EVERYTHING
-    return EVERYTHING if op.kind == 0 and op.instruction.operation.opcode is INLINE else op.writes
+        return ALL_POSITIONS
+    return (
+        ALL_POSITIONS if op.kind == 0 and op.instruction.operation.opcode is INLINE else op.writes
+    )
 
 
 def _kernel_width(ops: list[Op]) -> i64:
@@ -290,8 +322,10 @@ def _kernel_width(ops: list[Op]) -> i64:
 
 
 def _mark_mask_changes(ops: list[Op], narrowing: list[Block], width: i64, target: Target) -> None:
-    """A thread jumps over code in which no channel is on, unless it is fused with another. So
-    without fused EUs, an instruction of the kernel's full width always has a channel.
+    """Mark the branches that narrow the mask, and the ops that those can leave without a channel.
+
+    A thread jumps over code in which no channel is on, unless it is fused with another. So without
+    fused EUs, an instruction of the kernel's full width always has a channel.
     """
     for block in narrowing:
         ops[block.end - 1].kind |= NARROWS_MASK
@@ -302,17 +336,18 @@ def _mark_mask_changes(ops: list[Op], narrowing: list[Block], width: i64, target
 
 
 def _mark_skippable(ops: list[Op], width: i64) -> None:
+    """Mark the in-order instructions that may have no channel on while the thread has one."""
     for op in ops:
         instruction = op.instruction
-        operation, guard = instruction.operation, instruction.guard
-        if op.pipe >= 0 and (operation.form is Form.ALU or operation.form is Form.MATH):
-            is_predicated = guard.flag is not None and operation.opcode is not SEL
-            if is_predicated or (not guard.no_mask and instruction.size < width):
+        form = instruction.operation.form
+        if op.pipe >= 0 and (form is Form.ALU or form is Form.MATH):
+            is_narrow = not instruction.guard.no_mask and instruction.size < width
+            if is_narrow or is_predicated(instruction):
                 op.kind |= SKIPPABLE
 
 
 def _mark_dummy_dpas(ops: list[Op], start: i64, end: i64, target: Target) -> None:
-    previous: i64 = -1  # a dpas with only syncs since
+    previous: i64 = -1  # the last dpas, if nothing but waiting syncs has come since
     for index in range(start, end):
         instruction = ops[index].instruction
         form = instruction.operation.form
@@ -325,7 +360,10 @@ def _mark_dummy_dpas(ops: list[Op], start: i64, end: i64, target: Target) -> Non
 
 
 def _mark_discarded_results(ops: list[Op], start: i64, end: i64) -> None:
-    """The dummies of E4 follow a `mov` of a constant to null. Syncs between them do not matter."""
+    """Tell the dummy reads of rule E4 from a `mov` to null that is meant to wait for a load.
+
+    The dummies follow a `mov` of a constant to null, with at most syncs in between.
+    """
     after_constant = False
     for index in range(start, end):
         op = ops[index]

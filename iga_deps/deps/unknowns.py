@@ -8,8 +8,15 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.ops import UNKNOWN_ADDRESS, UNKNOWN_LENGTH, Op, unlocated_operands
-from iga_deps.hardware.messages import UNKNOWN, Message, needs_shape
+from iga_deps.deps.ops import (
+    UNKNOWN_ADDRESS,
+    UNKNOWN_LENGTH,
+    Op,
+    has_unknown_result,
+    is_unknown_payload,
+    unlocated_operands,
+)
+from iga_deps.hardware.messages import Message, needs_shape
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Spelling
 from iga_deps.isa.operands import Indirect, Operand, Register
@@ -72,12 +79,11 @@ def _addresses(index: i64, op: Op) -> list[Unknown]:
 
 def _lengths(index: i64, instruction: Instruction, message: Message) -> list[Unknown]:
     unknowns: list[Unknown] = []
-    notes = instruction.notes
-    if message.dst.length == UNKNOWN and (notes is None or notes.writes is None):
+    if has_unknown_result(instruction, message):
         cause = f"the length of the result is not known: {_why_no_length(instruction, message)}"
         unknowns.append(Unknown(index, LENGTH, True, cause, _note(True, message.dst.operand)))
     for payload in (message.src0, message.src1):
-        if payload.length == UNKNOWN and (notes is None or not notes.reads):
+        if is_unknown_payload(instruction, payload):
             reason = _why_no_length(instruction, message)
             if payload is message.src1 and instruction.operation.transfer is None:
                 reason = "the extended descriptor in a0 is not a known constant"

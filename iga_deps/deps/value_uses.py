@@ -1,4 +1,8 @@
-"""The instructions whose footprint or kind hangs on a register's value, and what it tells them."""
+"""The *uses* of values: instructions whose footprint or kind depends on what a register holds.
+
+They are indirect operands, gathers, sends with a descriptor in a0, 2D block loads, ray-tracing
+messages, and writes of cr0.0. This module says which bytes each needs, and what they tell it.
+"""
 
 from typing import Final, final
 
@@ -37,6 +41,7 @@ class Resolved:
     """What known values tell about one instruction."""
 
     def __init__(self) -> None:
+        self.tells_something = False  # if not, the instruction's text says as much
         self.message: Message | None = None
         self.pointers: Final[Pointers] = {}
         self.is_bounded = False  # a pointer comes from a bound, which the error level ignores
@@ -54,13 +59,14 @@ def has_address(instruction: Instruction) -> bool:
 def needed_bytes(
     instruction: Instruction, message: Message | None, reads: DepSet, grf_bytes: i64, out: Collector
 ) -> DepSet:
-    """Those whose values would tell more about an instruction than its text does."""
+    """The bytes whose values would tell more about an instruction than its text does."""
     if message is None:
         if not has_address(instruction):
             return reads.within(0, FLAGS)  # it may restore a saved mode
         out.add_set(reads.intersection(A0))
         if instruction.guard.flag is not None:
-            out.add_set(FLAG_BITS)  # the address may have been made under the same predicate
+            # The address may have been made under the same predicate, so a write of that matters.
+            out.add_set(FLAG_BITS)
         return out.take()
     operand = message.src0.operand
     if isinstance(operand, Indirect):
@@ -84,6 +90,9 @@ def _add_dword(position: i64, out: Collector) -> None:
 def _needs_ray_control(instruction: Instruction, message: Message) -> bool:
     is_plain = instruction.operation.spelling is Spelling.DESCRIPTORS
     return is_plain and may_check_ray_query(instruction, message)
+
+
+# Each of these gives the position of a dword that a send reads from a register, or `NOWHERE`.
 
 
 def _descriptor_at(instruction: Instruction) -> i64:
@@ -117,7 +126,11 @@ def _dword(state: Contents, position: i64) -> i64:
 
 @final
 class Resolver:
-    """Reads only the `needed_bytes` of an instruction: what a state says of others may be stale."""
+    """Looks up in a state what one use needs.
+
+    It may read only the `needed_bytes`. Writes of the others are not followed, so what the state
+    says of them may be stale.
+    """
 
     def __init__(self, target: Target, evaluator: Evaluator) -> None:
         self.target: Final = target
@@ -127,15 +140,18 @@ class Resolver:
         resolved = Resolved()
         if instruction.operation.form is Form.SEND:
             self._send(instruction, state, resolved)
+            resolved.tells_something = True
         elif has_address(instruction):
-            has_fixed_size = result_grfs(instruction) or instruction.operation.opcode is MULLH
-            if isinstance(instruction.dst, Indirect) and not has_fixed_size:
+            # The results of `math.idiv` and `mullh` reach beyond their regions.
+            is_wider = result_grfs(instruction) or instruction.operation.opcode is MULLH
+            if isinstance(instruction.dst, Indirect) and not is_wider:
                 self._locate(instruction, instruction.dst, DESTINATION, state, resolved)
             for position, source in enumerate(instruction.sources):
                 if isinstance(source, Indirect):
                     self._locate(instruction, source, position, state, resolved)
         elif writes_special_register(instruction):
             resolved.restores_mode = self.evaluator.keeps_exception_bit(instruction, state)
+            resolved.tells_something = resolved.restores_mode
         return resolved
 
     def _send(self, instruction: Instruction, state: Contents, resolved: Resolved) -> None:
@@ -176,7 +192,7 @@ class Resolver:
         resolved: Resolved,
     ) -> None:
         rows = address_count(instruction, operand)
-        room = self.target.grfs * self.target.grf_bytes - row_bytes(instruction, operand)
+        highest_address = self.target.grfs * self.target.grf_bytes - row_bytes(instruction, operand)
         # An address that serves one channel alone matters only if that channel runs. But the
         # address of a channel that is off may still choose the register of a `movi`.
         is_per_channel = rows == instruction.size and not is_movi_source(instruction, operand)
@@ -187,8 +203,10 @@ class Resolver:
             if word < ADDRESS + self.target.address_bytes:
                 bound = state.word(word, guard_of(instruction, row) if is_per_channel else ALWAYS)
             if bound is not None:
+                resolved.tells_something = True
                 resolved.is_bounded = resolved.is_bounded or state.constant(word, 2) is None
                 bound = Bound((bound.low + operand.offset) & WORD, bound.step, bound.count)
             # An address outside the register file may wrap around to any GRF.
-            addresses.append(bound if bound is not None and bound.high() <= room else None)
+            is_inside = bound is not None and bound.high() <= highest_address
+            addresses.append(bound if is_inside else None)
         resolved.pointers[position] = addresses
