@@ -13,10 +13,10 @@ import pytest
 import iga_deps
 import naive
 from iga_deps import IgaDepsError
+from iga_deps.deps.subject import Subject
 from iga_deps.kernel.source import decode
 from iga_deps.linter.blind_spots import blind_spots, describe_blind_spots
-from iga_deps.linter.snippets import render
-from iga_deps.linter.subject import Subject
+from iga_deps.linter.messages.snippets import render
 from iga_deps.text.output import edited_kernel, edited_text
 from support import END, load, parse, store
 

@@ -7,13 +7,13 @@ import pytest
 
 import iga_deps
 from iga_deps.deps.depset import EMPTY
+from iga_deps.deps.subject import Subject
 from iga_deps.linter.analysis import find_all
-from iga_deps.linter.fact_sets import FactSet, Merger, thinned
-from iga_deps.linter.facts import Fact
+from iga_deps.linter.dataflow.facts import Fact
+from iga_deps.linter.dataflow.join import FactSet, Merger, thinned
 from iga_deps.linter.findings import Need
 from iga_deps.linter.limits import Limits
 from iga_deps.linter.rules import NEEDLESS_WAIT
-from iga_deps.linter.subject import Subject
 from strategies import PLATFORMS, seeded_kernel
 from support import END, load, parse, store
 

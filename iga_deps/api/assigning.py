@@ -144,8 +144,8 @@ def assign_reordered(
 
 def _is_complete(kernel: Kernel, fragment: bool) -> bool:
     """The linter tells more paths apart than the assigner, which might add to its own output."""
+    from iga_deps.deps.subject import Subject
     from iga_deps.linter.analysis import find_all
-    from iga_deps.linter.subject import Subject
 
     notes = [each.notes for each in kernel.instructions if each.notes is not None]
     has_orders = any(each.after or each.after_bytes for each in notes)

@@ -5,15 +5,15 @@ from functools import reduce
 from typing import Unpack
 
 from iga_deps.api.options import TargetOptions, names, retargeted
+from iga_deps.deps.subject import Subject
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.edits import Edits, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import decode
 from iga_deps.linter.diagnostic import Diagnostic, diagnose
 from iga_deps.linter.findings import ADD_WAITS
-from iga_deps.linter.repair import repair_edits
+from iga_deps.linter.fixes.repair import repair_edits
 from iga_deps.linter.rules import ERROR, MISALIGNED_ENTRY, NOTE, chosen_rules
-from iga_deps.linter.subject import Subject
 from iga_deps.text.output import edited_kernel, edited_text
 
 _MOST_ROUNDS = 8

@@ -5,8 +5,8 @@ from typing import Unpack
 
 from iga_deps.api.loading import read_file
 from iga_deps.api.options import TargetOptions, retargeted
+from iga_deps.deps.subject import Subject
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.linter.subject import Subject
 from iga_deps.reports.dependencies import Dependencies
 from iga_deps.reports.explanation import Explanation
 from iga_deps.reports.timing import Cost, Model

@@ -19,14 +19,14 @@ from iga_deps.cli.console import BAD_INPUT, FINE, FOUND, emit, report, wants_col
 from iga_deps.cli.files import STDIN, Inputs, write_file
 from iga_deps.cli.jobs import run_jobs
 from iga_deps.cli.settings import Settings
+from iga_deps.deps.subject import Subject
 from iga_deps.errors import IgaDepsError, counted, printable
 from iga_deps.hardware.checks import platform_doubt
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.blind_spots import blind_spots, describe_blind_spots
 from iga_deps.linter.diagnostic import Diagnostic, diagnose
+from iga_deps.linter.messages.snippets import render
 from iga_deps.linter.rules import chosen_rules
-from iga_deps.linter.snippets import render
-from iga_deps.linter.subject import Subject
 
 USAGE = "[options] PATH..."
 _Checked = tuple[Subject, list[Diagnostic]]

@@ -12,7 +12,7 @@ from iga_deps.cli.outputs import InputFiles, write_output
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError, gathered
 from iga_deps.kernel.source import Source
-from iga_deps.linter.snippets import render
+from iga_deps.linter.messages.snippets import render
 
 USAGE = "[options] PROGRAM TEXT... (-o OUT | --in-place)"
 

@@ -5,21 +5,21 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.subject import Subject
 from iga_deps.isa import opcodes
 from iga_deps.isa.swsb import BARE, NO_PIPE
-from iga_deps.linter.decisions import split_by_decisions
+from iga_deps.linter.dataflow.channel_reads import ResultReads
+from iga_deps.linter.dataflow.pending import Pending
+from iga_deps.linter.dataflow.recorder import Recorder
+from iga_deps.linter.dataflow.search import search
+from iga_deps.linter.dataflow.walker import Walker
 from iga_deps.linter.findings import ERROR_LEVEL, FUSED_LEVEL, STRICT_LEVEL, Finding, Findings
-from iga_deps.linter.forms import FormCheck
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
-from iga_deps.linter.needless import find_needless
-from iga_deps.linter.pending import Pending
-from iga_deps.linter.points import Point, find_points
-from iga_deps.linter.recorder import Recorder
-from iga_deps.linter.result_reads import ResultReads
-from iga_deps.linter.search import search
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import WaitUses
-from iga_deps.linter.walker import Walker
+from iga_deps.linter.local.annotations import FormCheck
+from iga_deps.linter.needless.notes import find_needless
+from iga_deps.linter.needless.wait_uses import WaitUses
+from iga_deps.linter.paths.block_copies import Point, find_points
+from iga_deps.linter.paths.decisions import split_by_decisions
 from iga_deps.linter.workarounds import workarounds_of
 
 _UNIFORM: Final = [opcodes.JMPI, opcodes.BRD, opcodes.CALL, opcodes.CALLA, opcodes.RET]

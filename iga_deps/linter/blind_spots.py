@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Final
 
 from iga_deps.deps.ops import UNKNOWN_ADDRESS, UNKNOWN_LENGTH
+from iga_deps.deps.subject import Subject
 from iga_deps.deps.unknowns import LENGTH, find_unknowns
 from iga_deps.errors import counted
 from iga_deps.isa.opcodes import INLINE, Form
 from iga_deps.linter.findings import ERROR_LEVEL, Finding
 from iga_deps.linter.rules import BLIND_SPOT
-from iga_deps.linter.subject import Subject
 
 _NOUNS: Final = {
     "indirect_accesses": ("indirect access", "indirect accesses"),

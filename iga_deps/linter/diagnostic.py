@@ -6,16 +6,18 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.names import first_register
+from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.linter import wording
 from iga_deps.linter.analysis import find_all
 from iga_deps.linter.blind_spots import find_blind_spots
-from iga_deps.linter.cures import Cure, Fix, cures_for
-from iga_deps.linter.entries import find_misaligned_entries
-from iga_deps.linter.findings import NOBODY, Finding, Need
+from iga_deps.linter.findings import Finding, Need
+from iga_deps.linter.fixes.cures import Cure, Fix, cures_for
+from iga_deps.linter.fixes.spare_tokens import SpareTokens
 from iga_deps.linter.limits import DEFAULT_LIMITS, Limits
-from iga_deps.linter.pinned import last_pinned
+from iga_deps.linter.local.entries import find_misaligned_entries
+from iga_deps.linter.local.pinned import last_pinned
+from iga_deps.linter.messages import wording
 from iga_deps.linter.rules import (
     BLIND_SPOT,
     HAZARDS,
@@ -23,8 +25,6 @@ from iga_deps.linter.rules import (
     NEEDLESS_WAIT,
     check_rule_names,
 )
-from iga_deps.linter.spare_tokens import SpareTokens
-from iga_deps.linter.subject import Subject
 
 
 @final

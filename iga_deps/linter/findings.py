@@ -5,9 +5,9 @@ from typing import Any, Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
+from iga_deps.deps.subject import NOBODY
 from iga_deps.isa.swsb import ALL, MAX_DISTANCE, NO_PIPE
 from iga_deps.linter.rules import ERROR, RULES, WARNING, Rule
-from iga_deps.linter.subject import NOBODY as NOBODY
 
 # Which reading of the hardware a finding comes from.
 ERROR_LEVEL: Final = 0

@@ -23,6 +23,8 @@ from iga_deps.deps.ops import (
     Op,
 )
 from iga_deps.deps.payloads import dummy_grf, late_grfs
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import ALL_TOKENS_PART, TOKEN_PART
 from iga_deps.deps.waits import written_waits
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.pipes import TOKEN
@@ -30,11 +32,11 @@ from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INT, SET, SRC
 from iga_deps.kernel.flow.graph import LATCH
-from iga_deps.linter.facts import Fact
-from iga_deps.linter.findings import FUSED_LEVEL, NOBODY, Finding
-from iga_deps.linter.forms import FormCheck
-from iga_deps.linter.pinned import aligned_dummies
-from iga_deps.linter.recorder import Recorder
+from iga_deps.linter.dataflow.facts import Fact
+from iga_deps.linter.dataflow.recorder import Recorder
+from iga_deps.linter.findings import FUSED_LEVEL, Finding
+from iga_deps.linter.local.annotations import FormCheck
+from iga_deps.linter.local.pinned import aligned_dummies
 from iga_deps.linter.rules import (
     BROKEN_MACRO,
     EARLY_OVERWRITE,
@@ -43,8 +45,6 @@ from iga_deps.linter.rules import (
     UNWAITED_RAY_QUERY,
     UNWAITED_SLM_LOAD,
 )
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import ALL_TOKENS_PART, TOKEN_PART
 
 NO_KIND: Final = 1 << 24  # stands for the kind of a `sync` or a `nop`, which has no bit set
 

@@ -4,11 +4,11 @@ from itertools import zip_longest
 from typing import Final, NamedTuple, final
 
 from iga_deps.deps.ops import Op
+from iga_deps.deps.subject import Subject
 from iga_deps.isa.opcodes import MOV
 from iga_deps.isa.types import FLOATING
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.analysis import find_all
-from iga_deps.linter.subject import Subject
 from iga_deps.reports.loops import Loop, find_loops
 from iga_deps.reports.timed_path import TimedPath, legs_of_run
 from iga_deps.reports.timing import Cost, Model

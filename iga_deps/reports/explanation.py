@@ -5,14 +5,13 @@ from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import TOKEN_PART, spelled_waits, wait_id
 from iga_deps.deps.waits import NO_WAITS
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.analysis import find_all, strict_uses
-from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import TOKEN_PART, spelled_waits, wait_id
 from iga_deps.names import short_name
 from iga_deps.reports.comparison import compare
 from iga_deps.reports.loops import Loop, find_loops, modelled_weights, totals_by_loop, unit_name

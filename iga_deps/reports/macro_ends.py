@@ -2,9 +2,8 @@
 
 from iga_deps.deps.macro_rules import Chain, Member
 from iga_deps.deps.macros import DpasMacroBuilder, Macro
+from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.isa.opcodes import Form
-from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.subject import Subject
 
 
 def macro_ends(subject: Subject) -> dict[int, str]:

@@ -3,9 +3,9 @@
 import re
 from typing import Final, final
 
+from iga_deps.deps.subject import Subject
 from iga_deps.errors import IgaDepsError, counted, suggestion
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.linter.subject import Subject
 from iga_deps.names import short_name
 from iga_deps.reports.causes import Causes
 from iga_deps.reports.loops import Loop, totals_by_loop

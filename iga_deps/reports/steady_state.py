@@ -4,8 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.subject import Subject
 from iga_deps.errors import IgaDepsError
-from iga_deps.linter.subject import Subject
 from iga_deps.reports.timing import Model, Run, Stall, Written
 from iga_deps.reports.traces import Leg
 from iga_deps.reports.trips import Router, Span

@@ -13,16 +13,15 @@ from iga_deps.deps.depset import ADDRESS, EMPTY, FLAGS, POSITIONS, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE
 from iga_deps.deps.macro_rules import Member, can_forward, control_fault, type_fault
 from iga_deps.deps.ops import DISCARDS_READ, DUMMY_DPAS, EXECUTES, SPECIAL, Op
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.deps.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, NO_PIPE, PIPES, SRC
-from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.hazards import FLAG_FILE, Hazards
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
+from iga_deps.linter.dataflow.hazards import FLAG_FILE, Hazards
 from iga_deps.reports.traces import Leg, find_traces
 from iga_deps.timing.latency import DPAS_UNIT, Latencies, Timing
 from iga_deps.timing.machine import Machine

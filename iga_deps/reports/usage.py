@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Final, final
 
+from iga_deps.deps.subject import Subject
 from iga_deps.errors import IgaDepsError, printable
 from iga_deps.frontend.arguments import integer, unknown
 from iga_deps.frontend.buffers import RegBuffer, grf_names
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.blind_spots import blind_spots
 from iga_deps.linter.diagnostic import Place
-from iga_deps.linter.subject import Subject
 from iga_deps.reports.usage_labels import by_buffer, by_role
 from iga_deps.reports.usage_peaks import Peak, live_peak, token_peak
 

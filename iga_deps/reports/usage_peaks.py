@@ -8,11 +8,11 @@ from mypy_extensions import i64
 from iga_deps.deps.depset import EMPTY
 from iga_deps.deps.effects import sure_writes
 from iga_deps.deps.liveness import Liveness
+from iga_deps.deps.subject import Subject
 from iga_deps.deps.waits import NO_WAITS, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.regions import Exit, find_regions
-from iga_deps.linter.subject import Subject
 
 
 @final

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 from lsprotocol import types as lsp
 
 from iga_deps.api.options import LINT_KEYS
+from iga_deps.deps.subject import Subject
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import Source
 from iga_deps.linter.diagnostic import Diagnostic, diagnose
 from iga_deps.linter.rules import chosen_rules
-from iga_deps.linter.subject import Subject
 from iga_deps.reports.explanation import Explanation
 from iga_deps.server.document import Document
 

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["iga_deps"]):
     from iga_deps import IgaDepsError, assign, fix, lint, parse
     from iga_deps.api.fixes import fix_through_macros, obstacle, replacements_of
     from iga_deps.hardware.settings import Request
-    from iga_deps.linter.snippets import render
+    from iga_deps.linter.messages.snippets import render
     from iga_deps.text.parser import parse_source
     from iga_deps.text.preprocessor import Preprocessor
 

@@ -3,13 +3,13 @@
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import SPECIAL
 from iga_deps.deps.special import special_register
+from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_PIPE, PIPE_NAMES
-from iga_deps.linter.cures import Cure
-from iga_deps.linter.findings import ERROR_LEVEL, NOBODY, Finding
+from iga_deps.linter.findings import ERROR_LEVEL, Finding
+from iga_deps.linter.fixes.cures import Cure
 from iga_deps.linter.rules import EARLY_OVERWRITE, HAZARDS, READ_AFTER_WRITE, WRITE_AFTER_READ
-from iga_deps.linter.subject import Subject
 from iga_deps.linter.workarounds import workarounds_of
 
 

@@ -10,14 +10,15 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, Collector, DepSet
+from iga_deps.deps.subject import NOBODY
 from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.swsb import ALL, NO_PIPE
-from iga_deps.linter.facts import Fact, token_bit
-from iga_deps.linter.findings import NOBODY, Finding, Findings, Need
+from iga_deps.linter.dataflow.channel_reads import ResultReads
+from iga_deps.linter.dataflow.facts import Fact, token_bit
+from iga_deps.linter.dataflow.pending import Pending
+from iga_deps.linter.findings import Finding, Findings, Need
 from iga_deps.linter.limits import Limits
-from iga_deps.linter.pending import Pending
-from iga_deps.linter.result_reads import ResultReads
 from iga_deps.linter.rules import (
     MISSING_DRAIN,
     PENDING_AT_END,

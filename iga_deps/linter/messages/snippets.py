@@ -4,8 +4,8 @@ from typing import Final, final
 
 from iga_deps.errors import printable
 from iga_deps.isa.opcodes import CALL, CALLA, RET
-from iga_deps.linter import wording
 from iga_deps.linter.diagnostic import Diagnostic, Place
+from iga_deps.linter.messages import wording
 from iga_deps.names import short_name
 
 _COLOURS: Final = {"error": "1;31", "warning": "1;33", "note": "1;36"}

@@ -14,8 +14,8 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.linter.facts import Fact
-from iga_deps.linter.findings import NOBODY
+from iga_deps.deps.subject import NOBODY
+from iga_deps.linter.dataflow.facts import Fact
 from iga_deps.linter.limits import Limits
 
 _BUCKETS: Final = 256

@@ -1,7 +1,7 @@
 """Finds the code whose offsets matter, so that no advice inserts or deletes a line above it."""
 
 from iga_deps.deps.ops import DUMMY_DPAS
-from iga_deps.linter.subject import NOBODY, Subject
+from iga_deps.deps.subject import NOBODY, Subject
 
 
 def aligned_dummies(subject: Subject) -> list[int]:

@@ -2,12 +2,13 @@
 
 from typing import Final, final
 
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import DISTANCE_PART, TOKEN_PART, spelled_waits
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES
-from iga_deps.linter.findings import NOBODY, STRICT_LEVEL, Finding
-from iga_deps.linter.pinned import aligned_dummies, last_pinned
+from iga_deps.linter.findings import STRICT_LEVEL, Finding
+from iga_deps.linter.local.pinned import aligned_dummies, last_pinned
+from iga_deps.linter.needless.wait_uses import WaitUses
 from iga_deps.linter.rules import NEEDLESS_WAIT
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import DISTANCE_PART, TOKEN_PART, WaitUses, spelled_waits
 
 
 def find_needless(subject: Subject, uses: WaitUses, required: dict[int, str]) -> list[Finding]:

@@ -7,10 +7,10 @@ from mypy_extensions import i64, mypyc_attr
 from iga_deps.deps.depset import EMPTY
 from iga_deps.deps.lanes import after_mask_change
 from iga_deps.deps.ops import SPECIAL, Op
+from iga_deps.deps.subject import NOBODY
 from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_PIPE
-from iga_deps.linter.findings import NOBODY
 
 LONG_AGO: Final = -(1 << 40)  # a sequence number that every distance reaches
 EVERYWHERE: Final = 1 << 61  # a bit that no summary has, and that every consumer touches

@@ -13,13 +13,13 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.subject import NOBODY
 from iga_deps.kernel.flow.worklist import Worklist
-from iga_deps.linter.fact_sets import FactSet, Merger
-from iga_deps.linter.facts import Fact
-from iga_deps.linter.findings import NOBODY
+from iga_deps.linter.dataflow.facts import Fact
+from iga_deps.linter.dataflow.join import FactSet, Merger
+from iga_deps.linter.dataflow.walker import Walker
 from iga_deps.linter.limits import Limits
-from iga_deps.linter.points import Point, Subroutine
-from iga_deps.linter.walker import Walker
+from iga_deps.linter.paths.block_copies import Point, Subroutine
 
 
 @final

@@ -5,8 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.ops import MODE_ACCESS, SPECIAL, Op
+from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.isa.instruction import ATOMIC
-from iga_deps.linter.subject import NOBODY, Subject
 
 
 @final

@@ -3,8 +3,8 @@
 from bisect import bisect_left, insort
 from typing import Final, final
 
+from iga_deps.deps.subject import Subject
 from iga_deps.isa.swsb import DST, SRC
-from iga_deps.linter.subject import Subject
 
 _FAR: Final = 1 << 30
 

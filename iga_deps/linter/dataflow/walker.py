@@ -18,6 +18,8 @@ from iga_deps.deps.ops import (
     SPECIAL,
     Op,
 )
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.deps.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.hardware.pipes import TOKEN
@@ -26,9 +28,10 @@ from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC, Swsb
 from iga_deps.kernel.flow.graph import Block
-from iga_deps.linter.facts import EVERYWHERE, Fact, token_bit
-from iga_deps.linter.findings import FUSED_LEVEL, NOBODY
-from iga_deps.linter.recorder import Recorder
+from iga_deps.linter.dataflow.facts import EVERYWHERE, Fact, token_bit
+from iga_deps.linter.dataflow.recorder import Recorder
+from iga_deps.linter.findings import FUSED_LEVEL
+from iga_deps.linter.local.special_accesses import SpecialAccess, find_special_accesses
 from iga_deps.linter.rules import (
     ILLEGAL_ANNOTATION,
     MISSING_DRAIN,
@@ -41,9 +44,6 @@ from iga_deps.linter.rules import (
     WRITE_AFTER_WRITE,
     Rule,
 )
-from iga_deps.linter.special_accesses import SpecialAccess, find_special_accesses
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
 from iga_deps.linter.workarounds import NO_KIND, Workaround
 
 

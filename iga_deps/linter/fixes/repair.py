@@ -4,15 +4,16 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import TOKEN_PART, wait_id
 from iga_deps.isa.swsb import DST, SRC, UNUSED
 from iga_deps.kernel.edits import Edits
 from iga_deps.linter.analysis import strict_uses
-from iga_deps.linter.cures import Cure, Fix, moved_up, with_waits, with_waits_first
 from iga_deps.linter.diagnostic import Diagnostic
-from iga_deps.linter.findings import ADD_WAITS, NOBODY, Need
-from iga_deps.linter.needless import is_needless
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import TOKEN_PART, WaitUses, wait_id
+from iga_deps.linter.findings import ADD_WAITS, Need
+from iga_deps.linter.fixes.cures import Cure, Fix, moved_up, with_waits, with_waits_first
+from iga_deps.linter.needless.notes import is_needless
+from iga_deps.linter.needless.wait_uses import WaitUses
 
 _REACH: Final = 16  # how far above its consumer a wait may go to find a free field
 

@@ -12,6 +12,8 @@ from iga_deps.deps.macro_rules import (
     written_faults,
 )
 from iga_deps.deps.ops import DUMMY_DPAS, ENDS_THREAD, SPECIAL, Op
+from iga_deps.deps.subject import NOBODY, Subject
+from iga_deps.deps.wait_ids import DISTANCE_PART, wait_id
 from iga_deps.deps.waits import EVERY_TOKEN, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.fields import SEND_CLASS
@@ -22,13 +24,13 @@ from iga_deps.kernel.offsets import UNSEEN
 from iga_deps.linter.findings import (
     END_BLOCK,
     ERROR_LEVEL,
-    NOBODY,
     RESPELL,
     SET_TOKEN,
     STRICT_LEVEL,
     Finding,
     Findings,
 )
+from iga_deps.linter.local.special_accesses import SpecialAccess, find_special_accesses
 from iga_deps.linter.rules import (
     BROKEN_MACRO,
     ILLEGAL_ANNOTATION,
@@ -38,9 +40,6 @@ from iga_deps.linter.rules import (
     READ_AFTER_WRITE,
     Rule,
 )
-from iga_deps.linter.special_accesses import SpecialAccess, find_special_accesses
-from iga_deps.linter.subject import Subject
-from iga_deps.linter.uses import DISTANCE_PART, wait_id
 
 
 @final

@@ -11,13 +11,9 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
-from iga_deps.linter.facts import Fact
-from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.wait_ids import ALL_TOKENS_PART as ALL_TOKENS_PART
-from iga_deps.linter.wait_ids import DISTANCE_PART as DISTANCE_PART
-from iga_deps.linter.wait_ids import TOKEN_PART as TOKEN_PART
-from iga_deps.linter.wait_ids import spelled_waits as spelled_waits
-from iga_deps.linter.wait_ids import wait_id as wait_id
+from iga_deps.deps.subject import NOBODY
+from iga_deps.deps.wait_ids import wait_id
+from iga_deps.linter.dataflow.facts import Fact
 
 _NEAR: Final = 100  # instructions
 

@@ -12,11 +12,11 @@ from typing import Final
 
 from iga_deps.deps.depset import FLAGS
 from iga_deps.deps.ops import Op
+from iga_deps.deps.subject import NOBODY
 from iga_deps.isa.instruction import flag_bit
 from iga_deps.isa.opcodes import INLINE, JMPI
 from iga_deps.kernel.flow.graph import Block
-from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.points import Point, Subroutine, link_points
+from iga_deps.linter.paths.block_copies import Point, Subroutine, link_points
 
 _Decisions = frozenset[tuple[int, bool]]  # flag bits with their values
 _Copy = tuple[int, _Decisions]  # a point, and the decisions that hold at its top

@@ -18,16 +18,16 @@ from mypy_extensions import i64
 from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.lanes import after_mask_change, probably_runs, surely_runs
 from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op
+from iga_deps.deps.subject import NOBODY
 from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.target import Target
 from iga_deps.isa.swsb import ALL, NO_PIPE, PIPES
-from iga_deps.linter.fact_sets import thinned
-from iga_deps.linter.facts import LONG_AGO, Fact, token_bit
-from iga_deps.linter.findings import NOBODY
-from iga_deps.linter.hazards import Hazards
+from iga_deps.linter.dataflow.facts import LONG_AGO, Fact, token_bit
+from iga_deps.linter.dataflow.hazards import Hazards
+from iga_deps.linter.dataflow.join import thinned
 from iga_deps.linter.limits import Limits
-from iga_deps.linter.uses import WaitUses
+from iga_deps.linter.needless.wait_uses import WaitUses
 
 
 @final

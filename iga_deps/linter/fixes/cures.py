@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.ops import DUMMY_DPAS, SKIPPABLE
+from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.deps.waits import distance_pipe
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.bits import is_single, lowest_bit
@@ -30,16 +31,14 @@ from iga_deps.linter.findings import (
     END_BLOCK,
     ERROR_LEVEL,
     FUSED_LEVEL,
-    NOBODY,
     REASSIGN,
     RESPELL,
     SET_TOKEN,
     Finding,
     Need,
 )
+from iga_deps.linter.fixes.spare_tokens import SpareTokens
 from iga_deps.linter.rules import WRITE_AFTER_READ
-from iga_deps.linter.spare_tokens import SpareTokens
-from iga_deps.linter.subject import Subject
 
 _LONGEST_COUNTED: Final = 256  # in a longer block, counting for each member would take too long
 

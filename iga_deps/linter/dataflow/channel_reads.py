@@ -9,7 +9,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.linter.findings import NOBODY
+from iga_deps.deps.subject import NOBODY
 
 
 @final

@@ -1,0 +1,1 @@
+"""Follows what is pending along every path, and finds the hazards."""

@@ -1,0 +1,1 @@
+"""Works out the small edits that cure a finding."""

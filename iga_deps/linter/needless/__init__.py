@@ -1,0 +1,1 @@
+"""Finds out what each wait is for, and which are for nothing."""

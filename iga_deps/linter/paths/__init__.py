@@ -1,0 +1,1 @@
+"""The graphs along which the dataflow runs."""
