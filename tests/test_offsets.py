@@ -9,7 +9,7 @@ from iga_deps.api.assigning import Assignment
 from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.edits import Edits, unchanged_steps
-from support import END, assign, load, parse
+from support import END, assign, load, parse, store
 
 NEEDS_A_SYNC = f"{load(20)}\n{load(21)}\n{load(22)}\nadd3 (16) r9:d r20:d r21:d r22:d"
 
@@ -162,3 +162,94 @@ def test_a_dummy_dpas_shares_a_cache_line_with_the_member_that_reads_it(before, 
     output = assign(parse("nop\n" * before + f"{dummy}\n{member}", "xehpg")).kernel
     index = next(n for n, each in enumerate(output.instructions) if each.operation.repeat)
     assert output.offsets()[index] == (64 if (before, src0) == (3, "r40") else 16 * before)
+
+
+READ_IP = "(W) mov (1) r10:ud ip:ud"
+JUMP = "(W) add (1) ip:ud r10:ud {}:ud"
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "old", "new"),
+    [
+        # The use of the address stands above its read, far below it, or behind a label.
+        (f"(W) jmpi B\nA:\n{JUMP}\nB:\n{READ_IP}\n(W) jmpi A\nnop", 3, 32, 48),
+        (f"{READ_IP}\n" + "nop\n" * 300 + f"{JUMP}\nnop", 9, 4832, 4848),
+        (f"{READ_IP}\n(W&f0.0) jmpi L\nnop\nL:\n{JUMP}\nnop", 2, 64, 80),
+        (f"(W) mov (1) r9:ud ip:ud\n(W) mov (2) r10:ud r9.0<1;1,0>:ud\n{JUMP}\nnop", 1, 48, 64),
+        # A subroutine with two callers returns through a register.
+        (
+            "(W) add (1) r9:ud ip:ud {}:ud\n(W) jmpi F\n(W) add (1) r9:ud ip:ud 0x20:ud\n"
+            f"(W) jmpi F\n{END}F:\n(W) mov (1) ip:ud r9:ud",
+            1,
+            32,
+            48,
+        ),
+    ],
+    ids=["above", "far", "label", "copy", "callers"],
+)
+def test_an_address_is_followed_along_every_path(text, place, old, new):
+    result = Assignment(padded(parse(text.replace("{}", str(old))), place))
+    assert result.text.replace(f"{sync_nop(NO_SWSB)} // wait\n", "") == text.replace("{}", str(new))
+
+
+LESS_IP = "(W) add (1) r6:d -ip:d r3:d"
+CALL = "call (8) r9.0 r6.0"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{READ_IP}\n(W&f0.0) jmpi L\n(W) mov (1) r10:ud r11:ud\nL:\n{JUMP.format(64)}",
+        f"{READ_IP}\n(W&f0.0) mov (1) r10:ud r11:ud\n{JUMP.format(48)}",
+        f"{READ_IP}\nmov (1) r10:ud r11:ud\n{JUMP.format(48)}",
+        f"{READ_IP}\n(W) mov (1) r[a0.0]:ud r11:ud\n{JUMP.format(48)}",
+        f"{READ_IP}\n(W&f0.0) jmpi L\n{READ_IP}\nL:\n{JUMP.format(64)}",
+        f"{READ_IP}\n{store(10)}\n{load(10)}\n{JUMP.format(64)}",
+        f"{READ_IP}\nL:\n(W) add (1) r10:ud r10:ud 16:ud\n(W&f0.0) jmpi L\n(W) ret (1) r10.0",
+        f"(W) mov (1) r6:d 48:d\n(W&f0.0) jmpi L\nL:\n{CALL}",
+        f"(W) mov (1) r5:d 48:d\n(W) mov (1) r6:d r5:d\n{CALL}",
+        f"(W) mov (1) r6:d 48:d\ncall (8) r8.0 F\n{CALL}\nF:\nret (8) r8.0",
+        f"(W) mov (1) r6:d 48:d\ncall (8) r8.0 F\n{END}F:\n{CALL}\nret (8) r8.0",
+        f"{LESS_IP}\n{CALL}",
+        f"{LESS_IP}\n(W) add (1) r6:d r6:d -32:d\n{CALL}\n{CALL}",
+        "(W) add (1) r9:d r9:d 16:d\n(W&f0.0) jmpi L\nL:\n(W) ret (1) r9.0",
+        "(W) mov (1) r3:d 64:d\n(W&f0.0) jmpi L\nL:\n(W) jmpi r3.0\n(W) jmpi L\n(W) jmpi L",
+    ],
+)
+def test_what_is_not_proved_keeps_all_code_in_place(text):
+    kernel = parse(f"{text}\nnop\nnop")
+    with pytest.raises(IgaDepsError, match="cannot move"):
+        padded(kernel, len(kernel) - 1)
+
+
+def test_one_callers_counter_is_not_anothers_return_address():
+    kernel = parse(f"""
+        call (8) r4.4 outer
+        (W) add (1) r4.4:d r2:d 1:w
+        call (8) r4.8 inner
+        {END}
+        outer:
+        call (8) r4.8 inner
+        ret (8) r4.4
+        inner:
+        ret (8) r4.8
+    """)
+    assert kernel.references.fixed == []
+
+
+NOTED_SUM = f"{LESS_IP}\n(W) add (1) r6:d r6:d {{}}:d // iga-deps: reaches L\n"
+
+
+def test_a_note_outranks_an_outdated_constant():
+    assert "-48:d" in iga_deps.strip(parse(f"{NOTED_SUM.format(-32)}nop\nL:\n{CALL}")).text
+
+
+def test_a_copied_note_is_not_trusted():
+    original = f"{NOTED_SUM.format(-32)}L:\n{CALL}\n"
+    unrolled = f"{original}{NOTED_SUM.format(-32)}{CALL}\n"
+    assert iga_deps.strip(parse(unrolled)).text == unrolled
+    with pytest.raises(IgaDepsError, match=r"6:1: the note names the call at `L`, but another"):
+        parse(f"{original}{NOTED_SUM.format(-32)}nop\n{CALL}\n")
+    jump = "(W) add (1) ip:d ip:d 16:d // iga-deps: reaches L\n"
+    with pytest.raises(IgaDepsError, match=r"3:1: .* give it a label of its own"):
+        parse(f"{jump}L:\n{jump}nop")

@@ -254,6 +254,10 @@ class Instruction:
         notes = self.notes
         return notes is not None and notes.keep
 
+    def is_external(self) -> bool:
+        notes = self.notes
+        return notes is not None and notes.external
+
     def only_waits(self) -> bool:
         """Whether it serves the scoreboard alone, so that an assigner may replace it."""
         notes = self.notes

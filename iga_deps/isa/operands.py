@@ -347,6 +347,10 @@ def _suffix(region: Region | None, type: Type, length: i64) -> str:
 NULL: Final = Register(BANKS["null"], 0)
 
 
+def is_ip(operand: Operand | None) -> bool:
+    return isinstance(operand, Register) and operand.bank is IP
+
+
 def scalar_value(operand: Operand) -> int | None:
     """The integer that an immediate gives to every channel alike, or else None."""
     if isinstance(operand, Immediate) and not operand.type.is_vector:

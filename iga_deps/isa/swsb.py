@@ -1,13 +1,12 @@
 """One scoreboard annotation."""
 
 from operator import index
-from typing import Final, SupportsIndex, final
+from typing import Any, Final, SupportsIndex, final
 
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.pickling import Recipe
-from iga_deps.lookups import CATALOG
 
 # The in-order pipes, and what else can stand before an `@`.
 FLOAT: Final = 0
@@ -77,12 +76,12 @@ class Swsb:
     @staticmethod
     def decode(value: SupportsIndex, mode: object, kind: str = "other") -> "Swsb":
         """The annotation in a field. `mode` is a platform or a mode, `kind` a class."""
-        decoded: Swsb = CATALOG[0]().field_format(mode, kind).decode(index(value))
+        decoded: Swsb = _field_format(mode, kind).decode(index(value))
         return decoded
 
     def encode(self, mode: object, kind: str = "other") -> int:
         """The bits of the field. Raises if the class cannot hold this annotation."""
-        return int(CATALOG[0]().field_format(mode, kind).encode(self))
+        return int(_field_format(mode, kind).encode(self))
 
     def plus(self, item: str) -> "Swsb":
         """This annotation with one more written item. Raises only if that is no annotation."""
@@ -132,6 +131,16 @@ class Swsb:
 
     def __repr__(self) -> str:
         return f"Swsb.parse({str(self)!r})"
+
+
+def _field_format(mode: object, kind: str) -> Any:
+    """Users may name a platform, which only the catalog knows, and the catalog imports this module.
+
+    This is the one import that goes up the layers. The package itself asks its `Target` instead.
+    """
+    from iga_deps.hardware.catalog import field_format
+
+    return field_format(mode, kind)
 
 
 def _spelled(pipe: i64, distance: i64, use: i64, token: i64) -> str:

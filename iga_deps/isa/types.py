@@ -69,5 +69,6 @@ UNTYPED: Final = Type("", 32, 0)
 F: Final = TYPES["f"]
 HF: Final = TYPES["hf"]
 BF: Final = TYPES["bf"]
+D: Final = TYPES["d"]
 UD: Final = TYPES["ud"]
 DF: Final = TYPES["df"]

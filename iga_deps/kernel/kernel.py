@@ -69,7 +69,7 @@ class Kernel:
 
     def _linked(self) -> References:
         try:
-            return Linker(self.instructions, self.labels, self.target.grf_bytes).link()
+            return Linker(self.instructions, self.labels, self.target).link()
         except LinkError as error:
             raise self.error(error.args[0], error.args[1]) from None
 
