@@ -2,10 +2,6 @@
 
 from importlib import import_module
 
-from iga_deps.lookups import CATALOG as _CATALOG
-
-_CATALOG.append(lambda: import_module("iga_deps.hardware.catalog"))
-
 __version__ = "0.2.0"
 
 # With `typing` left out, `__main__` can switch the collector off before any large import.
