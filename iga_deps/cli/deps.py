@@ -9,6 +9,8 @@ from iga_deps.cli.settings import Settings
 from iga_deps.reports.edge_formats import as_dot, as_json_text, as_text
 
 USAGE = "[options] FILE"
+EXAMPLE = """example:
+  iga-deps deps kernel.asm --format dot | dot -Tsvg > kernel.svg"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,8 @@ from iga_deps.cli.settings import Settings
 from iga_deps.reports.usage_labels import ROLES
 
 USAGE = "[options] FILE"
+EXAMPLE = """example:
+  iga-deps usage kernel.asm --estimate dpas-accumulators=64,total=120"""
 
 
 def estimates(text: str) -> list[tuple[str, int]]:

@@ -1,4 +1,9 @@
-"""The conditions under which `dpas` instructions may form one macro. Overlap goes by GRF."""
+"""The conditions under which `dpas` instructions may form one macro.
+
+Each check gives a *fault*: a clause that says why they may not, or the empty string if they may.
+Two operands overlap if they share a GRF. A `dpas` computes `dst = src0 + src1 * src2`, so src0 is
+what it accumulates onto, and the other sources are its *factors*.
+"""
 
 from typing import Final, final
 
@@ -19,12 +24,13 @@ from iga_deps.isa.operands import Operand, Register
 from iga_deps.isa.types import BF, F, Type
 
 READS_A_RESULT: Final = "it reads the result of a member"
+_GRF_SHIFT: Final = 16  # in the start of an operand
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Member:
-    """A `dpas` with the true sizes of its operands, as sets of GRFs."""
+    """A `dpas` with the GRFs of its operands, at their true sizes, as bits of integers."""
 
     def __init__(self, instruction: Instruction, target: Target) -> None:
         grf_bytes = target.grf_bytes
@@ -51,9 +57,13 @@ class Member:
 
 
 def _start(operand: Operand | None) -> i64:
-    """Where an operand starts, comparably: its GRF, then its bit there."""
+    """Where an operand starts, as one number: its GRF above its first bit in that GRF."""
     assert isinstance(operand, Register)
-    return operand.number << 16 | operand.first_bit
+    return (operand.number << _GRF_SHIFT) | operand.first_bit
+
+
+def grf_of_start(start: i64) -> i64:
+    return start >> _GRF_SHIFT
 
 
 def _grfs(instruction: Instruction, position: i64, grf_bytes: i64) -> int:
@@ -90,7 +100,10 @@ def _channel_fault(first: Instruction, second: Instruction) -> str:
 
 
 def leads_as_dummy(first: Instruction, second: Instruction, target: Target) -> bool:
-    """Whether the two have to be in one macro, whose conditions ignore the first (M4)."""
+    """Whether `first` is a dummy that only clears the src1 buffer for `second` (M4).
+
+    The two then have to be in one macro, whose conditions ignore the dummy.
+    """
     return target.dummy_dpas and is_dummy_dpas(first, second) and not control_fault(first, second)
 
 
@@ -109,7 +122,7 @@ def _are_f_and_bf(one: Type, other: Type) -> bool:
 
 
 def can_forward(first: Member, second: Member) -> bool:
-    """Whether `{Fwd}` can hand the result of `first` to `second`, as far as the two decide."""
+    """Whether `{Fwd}` can hand the result of `first` to `second`, if the platform forwards."""
     for member in (first, second):
         if member.instruction.operation.repeat != FULL_REPEAT:
             return False
@@ -135,7 +148,8 @@ class Chain:
         self.forward = forward
         self.first: Final = first
         self.last = first
-        self.settled = 0  # the results of members before the last forwarding run
+        # The GRFs that members before the last have written, except a result that is forwarded.
+        self.earlier_results = 0
         self.all_full_size = first.full_size
         self.one_src1 = True
 
@@ -147,6 +161,7 @@ class Chain:
         return f"the next dpas cannot join: {fault}" if fault else ""
 
     def newcomer_fault(self, member: Member) -> str:
+        """The part of `fault` that lies with `member`."""
         return (
             control_fault(self.last.instruction, member.instruction)
             or type_fault(self.last, member, self.target)
@@ -158,13 +173,16 @@ class Chain:
         return self.forward and can_forward(self.last, member)
 
     def add(self, member: Member) -> None:
-        self.settled |= self.last.dst & ~member.dst if self.forwards_to(member) else self.last.dst
+        forwarded = member.dst if self.forwards_to(member) else 0
+        self.earlier_results |= self.last.dst & ~forwarded
         self.one_src1 = self.one_src1 and member.src1_start == self.first.src1_start
         self.all_full_size = self.all_full_size and member.full_size
         self.last = member
 
     def _data_fault(self, member: Member) -> str:
-        written = self.settled if self.forwards_to(member) else self.settled | self.last.dst
+        written = self.earlier_results
+        if not self.forwards_to(member):
+            written |= self.last.dst
         if written & member.reads:
             return READS_A_RESULT
         one_src1 = self.one_src1 and member.src1_start == self.first.src1_start
@@ -179,7 +197,7 @@ def written_faults(macro: list[Member], target: Target, strict: bool) -> list[tu
     if len(positions) < 2:
         return []
     members = [macro[position] for position in positions]
-    faults = _strict_faults(members, target) if strict else _certain_faults(members, target)
+    faults = _strict_faults(members, target) if strict else _error_level_faults(members, target)
     return [(positions[member], fault) for member, fault in faults]
 
 
@@ -217,9 +235,9 @@ def _strict_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]
     return [(position, fault) for position, fault in faults if fault]
 
 
-def _certain_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]:
+def _error_level_faults(macro: list[Member], target: Target) -> list[tuple[int, str]]:
     faults: list[tuple[int, str]] = []
-    same_src1 = 0
+    same_src1 = 0  # the first of the latest members that share one src1
     for position, member in enumerate(macro[1:], 1):
         previous = macro[position - 1]
         fault = control_fault(previous.instruction, member.instruction)
@@ -267,7 +285,10 @@ def unready_producer(macro: list[Member], position: int, target: Target, strict:
 
 
 def _may_change_src1(sharing: list[Member], target: Target) -> bool:
-    """vISA allows it on DG2 and MTL, and on CRI once the members with one src1 have read enough."""
+    """Whether src1 may change after these members, which share one and are not of full size.
+
+    vISA allows that on DG2 and MTL, and on Crescent Island once they have read enough GRFs.
+    """
     if target.platform.macros.src1_may_change:
         return True
     enough = target.platform.macros.src1_change_after

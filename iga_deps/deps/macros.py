@@ -1,17 +1,29 @@
-"""Groups `dpas` instructions into macros."""
+"""Groups `dpas` instructions into macros.
+
+A *macro* is a row of `dpas` that are joined by `{Atomic}` and share one token. The hardware keeps
+recent src1 and src2 operands in small buffers, so that within a macro a member need not read them
+again. `macro_rules.py` says which rows are legal, and this module chooses among those.
+"""
 
 from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.macro_rules import Chain, Member, control_fault, leads_as_dummy, type_fault
+from iga_deps.deps.macro_rules import (
+    Chain,
+    Member,
+    control_fault,
+    grf_of_start,
+    leads_as_dummy,
+    type_fault,
+)
 from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.pickling import Recipe
 from iga_deps.kernel.kernel import Kernel
 
 RULES: Final = ["auto", "reuse", "greedy", "none"]
-_ENTRY_GRFS: Final = [0, 8, 4]  # by source position
+_ENTRY_GRFS: Final = [0, 8, 4]  # the size of an entry in the buffers of src1 and src2
 
 
 @final
@@ -35,11 +47,12 @@ class Macro:
 
 @final
 class DpasMacroBuilder:
-    """Ignores the `{Atomic}` and the waiting syncs that are written.
+    """Forms macros afresh: the `{Atomic}` and the waiting syncs that are written play no part.
 
-    `reuse` forms a macro where a src1 or src2 buffer gets a hit, `greedy` the longest legal
-    run, and `auto` joins the blocks of `reuse` where that is legal and cuts none of them.
-    Under every rule, `none` too, a dummy `dpas` leads the longest legal macro (M4).
+    The rule `reuse` forms a macro only of a *reuse block*, a row in which a src1 or src2 buffer is
+    filled and then hit. `greedy` forms the longest legal row. `auto` joins whole reuse blocks for
+    as long as that is legal. Under every rule, even `none`, a dummy `dpas` leads the longest legal
+    macro (M4).
     """
 
     def __init__(self, kernel: Kernel, macros: str = "auto", forward: bool = False) -> None:
@@ -49,8 +62,8 @@ class DpasMacroBuilder:
         self.rule: Final = macros
         self.forward: Final = forward and kernel.target.forwarding
         self._buffers: Final = kernel.platform.macros
-        self._targets: set[int] = set()
-        self._run: list[Member] = []
+        self._branch_targets: set[int] = set()
+        self._run: list[Member] = []  # the run that is being split; a *place* is an index into it
 
     def build(self) -> list[Macro]:
         instructions = self.kernel.instructions
@@ -58,7 +71,7 @@ class DpasMacroBuilder:
         return [macro for run in self.runs(indices) for macro in self.group(run)]
 
     def runs(self, indices: list[int]) -> list[list[int]]:
-        """The stretches of `dpas` among these instructions that nothing can branch into."""
+        """The *runs* among these instructions: rows of `dpas` that nothing can branch into."""
         instructions = self.kernel.instructions
         runs: list[list[int]] = []
         entered: set[int] | None = None
@@ -69,7 +82,8 @@ class DpasMacroBuilder:
                 continue
             if entered is None:
                 entered = self.kernel.entered_places()
-                self._targets = {int(n) for jump in self.kernel.jumps for n in (jump.jip, jump.uip)}
+                for jump in self.kernel.jumps:
+                    self._branch_targets.update((jump.jip, jump.uip))
             if previous < 0 or self._are_parted(previous, index, entered):
                 runs.append([])
             runs[-1].append(index)
@@ -78,21 +92,21 @@ class DpasMacroBuilder:
 
     def _are_parted(self, previous: int, index: int, entered: set[int]) -> bool:
         """Any label parts two `dpas`, but only a branch target parts a dummy from its member."""
-        if self._leads(previous, index):
-            entered = self._targets
+        if self._is_dummy_of(previous, index):
+            entered = self._branch_targets
         return _is_entered(entered, previous + 1, index + 1)
 
-    def _leads(self, first: int, second: int) -> bool:
+    def _is_dummy_of(self, first: int, second: int) -> bool:
         instructions = self.kernel.instructions
         return leads_as_dummy(instructions[first], instructions[second], self.kernel.target)
 
     def group(self, indices: list[int]) -> list[Macro]:
-        """Split one run. A dummy starts a new macro."""
+        """Split one run into macros. Each dummy `dpas` starts a new one."""
         macros: list[Macro] = []
         dummies: list[int] = []
         members: list[int] = []
         for place, index in enumerate(indices):
-            if place + 1 == len(indices) or not self._leads(index, indices[place + 1]):
+            if place + 1 == len(indices) or not self._is_dummy_of(index, indices[place + 1]):
                 members.append(index)
                 continue
             if members:
@@ -163,15 +177,15 @@ class DpasMacroBuilder:
         )
 
     def _buffer_length(self, start: int, position: i64, capacity: int) -> int:
-        """The suppression block for one source: fill its buffer, then take the hits."""
+        """The length of the reuse block for one source, or 1 if its buffer gets no hit."""
         run = self._run
         entries: list[int] = []
         for place in range(start, start + capacity):
             if not self._may_fill(place, position, entries):
                 return 1
-            if self._number(place, position) in entries:
+            if self._first_grf(place, position) in entries:
                 break
-            entries.append(self._number(place, position))
+            entries.append(self._first_grf(place, position))
         filled = start + len(entries)
         chain = self._chain(start)
         if not entries or self._extend(chain, start + 1, filled) < filled:
@@ -182,15 +196,16 @@ class DpasMacroBuilder:
             end += 1
         return 1 if end == filled else end - start
 
-    def _number(self, place: int, position: i64) -> int:
+    def _first_grf(self, place: int, position: i64) -> int:
         member = self._run[place]
-        return (member.src1_start if position == 1 else member.src2_start) >> 16
+        return grf_of_start(member.src1_start if position == 1 else member.src2_start)
 
     def _is_hit(self, place: int, position: i64, entries: list[int]) -> bool:
         eligible = position == 1 or self._run[place].full_size
-        return eligible and self._number(place, position) in entries
+        return eligible and self._first_grf(place, position) in entries
 
     def _may_fill(self, place: int, position: i64, entries: list[int]) -> bool:
+        """Whether a member's operand may enter the buffer. Entries must not overlap in part."""
         if place + 1 >= len(self._run) or (position == 2 and not self._run[place].full_size):
             return False
         member, following = self._run[place], self._run[place + 1]
@@ -198,7 +213,7 @@ class DpasMacroBuilder:
             return False
         if type_fault(member, following, self.kernel.target):
             return False
-        number = self._number(place, position)
+        number = self._first_grf(place, position)
         return not any([0 < abs(number - entry) < _ENTRY_GRFS[position] for entry in entries])
 
     def __reduce__(self) -> Recipe:

@@ -6,8 +6,9 @@ from mypy_extensions import i64
 
 from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, NO_LIMIT, SCALAR, DepSet
 
-_MOST_PARTS: Final = 4
-# The last first, each with its start and the size of a register; 0 stands for that of a GRF.
+_MOST_PARTS: Final = 4  # that are shown of one register
+# The files other than the GRFs, from the last: the name, the first position, and the positions in
+# one register. A size of 0 stands for that of a GRF.
 _OTHER_FILES: Final = [
     ("acc", ACCUMULATORS, 0),
     ("f", FLAGS, 32),
@@ -42,21 +43,23 @@ def first_register(positions: DepSet, grf_bytes: int) -> str:
 def describe(positions: DepSet, grf_bytes: i64) -> str:
     """Such as `r4-r7, r10[0-3,8-11], f0[0-15]`. Brackets hold bytes; for a flag, bits."""
     names: list[str] = []
-    parts: list[str] = []  # of the last register, if it is not whole
+    # The register that was met last, if the set has only parts of it, and those parts.
     last = ""
+    parts: list[str] = []
     edges = positions.edges()
     for run in range(0, len(edges), 2):
         position, stop = edges[run], edges[run + 1]
         while position < stop:
             bank, number, offset, size = _locate(position, grf_bytes)
             name = bank + str(int(number))
-            whole = (min(stop, _file_end(position)) - position) // size
+            whole_registers = (min(stop, _file_end(position)) - position) // size
             if parts and name != last:
                 names.append(_with_parts(last, parts))
                 parts = []
-            if whole and not offset:
-                names.append(f"{name}-{bank}{int(number + whole - 1)}" if whole > 1 else name)
-                position += whole * size
+            if whole_registers and not offset:
+                final = int(number + whole_registers - 1)
+                names.append(f"{name}-{bank}{final}" if whole_registers > 1 else name)
+                position += whole_registers * size
                 continue
             length = min(size - offset, stop - position)
             first = str(int(offset))
@@ -73,6 +76,7 @@ def _with_parts(name: str, parts: list[str]) -> str:
 
 
 def _file_end(position: i64) -> i64:
+    """Where the register file of a position ends."""
     if position < ADDRESS:
         return ADDRESS
     end: i64 = NO_LIMIT

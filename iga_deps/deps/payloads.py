@@ -1,4 +1,10 @@
-"""The last two GRFs of a send, which it may still read after its `.src` (rule E4)."""
+"""The *late reads* of a send on Xe-HPC (rule E4).
+
+There, the `.src` of a send can come before the last two GRFs of its payload have been read. A
+*dummy*, which is a `mov` of such a GRF to null, does not finish until the send has read it.
+"""
+
+from typing import Final
 
 from mypy_extensions import i64
 
@@ -7,14 +13,17 @@ from iga_deps.deps.ops import Op
 from iga_deps.hardware.messages import Message
 from iga_deps.isa.operands import Register
 
+_LATE_GRFS: Final = 2
+
 
 def grfs_given(message: Message) -> i64:
-    """How many GRFs a send surely hands to its class."""
+    """How many GRFs its payloads have at least."""
     return message.src0.least + message.src1.least
 
 
 def late_grfs(op: Op, message: Message, grf_bytes: i64, out: Collector) -> DepSet:
-    wanted: i64 = 2
+    """The GRFs that may be among the last two of the payloads. The second payload comes last."""
+    wanted: i64 = _LATE_GRFS
     for payload in (message.src1, message.src0):
         operand = payload.operand
         if wanted == 0 or payload.length == 0:
@@ -35,6 +44,7 @@ def late_grfs(op: Op, message: Message, grf_bytes: i64, out: Collector) -> DepSe
 
 def dummy_grf(op: Op, grf_bytes: i64, out: Collector) -> DepSet:
     """The whole register of which a dummy reads the first bytes."""
-    start = row_start(op.reads.rows[0]) if op.reads else i64(0)
-    out.add(start, start + grf_bytes if op.reads else start)
+    if op.reads:
+        start = row_start(op.reads.rows[0])
+        out.add(start, start + grf_bytes)
     return out.take()

@@ -17,6 +17,7 @@ from iga_deps.deps.guards import ALWAYS, guard_of
 from iga_deps.deps.special import writes_special_register
 from iga_deps.hardware.checks import result_grfs
 from iga_deps.hardware.messages import (
+    RAY_QUERY_CHECK_CODE,
     UNKNOWN,
     KnownFields,
     Message,
@@ -32,7 +33,6 @@ from iga_deps.isa.operands import Address, File, Indirect, Operand, Register
 
 _SHAPE_BYTE: Final = 28  # in the payload of a 2D block message
 _RAY_CONTROL_BYTE: Final = 16  # in the payload of a ray-tracing message
-_RAY_QUERY_CHECK: Final = 3
 
 
 @final
@@ -174,7 +174,7 @@ class Resolver:
             resolved.pointers[0] = listed
         if _needs_ray_control(instruction, written):
             control = _dword(state, _payload_at(written, _RAY_CONTROL_BYTE, target.grf_bytes))
-            resolved.is_no_ray_query_check = control not in (UNKNOWN, _RAY_QUERY_CHECK)
+            resolved.is_no_ray_query_check = control not in (UNKNOWN, RAY_QUERY_CHECK_CODE)
 
     def _listed(self, state: Contents, position: i64) -> Bound | None:
         """The address of the GRF that one byte of a gather list names."""

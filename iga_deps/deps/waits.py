@@ -1,4 +1,4 @@
-"""The one decoding of what an annotation, and the token list of a `sync`, wait for."""
+"""Decodes what an instruction waits for: by its annotation, and by the list of a `sync`."""
 
 from typing import Final, final
 
@@ -18,7 +18,11 @@ NO_TOKEN: Final = -1
 @final
 @mypyc_attr(acyclic=True)
 class Waits:
-    """Sets of tokens are bits. A wait for a `.dst` is also one for its `.src`, but not in `src`."""
+    """`src`, `dst`, `listed` and `claimed` are sets of tokens, with a bit for each.
+
+    `listed` has the tokens of a `sync.allrd` or `sync.allwr`, which are in `src` or `dst` too. A
+    wait for a `.dst` implies the `.src`, but its token is in `dst` only.
+    """
 
     def __init__(self, swsb: Swsb, pipe: i64, listed: i64, lists_dst: bool, token: i64) -> None:
         bit: i64 = 1 << swsb.token
@@ -27,9 +31,9 @@ class Waits:
         self.distance: Final = swsb.distance
         self.listed: Final = listed
         self.lists_dst: Final = lists_dst
-        self.src: Final = bit * i64(swsb.use == SRC) | listed * i64(not lists_dst)
-        self.dst: Final = bit * i64(swsb.use == DST) | listed * i64(lists_dst)
-        self.token: Final = token  # that it sets or counts on, or `NO_TOKEN`
+        self.src: Final = (bit * i64(swsb.use == SRC)) | (listed * i64(not lists_dst))
+        self.dst: Final = (bit * i64(swsb.use == DST)) | (listed * i64(lists_dst))
+        self.token: Final = token  # the one that it sets, also with `.inc`, or `NO_TOKEN`
         # Setting a token first waits for the `.dst` of its owners (T2), and `.inc` does not.
         self.claimed: Final = bit * i64(token != NO_TOKEN and swsb.use == SET)
 

@@ -1,4 +1,8 @@
-"""Finds platforms by name, and loads them."""
+"""Finds platforms by name, and loads them.
+
+A *variant* is a platform with a few facts changed, for some of its devices: those without `{Fwd}`,
+or a first stepping. It keeps the platform's name.
+"""
 
 import marshal
 import os
@@ -28,7 +32,7 @@ def builtin_texts() -> dict[str, str]:
 
 @cache
 def _builtin(name: str) -> Platform:
-    # Tests validate the built-in files: importing pydantic takes longer than most runs.
+    # Importing pydantic takes longer than most runs, so only the tests validate the built-in files.
     platform: Platform = _freeze(Platform, _tables()[name])
     return platform
 
@@ -46,6 +50,7 @@ def _tables() -> dict[str, dict[str, Any]]:
 
 
 def _freeze(kind: Any, value: object) -> Any:
+    """A parsed TOML value as a named tuple of type `kind`, with tuples for its lists."""
     if isinstance(value, dict):
         return kind(**{key: _freeze(kind.__annotations__[key], v) for key, v in value.items()})
     return tuple(_freeze(None, item) for item in value) if isinstance(value, list) else value

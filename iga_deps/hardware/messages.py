@@ -1,4 +1,12 @@
-"""Decodes a send, in any spelling, into what the scoreboard needs to know."""
+"""Decodes a send into what the scoreboard needs to know: its lengths, its queue and its kind.
+
+A send has three spellings. `send` states its lengths in two descriptors, which may be in a0.
+`sendg` (Xe3p) states those of its payloads, and its descriptor implies that of the result. And
+`load`, `store` and `atomic_*` name the message in the mnemonic, with optional lengths.
+
+A *unit* is the shared function that a message goes to, such as `.ugm` or the sampler. The first
+four units form the load/store cache, and have one format of descriptor.
+"""
 
 from typing import Final, final
 
@@ -32,44 +40,57 @@ DC2: Final[i64] = SHARED_FUNCTIONS.index("dc2")
 DCRO: Final[i64] = SHARED_FUNCTIONS.index("dcro")
 URB: Final[i64] = SHARED_FUNCTIONS.index("urb")
 RAY_TRACING: Final[i64] = SHARED_FUNCTIONS.index("rta")
-_READ_ONLY_UNITS: Final[i64] = sum(
-    [1 << SHARED_FUNCTIONS.index(name) for name in ("smpl", "dcro", "pixi", "gtwy", "ts")]
+_READ_ONLY_UNITS: Final = frozenset(
+    [SHARED_FUNCTIONS.index(name) for name in ("smpl", "dcro", "pixi", "gtwy", "ts")]
 )
 
-# Queues read their sources in order. Each shared function has a plain one and one for SLM.
+# The instructions of a *queue* read their sources in order. Each unit has two: one for messages to
+# shared local memory (SLM), and one for the others.
 NO_QUEUE: Final = -1
 DPAS_QUEUE: Final = 0
 MATH_QUEUE: Final = 1
 _FIRST_SEND_QUEUE: Final = 2
 QUEUES: Final[i64] = _FIRST_SEND_QUEUE + 2 * len(SHARED_FUNCTIONS)
 
-_FENCE_OPCODE: Final = 0x1F
-_BLOCK_2D_LOAD: Final = 0x03
-_SLM_SURFACE: Final = 0xFE
-_GATHER4: Final = (
-    0x08,
-    0x0D,
-    0x0E,
-    0x0F,
-    0x10,
-    0x15,
-    0x17,
-    0x28,
-    0x2D,
-    0x2E,
-    0x2F,
-    0x30,
-    0x35,
-    0x37,
+# The operations of the load/store cache, in bits 5..0 of a descriptor.
+_LOAD: Final = 0x00
+_LOAD_QUAD: Final = 0x02
+_LOAD_BLOCK_2D: Final = 0x03  # the last of the plain loads
+_STORE: Final = 0x04
+_STORE_BLOCK_2D: Final = 0x07  # the last of the plain stores
+_LOAD_STATUS: Final = 0x1B
+_LOAD_QUAD_STATUS: Final = 0x1C
+_READ_STATE: Final = 0x1E
+_FENCE: Final = 0x1F
+_READ_WATCHPOINT: Final = 0x2D
+_LOAD_QUAD_MSRT: Final = 0x31
+_OTHER_LOADS: Final = (_LOAD_STATUS, _LOAD_QUAD_STATUS, _READ_STATE, _LOAD_QUAD_MSRT)
+
+# The message types of the older data ports, in bits 18..14 of a descriptor.
+_DC0_LAST_READ: Final = 4
+_DC0_FENCE: Final = 7
+_DC0_BLOCKS: Final = (0, 1, 8)  # the two block reads, and the block write
+_DC0_FIRST_SCRATCH_READ: Final = 0x10
+_DC0_LAST_SCRATCH_READ: Final = 0x17
+_DC1_READS: Final = (0x01, 0x04, 0x05, 0x10, 0x11, 0x14)
+_SLM_SURFACE: Final = 0xFE  # in bits 7..0
+
+_BARRIER_SIGNALS: Final = (4, 5)  # in bits 2..0 of a message to the gateway
+RAY_QUERY_CHECK_CODE: Final = 3
+# The sampler's operations that return four components, whatever the channel mask says.
+_GATHER4: Final = frozenset(
+    [0x08, 0x0D, 0x0E, 0x0F, 0x10, 0x15, 0x17, 0x28, 0x2D, 0x2E, 0x2F, 0x30, 0x35, 0x37]
 )
-_GRF_BYTES: Final = 64  # wherever there is a sendg
+_GRF_BYTES: Final = 64  # on every platform that has `sendg` or 2D blocks
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Payload:
-    """Whole registers, from `least` to `most` of them. The two differ where `length` is
-    `UNKNOWN`, and where the message `needs` more than the written length.
+    """A payload or a result, which is from `least` to `most` whole registers.
+
+    `length` is what the text says, or `UNKNOWN`. `least` and `most` differ if it is unknown, and if
+    the kind of message `needs` more registers than are written.
     """
 
     def __init__(self, operand: Operand, length: i64, least: i64 = 1, needs: i64 = 0) -> None:
@@ -96,22 +117,23 @@ class Message:
     ) -> None:
         operation = instruction.operation
         unit = operation.unit
-        shown = descriptor >= 0
-        known = shown or not DC0 <= unit <= DC2  # the descriptor says which of these go to SLM
+        is_known = descriptor != UNKNOWN
+        # For the older data ports, only the descriptor says whether a message goes to SLM.
+        has_known_queue = is_known or not DC0 <= unit <= DC2
         self.dst: Final = dst
         self.src0: Final = src0
         self.src1: Final = src1
         self.unit: Final = unit
         self.descriptor: Final = descriptor  # its low 32 bits, or `UNKNOWN`
         self.uses_cache: Final = unit <= TGM
-        self.is_slm: Final = unit == SLM or (shown and _addresses_slm(unit, descriptor))
+        self.is_slm: Final = unit == SLM or (is_known and _addresses_slm(unit, descriptor))
         self.queue: Final[i64] = (
-            _FIRST_SEND_QUEUE + 2 * unit + (1 if self.is_slm else 0) if known else NO_QUEUE
+            _FIRST_SEND_QUEUE + 2 * unit + (1 if self.is_slm else 0)
+            if has_known_queue
+            else NO_QUEUE
         )
-        self.is_fence: Final = shown and _is_fence(unit, descriptor)
-        self.is_barrier: Final = (
-            shown and unit == GATEWAY and not instruction.has(EOT) and descriptor & 6 == 4
-        )
+        self.is_fence: Final = is_known and _is_fence(unit, descriptor)
+        self.is_barrier: Final = is_known and _is_barrier_signal(instruction, descriptor)
 
 
 @final
@@ -129,36 +151,56 @@ _NOTHING_KNOWN: Final = KnownFields(UNKNOWN, UNKNOWN, UNKNOWN)
 
 
 def _bits(value: i64, high: i64, low: i64) -> i64:
-    return value >> low & (2 << (high - low)) - 1
+    """Bits `high` down to `low`, as the hardware's manuals count them."""
+    return (value >> low) & ((2 << (high - low)) - 1)
+
+
+def _operation(descriptor: i64) -> i64:
+    """Of a message to the load/store cache, or of a `sendg` to the sampler."""
+    return _bits(descriptor, 5, 0)
+
+
+def _message_type(descriptor: i64) -> i64:
+    """Of a message to `.dc0` or `.dc1`."""
+    return _bits(descriptor, 18, 14)
+
+
+def _is_barrier_signal(instruction: Instruction, descriptor: i64) -> bool:
+    if instruction.operation.unit != GATEWAY or instruction.has(EOT):
+        return False
+    return _bits(descriptor, 2, 0) in _BARRIER_SIGNALS
 
 
 def _addresses_slm(unit: i64, descriptor: i64) -> bool:
-    if unit == DC2:
+    if unit == DC2:  # without a header (bit 19), bit 7 chooses SLM
         return _bits(descriptor, 19, 19) == 0 and _bits(descriptor, 7, 7) == 1
     if _bits(descriptor, 7, 0) != _SLM_SURFACE:
         return False
-    return unit == DC1 or (unit == DC0 and _bits(descriptor, 18, 18) == 0)
+    is_scratch = _message_type(descriptor) >= _DC0_FIRST_SCRATCH_READ  # these have no surface
+    return unit == DC1 or (unit == DC0 and not is_scratch)
 
 
 def _is_fence(unit: i64, descriptor: i64) -> bool:
     if unit == DC0:
-        return _bits(descriptor, 18, 14) == 7
-    return unit <= TGM and _bits(descriptor, 5, 0) == _FENCE_OPCODE
+        return _message_type(descriptor) == _DC0_FENCE
+    return unit <= TGM and _operation(descriptor) == _FENCE
 
 
 def may_write_memory(instruction: Instruction, message: Message) -> bool:
     """True unless the message is known to be a read. A fence counts as a write."""
     unit, descriptor = message.unit, message.descriptor
-    if instruction.operation.spelling is Spelling.LOAD or _READ_ONLY_UNITS >> unit & 1:
+    if instruction.operation.spelling is Spelling.LOAD or unit in _READ_ONLY_UNITS:
         return False
     if descriptor == UNKNOWN:
         return True
     if unit <= TGM:
-        return _bits(descriptor, 5, 0) not in (0, 1, 2, 3, 0x1B, 0x1C, 0x1E, 0x31)
-    kind = _bits(descriptor, 18, 14)
+        operation = _operation(descriptor)
+        return operation > _LOAD_BLOCK_2D and operation not in _OTHER_LOADS
+    kind = _message_type(descriptor)
     if unit == DC0:
-        return not (kind <= 4 or 0x10 <= kind <= 0x17)
-    return unit != DC1 or kind not in (0x01, 0x04, 0x05, 0x10, 0x11, 0x14)
+        reads_scratch = _DC0_FIRST_SCRATCH_READ <= kind <= _DC0_LAST_SCRATCH_READ
+        return kind > _DC0_LAST_READ and not reads_scratch
+    return unit != DC1 or kind not in _DC1_READS
 
 
 def is_plain_store(instruction: Instruction, message: Message) -> bool:
@@ -167,7 +209,7 @@ def is_plain_store(instruction: Instruction, message: Message) -> bool:
         return True
     if not message.uses_cache or message.descriptor == UNKNOWN:
         return False
-    return _bits(message.descriptor, 5, 0) in (4, 5, 6, 7)
+    return _STORE <= _operation(message.descriptor) <= _STORE_BLOCK_2D
 
 
 def may_check_ray_query(instruction: Instruction, message: Message) -> bool:
@@ -176,18 +218,19 @@ def may_check_ray_query(instruction: Instruction, message: Message) -> bool:
     if message.unit != RAY_TRACING:
         return False
     if instruction.operation.spelling is Spelling.GENERALIZED:
-        return descriptor == 3
+        return descriptor == RAY_QUERY_CHECK_CODE
     return message.dst.length == 0 and (descriptor == UNKNOWN or _bits(descriptor, 17, 14) == 0)
 
 
 def _constant(operand: Operand, in_register: i64) -> i64:
-    """The low 32 bits of a descriptor."""
+    """The low 32 bits of a descriptor. `in_register` is the answer if it is no immediate."""
     if isinstance(operand, Immediate) and isinstance(operand.value, int):
         return operand.value & 0xFFFFFFFF
     return in_register
 
 
 def _suffix(operand: Operand) -> i64:
+    """The length that is written after a payload, as in `r10:2`, or `OMITTED`."""
     if isinstance(operand, Register):
         return operand.length
     return operand.length if isinstance(operand, Indirect) else OMITTED
@@ -219,19 +262,22 @@ def decode_message(
         return Message(instruction, result, first, second, descriptor)
     extended = sources[len(sources) - 2]
     if isinstance(extended, Immediate):
-        # Where the assembler takes both, it puts the suffix into the same bits.
-        second = Payload(src1, max(_suffix(src1), 0) | _bits(_constant(extended, UNKNOWN), 10, 6))
+        # If both the suffix and the descriptor give a length, the assembler ORs them together.
+        second = Payload(src1, max(_suffix(src1), 0) | _src1_length(_constant(extended, UNKNOWN)))
     else:
-        second = _beside_register(instruction, src1, _suffix(src1), target, known)
+        second = _src1_with_register_descriptor(instruction, src1, _suffix(src1), target, known)
     if descriptor == UNKNOWN:
         return Message(instruction, Payload(dst, UNKNOWN), Payload(src0, UNKNOWN), second, UNKNOWN)
     result = Payload(dst, _result_length(_bits(descriptor, 24, 20)))
-    return Message(
-        instruction, result, Payload(src0, _bits(descriptor, 28, 25)), second, descriptor
-    )
+    first = Payload(src0, _bits(descriptor, 28, 25))
+    return Message(instruction, result, first, second, descriptor)
 
 
-def _beside_register(
+def _src1_length(extended_descriptor: i64) -> i64:
+    return _bits(extended_descriptor, 10, 6)
+
+
+def _src1_with_register_descriptor(
     instruction: Instruction, src1: Operand, written: i64, target: Target, known: KnownFields
 ) -> Payload:
     """The second payload of a send whose extended descriptor is in a0."""
@@ -239,11 +285,11 @@ def _beside_register(
         return Payload(src1, written)
     if known.extended == UNKNOWN:
         return Payload(src1, UNKNOWN, written)
-    return Payload(src1, max(written, _bits(known.extended, 10, 6)))
+    return Payload(src1, max(written, _src1_length(known.extended)))
 
 
 def _suffix_counts(instruction: Instruction, target: Target) -> bool:
-    """With the extended descriptor in a0, the length of src1 may be there too."""
+    """Whether the suffix gives the length of src1 although the extended descriptor is in a0."""
     always = target.scratch_length_in_suffix and instruction.operation.unit == UGM
     return always or instruction.has(EX_BSO)
 
@@ -251,7 +297,11 @@ def _suffix_counts(instruction: Instruction, target: Target) -> bool:
 def _decode_transfer(
     instruction: Instruction, dst: Operand, transfer: Transfer, target: Target, known: KnownFields
 ) -> Message:
-    """A length that is left out is derived as the assembler does, for at least a full row."""
+    """Decode a `load`, a `store` or an atomic.
+
+    A length that is left out is `derived` as the assembler does it, for at least a full GRF of
+    channels. What the message `needed` for its actual channels may be more than is written.
+    """
     address = instruction.sources[0]
     assert isinstance(address, Address)
     operation, grf_bytes, size = instruction.operation, target.grf_bytes, instruction.size
@@ -274,20 +324,20 @@ def _decode_transfer(
             derived *= count
         second = _sized(data, _suffix(data), derived, needed * count, operation.has_doubtful_data)
         if isinstance(address.surface, Register):
-            length = _beside_register(instruction, data, second.length, target, known).length
+            length = _src1_with_register_descriptor(
+                instruction, data, second.length, target, known
+            ).length
             second = Payload(data, length, second.least, second.most)
     return Message(instruction, result, first, second, UNKNOWN)
 
 
 def _sized(operand: Operand, written: i64, derived: i64, needed: i64, is_doubtful: bool) -> Payload:
-    """Where assemblers derive different lengths, only one GRF is sure."""
+    """A length `is_doubtful` if assemblers derive different ones, and only one GRF is then sure."""
     if written != OMITTED:
         return Payload(operand, written, 1, needed)
-    return (
-        Payload(operand, 1, 1, derived)
-        if is_doubtful and derived > 0
-        else Payload(operand, derived)
-    )
+    if is_doubtful and derived > 0:
+        return Payload(operand, 1, 1, derived)
+    return Payload(operand, derived)
 
 
 def _address_length(transfer: Transfer, lanes: i64, grf_bytes: i64) -> i64:
@@ -309,22 +359,20 @@ def block_address(instruction: Instruction, message: Message) -> tuple[i64, i64]
     if message.src0.length != 1:
         return 0, 0
     if transfer is not None:
-        if (
-            transfer.shape == "transposed"
-            and unit <= SLM
-            and operation.spelling is not Spelling.ATOMIC
-        ):
+        is_block = transfer.shape == "transposed" and operation.spelling is not Spelling.ATOMIC
+        if is_block and unit <= SLM:
             return 0, 8 if ".a64" in operation.text else 4
     elif descriptor == UNKNOWN:
         return 0, 0
-    elif unit <= SLM and _bits(descriptor, 5, 0) in (0, 4):
+    elif unit <= SLM and _operation(descriptor) in (_LOAD, _STORE):
         if operation.spelling is Spelling.GENERALIZED:
-            if _bits(descriptor, 10, 10):
-                return 0, 8 if _bits(descriptor, 15, 14) == 2 else 4
-        elif _bits(descriptor, 15, 15):
-            return 0, 8 if _bits(descriptor, 8, 7) == 3 else 4
-    elif unit == DC0 and message.is_slm and _bits(descriptor, 18, 14) in (0, 1, 8):
-        return 8, 12
+            is_block, is_a64 = _is_transposed(descriptor), _bits(descriptor, 15, 14) == 2
+        else:
+            is_block, is_a64 = _bits(descriptor, 15, 15) != 0, _bits(descriptor, 8, 7) == 3
+        if is_block:
+            return 0, 8 if is_a64 else 4
+    elif unit == DC0 and message.is_slm and _message_type(descriptor) in _DC0_BLOCKS:
+        return 8, 12  # the offset is dword 2 of the header
     return 0, 0
 
 
@@ -334,7 +382,7 @@ def needs_shape(instruction: Instruction, message: Message) -> bool:
         instruction.operation.spelling is Spelling.GENERALIZED
         and message.unit == UGM
         and message.dst.length == UNKNOWN
-        and _bits(message.descriptor, 5, 0) == _BLOCK_2D_LOAD
+        and _operation(message.descriptor) == _LOAD_BLOCK_2D
     )
 
 
@@ -345,7 +393,7 @@ def _generalized_result(instruction: Instruction, descriptor: i64, shape: i64) -
         return 1
     if unit == SAMPLER:
         return _sampler_result(descriptor, instruction.size)
-    if unit == UGM and _bits(descriptor, 5, 0) == _BLOCK_2D_LOAD:
+    if unit == UGM and _operation(descriptor) == _LOAD_BLOCK_2D:
         return UNKNOWN if shape == UNKNOWN else _block_result(descriptor, shape)
     if unit in (UGM, SLM, TGM, URB):
         return _cache_result(unit, descriptor, instruction.size)
@@ -361,47 +409,64 @@ def _row(lanes: i64, element_bytes: i64) -> i64:
     return _grfs(max(lanes, 16) * element_bytes)
 
 
+# The fields of a `sendg`'s descriptor.
+
+
+def _is_transposed(descriptor: i64) -> bool:
+    return _bits(descriptor, 10, 10) != 0
+
+
 def _element_bytes(descriptor: i64) -> i64:
+    """In the register. The last two sizes are bytes and words that are widened to dwords."""
     code = _bits(descriptor, 13, 11)
     return 1 << code if code < 4 else 4
 
 
 def _texel_row(descriptor: i64, lanes: i64) -> i64:
-    return _row(lanes, 2 if _bits(descriptor, 15, 15) else 4)
+    is_half_precision = _bits(descriptor, 15, 15) != 0
+    return _row(lanes, 2 if is_half_precision else 4)
 
 
 def _components(descriptor: i64) -> i64:
+    """How many of x, y, z and w the channel mask enables."""
     return int(_bits(descriptor, 10, 7)).bit_count()
 
 
 def _cache_result(unit: i64, descriptor: i64, lanes: i64) -> i64:
-    opcode, element = _bits(descriptor, 5, 0), _element_bytes(descriptor)
-    if opcode == 0:  # load
-        code = _bits(descriptor, 9, 7)
+    operation, element = _operation(descriptor), _element_bytes(descriptor)
+    if operation == _LOAD:
+        code = _bits(descriptor, 9, 7)  # for 1, 2, 3, 4, 8, 16, 32 or 64 elements
         vector: i64 = code + 1 if code < 4 else 1 << (code - 1)
-        is_transposed = _bits(descriptor, 10, 10) != 0
-        return _grfs(vector * element) if is_transposed else vector * _row(lanes, element)
-    if opcode == 0x02 or opcode == 0x31:  # load by channel mask
+        if _is_transposed(descriptor):
+            return _grfs(vector * element)
+        return vector * _row(lanes, element)
+    if operation == _LOAD_QUAD or operation == _LOAD_QUAD_MSRT:
         row = _texel_row(descriptor, lanes) if unit == TGM else _row(lanes, max(element, 4))
         return _components(descriptor) * row
-    if 0x08 <= opcode <= 0x1A or 0x21 <= opcode <= 0x25 or 0x28 <= opcode <= 0x2A:  # atomics
+    if _is_atomic(operation):
         return _row(lanes, element)
-    if opcode == 0x1B or opcode == 0x1C:  # load status
+    if operation == _LOAD_STATUS or operation == _LOAD_QUAD_STATUS:
         return 2
-    return 1 if opcode in (0x1E, _FENCE_OPCODE, 0x2D) else UNKNOWN  # also state and watchpoints
+    return 1 if operation in (_READ_STATE, _FENCE, _READ_WATCHPOINT) else UNKNOWN
+
+
+def _is_atomic(operation: i64) -> bool:
+    """The three ranges are the usual atomics, those on `:bf`, and those on append counters."""
+    return 0x08 <= operation <= 0x1A or 0x21 <= operation <= 0x25 or 0x28 <= operation <= 0x2A
 
 
 def _sampler_result(descriptor: i64, lanes: i64) -> i64:
     components: i64 = 4
-    if _bits(descriptor, 5, 0) not in _GATHER4:
+    if _operation(descriptor) not in _GATHER4:
         components = _components(descriptor)
-    status = _bits(descriptor, 20, 20) * _row(lanes, 4)
+    has_status = _bits(descriptor, 20, 20)
+    status = has_status * _row(lanes, 4)
     return components * _texel_row(descriptor, lanes) + status
 
 
 def _block_result(descriptor: i64, shape: i64) -> i64:
-    is_transposed, is_vnni = _bits(descriptor, 10, 10) != 0, _bits(descriptor, 9, 9) != 0
-    grfs = block_grfs(shape, _element_bytes(descriptor), is_transposed, is_vnni)
+    is_vnni = _bits(descriptor, 9, 9) != 0
+    grfs = block_grfs(shape, _element_bytes(descriptor), _is_transposed(descriptor), is_vnni)
     return min(grfs, LONGEST_PAYLOAD)
 
 

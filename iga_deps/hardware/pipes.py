@@ -1,4 +1,4 @@
-"""Which pipe an instruction runs in. One classifier reads a strategy for each mode."""
+"""Which pipe an instruction runs in. That depends on the encode mode, which has a strategy."""
 
 from typing import Final, final
 
@@ -10,12 +10,22 @@ from iga_deps.isa.operands import File, Immediate, Operand, Register
 from iga_deps.isa.swsb import FLOAT, INT, LONG, MATH, NO_PIPE, SCALAR
 from iga_deps.isa.types import BF, DOUBLE, FLOATING, HF, INTEGER, NARROW_FLOAT, QUADWORD, F
 
-TOKEN: Final = -2  # out of order, in no pipe
+TOKEN: Final = -2  # in place of a pipe: it runs out of order, and needs a token
 
 
 @final
 class PipeStrategy:
-    """Each argument names one way in which a mode departs from the three-pipe rule."""
+    """By default, 64-bit operands go to the long pipe, other float results to the float pipe, and
+    the rest to the integer pipe, and `math` needs a token. Each argument departs from that:
+
+    - `single`: there is only one pipe.
+    - `double_on_math`: `:df` runs on the math unit, and so needs a token.
+    - `math_pipe`: `math` runs in order, in a pipe of its own.
+    - `by_destination`: only a `:df` destination goes to the long pipe.
+    - `scalar_pipe`: a constant that is moved to s0 has a pipe of its own.
+    - `quad_to_float_on_int`: 64-bit integers become `:f` in the integer pipe.
+    - `conversions_on_int`: every `mov` runs in the integer pipe, but for a plain copy of a float.
+    """
 
     def __init__(
         self,
@@ -116,7 +126,9 @@ STRATEGIES: Final = {
 
 @final
 class Disputes:
-    """The instructions that implementations put in different pipes."""
+    """Some instructions are in one pipe according to one compiler, and in another according to the
+    next. The strict level waits for both.
+    """
 
     def __init__(self, names: tuple[str, ...], strategy: PipeStrategy) -> None:
         several = not strategy.single
@@ -135,7 +147,7 @@ class Disputes:
         if self.dword_multiply and (opcode is MUL or opcode is MAD):
             last = len(sources) - 1
             return LONG if _is_dword(sources[last - 1]) and _is_dword(sources[last]) else NO_PIPE
-        narrow = opcode is SRND or (opcode is MOV and sources[0].type.traits & NARROW_FLOAT != 0)
+        narrow = opcode is SRND or (opcode is MOV and (sources[0].type.traits & NARROW_FLOAT) != 0)
         return FLOAT if narrow and self.narrow_float_to_int else NO_PIPE
 
 

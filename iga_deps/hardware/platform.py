@@ -1,4 +1,4 @@
-"""The model of one file in `platforms/`.
+"""What a file in `platforms/` holds. docs/platforms.md explains every key.
 
 These are named tuples because importing `dataclasses` would add a fifth to the start of the
 command. The module stays uncompiled: pydantic reads its annotations.

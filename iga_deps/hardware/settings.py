@@ -1,4 +1,8 @@
-"""Settles a kernel's target from options, the file itself and the configuration."""
+"""Settles a kernel's target from the options, the file itself and the configuration.
+
+Each of those origins gives a *layer* of settings, and the first layer that has a setting decides
+it. Only the platform is special: an option that contradicts the file is an error.
+"""
 
 import re
 from typing import Any, Final, final
@@ -15,14 +19,15 @@ from iga_deps.hardware.catalog import (
 from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.target import Target, make_target
 
-# Not a kernel: a stub that ends the thread, followed by the functions that are called by address.
+# The compiler puts the functions that are called by address into a "kernel" of this name, behind a
+# stub that only ends the thread.
 FUNCTION_HOLDER: Final = "Intel_Symbol_Table_Void_Program"
 STATED_COUNTS: Final = "//.thread_config"
 
 
 @final
 class Layer:
-    """Settings from one origin, by the names of the options. `kernel` limits them to one."""
+    """Settings from one origin, by the names of the options. With `kernel`, only for that one."""
 
     def __init__(self, origin: str, values: dict[str, Any], kernel: str | None = None) -> None:
         self.origin: Final = origin
@@ -32,7 +37,7 @@ class Layer:
 
 @final
 class Request:
-    """The layers that outrank what a file states, and those that yield to it. First wins."""
+    """What the user asks for: the layers `above` what a file states, and those `below` it."""
 
     def __init__(self, above: list[Layer], below: list[Layer]) -> None:
         self.above: Final = above
@@ -75,9 +80,13 @@ class Request:
 
 
 def _holder_grfs(platform: Platform, stated: int, text: bytes) -> int:
-    """The stated count is the stub's. The functions keep their frame in their own last GRF."""
+    """The smallest count of GRFs that holds every register which the function holder names.
+
+    The count that it states is only that of the stub. Its functions may have more, and each names
+    its last GRF, since that holds its stack frame.
+    """
     registers = platform.registers
-    # With the letter first, the search skips to it.
+    # The pattern starts with a literal `r` and looks back, which is much faster than `\br`.
     named = [int(number) for number in set(re.findall(rb"r(?<!\wr)(\d{1,3})\b", text))]
     highest = max([*named, registers.default_grfs - 1])
     counts = [count for count in registers.grf_counts if count >= stated and count > highest]
@@ -99,7 +108,7 @@ def settled(target: Target) -> Layer:
 
 
 def first(layers: list[Layer], key: str, origins: dict[str, str]) -> Any:
-    """The value that counts for `key`, or None. Notes where it came from."""
+    """The value that counts for `key`, or None. Where it came from is added to `origins`."""
     for layer in layers:
         if key in layer.values:
             origins[key] = layer.origin
@@ -131,7 +140,10 @@ def _platform(layers: list[Layer], stated: list[Layer], origins: dict[str, str])
 
 
 def _agreed_platform(asked: Any, written: Any) -> Platform | None:
-    """What an option and the file itself both name. Of two variants, the more cautious one wins."""
+    """The platform that an option and the file both name, or None if they contradict each other.
+
+    If they name two variants of one platform, the more cautious one counts.
+    """
     platform = find_platform(asked)
     if isinstance(written, str) and written.lower() == platform.name.lower():
         return platform  # the name of a user's own platform is known nowhere else

@@ -22,7 +22,10 @@ LARGE_GRF: Final = 256
 
 @final
 class Target:
-    """Immutable, and flat so that compiled code reads each fact directly."""
+    """Immutable. It copies facts out of the platform, so that compiled code reads them directly.
+
+    docs/platforms.md explains each fact, and `WORKAROUNDS` in `platform.py` each workaround.
+    """
 
     def __init__(
         self, platform: Platform, mode: Mode, grfs: i64, tokens: i64, workarounds: frozenset[str]
@@ -73,6 +76,7 @@ class Target:
         self.ray_query_wait: Final = "ray-query-wait" in workarounds
 
     def field_class(self, instruction: Instruction) -> i64:
+        """The bits of the SWSB field mean different things on each class of instruction."""
         form = instruction.operation.form
         if form is Form.SEND:
             return SEND_CLASS
@@ -84,7 +88,7 @@ class Target:
         return self.formats[self.field_class(instruction)]
 
     def is_token_alu(self, instruction: Instruction) -> bool:
-        """MTL's `:df` arithmetic, which runs on the math unit."""
+        """Whether it is arithmetic that needs a token, as `:df` does on MTL."""
         return (
             self.strategy.double_on_math
             and instruction.operation.form is Form.ALU

@@ -16,6 +16,7 @@ from iga_deps.deps.walks import find_edges
 from iga_deps.hardware.messages import NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.names import short_name
 from iga_deps.reports.names import Names
 from iga_deps.timing.latency import FLAG_CYCLES, Latencies
 
@@ -152,7 +153,7 @@ class Dependencies:
         return Dependencies, (self.kernel,)
 
     def __repr__(self) -> str:
-        return f"<Dependencies of {self.kernel.name}: {len(self)} edges>"
+        return f"<Dependencies of {short_name(self.kernel.name)}: {len(self)} edges>"
 
 
 def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64) -> i64:

@@ -1,5 +1,7 @@
-"""Dependencies as text, as JSON and for Graphviz. There are several edges to an instruction, so
-each format writes them straight from the columns.
+"""Writes dependencies as text, as JSON and for Graphviz.
+
+There are several edges to each instruction, and making an object for each would take most of the
+time. So every format writes them straight from the columns of `Edges`.
 """
 
 import json
@@ -9,6 +11,7 @@ from librt.strings import StringWriter
 
 from iga_deps.deps.edges import ORDER
 from iga_deps.errors import counted, printable
+from iga_deps.names import short_name
 from iga_deps.reports.dependencies import KINDS, Dependencies
 from iga_deps.reports.statements import json_places, statement_text
 
@@ -17,6 +20,7 @@ _NUMBERS: Final = [str(number) for number in range(256)]
 
 
 def _number(value: int) -> str:
+    """Most latencies are small, and a table is faster than `str`."""
     return _NUMBERS[value] if value < len(_NUMBERS) else str(value)
 
 
@@ -25,7 +29,8 @@ def as_text(found: Dependencies) -> str:
     kernel, columns = found.kernel, found.columns
     places = [kernel.place(index) for index in range(len(kernel))]
     out = StringWriter()
-    out.write(f"{printable(kernel.name)} ({kernel.target.name}): {counted(len(found), 'edge')}")
+    name = printable(short_name(kernel.name))
+    out.write(f"{name} ({kernel.target.name}): {counted(len(found), 'edge')}")
     edge = 0
     for index, instruction in enumerate(kernel.instructions):
         if not instruction.only_waits():
@@ -45,7 +50,7 @@ def as_text(found: Dependencies) -> str:
 
 
 def as_json_text(found: Dependencies) -> str:
-    """The kernel's entry of the document. No name of registers needs escaping."""
+    """The kernel's entry of the document. Names of registers need no escaping."""
     kernel, columns = found.kernel, found.columns
     places = json_places(kernel)
     heading = {"path": kernel.path, "name": kernel.name, "platform": kernel.target.name}
@@ -73,11 +78,13 @@ def as_json_text(found: Dependencies) -> str:
 
 
 def as_dot(found: Dependencies) -> str:
-    """A cluster for each block. Carried edges are dashed, and do not rank their nodes."""
+    """A cluster for each block. Carried edges are dashed, and do not affect the layout."""
     kernel, columns = found.kernel, found.columns
     nodes = [f"n{index}" for index in range(len(kernel))]
     out = StringWriter()
-    out.write(f"digraph {_quoted(kernel.name)} {{\n  node [shape=box, fontname=monospace];\n")
+    out.write(
+        f"digraph {_quoted(short_name(kernel.name))} {{\n  node [shape=box, fontname=monospace];\n"
+    )
     for block in found.blocks:
         out.write(f"  subgraph cluster_{block.start} {{\n")
         for index in block:
@@ -96,6 +103,6 @@ def as_dot(found: Dependencies) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Graphviz reads HTML's entities in plain strings too."""
+    """`&` is escaped because Graphviz reads HTML entities in plain strings too."""
     escaped = printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
     return f'"{escaped}"'

@@ -10,6 +10,7 @@ from iga_deps.frontend.buffers import RegBuffer, grf_names
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.linter.blind_spots import blind_spots
 from iga_deps.linter.diagnostic import Place
+from iga_deps.names import short_name
 from iga_deps.reports.usage_labels import by_buffer, by_role
 from iga_deps.reports.usage_peaks import Peak, live_peak, token_peak
 
@@ -98,7 +99,10 @@ class Usage:
 
     def __str__(self) -> str:
         kernel, target = self.kernel, self.kernel.target
-        lines = [f"{printable(kernel.name)}: {len(kernel)} instructions for {target.name}", ""]
+        lines = [
+            f"{printable(short_name(kernel.name))}: {len(kernel)} instructions for {target.name}",
+            "",
+        ]
         lines += _table(self.rows, self.total)
         lines.append("")
         lines.append(f"peak of live registers: {_peak_text(kernel, self.live, target.grfs)}")
@@ -115,7 +119,7 @@ class Usage:
         return Usage, (self.kernel, self.estimate)
 
     def __repr__(self) -> str:
-        return f"<Usage of {self.kernel.name}: {self.total.touched} registers>"
+        return f"<Usage of {short_name(self.kernel.name)}: {self.total.touched} registers>"
 
 
 def _claimed(buffers: list[RegBuffer]) -> dict[str, set[int]]:

@@ -31,11 +31,11 @@ def by_role(ops: list[Op], target: Target) -> dict[str, list[int]]:
             first, end = dpas_grfs(op.instruction, 0, size)
             for grf in range(first, end):
                 roles[grf] = _ACCUMULATOR
-            _lower(roles, op.writes, size, _ACCUMULATOR)
-            _lower(roles, op.reads, size, _OPERAND)
+            _give_role(roles, op.writes, size, _ACCUMULATOR)
+            _give_role(roles, op.reads, size, _OPERAND)
         else:
-            _lower(roles, op.reads, size, _OTHER if op.message is None else _PAYLOAD)
-            _lower(roles, op.writes, size, _OTHER if op.message is None else _RESULT)
+            _give_role(roles, op.reads, size, _OTHER if op.message is None else _PAYLOAD)
+            _give_role(roles, op.writes, size, _OTHER if op.message is None else _RESULT)
     touched: dict[str, list[int]] = {name: [] for name in ROLES}
     for grf in range(target.grfs):
         if roles[grf] != _UNTOUCHED:
@@ -43,7 +43,8 @@ def by_role(ops: list[Op], target: Target) -> dict[str, list[int]]:
     return touched
 
 
-def _lower(roles: vec[i64], positions: DepSet, grf_bytes: i64, role: i64) -> None:
+def _give_role(roles: vec[i64], positions: DepSet, grf_bytes: i64, role: i64) -> None:
+    """Give it to each of these GRFs that has no earlier role in `ROLES`."""
     for row in positions.rows:
         grf = grf_of_row(row, grf_bytes)
         if grf < len(roles) and role < roles[grf]:
@@ -56,8 +57,8 @@ def by_buffer(ops: list[Op], target: Target, buffers: list[RegBuffer]) -> dict[s
     nobody = touched.setdefault(OTHER, set())
     changes = _changes(buffers, touched, nobody)
     holders = [nobody] * target.grfs
-    noted = vec[i64]([0] * target.grfs)  # already in its holder's set
-    time = 0
+    noted = vec[i64]([0] * target.grfs)  # 1 once it is in its present holder's set
+    time = 0  # a buffer's lease counts instructions without the waiting syncs
     for op in ops:
         if op.instruction.only_waits():
             continue
@@ -75,7 +76,10 @@ def by_buffer(ops: list[Op], target: Target, buffers: list[RegBuffer]) -> dict[s
 def _changes(
     buffers: list[RegBuffer], touched: dict[str, set[int]], nobody: set[int]
 ) -> dict[int, list[tuple[RegBuffer, set[int]]]]:
-    """By time, who takes over whose registers. In the order of claims, a release comes first."""
+    """For each time, the buffers whose registers change hands then, and the set that they go to.
+
+    The buffers are in the order of their claims, so a release comes before a claim at one time.
+    """
     changes: dict[int, list[tuple[RegBuffer, set[int]]]] = {}
     for buffer in buffers:
         changes.setdefault(buffer.lease.start, []).append((buffer, touched[buffer.label]))

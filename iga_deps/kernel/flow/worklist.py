@@ -8,10 +8,15 @@ from mypy_extensions import i64
 
 @final
 class Heap:
-    """Numbers, the least first. With `heapq`, boxing them took a third of a walk."""
+    """A binary heap of at most `room` numbers, which gives the least first.
+
+    `heapq` needs an object for each number, and making those takes a third of an analysis.
+    """
 
     def __init__(self, room: i64) -> None:
-        self.items: Final = vec[i64]([0] * (room + 1))  # from 1 on
+        self.items: Final = vec[i64](
+            [0] * (room + 1)
+        )  # item 0 is unused, so n has children 2n, 2n+1
         self.size: i64 = 0
 
     def push(self, item: i64) -> None:
@@ -49,11 +54,12 @@ class Worklist:
         self.visits: Final = vec[i64]([0] * count)
         self._queued: Final = vec[i64]([1] * count)
         self._heap: Final = Heap(count)
-        self._turn: i64 = -1  # sweep * count + place in the sweep
+        # Each visit has a *turn*, `sweep * count + place`, where `place` counts within the sweep.
+        self._turn: i64 = -1
 
     def pop(self) -> i64:
         """The next item, or -1."""
-        if self._turn + 1 < self.count:
+        if self._turn + 1 < self.count:  # the first sweep takes every item
             self._turn += 1
         elif self._heap.size:
             self._turn = self._heap.pop()
@@ -70,9 +76,9 @@ class Worklist:
         self._queued[item] = 1
         sweep = self._turn // self.count
         if sweep * self.count + self._place(sweep, item) <= self._turn:
-            sweep += 1
+            sweep += 1  # this sweep has passed it already
         self._heap.push(sweep * self.count + self._place(sweep, item))
 
     def _place(self, sweep: i64, item: i64) -> i64:
-        """Its own inverse."""
+        """Where an item comes in a sweep, and also which item comes at a place."""
         return self.count - 1 - item if sweep & 1 else item
