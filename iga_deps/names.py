@@ -64,17 +64,19 @@ def matching_names(text: str, names: Iterable[str]) -> list[str]:
     return tagged or [name for name in known if text in name or text in demangled(name)]
 
 
-def chosen_name(text: str, names: Iterable[str]) -> str:
-    """The one name that `--kernel TEXT` stands for."""
+def chosen_name(text: str, names: Iterable[str], path: str) -> str:
+    """The one name that `--kernel TEXT` stands for, among those of the file at `path`."""
     known = list(dict.fromkeys(names))
     found = matching_names(text, known)
     if not found:
-        raise IgaDepsError(f"no kernel is called `{short_name(text)}`; {advice_on(text, known)}")
+        message = f"no kernel is called `{short_name(text)}`; {advice_on(text, known)}"
+        raise IgaDepsError(message, path)
     if len(found) > 1:
         has_tags = any(len(name) > _LONGEST_WHOLE for name in found)
         raise IgaDepsError(
             f"{len(found):,} kernels have `{short_name(text)}` in their names: {listed(found)};"
-            f" give more of one name{', or the tag after its #' if has_tags else ''}"
+            f" give more of one name{', or the tag after its #' if has_tags else ''}",
+            path,
         )
     return found[0]
 

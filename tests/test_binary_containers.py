@@ -16,7 +16,7 @@ import iga_deps
 from iga_deps import IgaDepsError
 from iga_deps.api.loading import kernels_in
 from iga_deps.binary import disassembler, listing
-from iga_deps.binary.containers import read_container
+from iga_deps.binary.containers import Container
 from iga_deps.binary.fields import FieldArrays
 from iga_deps.binary.library import VARIABLE, assemble
 from iga_deps.binary.walk import COMPACTED_NOP
@@ -48,6 +48,11 @@ def refusal(data, path="k.bin", **options):
     assert caught.value.path.startswith(path)
     assert caught.value.line is None
     return caught.value.message
+
+
+def codes_of(data):
+    container = Container(data)
+    return container.codes(container.members[0])
 
 
 def errors(kernel):
@@ -276,14 +281,16 @@ def test_an_archive_with_long_names_and_other_members():
 @pytest.mark.parametrize("name", ["xehpc-256.zebin", "xehpc-256.elf"])
 def test_one_damaged_field_is_reported_at_its_offset(name):
     kernel = load(FILES[name])[1]
-    start = FILES[name].index(read_container(FILES[name])[0].kernels[1].data)
+    start = FILES[name].index(codes_of(FILES[name])[1].data)
     index = next(i for i, each in enumerate(kernel.instructions) if str(each.swsb) == "I@1")
     offset = kernel.offsets()[index]
     (finding, *_) = errors(load(patched(FILES[name], start + offset + 1, 0, "B"))[1])
     assert (finding.pc, finding.line) == (offset, None)
-    assert refusal(patched(FILES[name], start + offset + 1, 0x70, "B")) == (
-        f"nested, offset {offset:#x}: the SWSB field holds 0x70, which is reserved on xehpc"
-    )
+    reserved = errors(load(patched(FILES[name], start + offset + 1, 0x70, "B"))[1])
+    assert {(each.rule, each.pc) for each in reserved} >= {
+        ("illegal-annotation", offset),
+        (finding.rule, offset),
+    }
 
 
 def test_what_the_parser_refuses_is_placed_by_offset():

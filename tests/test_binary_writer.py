@@ -270,19 +270,12 @@ def test_an_archive_keeps_names_and_order_and_loses_its_source(cli):
     assert cli("patch", "mixed.ar", "k.asm", "--member", "a", "--in-place").status == 0
 
 
-@pytest.mark.parametrize(
-    ("name", "data", "message"),
-    [
-        ("k.elf", FILES["xehpg.elf"], "the older container"),
-        ("libk.so", b"\x7fELF" + bytes(60) + FILES["xehpg.zebin"], "inside a host file"),
-    ],
-    ids=["older", "host"],
-)
-def test_some_containers_are_only_read(cli, name, data, message):
-    assert cli("extract", write(name, data), "--kernel", "leaf", "-o", "k.asm").status == 0
-    for command in (["assign", name], ["patch", name, "k.asm"]):
+def test_the_older_container_is_only_read(cli, saved):
+    path = saved("xehpg.elf")
+    assert cli("extract", path, "--kernel", "leaf", "-o", "k.asm").status == 0
+    for command in (["assign", path], ["patch", path, "k.asm"]):
         status, _, err = cli(*command, "-o", "out")
-        assert (status, message in err, Path("out").exists()) == (2, True, False)
+        assert (status, "the older container" in err, Path("out").exists()) == (2, True, False)
 
 
 @pytest.mark.parametrize("name", ["xehpc-stack.zebin", "xelp-pointers.zebin"])

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -148,7 +149,12 @@ def test_the_status_of_lint(cli, text, options, status):
 def test_lint_says_what_it_could_not_see(cli):
     text = "mov (8) r1:f r[a0.0]:f\nsend.ugm (1) r9 r4 null:0 0x0 a0.0 {$1}\ncall (1) r3.0 r5.0"
     out = cli("lint", "-p", "xehpc", write("k.asm", text)).out
-    assert out.endswith("Could not see: 1 indirect access, 1 unknown length, 1 unseen callee.\n")
+    assert out.splitlines()[-1] == (
+        "Could not see: 1 indirect access, 1 unknown length, 1 unseen callee."
+        " `--select blind-spot` names each."
+    )
+    named = cli("lint", "-p", "xehpc", "--select", "blind-spot", "k.asm").out
+    assert re.findall(r"k.asm:(\d):1: note", named) == ["1", "2", "3"]
 
 
 def test_fix_edits_once_and_leaves_a_clean_file_alone(cli):

@@ -14,7 +14,10 @@ from iga_deps.kernel.source import encode
 from iga_deps.text.parser import MAX_FILE_BYTES, parse_kernel, parse_source, refuse_large
 
 CONTAINER_MAGIC = (b"\x7fELF", b"CTNI", b"!<arch>\n")
-CONTAINER_SUFFIXES = (".zebin", ".elf", ".progbin", ".ar", ".bin", ".gen")
+SURE_CONTAINERS = (".zebin", ".elf", ".progbin")
+# Drivers dump raw code and containers under these names, which other files have too.
+DUMP_SUFFIXES = (".bin", ".gen", ".dat")
+CONTAINER_SUFFIXES = (*SURE_CONTAINERS, ".ar", *DUMP_SUFFIXES)
 # What follows `.asm` or `.krn` in iga64's own extensions.
 _ENCODINGS = ("12p1", "12p5", "12p71", "12p72", "2", "3", "3pxpc")
 TEXT_SUFFIXES = (".asm", *(f".asm{name}" for name in _ENCODINGS))
@@ -47,16 +50,23 @@ def parse(
 def load(
     path: str | os.PathLike[str],
     *,
+    kernel: str | None = None,
+    member: str | None = None,
     cpp: bool = False,
     include: Iterable[str | os.PathLike[str]] = (),
     define: Iterable[str] = (),
     **options: Unpack[TargetOptions],
 ) -> list[Kernel]:
-    """Read assembly, a container or raw machine code. A container holds several kernels."""
+    """Read assembly, a container or raw machine code. A container holds several kernels.
+
+    `kernel` is a name, or a part of just one name, and `member` the name of a member. With a
+    `kernel`, members that have the same code for it give it only once.
+    """
     name = os.fspath(path)
     lists = {"include": [os.fspath(each) for each in include], "define": list(define)}
     preprocessing = lists if cpp or any(lists.values()) else None
-    return kernels_in(read_file(name), name, Request([argument_layer(options)], []), preprocessing)
+    request = Request([argument_layer(options)], [])
+    return kernels_in(read_file(name), name, request, preprocessing, kernel, member)
 
 
 def read_file(path: str) -> bytes:
@@ -85,7 +95,7 @@ def is_machine_code(data: bytes, path: str) -> bool:
     """A Windows program begins with `MZ`, and so may a label, which no NUL follows."""
     if data.startswith(CONTAINER_MAGIC) or (data.startswith(b"MZ") and b"\0" in data[:64]):
         return True
-    return os.path.splitext(path)[1].lower() in (*CONTAINER_SUFFIXES, *RAW_SUFFIXES, ".dat")
+    return os.path.splitext(path)[1].lower() in CONTAINER_SUFFIXES + RAW_SUFFIXES
 
 
 def with_extension(path: str, request: Request) -> Request:
@@ -98,19 +108,47 @@ def with_extension(path: str, request: Request) -> Request:
 
 
 def kernels_in(
-    data: bytes, path: str, request: Request, preprocessing: dict[str, list[str]] | None = None
+    data: bytes,
+    path: str,
+    request: Request,
+    preprocessing: dict[str, list[str]] | None = None,
+    kernel: str | None = None,
+    member: str | None = None,
 ) -> list[Kernel]:
     """With `preprocessing`, which has `include` and `define`, text goes through `cpp` first."""
     request = with_extension(path, request)
     if is_machine_code(data, path):
         from iga_deps.binary.loader import MachineCode
 
-        kernels = [each.kernel for each in MachineCode(data, path, request).load()]
-        if not kernels:
-            raise IgaDepsError("the container holds no kernels", path)
-        return kernels
-    if preprocessing is None:
-        return [parse_kernel(data, path, request, [])]
-    from iga_deps.text.preprocessor import Preprocessor
+        file = MachineCode(data, path, request, kernel, member)
+        return [each.kernel for each in (file.load() if kernel is None else file.load_distinct())]
+    if member is not None:
+        raise IgaDepsError(f"no member is called `{member}`; this is text, not an archive", path)
+    parsed = _parsed_text(data, path, request, preprocessing)
+    if kernel is not None:
+        from iga_deps.names import chosen_name
 
-    return [parse_source(Preprocessor(**preprocessing).expand(data, path), request, [])]
+        chosen_name(kernel, [parsed.name], path)
+    return [parsed]
+
+
+def _parsed_text(
+    data: bytes, path: str, request: Request, preprocessing: dict[str, list[str]] | None
+) -> Kernel:
+    if preprocessing is None:
+        kernel = parse_kernel(data, path, request, [])
+    else:
+        from iga_deps.text.preprocessor import Preprocessor
+
+        kernel = parse_source(Preprocessor(**preprocessing).expand(data, path), request, [])
+    if is_section_text(path):
+        from iga_deps.binary.ocloc_folder import with_recorded_offsets
+
+        return with_recorded_offsets(kernel, path)
+    return kernel
+
+
+def is_section_text(path: str) -> bool:
+    """Whether a file is named as `ocloc disasm` names the text of a kernel."""
+    name = os.path.basename(path)
+    return name.startswith(".text.") and name.endswith(".asm")

@@ -10,9 +10,18 @@ from iga_deps.hardware.settings import Layer, Request, settled
 from iga_deps.kernel.kernel import Kernel
 
 # The settings of each job, by their names in the configuration.
-ASSIGN_KEYS = ("keep", "fresh", "reserve-tokens", "fragment", "serialize", "macros", "forward")
+ASSIGN_KEYS = (
+    "keep",
+    "move",
+    "fresh",
+    "reserve-tokens",
+    "fragment",
+    "serialize",
+    "macros",
+    "forward",
+)
 LINT_KEYS = ("strict", "select", "ignore", "fragment")
-FIX_KEYS = (*LINT_KEYS, "fresh")
+FIX_KEYS = (*LINT_KEYS, "move", "fresh")
 
 
 class TargetOptions(TypedDict, total=False):

@@ -1,7 +1,6 @@
-"""`extract` and `patch`, and `assign` and `fix` for a whole program."""
+"""Compiled programs: `list`, `extract` and `patch`, and `assign` and `fix` for a whole one."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -9,31 +8,31 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from iga_deps.api.loading import is_machine_code, read_file, with_extension
 from iga_deps.api.options import TargetOptions, argument_layer, names
-from iga_deps.assigner.padding import aligned
-from iga_deps.binary.code import reannotated
-from iga_deps.binary.image import Code, NewCode
-from iga_deps.binary.listing import written_name
-from iga_deps.binary.loader import Loaded, MachineCode, is_worth_reading
-from iga_deps.binary.writer import refuse_read_only, rewritten
-from iga_deps.errors import IgaDepsError, counted, suggestion
-from iga_deps.hardware.catalog import named_variant
+from iga_deps.binary.containers import Kind
+from iga_deps.binary.image import NewCode
+from iga_deps.binary.listing import text_of, written_name
+from iga_deps.binary.loader import Copy, Loaded, MachineCode, Spread, in_turn
+from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import Layer, Request
-from iga_deps.kernel.edits import Edits, unchanged_steps
+from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import PROLOG, START_ALIGNMENT
 from iga_deps.kernel.source import Source, decode, encode
+from iga_deps.names import demangled, listed, short_name
 
 if TYPE_CHECKING:
-    from iga_deps.binary.patching import Patch
     from iga_deps.linter.diagnostic import Diagnostic
 
-_HEADER_LINE = re.compile(
-    rb"^[ \t\xef\xbb\xbf]*//\.(kernel|platform|member)[ \t]+(\S+)", re.MULTILINE
+# Gives the edits of a kernel, or None to leave it alone. It may add to a list of messages.
+Editor = Callable[[Kernel, list[str]], Edits | None]
+_MESA_AND_MACROS = (
+    "this groups `dpas` with {Atomic}. Mesa rejects that, and runs its own code without a word;"
+    " for Mesa, pass --macros none"
 )
 
 
 class Patched(NamedTuple):
-    """A program with new code. `notes` say what had to go, and `warnings` are the assembler's."""
+    """A program with new code, `notes` on what follows from that, and `warnings` on the text."""
 
     data: bytes
     notes: list[str]
@@ -46,10 +45,25 @@ class UnsafeText(IgaDepsError):
     diagnostics: list["Diagnostic"]
 
 
+class ListedKernel(NamedTuple):
+    """What a container says of a kernel. None is what it leaves unsaid or in doubt."""
+
+    name: str
+    member: str | None
+    platform: str | None
+    bytes: int
+    grf: int | None
+
+    @property
+    def demangled(self) -> str:
+        return demangled(self.name)
+
+
 class Program:
-    """A zebin, an archive or raw code, whose kernels can be replaced. No call writes a file.
+    """A container, a host library or raw code, whose kernels can be replaced.
 
     With `kernel` or `member`, only the kernels of that name, or in that member, take part.
+    No call writes a file.
     """
 
     def __init__(
@@ -61,14 +75,10 @@ class Program:
         member: str | None = None,
     ) -> None:
         if not is_machine_code(data, path):
-            raise IgaDepsError("this is text, and a zebin, an archive or raw code is needed", path)
-        self._file = MachineCode(data, path, with_extension(path, request))
+            raise IgaDepsError("this is text, and a compiled program or raw code is needed", path)
+        self.file = MachineCode(data, path, with_extension(path, request), kernel, member)
         self._kernel, self._member = kernel, member
         self.path = path
-        if member is not None:
-            self._require("member", member, [image.member for image in self._file.images])
-        if kernel is not None:
-            self._require("kernel", kernel, self._names())
 
     @staticmethod
     def load(
@@ -82,147 +92,141 @@ class Program:
         return Program(read_file(name), name, request, kernel, member)
 
     def __reduce__(self) -> tuple[object, ...]:
-        file = self._file
+        file = self.file
         return _restored, (file.data, file.path, _plain(file.request), self._kernel, self._member)
 
-    def _names(self) -> list[str]:
-        codes = [code for image in self._file.images for code in image.kernels]
-        return list(dict.fromkeys(written_name(code.name) for code in codes))
-
-    def _require(self, what: str, name: str, known: list[str]) -> None:
-        if name not in known:
-            advice = suggestion(name, known) if any(known) else "this is no archive"
-            raise IgaDepsError(f"no {what} is called `{name}`; {advice}", self.path)
-
-    def _is_wanted(self, code: Code) -> bool:
-        return written_name(code.name) == self._kernel if self._kernel else is_worth_reading(code)
+    # Reading
 
     @cached_property
     def loaded(self) -> list[Loaded]:
-        found = self._file.load(True, self._is_wanted, self._member)
-        if not found:
-            raise IgaDepsError("it holds no such kernel for that platform or member", self.path)
-        return found
+        """With a `kernel`, members that have the same code for it give it only once."""
+        return self.file.load(True) if self._kernel is None else self.file.load_distinct(True)
 
     @property
     def kernels(self) -> list[Kernel]:
         """Since the writer moves what the container records, none of their offsets has to stay."""
         return [each.kernel for each in self.loaded]
 
-    def require_writable(self) -> None:
-        refuse_read_only(self._file, [each.image for each in self.loaded])
+    def listed(self, text: str | None = None) -> list[ListedKernel]:
+        """Each kernel, or each that has `text` in its name. Nothing is decoded."""
+        file = self.file
+        rows = []
+        for copy in file.copies() if text is None else file.copies_like(text):
+            possible = file.platforms(copy.member, copy.name)
+            platform = possible[0].name if len(possible) == 1 else None
+            member = file.members[copy.member].name or None
+            rows.append(ListedKernel(copy.name, member, platform, copy.size, copy.grfs))
+        return rows
 
-    def rewritten(self, edits: Iterable[Edits]) -> Patched:
+    def texts(self, spread: Spread = in_turn) -> dict[str, bytes]:
+        """The text of each kernel by its name, or by `MEMBER/NAME` where members differ in it."""
+        by_name = defaultdict(list)
+        for copy, text in self.file.each_kernel(_text_of, movable=True, spread=spread):
+            member = written_name(self.file.members[copy.member].name)
+            by_name[written_name(copy.name)].append((member, text))
+        texts = {}
+        for name, found in by_name.items():
+            is_alike = len({text for _, text in found}) == 1
+            for member, text in found[:1] if is_alike else found:
+                # `patch` has to know which code was meant, if the file has others of this name.
+                if member and (self._member is not None or not is_alike):
+                    first, _, rest = text.partition(b"\n")
+                    text = b"\n".join([first, encode(f"//.member {member}"), rest])
+                texts[name if is_alike else f"{member}/{name}"] = text
+        return texts
+
+    def zebins(self) -> dict[str, bytes]:
+        """Each member that has a chosen kernel as a program of its own, by the member's name."""
+        file = self.file
+        members = [file.members[number] for number in file.chosen]
+        chosen = [each for each in members if file.kernel in (None, *each.outline.names)]
+        for member in chosen:
+            if member.part.kind is not Kind.ZEBIN:
+                raise IgaDepsError(f"this is {member.part.kind.value}, not a zebin", self.path)
+        return {member.name: file.container.content(member) for member in chosen}
+
+    # Writing
+
+    def edited(
+        self,
+        editor: Editor,
+        drop_ir: bool = False,
+        spread: Spread = in_turn,
+        copies: list[Copy] | None = None,
+    ) -> tuple[Patched, list[str]]:
+        """The program after `editor` has seen each distinct kernel, and the editor's messages."""
+        from iga_deps.binary.writer import refuse_read_only
+
+        def job(loaded: Loaded) -> tuple[NewCode | None, list[str]]:
+            refuse_read_only(self.file, [loaded.copy.member])
+            messages: list[str] = []
+            edits = editor(loaded.kernel, messages)
+            if edits is None:
+                return None, messages
+            if self.file.is_raw and any(step.atomic and step.regroups() for step in edits.steps):
+                messages.append(f"{self.path}: note: {_MESA_AND_MACROS}")
+            return new_code(edits, loaded), messages
+
+        results = self.file.each_kernel(job, copies, movable=True, spread=spread)
+        changes = {copy: new for copy, (new, _) in results if new is not None}
+        said = {copy.key: messages for copy, (_, messages) in results}
+        return self._with(changes, drop_ir), [each for part in said.values() for each in part]
+
+    def _with(self, changes: Mapping[Copy, NewCode], drop_ir: bool) -> Patched:
+        from iga_deps.binary.writer import rewritten
+
+        return Patched(*rewritten(self.file, changes, drop_ir), [])
+
+    def rewritten(self, edits: Iterable[Edits], *, drop_ir: bool = False) -> Patched:
         """The program after edits of its `kernels`, such as those of `assign` or `fix`."""
         # By their text, so that edits may come from another process.
         unedited = defaultdict(list)
         for old in reversed(self.loaded):
-            unedited[old.kernel.path, _text_of(old.kernel)].append(old)
-        changes = defaultdict(list)
+            unedited[old.kernel.path, text_of(old.kernel)].append(old)
+        changes = {}
         for each in edits:
             kernel = each.kernel
-            found = unedited[kernel.path, _text_of(kernel)] if kernel.is_binary else []
+            found = unedited[kernel.path, text_of(kernel)] if kernel.is_binary else []
             if not found:
-                message = f"`{kernel.name}` is not one of its `kernels`, or is edited twice"
+                name = short_name(kernel.name)
+                message = f"`{name}` is not one of its `kernels`, or is edited twice"
                 raise IgaDepsError(message, self.path)
             old = found.pop()
-            changes[old.image].append(reannotated(_realigned(each), old.code))
-        return Patched(*rewritten(self._file, changes), [])
+            changes[old.copy] = new_code(each, old)
+        return self._with(changes, drop_ir)
 
-    def assign(self, **options: Any) -> Patched:
+    def assign(self, *, drop_ir: bool = False, **options: Any) -> Patched:
         """The program with new annotations. The options are those of `iga_deps.assign`."""
         from iga_deps.api.assigning import assign
 
-        return self.rewritten(assign(kernel, **options).edits for kernel in self.kernels)
+        def editor(kernel: Kernel, notes: list[str]) -> Edits:
+            result = assign(kernel, **options)
+            notes += [
+                f"{kernel.path}: note: {short_name(kernel.name)}: {note}" for note in result.notes
+            ]
+            return checked_for_moves(result.edits, options)
 
-    def fix(self, **options: Any) -> Patched:
+        patched, notes = self.edited(editor, drop_ir)
+        return patched._replace(notes=patched.notes + notes)
+
+    def fix(self, *, drop_ir: bool = False, **options: Any) -> Patched:
         """The program with its faults repaired. The options are those of `iga_deps.fix`."""
-        from iga_deps.api.linting import fix
-
-        repairs = (fix(kernel, **options) for kernel in self.kernels)
-        return self.rewritten(repair.edits for repair in repairs if repair.changed)
-
-    def texts(self) -> dict[str, bytes]:
-        """The text of each kernel by its name, or by `MEMBER/NAME` where members differ in it."""
-        by_name = defaultdict(list)
-        for each in self.loaded:
-            by_name[written_name(each.code.name)].append(each)
-        texts = {}
-        for name, kernels in by_name.items():
-            shared = len({_text_of(each.kernel) for each in kernels}) == 1 and self._member is None
-            for each in kernels:
-                member = written_name(self._file.images[each.image].member)
-                if shared or not member:
-                    texts[name] = _text_of(each.kernel)
-                else:
-                    first, _, rest = _text_of(each.kernel).partition(b"\n")
-                    key = f"{member}/{name}" if len(kernels) > 1 else name
-                    texts[key] = b"\n".join([first, encode(f"//.member {member}"), rest])
-        return texts
+        return self.edited(lambda kernel, _: repair_of(kernel, options), drop_ir)[0]
 
     def patched(
         self, sources: list[Source], lint_options: Callable[[Kernel], dict[str, Any]]
     ) -> Patched:
         """The program with the kernels that the texts name replaced. See `patch`."""
-        patches = self._patches([_Header(source) for source in sources])
-        _refuse_hazards(patches, lint_options)
-        changes: dict[int, list[NewCode]] = defaultdict(list)
-        warnings: list[IgaDepsError] = []
-        for patch in patches:
-            kernel = patch.kernel.replace(anchors=patch.anchors())
-            padded = aligned(Edits(kernel, unchanged_steps(kernel)))
-            changes[patch.old.image].append(patch.new_code(padded, warnings))
-        return Patched(*rewritten(self._file, changes), warnings)
+        from iga_deps.api.edited_texts import Review, new_codes, patches_for
 
-    def _patches(self, headers: list["_Header"]) -> list["Patch"]:
-        from iga_deps.binary.patching import Patch
-
-        def key(name: str | None) -> str | None:
-            """Raw code has no name but that of its file, so any text is meant for it."""
-            return "" if self._file.is_raw else name and written_name(name)
-
-        named: dict[str | None, list[Loaded]] = {key(each.value("kernel")): [] for each in headers}
-        for each in self._file.load(True, lambda code: key(code.name) in named, self._member):
-            named[key(each.code.name)].append(each)
-        patches: dict[int, Patch] = {}
-        for header in headers:
-            for old in self._replaced(header, named[key(header.value("kernel"))]):
-                refuse_read_only(self._file, [old.image])
-                if (earlier := patches.get(id(old))) is not None:
-                    raise header.error("kernel", f"{earlier.kernel.path} replaces this kernel too")
-                patches[id(old)] = Patch(old, header.source)
-        return list(patches.values())
-
-    def _replaced(self, header: "_Header", found: list[Loaded]) -> list[Loaded]:
-        """Which of the kernels of its name a text replaces."""
-        name, platform, member = map(header.value, ("kernel", "platform", "member"))
-        if not found:
-            if name is None:
-                raise header.error("kernel", "begin the text with `//.kernel NAME`")
-            known = [each for each in self._names() if each != name]
-            advice = suggestion(name, known) if known else "leave out -p"
-            raise header.error("kernel", f"{self.path} has no such kernel; {advice}")
-        members = {written_name(self._file.images[each.image].member): each for each in found}
-        if member is not None and any(members):
-            if member not in members:
-                advice = suggestion(member, list(members))
-                raise header.error("member", f"no such member has `{name}`; {advice}")
-            found = [members[member]]
-        fitting = [each for each in found if platform is None or _goes_by(each.kernel, platform)]
-        if not fitting:
-            actual = " and ".join(dict.fromkeys(each.kernel.target.name for each in found))
-            raise header.error(
-                "platform",
-                f"this text is for {platform}, but {self.path} is for {actual}; edit the text that"
-                " `iga-deps extract` gives for this program",
-            )
-        if len({_text_of(each.kernel) for each in fitting}) > 1:
-            raise header.error(
-                "kernel",
-                "several members have this kernel, with different code; say which with a line"
-                f" `//.member NAME`, choosing from {', '.join(members)}",
-            )
-        return fitting
+        patches = patches_for(self.file, sources)
+        review = Review(patches, lint_options)
+        if review.failures:
+            error = UnsafeText(review.refusal())
+            error.diagnostics = review.failures
+            raise error
+        data, notes, _ = self._with(new_codes(patches, review.warnings), drop_ir=True)
+        return Patched(data, notes + review.notes, review.warnings)
 
 
 def _plain(request: Request) -> list[list[tuple[str, dict[str, Any], str | None]]]:
@@ -235,53 +239,51 @@ def _restored(data: bytes, path: str, sides: list[list[Any]], *chosen: str | Non
     return Program(data, path, Request(above, below), *chosen)
 
 
-class _Header:
-    """The lines by which a text says which kernel it replaces."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.lines = {decode(each[1]): each for each in [*_HEADER_LINE.finditer(source.data)][::-1]}
-
-    def value(self, key: str) -> str | None:
-        return decode(self.lines[key][2]) if key in self.lines else None
-
-    def error(self, key: str, message: str) -> IgaDepsError:
-        return self.source.error(self.lines[key].start(2) if key in self.lines else 0, message)
+def _text_of(loaded: Loaded) -> bytes:
+    return text_of(loaded.kernel)
 
 
-def _text_of(kernel: Kernel) -> bytes:
-    assert kernel.source is not None
-    return kernel.source.original()
+def repair_of(kernel: Kernel, options: Mapping[str, Any]) -> Edits | None:
+    """What `fix` does to a kernel of a program, if anything."""
+    from iga_deps.api.linting import fix
+
+    repair = fix(kernel, **options)
+    return checked_for_moves(repair.edits, options) if repair.changed else None
 
 
-def _goes_by(kernel: Kernel, name: str) -> bool:
-    return named_variant(kernel.platform, name) == kernel.platform
+def checked_for_moves(edits: Edits, options: Mapping[str, Any]) -> Edits:
+    """Refuses edits of machine code that move an offset which no writer will update."""
+    may_move = options.get("move") or options.get("fresh")
+    if edits.kernel.is_binary and not may_move and (moved := edits.moved_anchors()):
+        raise IgaDepsError(
+            f"this would move {listed(each.name for each in moved)} in"
+            f" `{short_name(edits.kernel.name)}`, whose offset is recorded elsewhere; pass --move"
+            " and update it there",
+            edits.kernel.path,
+        )
+    return edits
 
 
-def _realigned(edits: Edits) -> Edits:
-    """`fix` makes small edits, and leaves it to the writer to pad before a thread's start."""
+def new_code(edits: Edits, old: Loaded) -> NewCode:
+    """`fix` makes small edits, and leaves it to this to pad before a thread's start."""
+    from iga_deps.assigner.padding import aligned
+    from iga_deps.binary.code import reannotated
+
     offsets, landing_offset = edits.kernel.offsets(), edits.layout.landing_offset
     starts = [anchor.index for anchor in edits.kernel.anchors if anchor.name == PROLOG]
     moved = [landing_offset(place) for place in starts if landing_offset(place) != offsets[place]]
-    return aligned(edits) if any(offset % START_ALIGNMENT for offset in moved) else edits
+    is_misaligned = any(offset % START_ALIGNMENT for offset in moved)
+    return reannotated(aligned(edits) if is_misaligned else edits, old.code)
 
 
-def _refuse_hazards(patches: list["Patch"], options: Callable[[Kernel], dict[str, Any]]) -> None:
-    """A kernel that comes back as it was is no worse for it, whatever its faults."""
-    from iga_deps.api.linting import lint
-
-    found = []
-    for kernel in {p.kernel.path: p.kernel for p in patches if not p.is_unchanged()}.values():
-        chosen = options(kernel)
-        failing = ("error", "warning") if chosen.get("strict") else ("error",)
-        found += [each for each in lint(kernel, **chosen) if each.severity in failing]
-    if found:
-        error = UnsafeText(
-            f"the linter has {counted(len(found), 'finding')}, so nothing is patched;"
-            " run `iga-deps assign --in-place` on the text"
-        )
-        error.diagnostics = found
-        raise error
+def list_kernels(
+    program: str | os.PathLike[str],
+    kernel: str | None = None,
+    member: str | None = None,
+    **options: Unpack[TargetOptions],
+) -> list[ListedKernel]:
+    """The kernels of a program, without decoding them. `kernel` may be a part of several names."""
+    return Program.load(program, None, member, **options).listed(kernel)
 
 
 def extract(
@@ -299,7 +301,9 @@ def patch(
     program: str | os.PathLike[str],
     texts: str | bytes | Iterable[str | bytes] | Mapping[str, str | bytes],
     *,
+    member: str | None = None,
     strict: bool = False,
+    select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     **options: Unpack[TargetOptions],
 ) -> Patched:
@@ -309,11 +313,11 @@ def patch(
     differs from its kernel, this raises `UnsafeText`.
     """
     if not isinstance(texts, Mapping):
-        listed = [texts] if isinstance(texts, str | bytes) else list(texts)
-        texts = {f"<text {number}>": text for number, text in enumerate(listed, 1)}
+        given = [texts] if isinstance(texts, str | bytes) else list(texts)
+        texts = {f"<text {number}>": text for number, text in enumerate(given, 1)}
     sources = [
         Source(encode(text) if isinstance(text, str) else text, path)
         for path, text in texts.items()
     ]
-    chosen = {"strict": strict, "ignore": names(ignore)}
-    return Program.load(program, **options).patched(sources, lambda _: chosen)
+    chosen = {"strict": strict, "select": names(select), "ignore": names(ignore)}
+    return Program.load(program, None, member, **options).patched(sources, lambda _: chosen)

@@ -5,7 +5,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from iga_deps.binary.image import Code, NewCode
+from iga_deps.binary.image import Code, NewCode, packed_offsets
 from iga_deps.binary.library import assemble
 from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.errors import IgaDepsError
@@ -19,7 +19,7 @@ from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import own
-from iga_deps.kernel.steps import Step, encode_field
+from iga_deps.kernel.steps import Step, code_bytes, encode_field
 
 # The byte at which the native form has a branch's first and second target, or a 32-bit constant.
 _TARGET_AT: Final = (12, 8)
@@ -36,6 +36,7 @@ def assembled(edits: Edits, result: Kernel, warnings: list[IgaDepsError] | None 
     def placed(position: int, message: str) -> IgaDepsError:
         if not starts:
             starts.extend([instruction.start for instruction in result.instructions])
+            # They ascend with the steps, in whatever order the instructions now stand.
             places.extend([edits.layout.places[own(step.index)] for step in edits.steps])
         if not places:
             return source.error(position, message)
@@ -210,7 +211,18 @@ def reannotated(edits: Edits, code: Code) -> NewCode:
         if entry.offset < len(code.data)
     }
     data = edited_code(edits, code.data)
-    return NewCode(code, data, offsets, landings, entries, relocations, is_edited=False)
+    starts = [-1] * len(kernel.instructions) if edits.reorders else []
+    for step in edits.steps if edits.reorders else []:
+        starts[step.index] = layout.own_offset(step.index) - code_bytes(step.before)
+    return NewCode(
+        data,
+        packed_offsets(offsets),
+        packed_offsets(landings),
+        entries,
+        relocations,
+        is_edited=edits.reorders,
+        starts=packed_offsets(starts),
+    )
 
 
 def described(edits: Edits, old: bytes | None) -> dict[str, object]:

@@ -1,13 +1,18 @@
-"""Tells the kinds of container apart, and finds those inside a host file. It needs no libiga64."""
+"""Tells the kinds of container apart, and finds the programs in a file. It needs no libiga64.
+
+A file is a tree of parts. A host library holds archives or programs, each perhaps compressed, and
+an archive holds programs. The programs at the leaves are the file's *members*. Finding them reads
+only headers and names. The code of a member is read when someone asks for it.
+"""
 
 import re
 from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
 
-from iga_deps.binary import archive, elf, patch_tokens
-from iga_deps.binary.image import Image, damaged
-from iga_deps.binary.zebin import Zebin
+from iga_deps.binary import archive, compression, elf, patch_tokens, zebin
+from iga_deps.binary.image import Code, Outline, damaged
 from iga_deps.errors import IgaDepsError
-from iga_deps.text.parser import refuse_large
 
 _WINDOWS_MAGIC = b"MZ"
 MAGIC = (elf.MAGIC, patch_tokens.MAGIC, archive.MAGIC)
@@ -16,112 +21,204 @@ MAGIC = (elf.MAGIC, patch_tokens.MAGIC, archive.MAGIC)
 # predate that number. Type 0xFF04 is the older container.
 _IDENTITY = rb"\x7fELF[\x01\x02]\x01.{10}"
 _GPU_ELF = re.compile(_IDENTITY + rb"(?:(?P<older>\x04\xff)|[\x11-\x13]\xff|..\xcd\x00)", re.DOTALL)
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_ZSTD_STEP = 1024  # bytes, which can grow to 32 MiB
 _DEVICE_BINARY = 0xFF000005  # the type of the section with the `CTNI` program
-_IN_HOST = (
-    "a program inside a host file cannot change its size, so it is only read;"
-    " compile the kernel into a zebin of its own, and load that"
-)
 
 
-def is_container(data: bytes) -> bool:
-    return data.startswith(MAGIC) or (data.startswith(_WINDOWS_MAGIC) and b"\0" in data[:64])
+class Kind(Enum):
+    """Each value is what a message calls such a file."""
+
+    RAW = "raw machine code"
+    ZEBIN = "a zebin"
+    OLDER = "a program in the older container"
+    ARCHIVE = "an archive"
+    HOST = "a host file"
+    COMPRESSED = "a compressed program"
 
 
-def read_container(data: bytes) -> list[Image]:
-    images = _read_archive(data) if data.startswith(archive.MAGIC) else _read_file(data)
-    if not images and not data.startswith(archive.MAGIC):
-        raise IgaDepsError(
-            "this is not a compiled program for an Intel GPU, and holds none;"
-            " pass what `ocloc compile` writes, or a host file that was compiled ahead of time"
-        )
-    if not any(image.kernels for image in images):
-        raise IgaDepsError("the container holds no kernels")
-    return images
+class Part(NamedTuple):
+    """A stretch of the file or, inside a compressed part, of what that unpacks to."""
+
+    kind: Kind
+    start: int
+    end: int
+    children: list["Part"]
+    member: int = -1  # for a program, its number among the members
 
 
-def _read_archive(data: bytes) -> list[Image]:
-    images = []
-    for number, member in enumerate(archive.read_members(data)):
-        try:
-            found = _read_file(member.content) if member.is_program() else []
-        except IgaDepsError as error:
-            raise IgaDepsError(f"member `{member.name}`: {error.message}") from None
-        for image in found:
-            version = image.device.ip_version or archive.ip_version_in(member.name)
-            device = image.device._replace(ip_version=version)
-            name = member.name + image.member
-            images.append(image._replace(device=device, member=name, member_number=number))
-    return images
+class Place(NamedTuple):
+    """Where a part lies: the names that lead to it, and the compressed part around it, if any."""
+
+    labels: tuple[str, ...] = ()
+    frame: tuple[int, int] | None = None
+
+    def within(self, label: str) -> "Place":
+        return Place((*self.labels, label), self.frame)
+
+    def __str__(self) -> str:
+        """Such as `64.bmg` in an archive, or `@0x2040:64.bmg` if that lies in a host file."""
+        return ":".join(self.labels).replace(":@", "@")
 
 
-def _read_file(data: bytes) -> list[Image]:
-    if data.startswith(patch_tokens.MAGIC):
-        return [patch_tokens.read_patch_tokens(data)]
-    if match := _GPU_ELF.match(data):
-        return [_read_elf(elf.Elf(data), bool(match["older"]))]
-    if data.startswith((elf.MAGIC, _WINDOWS_MAGIC)):
-        return list(_read_host(data))
-    raise IgaDepsError("this is neither an ELF file nor a `CTNI` program")
+class Member(NamedTuple):
+    """One program: the kernels for one GPU. It has no name if it is the whole file."""
+
+    name: str
+    place: Place
+    part: Part
+    outline: Outline
 
 
-def _read_elf(file: elf.Elf, is_older: bool) -> Image:
-    if not is_older:
-        return Zebin(file).image()
+def kind_of(data: bytes, start: int = 0) -> Kind:
+    """Going by the first bytes alone. Whatever is no container counts as raw code."""
+    if data.startswith(archive.MAGIC, start):
+        return Kind.ARCHIVE
+    if match := _GPU_ELF.match(data, start):
+        return Kind.OLDER if match["older"] else Kind.ZEBIN
+    if data.startswith(patch_tokens.MAGIC, start):
+        return Kind.OLDER
+    is_windows = data.startswith(_WINDOWS_MAGIC, start) and b"\0" in data[start : start + 64]
+    return Kind.HOST if is_windows or data.startswith(elf.MAGIC, start) else Kind.RAW
+
+
+class Container:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.members: list[Member] = []
+        self._unpacked = (-1, b"")  # only the latest compressed part is held, with its offset
+        self.root = self._whole(data, 0, len(data), Place())
+        if not self.members and self.root.kind is Kind.HOST:
+            raise IgaDepsError(
+                "this is not a compiled program for an Intel GPU, and holds none;"
+                " pass what `ocloc compile` writes, or a host file that was compiled ahead of time"
+            )
+        if not any(member.outline.names for member in self.members):
+            raise IgaDepsError("the container holds no kernels")
+
+    def content(self, member: Member) -> bytes:
+        frame = member.place.frame
+        data = self.data if frame is None else self.unpacked(*frame)
+        return data[member.part.start : member.part.end]
+
+    def codes(self, member: Member) -> list[Code]:
+        content = self.content(member)
+        if member.part.kind is Kind.ZEBIN:
+            return zebin.Zebin(elf.Elf(content)).codes()
+        if content.startswith(elf.MAGIC):
+            content = _device_binary(elf.Elf(content))
+        return patch_tokens.read_patch_tokens(content)[1]
+
+    def unpacked(self, start: int, end: int) -> bytes:
+        if self._unpacked[0] != start:
+            self._unpacked = start, compression.unpacked(self.data, start, end, MAGIC)[0]
+        return self._unpacked[1]
+
+    def _whole(self, data: bytes, start: int, end: int, place: Place) -> Part:
+        """A stretch that something else delimits: a file, a member, or what a frame unpacks to."""
+        kind = kind_of(data, start)
+        if kind is Kind.HOST:
+            return Part(kind, start, end, list(self._embedded(data, start, end, place)))
+        if kind is Kind.RAW:
+            raise IgaDepsError("this is neither an ELF file nor a `CTNI` program")
+        count = len(self.members)
+        part = self._image(data, start, end, place)
+        if _GPU_ELF.search(data, part.end, end):
+            # SYCL lays programs end to end. Something may know their offsets, as in a host file.
+            del self.members[count:]
+            return Part(Kind.HOST, start, end, list(self._embedded(data, start, end, place)))
+        if kind is Kind.ARCHIVE and data[part.end : end].strip(b"\0\n"):
+            raise damaged(f"no archive member starts at byte {part.end - start}")
+        return part
+
+    def _image(self, data: bytes, start: int, limit: int, place: Place) -> Part:
+        """The archive or the program at `start`, which tells its own size."""
+        kind = kind_of(data, start)
+        if kind is Kind.ARCHIVE:
+            return self._archive(data, start, limit, place)
+        outline = _outline(kind, memoryview(data)[start:limit])
+        if outline.device.ip_version is None and place.labels:
+            version = archive.ip_version_in(place.labels[-1])
+            outline = outline._replace(device=outline.device._replace(ip_version=version))
+        part = Part(kind, start, start + outline.size, [], len(self.members))
+        self.members.append(Member(str(place), place, part, outline))
+        return part
+
+    def _archive(self, data: bytes, start: int, limit: int, place: Place) -> Part:
+        entries, end = archive.read_entries(data, start, limit)
+        children = []
+        for entry in filter(archive.Entry.is_program, entries):
+            try:
+                if kind_of(data, entry.start) is Kind.ARCHIVE:
+                    raise IgaDepsError("this is neither an ELF file nor a `CTNI` program")
+                children.append(self._whole(data, entry.start, entry.end, place.within(entry.name)))
+            except IgaDepsError as error:
+                raise IgaDepsError(f"member `{entry.name}`: {error.message}") from None
+        return Part(Kind.ARCHIVE, start, end, children)
+
+    def _embedded(self, data: bytes, base: int, end: int, place: Place) -> Iterator[Part]:
+        """The images in a host file. SYCL gives them a section, but others keep them anywhere."""
+        position, next_elf = base, -1
+        while True:
+            if next_elf < position:
+                next_elf = _next_program(data, position, end)
+            part = None if place.frame else self._compressed(base, position, next_elf, end, place)
+            if part is None and next_elf == end:
+                return
+            if part is None:
+                start = _archive_around(data, position, next_elf, end)
+                label = f"@{start - base:#x}"
+                try:
+                    part = self._image(data, start, end, place.within(label))
+                except IgaDepsError as error:
+                    raise IgaDepsError(f"the program {label}: {error.message}") from None
+            yield part
+            position = part.end
+
+    def _compressed(
+        self, base: int, position: int, before: int, limit: int, place: Place
+    ) -> Part | None:
+        """The first compressed image that starts from `position` on, and `before` that offset."""
+        while (start := self.data.find(compression.MAGIC, position, before)) >= 0:
+            content, end = compression.unpacked(self.data, start, limit, MAGIC)
+            if content:
+                self._unpacked = start, content
+                inside = Place((*place.labels, f"@{start - base:#x}"), (start, end))
+                try:
+                    image = self._whole(content, 0, len(content), inside)
+                except IgaDepsError as error:
+                    raise IgaDepsError(f"the program {inside}: {error.message}") from None
+                return Part(Kind.COMPRESSED, start, end, [image])
+            position = start + 1
+        return None
+
+
+def _next_program(data: bytes, position: int, end: int) -> int:
+    """Where the next ELF file for a GPU starts, or else `end`."""
+    while (position := data.find(elf.MAGIC, position, end)) >= 0:
+        if _GPU_ELF.match(data, position, end):
+            return position
+        position += 1
+    return end
+
+
+def _archive_around(data: bytes, position: int, program: int, end: int) -> int:
+    """Where the archive starts whose first program is at `program`, or else that offset."""
+    start = data.rfind(archive.MAGIC, position, program)
+    entries = archive.read_entries(data, start, end)[0] if start >= 0 else []
+    starts = [entry.start for entry in entries if entry.is_program()]
+    return start if starts[:1] == [program] else program
+
+
+def _outline(kind: Kind, data: memoryview) -> Outline:
+    if kind is Kind.ZEBIN:
+        return zebin.outline(elf.Elf(data), data)
+    if data[: len(elf.MAGIC)] != elf.MAGIC:
+        return patch_tokens.outline(bytes(data))
+    file = elf.Elf(data)
+    return patch_tokens.outline(_device_binary(file))._replace(size=file.size())
+
+
+def _device_binary(file: elf.Elf) -> bytes:
     found = [section for section in file.sections if section.type == _DEVICE_BINARY]
     if len(found) != 1:
         raise damaged(f"it should have one device binary, and has {len(found)}")
-    return patch_tokens.read_patch_tokens(found[0].data)
-
-
-def _read_host(data: bytes) -> Iterator[Image]:
-    """SYCL lays its programs end to end in a section, but others keep them anywhere."""
-    position = unpacked = 0
-    frame = data.find(_ZSTD_MAGIC)
-    while frame >= 0:
-        content, end = _decompressed(data, frame, unpacked)
-        if content:
-            yield from _embedded(data, position, frame, "")
-            yield from _embedded(content, 0, len(content), f"@{frame:#x}")
-            position, unpacked = end, unpacked + len(content)
-        frame = data.find(_ZSTD_MAGIC, end)
-    yield from _embedded(data, position, len(data), "")
-
-
-def _embedded(data: bytes, position: int, end: int, prefix: str) -> Iterator[Image]:
-    """The programs that start in a stretch, whether or not an archive holds them."""
-    while match := _GPU_ELF.search(data, position, end):
-        name = f"{prefix}@{match.start():#x}"
-        try:
-            file = elf.Elf(memoryview(data)[match.start() :])
-            image = _read_elf(file, bool(match["older"]))
-        except IgaDepsError as error:
-            raise IgaDepsError(f"the program {name}: {error.message}") from None
-        yield image._replace(member=name, read_only=_IN_HOST)
-        position = match.start() + file.size()
-
-
-def _decompressed(data: bytes, start: int, unpacked: int) -> tuple[bytes, int]:
-    """The program that `--offload-compress` packed into the frame at `start`, and the frame's end.
-
-    `unpacked` bytes count against the limit on input already.
-    """
-    import zstandard
-
-    stream = zstandard.ZstdDecompressor().decompressobj()
-    content = bytearray()
-    for position in range(start, len(data), _ZSTD_STEP):
-        chunk = data[position : position + _ZSTD_STEP]
-        try:
-            content += stream.decompress(chunk)
-        except zstandard.ZstdError:
-            break
-        if len(content) >= len(archive.MAGIC) and not content.startswith(MAGIC):
-            return b"", start + 1
-        refuse_large(unpacked + len(content), "")
-        if stream.eof:
-            return bytes(content), position + len(chunk) - len(stream.unused_data)
-    if content.startswith(MAGIC):
-        raise damaged(f"the compressed program @{start:#x} breaks off")
-    return b"", start + 1
+    return found[0].data

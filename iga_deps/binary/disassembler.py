@@ -11,11 +11,12 @@ from iga_deps.hardware.catalog import require_mode
 from iga_deps.hardware.platform import Platform
 from iga_deps.isa.encoding import FIELD_SHIFT, ILLEGAL_OPCODE, OPCODE_MASK, inserted_bytes
 from iga_deps.isa.fields import OTHER_CLASS, FieldFormat
-from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.swsb import NO_SWSB, reserved_item
 from iga_deps.isa.syncs import sync_nop
 
 # libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
 _INSTRUCTIONS_AT_ONCE = 1024
+_MOST_KNOWN = 100_000  # lines that are remembered from one kernel to the next, at 300 bytes each
 
 
 class DecodeError(IgaDepsError):
@@ -40,28 +41,22 @@ class Disassembler:
 
     def lines(self, instructions: list[bytes]) -> list[bytes]:
         known = self._known
+        if len(known) > _MOST_KNOWN:
+            known.clear()
         fresh = [each for each in dict.fromkeys(instructions) if each not in known]
-        self._check_first_words(fresh)
+        if not self.is_raw:
+            _refuse_illegal(fresh)
         for start in range(0, len(fresh), _INSTRUCTIONS_AT_ONCE):
             self._learn(fresh[start : start + _INSTRUCTIONS_AT_ONCE])
         return list(map(known.__getitem__, instructions))
 
-    def _check_first_words(self, instructions: list[bytes]) -> None:
-        """The library words a reserved field vaguely, and takes `illegal` for an instruction."""
-        platform = self.platform
-        mask = (1 << require_mode(platform.mode).bits) - 1
-        reserved = _reserved_fields(platform.mode)
-        for start in dict.fromkeys([each[:3] for each in instructions]):
-            message = ""
-            if start[0] & OPCODE_MASK == ILLEGAL_OPCODE:
-                message = "" if self.is_raw else "the opcode is 0; the code is damaged"
-            elif (value := int.from_bytes(start, "little") >> FIELD_SHIFT & mask) in reserved:
-                message = f"the SWSB field holds {value:#x}, which is reserved on {platform.name}"
-            if message:
-                raise DecodeError(message, next(each for each in instructions if each[:3] == start))
-
     def _learn(self, instructions: list[bytes]) -> None:
         shown = list(instructions)
+        # The library refuses a reserved field, which is a finding and no reason to give up.
+        reserved = self._reserved(instructions)
+        for index, value in reserved.items():
+            word = int.from_bytes(shown[index][:3], "little") ^ value << FIELD_SHIFT
+            shown[index] = word.to_bytes(3, "little") + shown[index][3:]
         if COMPACTED_NOP in shown:  # IGA lacks this form, and a `sync.nop` does as little
             form = self.platform.container.iga_platform
             shown[shown.index(COMPACTED_NOP)] = inserted_bytes(sync_nop(NO_SWSB, True), 0, form)
@@ -74,7 +69,34 @@ class Disassembler:
         if len(lines) != len(instructions):
             message = "libiga64 does not print a line for each instruction"
             raise DecodeError(message, instructions[0])
+        for index, value in reserved.items():
+            lines[index] = _with_option(lines[index], reserved_item(value))
         self._known.update(zip(instructions, map(bytes.rstrip, lines), strict=True))
+
+    def _reserved(self, instructions: list[bytes]) -> dict[int, int]:
+        """The field of each instruction in which that has no meaning, by its index."""
+        mask = (1 << require_mode(self.platform.mode).bits) - 1
+        reserved = _reserved_fields(self.platform.mode)
+        return {
+            index: value
+            for index, each in enumerate(instructions)
+            if (value := (each[1] | each[2] << 8) & mask) in reserved
+            if each[0] & OPCODE_MASK != ILLEGAL_OPCODE
+        }
+
+
+def _refuse_illegal(instructions: list[bytes]) -> None:
+    """The library takes `illegal` for an instruction."""
+    for each in instructions:
+        if each[0] & OPCODE_MASK == ILLEGAL_OPCODE:
+            raise DecodeError("the opcode is 0; the code is damaged", each)
+
+
+def _with_option(line: bytes, option: str) -> bytes:
+    body, slashes, comment = line.partition(b"//")
+    body = body.rstrip()
+    opened = body[:-1] + b"," if body.endswith(b"}") else body + b" {"
+    return b"%b%b} %b%b" % (opened, option.encode(), slashes, comment)
 
 
 @cache

@@ -5,9 +5,12 @@ The runtime ignores debug sections, so a fault in them refuses nothing: the tabl
 
 import posixpath
 import struct
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from iga_deps.binary.elf import (
@@ -21,12 +24,12 @@ from iga_deps.binary.elf import (
     Section,
     Symbol,
 )
-from iga_deps.binary.image import SourceLine, cut, damaged, read_name
+from iga_deps.binary.image import NewCode, SourceLine, cut, damaged, read_name, require
 from iga_deps.errors import IgaDepsError
 
 # The opcodes of a line program. The last two follow an `_EXTENDED`.
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE = 0, 1, 2, 3, 4
-_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_SET_COLUMN, _NEGATE_STATEMENT, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 5, 6, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
 # Attributes, their forms, and the content types of a version 5 table of files.
 _NAME, _STMT_LIST, _LOW_PC, _HIGH_PC, _COMP_DIR = 0x03, 0x10, 0x11, 0x12, 0x1B
@@ -47,6 +50,8 @@ class _Row(NamedTuple):
     offset: int  # in that symbol's code
     file: int
     line: int
+    column: int
+    is_negated: bool  # whether it is a statement, against the table's default
     ends_sequence: bool
     opcodes: bytes  # those that lead to it from the row before, less every advance of the address
 
@@ -113,7 +118,7 @@ class _Reader:
         while self.at < len(self.data):
             start = self.at
             end = start + 4 + self.fixed(4)
-            cut(self.data, end, 0, "a debug section")
+            require(self.data, end, "a debug section")
             yield start, end
             self.at = end
 
@@ -207,6 +212,7 @@ class LineTable:
     ) -> Iterator[_Row]:
         step, line_base, line_range, opcode_base, operand_counts = header
         symbol, offset, file, line, kept = -1, 0, 1, 1, b""
+        column, is_negated = 0, False
         while reader.at < end:
             start = reader.at
             opcode = reader.fixed(1)
@@ -236,31 +242,36 @@ class LineTable:
                 values = [reader.leb128(is_signed) for _ in range(operand_counts[opcode])]
                 line += sum(values) if opcode == _ADVANCE_LINE else 0
                 file = sum(values) if opcode == _SET_FILE else file
+                column = sum(values) if opcode == _SET_COLUMN else column
+                is_negated ^= opcode == _NEGATE_STATEMENT
                 kept += reader.data[start : reader.at]
             if len(kept) > _MAX_NAME_BYTES:
                 raise damaged("the line table has no rows")
             if opcode >= opcode_base or opcode == _COPY or ends_sequence:
                 if symbol < 0:
                     raise damaged("a row of the line table belongs to no kernel")
-                yield _Row(symbol, offset, file, line, ends_sequence, kept)
+                yield _Row(symbol, offset, file, line, column, is_negated, ends_sequence, kept)
                 kept = b""
             if ends_sequence:
-                symbol, offset, file, line = -1, 0, 1, 1
+                symbol, offset, file, line, column, is_negated = -1, 0, 1, 1, 0, False
 
     def moved(
-        self, move: Callable[[int, int], int], symbols: list[Symbol], sizes: Mapping[int, int]
+        self, codes: Mapping[int, NewCode], symbols: list[Symbol], sizes: Mapping[int, int]
     ) -> dict[int, bytes]:
         """New contents, by section number, for the table and for what tools need to find it.
 
-        `move` gives the new offset for a code section and an old one. `symbols` have their new
-        values, and `sizes` has the new size of each section's code.
+        `codes` are those of the sections that change. `symbols` have their new values, and `sizes`
+        has the new size of each section's code.
         """
         lines, info = _Writer(symbols), _Writer(symbols)
         for unit in self._units:
-            codes = [self._code_of[row.symbol] or 0 for row in unit.rows]
             if unit.rows:
-                info.compile_unit(unit, len(lines.data), sizes[codes[0]])
-            lines.line_program(unit, list(map(move, codes, [row.offset for row in unit.rows])))
+                section = self._code_of[unit.rows[0].symbol] or 0
+                info.compile_unit(unit, len(lines.data), sizes[section])
+            rows: list[_Row] = []
+            for sequence in _sequences(unit.rows):
+                rows += _moved_rows(sequence, codes.get(self._code_of[sequence[0].symbol] or 0))
+            lines.line_program(unit, rows)
         contents = self._contents(".debug_line", lines)
         if contents and ".debug_abbrev" in self.sections:
             if described := self._contents(".debug_info", info):
@@ -280,6 +291,54 @@ class LineTable:
                 writer.data[entry.offset : entry.offset + size] = bytes(size)
         packed = self._elf.packed_relocations(table, writer.relocations)
         return {section.number: bytes(writer.data), table.number: packed}
+
+
+def _sequences(rows: list[_Row]) -> Iterator[list[_Row]]:
+    """Each covers one stretch of code, and begins from the initial state."""
+    start = 0
+    for number, row in enumerate(rows, 1):
+        if row.ends_sequence or number == len(rows):
+            yield rows[start:number]
+            start = number
+
+
+def _moved_rows(sequence: list[_Row], new: NewCode | None) -> list[_Row]:
+    if new is None:
+        return sequence
+    if not new.starts or not sequence[-1].ends_sequence:
+        return [row._replace(offset=new.moved(row.offset)) for row in sequence]
+    return _reordered_rows(sequence, new)
+
+
+def _reordered_rows(sequence: list[_Row], new: NewCode) -> list[_Row]:
+    """Each instruction takes along the row that covered it."""
+    offsets = [row.offset for row in sequence]
+    first, end = (bisect_left(new.old_offsets, offset) for offset in (offsets[0], offsets[-1]))
+    placed = sorted(
+        (new.starts[index], bisect_right(offsets, new.old_offsets[index]) - 1)
+        for index in range(first, min(end, len(new.starts)))
+        if new.starts[index] >= 0
+    )
+    rows = []
+    previous = sequence[0]._replace(file=1, line=1, column=0, is_negated=False)
+    for number, group in groupby(placed, key=itemgetter(1)):
+        row = sequence[number]
+        rows.append(row._replace(offset=next(group)[0], opcodes=_opcodes_between(previous, row)))
+        previous = row
+    last_offset = max([new.moved(offsets[-1]), *[row.offset for row in rows[-1:]]])
+    closing = bytes([_EXTENDED, 1, _END_SEQUENCE])
+    return [*rows, sequence[-1]._replace(offset=last_offset, opcodes=closing)]
+
+
+def _opcodes_between(previous: _Row, row: _Row) -> bytes:
+    parts = [
+        bytes([_SET_FILE]) + _leb128(row.file) if row.file != previous.file else b"",
+        bytes([_ADVANCE_LINE]) + _leb128(row.line - previous.line, signed=True),
+        bytes([_SET_COLUMN]) + _leb128(row.column),
+        bytes([_NEGATE_STATEMENT]) if row.is_negated != previous.is_negated else b"",
+        bytes([_COPY]),
+    ]
+    return b"".join(parts)
 
 
 def _read_header(reader: _Reader) -> tuple[bytes, _Header, list[str]]:
@@ -333,10 +392,11 @@ class _Writer:
         self.data = bytearray()
         self.relocations: list[Rela] = []
 
-    def line_program(self, unit: _Unit, offsets: list[int]) -> None:
+    def line_program(self, unit: _Unit, rows: list[_Row]) -> None:
         start = self._open_unit(unit.header)
         symbol, reached = -1, 0
-        for row, offset in zip(unit.rows, offsets, strict=True):
+        for row in rows:
+            offset = row.offset
             if row.symbol != symbol or offset < reached:
                 self.data += bytes([_EXTENDED, 1 + unit.address_bytes, _SET_ADDRESS])
                 self._address(row.symbol, offset, unit.address_bytes)
@@ -368,6 +428,7 @@ class _Writer:
         struct.pack_into("<I", self.data, start, len(self.data) - start - 4)
 
 
-def _leb128(value: int) -> bytes:
-    low = [value >> shift & 0x7F for shift in range(0, value.bit_length() or 1, 7)]
-    return bytes([byte | 0x80 for byte in low[:-1]] + low[-1:])
+def _leb128(value: int, signed: bool = False) -> bytes:
+    bits = (~value if value < 0 else value).bit_length() + signed
+    groups = [value >> shift & 0x7F for shift in range(0, max(bits, 1), 7)]
+    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])

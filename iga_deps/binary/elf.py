@@ -6,18 +6,22 @@ recursively, and it reads short where a size lies.
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from iga_deps.binary.image import cut, damaged, read_name
 from iga_deps.errors import IgaDepsError
 
 MAGIC = b"\x7fELF"
-NULL, SYMTAB, STRTAB, RELA, NOBITS, REL = 0, 2, 3, 4, 8, 9  # `sh_type`
+NULL, PROGBITS, SYMTAB, STRTAB, RELA, NOTE, NOBITS, REL = 0, 1, 2, 3, 4, 7, 8, 9  # `sh_type`
 DEBUG = ".debug_"  # begins the name of each debug section
 ADDRESS_64, ADDRESS_32 = 1, 2  # types of relocation
 RELOCATED_BYTES = {ADDRESS_64: 8, ADDRESS_32: 4}
 
-_SECTION_ALIGNMENT = 16
+_SECTION_ALIGNMENT = 8  # as the compiler has it, so that a program does not outgrow its place
+_RELOCATABLE, _INTEL_GPU = 1, 205  # `e_type` and `e_machine` of a zebin
+_ALLOCATED_AND_EXECUTABLE = 6  # `sh_flags`
+_WITHOUT_BYTES = (NULL, NOBITS)
 _NOTE_HEADER = struct.Struct("<3I")
 # Sections and names may share their bytes, so a small file could otherwise spell gigabytes.
 _COPIES_PER_BYTE = 16
@@ -47,9 +51,10 @@ def _class(word: str, symbol: str, order: tuple[int, ...], kind_bits: int) -> _C
     )
 
 
+_64_BITS = b"\x02\x01"  # and little-endian
 _CLASSES = {
     b"\x01\x01": _class("I", "<3I2BH", (0, 1, 2, 3, 4, 5), 8),
-    b"\x02\x01": _class("Q", "<I2BH2Q", (0, 4, 5, 1, 2, 3), 32),
+    _64_BITS: _class("Q", "<I2BH2Q", (0, 4, 5, 1, 2, 3), 32),
 }
 
 
@@ -83,7 +88,10 @@ class _SectionHeader(NamedTuple):
     entry_bytes: int
 
     def has_bytes(self) -> bool:
-        return self.type not in (NULL, NOBITS)
+        return self.type not in _WITHOUT_BYTES
+
+
+_NO_SECTION = _SectionHeader(*bytes(len(_SectionHeader._fields)))
 
 
 class Section(NamedTuple):
@@ -116,7 +124,10 @@ class Rela(NamedTuple):
 
 
 class Elf:
-    """`data` may go on behind the file, as it does inside a host library."""
+    """`data` may go on behind the file, as it does inside a host library.
+
+    A library holds thousands of these, so a section's bytes are read only when they are needed.
+    """
 
     def __init__(self, data: bytes | memoryview) -> None:
         identity = cut(data, 0, 16, "the ELF header")
@@ -127,33 +138,47 @@ class Elf:
         self._budget = _COPIES_PER_BYTE * len(data)
         layout = self._class.header
         self._header = _Header(*layout.unpack(cut(data, 0, layout.size, "the ELF header")))
-        self._headers = list(self._section_headers())
-        self.sections = self._sections()
+        self._rows = self._section_table()
+        if not 0 < self._header.names < len(self._rows):
+            raise damaged("the table of section names is missing")
+        self._names = self._content(self._header.names)
 
-    def _section_headers(self) -> Iterator[_SectionHeader]:
+    def _section_table(self) -> list[tuple[int, ...]]:
         header, layout = self._header, self._class.section
         if header.section_bytes < layout.size:
             raise damaged(f"a section header has {layout.size} bytes, not {header.section_bytes}")
         size = header.section_count * header.section_bytes
         table = cut(self._data, header.sections_at, size, "the section table")
-        for start in range(0, size, header.section_bytes):
-            yield _SectionHeader(*layout.unpack_from(table, start))
+        if header.section_bytes > layout.size:
+            layout = struct.Struct(f"{layout.format}{header.section_bytes - layout.size}x")
+        return list(layout.iter_unpack(table))
 
-    def _sections(self) -> list[Section]:
-        contents = [self._content(number, each) for number, each in enumerate(self._headers)]
-        if not 0 < self._header.names < len(contents):
-            raise damaged("the table of section names is missing")
-        names = contents[self._header.names]
+    @cached_property
+    def _headers(self) -> list[_SectionHeader]:
+        return list(map(_SectionHeader._make, self._rows))
+
+    @cached_property
+    def sections(self) -> list[Section]:
         return [
-            Section(n, self._name(names, h.name), h.type, contents[n], h.link, h.info)
+            Section(n, self._name(self._names, h.name), h.type, self._content(n), h.link, h.info)
             for n, h in enumerate(self._headers)
         ]
 
-    def _content(self, number: int, header: _SectionHeader) -> bytes:
-        if not header.has_bytes():
+    def named(self, prefix: bytes) -> list[tuple[str, int, int]]:
+        """The name, offset and size of each section whose name begins with `prefix`."""
+        names = self._names
+        return [
+            (self._name(names, name), offset, size if kind not in _WITHOUT_BYTES else 0)
+            for name, kind, _, _, offset, size, _, _, _, _ in self._rows
+            if names.startswith(prefix, name)
+        ]
+
+    def _content(self, number: int) -> bytes:
+        _, kind, _, _, offset, size, *_ = self._rows[number]
+        if kind in _WITHOUT_BYTES:
             return b""
-        content = cut(self._data, header.offset, header.size, f"section {number}")
-        self._spend(len(content), "sections")
+        content = cut(self._data, offset, size, f"section {number}")
+        self._spend(size, "sections")
         return content
 
     def _name(self, table: bytes, start: int) -> str:
@@ -179,7 +204,15 @@ class Elf:
         return sorted(parts)
 
     def size(self) -> int:
-        return max(end for _, end, _ in self._extents())
+        """Where the last part of the file ends."""
+        header = self._header
+        ends = [
+            offset + size if size and kind not in _WITHOUT_BYTES else 0
+            for _, kind, _, _, offset, size, _, _, _, _ in self._rows
+        ]
+        if max(ends) > len(self._data):
+            self._content(ends.index(max(ends)))  # which says what is missing
+        return max(*ends, header.sections_at + header.section_count * header.section_bytes)
 
     def refuse_overlaps(self, numbers: set[int]) -> None:
         """Other sections may share their bytes, but not these."""
@@ -224,31 +257,78 @@ class Elf:
             return _packed(self._class.rela, records)
         return _packed(self._class.rel, [record[:2] for record in records])
 
-    def rebuilt(self, contents: Mapping[int, bytes | None]) -> bytes:
-        """The file with other contents in some sections. None drops one, and keeps its number."""
-        out = bytearray(self._class.header.size)
-        headers = []
+    def rebuilt(self, contents: Mapping[int, bytes | None], size: int = 0) -> bytes:
+        """The file with other contents in some sections. None drops one, and keeps its number.
+
+        A file that would be smaller than `size` is filled up with zeros before its section table.
+        """
+        parts = []
         for section, header in zip(self.sections, self._headers, strict=True):
             content = contents.get(section.number, section.data)
-            if content is None and section.number != self._header.names:
-                header = _SectionHeader(*bytes(len(header)))
-            elif header.has_bytes():
-                if section.number == self._header.names:
-                    content = section.data
-                out += bytes(-len(out) % _SECTION_ALIGNMENT)
-                header = header._replace(offset=len(out), size=len(content or b""))
-                out += content or b""
-            headers.append(header._replace(offset=min(header.offset, len(out))))
-        out += bytes(-len(out) % _SECTION_ALIGNMENT)
-        # Only a debugger's copy of a zebin has segments, and they would point at the old places.
-        first = self._header._replace(
-            sections_at=len(out),
-            section_bytes=self._class.section.size,
-            segments_at=0,
-            segment_count=0,
+            if section.number == self._header.names:
+                content = section.data
+            parts.append((_NO_SECTION, b"") if content is None else (header, content))
+        return _laid_out(self._class, self._header, parts, size)
+
+
+def _laid_out(
+    records: _Class, first: _Header, parts: list[tuple[_SectionHeader, bytes]], size: int = 0
+) -> bytes:
+    """A file of the header `first`, the content of each section, and the section table."""
+    out = bytearray(records.header.size)
+    headers = []
+    for header, content in parts:
+        if header.has_bytes():
+            out += bytes(-len(out) % _SECTION_ALIGNMENT)
+            header = header._replace(offset=len(out), size=len(content))
+            out += content
+        headers.append(header._replace(offset=min(header.offset, len(out))))
+    table = _packed(records.section, headers)
+    out += bytes(-len(out) % _SECTION_ALIGNMENT)
+    spare = max(size - len(out) - len(table), 0)
+    out += bytes(spare - spare % _SECTION_ALIGNMENT)
+    # Only a debugger's copy of a zebin has segments, and they would point at the old places.
+    first = first._replace(
+        sections_at=len(out), section_bytes=records.section.size, segments_at=0, segment_count=0
+    )
+    records.header.pack_into(out, 0, *first)
+    return bytes(out) + table + bytes(spare % _SECTION_ALIGNMENT)
+
+
+def new_elf(sections: list[Section], symbols: list[Symbol]) -> bytes:
+    """A 64-bit zebin of these sections, numbered from 1, and then the symbols and the names."""
+    records = _CLASSES[_64_BITS]
+    strings = bytearray(1)
+
+    def stored(name: str) -> int:
+        start = len(strings)
+        strings.extend(name.encode() + b"\0")
+        return start
+
+    parts = [(_NO_SECTION, b"")]
+    for each in sections:
+        flags = _ALLOCATED_AND_EXECUTABLE if each.name.startswith(".text") else 0
+        header = _NO_SECTION._replace(name=stored(each.name), type=each.type, flags=flags)
+        entry_bytes = {REL: records.rel.size, RELA: records.rela.size}.get(each.type, 0)
+        parts.append(
+            (header._replace(link=each.link, info=each.info, entry_bytes=entry_bytes), each.data)
         )
-        self._class.header.pack_into(out, 0, *first)
-        return bytes(out) + _packed(self._class.section, headers)
+    rows = [
+        (stored(each.name), each.info, 0, each.section, each.value, each.size) for each in symbols
+    ]
+    symbol_table = _NO_SECTION._replace(
+        name=stored(".symtab"),
+        type=SYMTAB,
+        link=len(parts) + 1,
+        info=1 + sum(not each.is_global() for each in symbols),
+        entry_bytes=records.symbol.size,
+    )
+    parts.append((symbol_table, bytes(records.symbol.size) + _packed(records.symbol, rows)))
+    parts.append((_NO_SECTION._replace(name=stored(".strtab"), type=STRTAB), bytes(strings)))
+    first = _Header(MAGIC + _64_BITS + b"\1", _RELOCATABLE, _INTEL_GPU, 1, *bytes(10))._replace(
+        size=records.header.size, section_count=len(parts), names=len(parts) - 1
+    )
+    return _laid_out(records, first, parts)
 
 
 def _records(layout: struct.Struct, data: bytes) -> Iterator[tuple[int, ...]]:
@@ -263,9 +343,15 @@ def _packed(layout: struct.Struct, records: Iterable[Iterable[int]]) -> bytes:
         raise damaged("an offset in it lies far outside its section") from None
 
 
-def notes(section: Section) -> Iterator[tuple[str, int, bytes]]:
+def packed_note(owner: str, kind: int, content: bytes) -> bytes:
+    name = owner.encode() + b"\0"
+    padded = [part + bytes(-len(part) % 4) for part in (name, content)]
+    return b"".join([_NOTE_HEADER.pack(len(name), len(content), kind), *padded])
+
+
+def notes(data: bytes, section: str) -> Iterator[tuple[str, int, bytes]]:
     """The owner, type and content of each note."""
-    data, what = section.data, f"a note in `{section.name}`"
+    what = f"a note in `{section}`"
     start = 0
     while start < len(data):
         owner_size, size, kind = _NOTE_HEADER.unpack(cut(data, start, _NOTE_HEADER.size, what))

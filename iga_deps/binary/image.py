@@ -1,7 +1,8 @@
 """What every container comes down to: pieces of code, and what is said about their GPU."""
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from iga_deps.errors import IgaDepsError
@@ -40,7 +41,11 @@ class Entry(NamedTuple):
 
     name: str
     offset: int
-    is_start: bool = False
+    stated: int = 0  # for a start, the offset in `.ze_info`, which the hardware rounds down
+
+    @property
+    def is_start(self) -> bool:
+        return self.stated > 0
 
 
 class SourceLine(NamedTuple):
@@ -64,34 +69,51 @@ class Code(NamedTuple):
     section: int = 0  # its number in a zebin
 
 
+class Grants(NamedTuple):
+    """What the runtime sets up for a kernel only if `.ze_info` asks for it."""
+
+    has_dpas: bool = False
+    barrier_count: int = 0
+    slm_size: int = 0  # the bytes of local memory, apart from what the arguments bring
+
+
 class NewCode(NamedTuple):
     """What becomes of a kernel's code, and of each offset into it."""
 
-    old: Code
     data: bytes
-    old_offsets: list[int]  # of each old instruction, and of the end
-    landings: list[int]  # where a branch to each of those now arrives
+    old_offsets: Sequence[int]  # of each old instruction, and of the end
+    landings: Sequence[int]  # where a branch to each of those now arrives
     entries: dict[Entry, int]  # all but those in the padding
-    relocations: list[tuple[int, int]]  # likewise: a number in `old.relocations`, and an offset
+    relocations: list[tuple[int, int]]  # likewise: a number in `Code.relocations`, and an offset
     is_edited: bool  # in more than its waits
+    grants: Grants = Grants()  # what it needs beyond those that the old code has
+    # If instructions have changed their order: where each begins now, with what is put before it.
+    # One that is removed has -1.
+    starts: Sequence[int] = ()
 
     def moved(self, offset: int) -> int:
         """What lies in the padding keeps its distance from the end."""
-        if offset >= len(self.old.data):
-            return offset - len(self.old.data) + len(self.data)
+        if offset >= self.old_offsets[-1]:
+            return offset - self.old_offsets[-1] + len(self.data)
         return self.landings[max(bisect_right(self.old_offsets, offset) - 1, 0)]
 
     def moves_anything(self) -> bool:
-        return self.landings != self.old_offsets or len(self.data) != len(self.old.data)
+        has_same_size = len(self.data) == self.old_offsets[-1]
+        return bool(self.starts) or self.landings != self.old_offsets or not has_same_size
 
 
-class Image(NamedTuple):
-    """The kernels for one GPU. `member` is its name in an archive, or its place in a host file."""
+def packed_offsets(offsets: Iterable[int]) -> Sequence[int]:
+    """Those of a whole library are held until it is written, and lists would be far larger."""
+    return array("i", offsets)
 
+
+class Outline(NamedTuple):
+    """What a program says of itself without its code being read."""
+
+    size: int
     device: Device
-    kernels: list[Code]
-    member: str = ""
-    member_number: int = 0  # its place among `archive.read_members`
+    names: list[str]  # of its kernels
+    device_note: slice = slice(0, 0)  # the bytes that name the device
     read_only: str = ""  # why it cannot be written back
 
 
@@ -99,12 +121,17 @@ def damaged(what: str) -> IgaDepsError:
     return IgaDepsError(f"the container is truncated or damaged: {what}")
 
 
+def require(rest: bytes | memoryview, size: int, what: str) -> None:
+    """A size that the container states cannot be trusted."""
+    if size > len(rest):
+        raise damaged(f"{what} needs {size:,} bytes, and {len(rest):,} are left")
+
+
 def cut(data: bytes | memoryview, start: int, size: int, what: str) -> bytes:
-    """A part whose place and size the container states, and so cannot be trusted."""
-    if start + size > len(data):
-        left = max(len(data) - start, 0)
-        raise damaged(f"{what} needs {size:,} bytes, and {left:,} are left")
-    return bytes(data[start : start + size])
+    """A copy of a part whose place and size the container states."""
+    part = data[start : start + size]
+    require(part, size, what)
+    return bytes(part)
 
 
 def read_name(data: bytes) -> str:

@@ -10,7 +10,8 @@ from itertools import accumulate, takewhile
 from operator import itemgetter
 
 from iga_deps.binary.disassembler import DecodeError, Disassembler
-from iga_deps.binary.image import Code, Relocation
+from iga_deps.binary.dummies import own_dummies
+from iga_deps.binary.image import Code, Entry, Relocation
 from iga_deps.binary.walk import is_whole, split_instructions
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import Request, settled
@@ -22,18 +23,22 @@ from iga_deps.isa.encoding import (
 from iga_deps.isa.opcodes import Form
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.offsets import PROLOG, Anchor
+from iga_deps.names import short_name
+from iga_deps.text.notes import DUMMY_NOTE
 from iga_deps.text.parser import parse_kernel
 
 _BRANCH_OPCODE = re.compile(rb"[\x20-\x2f\xa0-\xaf]")  # in the first byte, whose top bit is no part
 _RELOCATION_NAMES = {1: "ADDR", 2: "ADDR_32", 3: "ADDR_32_HI", 7: "ADDR_16"}
 _NUMBER = re.compile(rb"(?<=\s)-?(?:0x[0-9A-F]+|\d+)(?!\S)")
 _TWO_DIGIT_GRF = re.compile(rb"r(\d\d+)")
+_TO_NULL = b"null<1>:ud"
 _PAIR_AT_ZERO = 0b1000  # the top of an 8-bit field that has a token and a distance of 0
 
 
 class Listing:
     def __init__(self, code: Code, disassembler: Disassembler) -> None:
         self.code = code
+        self._is_raw = disassembler.is_raw
         self._instructions = split_instructions(code.data)
         self.offsets = [0, *accumulate(map(len, self._instructions))]
         self._check_extent()
@@ -51,14 +56,22 @@ class Listing:
         return max(map(int, set(_TWO_DIGIT_GRF.findall(b"".join(set(self.lines))))), default=0)
 
     def kernel(self, path: str, target: Target, origins: dict[str, str], movable: bool) -> Kernel:
-        kernel = self._parsed(path, target, movable, {})
-        if reached := reached_places(kernel):
-            kernel = self._parsed(path, target, movable, reached)
-        return kernel.replace(anchors=self._anchors(), origins=origins)
+        """Some comments depend on what the code means, so such a kernel is parsed twice."""
+        kernel = self._parsed(path, target, movable, {}, [])
+        reached = reached_places(kernel)
+        assert kernel.source is not None
+        dummies = own_dummies(kernel) if _TO_NULL in kernel.source.data else []
+        if reached or dummies:
+            kernel = self._parsed(path, target, movable, reached, dummies)
+        # Raw code records nothing, but the parser knows Mesa's relocations by their constant.
+        anchors = kernel.anchors if self._is_raw else self._anchors()
+        return kernel.replace(anchors=anchors, origins=origins)
 
-    def _parsed(self, path: str, target: Target, movable: bool, reached: dict[int, int]) -> Kernel:
-        header = _header(self.code.name, target, movable)
-        lines = self._marked_lines(target, reached)
+    def _parsed(
+        self, path: str, target: Target, movable: bool, reached: dict[int, int], dummies: list[int]
+    ) -> Kernel:
+        header = _header(self.code.name, target, movable and not self._is_raw)
+        lines = self._marked_lines(target, reached, dummies)
         text, request = b"\n".join([header, *lines]), Request([settled(target)], [])
         try:
             kernel = parse_kernel(text, path, request, [], self.code.name, is_binary=True)
@@ -77,13 +90,13 @@ class Listing:
         return bisect_right(self.offsets, offset) - 1
 
     def _error(self, offset: int, message: str) -> IgaDepsError:
-        return IgaDepsError(f"{self.code.name}, offset {offset:#x}: {message}")
+        return IgaDepsError(f"{short_name(self.code.name)}, offset {offset:#x}: {message}")
 
     def _check_extent(self) -> None:
         code, offsets = self.code, self.offsets
         if len(offsets) - 1 > MAX_INSTRUCTIONS:
             limit = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
-            raise IgaDepsError(f"{code.name}: {limit}")
+            raise IgaDepsError(f"{short_name(code.name)}: {limit}")
         if self._instructions and not is_whole(self._instructions[-1]):
             raise self._error(
                 offsets[-2], "the code ends inside this instruction; is it truncated?"
@@ -92,7 +105,9 @@ class Listing:
             if entry.is_start and entry.offset >= len(code.data):
                 raise self._error(entry.offset, "threads start here, behind the code")
             if offsets[self._index_at(entry.offset)] != entry.offset < len(code.data):
-                raise self._error(entry.offset, f"`{entry.name}` begins inside an instruction")
+                raise self._error(
+                    entry.offset, f"`{short_name(entry.name)}` begins inside an instruction"
+                )
         for relocation in code.relocations:
             if relocation.offset >= len(code.data) + len(code.padding):
                 raise self._error(relocation.offset, "a relocation lies outside the code")
@@ -105,7 +120,9 @@ class Listing:
             )
             raise self._error(max(right)[0], "this instruction has no form of this size")
 
-    def _marked_lines(self, target: Target, reached: dict[int, int]) -> list[bytes]:
+    def _marked_lines(
+        self, target: Target, reached: dict[int, int], dummies: list[int]
+    ) -> list[bytes]:
         """The text of each instruction with what stands above it, and that of the end."""
         lines = [*self.lines, b""]
         if target.strategy.double_on_math:
@@ -117,6 +134,8 @@ class Listing:
         relocated = self._mark_relocations(lines)
         for index, place in reached.items():
             lines[index] += b" // iga-deps: reaches L%d" % self.offsets[place]
+        for index in dummies:
+            lines[index] += b" // " + DUMMY_NOTE.encode()
         for index in self._name_targets(lines, relocated) | set(reached.values()):
             above[index].append(f"L{self.offsets[index]}:")
         self._note_source_lines(above)
@@ -179,15 +198,21 @@ class Listing:
     def _anchors(self) -> list[Anchor]:
         size = len(self.code.data)
         anchors = [
-            Anchor(PROLOG if entry.is_start else label, self._index_at(entry.offset), True)
+            self._entry_anchor(entry, label)
             for entry, label in zip(self.code.entries, entry_labels(self.code), strict=True)
-            if 0 < entry.offset < size
+            if (entry.offset > 0 or entry.is_start) and entry.offset < size
         ] + [
             Anchor(relocation_note(each), self._index_at(each.offset), False)
             for each in self.code.relocations
             if each.offset < size
         ]
-        return sorted(anchors, key=lambda anchor: (anchor.index, not anchor.is_entry))
+        return sorted(anchors, key=Anchor.point)
+
+    def _entry_anchor(self, entry: Entry, label: str) -> Anchor:
+        index = self._index_at(entry.offset)
+        if not entry.is_start:
+            return Anchor(label, index, True)
+        return Anchor(PROLOG, index, True, entry.stated if entry.stated != entry.offset else -1)
 
 
 def reached_places(kernel: Kernel) -> dict[int, int]:
@@ -209,6 +234,12 @@ def _header(name: str, target: Target, movable: bool) -> bytes:
         f"//.thread_config numGRF={target.grfs}, numSWSB={target.tokens}",
     ]
     return "\n".join(lines + ["//.movable"] * movable).encode()
+
+
+def text_of(kernel: Kernel) -> bytes:
+    """The listing that a kernel in machine code was parsed from."""
+    assert kernel.source is not None
+    return kernel.source.original()
 
 
 def written_name(name: str) -> str:

@@ -1,168 +1,320 @@
-"""Loads the kernels of a container, or raw machine code."""
+"""Chooses kernels in a container or in raw code, and decodes each distinct one once.
+
+A library repeats a kernel for every GPU that it serves, often byte for byte. Each occurrence is a
+`Copy`. Copies with the same key decode alike, so a job runs on the first and stands for them all.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from iga_deps.binary.containers import is_container, read_container
-from iga_deps.binary.devices import names_encoding, possible_platforms, settle
-from iga_deps.binary.disassembler import Disassembler
-from iga_deps.binary.image import AFTER_PROLOGUE, Code, Device, Image
-from iga_deps.binary.listing import Listing
+from iga_deps.binary.containers import Container, Kind, Member, Part, Place, kind_of
+from iga_deps.binary.decoder import Decoder, UnknownDevice
+from iga_deps.binary.devices import names_encoding
+from iga_deps.binary.image import AFTER_PROLOGUE, Code, Device, Outline
+from iga_deps.binary.listing import written_name
 from iga_deps.binary.walk import split_padding
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import find_platform
 from iga_deps.hardware.platform import Platform
-from iga_deps.hardware.settings import FUNCTION_HOLDER, Layer, Request, first
+from iga_deps.hardware.settings import FUNCTION_HOLDER, Request, first
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.source import Source
+from iga_deps.names import advice_on, chosen_name, listed, matching_names
 
-_NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")
-_ORIGIN = "the container"
-INFERRED = "the registers that the code uses"
+Result = TypeVar("Result")
+NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")
+
+
+class Copy(NamedTuple):
+    """A kernel in one member, not yet decoded. `number` is its place among the member's kernels."""
+
+    member: int
+    number: int
+    name: str
+    size: int
+    grfs: int | None
+    is_stub: bool
+    key: Hashable
 
 
 class Loaded(NamedTuple):
-    """A kernel and where it came from. `image` is an index into `MachineCode.images`."""
+    """A kernel and where it came from. `program()` gives the zebin that holds it."""
 
     kernel: Kernel
-    image: int
     code: Code
+    copy: Copy
+    program: Callable[[], bytes]
 
 
-def is_worth_reading(code: Code) -> bool:
-    """The compiler also writes the holder for a program with global variables and no functions."""
-    names = {entry.name for entry in code.entries}
-    return code.name != FUNCTION_HOLDER or names - {AFTER_PROLOGUE} != {code.name}
+# Runs a function on each kernel as `map` does, but perhaps in other processes. The kernels come
+# as the file is read, and the last argument tells what share of it is done with each.
+Spread = Callable[[Callable[[Copy], Any], Iterator[Copy], Callable[[Copy], float]], Iterable[Any]]
 
 
-class MachineCode:
-    """A container or raw code. The kernels of an archive have the path `archive(member)`."""
+def in_turn(function: Callable[[Copy], Any], copies: Iterator[Copy], _: object) -> Iterable[Any]:
+    return map(function, copies)
 
-    def __init__(self, data: bytes, path: str, request: Request) -> None:
-        self.data, self.path, self.request = data, path, request
-        self.is_raw = not is_container(data)
-        self._disassemblers: dict[Platform, Disassembler] = {}
-        with placed_at(path):
-            self.images = [self._raw_image()] if self.is_raw else read_container(data)
 
-    def load(
-        self,
-        movable: bool = False,
-        wanted: Callable[[Code], bool] = is_worth_reading,
-        member: str | None = None,
-    ) -> list[Loaded]:
-        """`movable` kernels are to go back into this file, whose writer moves what it records."""
-        loaded = []
-        with placed_at(self.path):
-            numbers = [n for n in self._selected() if member in (None, self.images[n].member)]
-        for number in numbers:
-            image = self.images[number]
-            path = f"{self.path}({image.member})" if image.member else self.path
-            with placed_at(path):
-                for listing, stated in self._listings(image, wanted):
-                    kernel = self._kernel(listing, path, stated, movable)
-                    loaded.append(Loaded(kernel, number, listing.code))
-        return loaded
+class RawCode:
+    """Stands in for a container. Its one kernel is named after the file."""
 
-    def _raw_image(self) -> Image:
-        name, suffix = os.path.splitext(os.path.basename(self.path))
-        if suffix.lower() in _NEVER_RAW:
+    def __init__(self, data: bytes, path: str) -> None:
+        name, suffix = os.path.splitext(os.path.basename(path))
+        if suffix.lower() in NEVER_RAW:
             raise IgaDepsError(
                 "this does not begin like a zebin, an ELF file, a `CTNI` program or an archive;"
                 " if it is raw machine code, name it .krn and pass -p"
             )
-        code = Code(name, *split_padding(self.data))
-        if self.data and not code.data:
+        self.data = data
+        self.code = Code(name, *split_padding(data))
+        if data and not self.code.data:
             raise IgaDepsError("the file holds nothing but zeros")
-        return Image(Device(), [code])
+        part = Part(Kind.RAW, 0, len(data), [], 0)
+        self.members = [Member("", Place(), part, Outline(len(data), Device(), [name]))]
 
-    def _selected(self) -> list[int]:
-        """In an archive for several GPUs, `-p` chooses. If it fits none, loading says so."""
-        numbers = list(range(len(self.images)))
+    def content(self, member: Member) -> bytes:
+        return self.data
+
+    def codes(self, member: Member) -> list[Code]:
+        return [self.code]
+
+
+class MachineCode:
+    """A container or raw code. `kernel`, `member` and the platform that is asked for choose in it.
+
+    The kernels of a member have the path `file(member)`.
+    """
+
+    def __init__(
+        self,
+        data: bytes,
+        path: str,
+        request: Request,
+        kernel: str | None = None,
+        member: str | None = None,
+    ) -> None:
+        self.data, self.path, self.request = data, path, request
+        self.is_raw = kind_of(data) is Kind.RAW
+        self._decoder = Decoder(request, self.is_raw)
+        self._latest: tuple[int, list[Code]] = (-1, [])  # only one member's code is held
+        self._copies: dict[int, list[Copy]] = {}
+        self._by_fingerprint: dict[Hashable, list[Copy]] = {}
+        with placed_at(path):
+            self.container = RawCode(data, path) if self.is_raw else Container(data)
+            self.members = self.container.members
+            self.chosen = self._for_platform(self.members_called(member))
+            self.kernel = None if kernel is None else self._named(kernel)
+
+    # Choosing
+
+    def members_called(self, name: str | None) -> list[int]:
+        """`64.bmg` is that member of every archive, and `@0x2040` all that lies at that offset."""
+        if name is None:
+            return list(range(len(self.members)))
+        numbers = [
+            number
+            for number, member in enumerate(self.members)
+            if name in (member.name, *member.place.labels) and member.name
+        ]
+        if not numbers:
+            known = [member.name for member in self.members if member.name]
+            advice = advice_on(name, known) if known else "this is no archive"
+            raise IgaDepsError(f"no member is called `{name}`; {advice}")
+        return numbers
+
+    def _for_platform(self, numbers: list[int]) -> list[int]:
+        """In a file for several GPUs, `-p` chooses. If it fits none, decoding says so."""
         asked = first(Request(self.request.above, []).layers("", []), "platform", {})
-        if asked is None:
+        if asked is None or len(numbers) == 1:
             return numbers
         platform = find_platform(asked)
 
-        def is_wanted(image: Image) -> bool:
-            possible = possible_platforms(image.device, self.request, "") if image.kernels else []
-            return any(each == platform or names_encoding(asked, each) for each in possible)
-
-        return [number for number in numbers if is_wanted(self.images[number])] or numbers
-
-    def _listings(
-        self, image: Image, wanted: Callable[[Code], bool]
-    ) -> Iterator[tuple[Listing, list[Layer]]]:
-        """The disassembly of each wanted kernel, and what the container says of its platform."""
-        uses_fp64 = None
-        for code in filter(wanted, image.kernels):
-            possible = self._choices(image, code)
-            platform, origin = possible[0], _ORIGIN
-            if len(possible) > 1:
-                if uses_fp64 is None:
-                    listings = (self._listing(each, platform) for each in image.kernels)
-                    uses_fp64 = any(listing.uses_fp64() for listing in listings)
-                platform = settle(image.device, possible, uses_fp64)
-                origin += f"'s core family, and code {'with' if uses_fp64 else 'without'} :df"
-            stated = [Layer(origin, {"platform": platform})] if str(image.device) else []
-            try:
-                self.request.resolve(code.name, stated)
-            except IgaDepsError as error:
-                raise IgaDepsError(f"{code.name}: {error.message}") from None
-            yield self._listing(code, platform), stated
-
-    def _listing(self, code: Code, platform: Platform) -> Listing:
-        if platform not in self._disassemblers:
-            self._disassemblers[platform] = Disassembler(platform, self.is_raw)
-        return Listing(code, self._disassemblers[platform])
-
-    def _choices(self, image: Image, code: Code) -> list[Platform]:
-        """The platforms that a kernel may be for."""
-        if not code.data and not self.is_raw:
-            raise IgaDepsError(f"the kernel `{code.name}` has no instructions; is it damaged?")
-        if not str(image.device):
-            if not self.request.names_platform(code.name):
-                what = "raw machine code" if self.is_raw else "this container"
-                raise IgaDepsError(f"{what} does not name its platform; pass -p NAME")
-            return [self.request.resolve(code.name, [])[0].platform]
-        possible = possible_platforms(image.device, self.request, code.name)
-        if not possible:
-            others = ", or choose another member with -p NAME" if image.member else ""
-            raise IgaDepsError(
-                f"the container is for an unknown GPU ({image.device}); for one of Xe-LP or later,"
-                f" pass -p FILE.toml with these numbers under [container]{others}"
+        def fits(number: int) -> bool:
+            possible = self.platforms(number, "")
+            # Naming a platform does not rule out its variants, such as a first stepping.
+            return any(
+                each.name == platform.name or names_encoding(asked, each) for each in possible
             )
-        return possible
 
-    def _kernel(self, listing: Listing, path: str, stated: list[Layer], movable: bool) -> Kernel:
-        """With the first of the possible register counts that holds the code."""
-        counts = self._register_counts(listing, stated)
-        while True:
-            layers = [*stated, counts.pop(0)]
-            try:
-                target, origins = self.request.resolve(listing.code.name, layers)
-            except IgaDepsError as error:
-                raise IgaDepsError(f"{listing.code.name}: {error.message}") from None
-            try:
-                return listing.kernel(path, target, origins, movable)
-            except IgaDepsError:
-                if not counts:
-                    raise
+        return list(filter(fits, numbers)) or numbers
 
-    def _register_counts(self, listing: Listing, stated: list[Layer]) -> list[Layer]:
-        """Raw code states no count, and that of the holder is its stub's, not its functions'."""
-        code = listing.code
-        target, origins = self.request.resolve(code.name, stated)
-        modes = target.platform.registers.grf_counts
-        counts = [count for count in sorted(modes) if count >= (code.grfs or 0)]
-        if code.grfs is None and "grf" in origins:
-            return [Layer(_ORIGIN, {})]
-        if code.grfs is not None and not (counts and code.name in (FUNCTION_HOLDER, ".text")):
-            return [Layer(_ORIGIN, {"grf": counts[0] if counts else code.grfs})]
-        highest = listing.highest_grf()
-        counts = [count for count in counts if count > highest] or counts[-1:]
-        return [Layer(_ORIGIN if n == code.grfs else INFERRED, {"grf": n}) for n in counts]
+    def _named(self, text: str) -> str:
+        by_written_name = {written_name(name): name for name in self.names()}
+        return by_written_name[chosen_name(text, by_written_name, self.path)]
+
+    def names(self) -> list[str]:
+        """Those of the kernels in the chosen members, each once."""
+        outlines = [self.members[number].outline for number in self.chosen]
+        return list(dict.fromkeys(name for each in outlines for name in each.names))
+
+    def platforms(self, member: int, name: str) -> list[Platform]:
+        return self._decoder.platforms(self.members[member].outline.device, name)
+
+    def path_of(self, member: int) -> str:
+        name = self.members[member].name
+        return f"{self.path}({name})" if name else self.path
+
+    def copies(self) -> Iterator[Copy]:
+        """The chosen kernels, in the order of the file."""
+        if self.kernel is not None:
+            return self.copies_called({self.kernel}, self.chosen)
+        every = (copy for member in self.chosen for copy in self._copies_in(member))
+        return (copy for copy in every if not copy.is_stub)
+
+    def distinct_copies(self) -> list[Copy]:
+        """The first of each set of chosen kernels that have the same code."""
+        firsts: dict[Hashable, Copy] = {}
+        for copy in self.copies():
+            firsts.setdefault(copy.key, copy)
+        if not firsts:
+            raise IgaDepsError("the container holds no kernels", self.path)
+        return list(firsts.values())
+
+    def how_to_choose(self, copies: list[Copy]) -> str:
+        """The end of a message that says that only one of these can be taken."""
+        if len({copy.name for copy in copies}) > 1:
+            choice = "--kernel and --member" if len(self.chosen) > 1 else "--kernel"
+            return f"{listed(copy.name for copy in copies)}; choose with {choice}"
+        members = listed(self.members[copy.member].name for copy in copies)
+        return f"the members {members} differ in it; choose with -p or --member"
+
+    def copies_like(self, text: str) -> Iterator[Copy]:
+        """Those of all the chosen kernels that have `text` in their names."""
+        names = matching_names(text, self.names()) or [self._named(text)]
+        return self.copies_called(set(names), self.chosen)
+
+    def copies_called(self, names: set[str], members: Iterable[int]) -> Iterator[Copy]:
+        """A member that has none of these names is not read."""
+        for member in members:
+            if not names.isdisjoint(self.members[member].outline.names):
+                yield from (copy for copy in self._copies_in(member) if copy.name in names)
+
+    # Telling which kernels are the same
+
+    def _copies_in(self, member: int) -> list[Copy]:
+        if member not in self._copies:
+            fingerprint = self._fingerprint(member)
+            if fingerprint not in self._by_fingerprint:
+                self._by_fingerprint[fingerprint] = self._read_copies(member, fingerprint)
+            found = self._by_fingerprint[fingerprint]
+            self._copies[member] = [Copy(member, *copy[1:]) for copy in found]
+        return self._copies[member]
+
+    def _fingerprint(self, number: int) -> Hashable:
+        """It is equal for programs that differ only in which GPU of one platform they name."""
+        if len(self.members) == 1:
+            return None
+        member = self.members[number]
+        content, note = self.container.content(member), member.outline.device_note
+        view = memoryview(content)
+        platforms = self._decoder.identity(member.outline.device, member.outline.names)
+        return platforms, _digest(view[: note.start], view[note.stop :])
+
+    def _read_copies(self, member: int, fingerprint: Hashable) -> list[Copy]:
+        device = self.members[member].outline.device
+        copies = []
+        for number, code in enumerate(self.codes(member)):
+            key: Hashable = (fingerprint, number)
+            # Where the platform is in doubt, the other kernels of the program settle it.
+            if fingerprint is not None and len(self.platforms(member, code.name)) == 1:
+                key = (self._decoder.identity(device, [code.name]), _identity(code))
+            copy = Copy(member, number, code.name, len(code.data), code.grfs, _is_stub(code), key)
+            copies.append(copy)
+        return copies
+
+    # Decoding
+
+    def codes(self, member: int) -> list[Code]:
+        if self._latest[0] != member:
+            with placed_at(self.path_of(member)):
+                self._latest = member, self.container.codes(self.members[member])
+        return self._latest[1]
+
+    def decoded(self, copy: Copy, movable: bool = False) -> Loaded:
+        """A `movable` kernel is to go back into this file, whose writer moves what it records."""
+        member, codes = self.members[copy.member], self.codes(copy.member)
+        code, path = codes[copy.number], self.path_of(copy.member)
+        with placed_at(path):
+            try:
+                kernel = self._decoder.kernel(code, codes, member.outline.device, path, movable)
+            except UnknownDevice as error:
+                error.message += ", or choose another member with -p NAME" if member.name else ""
+                raise
+        return Loaded(kernel, code, copy, partial(self.container.content, member))
+
+    def each_kernel(
+        self,
+        job: Callable[[Loaded], Result],
+        copies: Iterable[Copy] | None = None,
+        movable: bool = False,
+        spread: Spread = in_turn,
+    ) -> list[tuple[Copy, Result]]:
+        """The job's result for each of `copies`, by default the chosen kernels."""
+        found: list[Copy] = []
+        firsts: dict[Hashable, Copy] = {}
+
+        def distinct() -> Iterator[Copy]:
+            for copy in self.copies() if copies is None else copies:
+                found.append(copy)
+                if firsts.setdefault(copy.key, copy) is copy:
+                    yield copy
+
+        def run(copy: Copy) -> Result:
+            return job(self.decoded(copy, movable))
+
+        results = list(spread(run, distinct(), self._progress))
+        if not found and copies is None:
+            raise IgaDepsError("the container holds no kernels", self.path)
+        by_key = dict(zip(firsts, results, strict=True))
+        return [(copy, by_key[copy.key]) for copy in found]
+
+    def _progress(self, copy: Copy) -> float:
+        share = (copy.number + 1) / len(self.members[copy.member].outline.names)
+        return (copy.member + share) / len(self.members)
+
+    def load(self, movable: bool = False) -> list[Loaded]:
+        """All the chosen kernels at once, each with its own path."""
+        results = self.each_kernel(lambda loaded: loaded, movable=movable)
+        return [self._as_copy(loaded, copy) for copy, loaded in results]
+
+    def load_distinct(self, movable: bool = False) -> list[Loaded]:
+        """Likewise, but only the first of those that have the same code."""
+        return [self.decoded(copy, movable) for copy in self.distinct_copies()]
+
+    def _as_copy(self, loaded: Loaded, copy: Copy) -> Loaded:
+        if copy == loaded.copy:
+            return loaded
+        assert loaded.kernel.source is not None
+        source = Source(loaded.kernel.source.original(), self.path_of(copy.member))
+        program = partial(self.container.content, self.members[copy.member])
+        code = self.codes(copy.member)[copy.number]
+        return Loaded(loaded.kernel.replace(source=source), code, copy, program)
+
+
+def _digest(*parts: bytes | memoryview) -> bytes:
+    from hashlib import sha256
+
+    digest = sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
+
+
+def _identity(code: Code) -> Hashable:
+    """All that decoding and writing go by, without holding on to the code."""
+    lines = repr(code.lines).encode()
+    recorded = tuple(code.entries), tuple(code.relocations)
+    return code.name, code.grfs, len(code.data), recorded, _digest(code.data, code.padding, lines)
+
+
+def _is_stub(code: Code) -> bool:
+    """The compiler also writes the holder for a program with global variables and no functions."""
+    if code.name != FUNCTION_HOLDER:
+        return False
+    return {entry.name for entry in code.entries} - {AFTER_PROLOGUE} == {code.name}
 
 
 @contextmanager

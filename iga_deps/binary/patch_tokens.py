@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from iga_deps.binary.image import (
     Code,
     Device,
-    Image,
+    Outline,
     Relocation,
     cut,
     damaged,
@@ -44,7 +44,12 @@ class _Cursor:
         return layout.unpack(self.take(layout.size, what))
 
 
-def read_patch_tokens(data: bytes) -> Image:
+def outline(data: bytes) -> Outline:
+    device, kernels = read_patch_tokens(data)
+    return Outline(len(data), device, [code.name for code in kernels], read_only=_READ_ONLY)
+
+
+def read_patch_tokens(data: bytes) -> tuple[Device, list[Code]]:
     if not data.startswith(MAGIC):
         raise damaged("the device binary does not begin with `CTNI`")
     cursor = _Cursor(data)
@@ -55,7 +60,7 @@ def read_patch_tokens(data: bytes) -> Image:
         raise damaged(f"something follows the {count} kernels that it states")
     if not core_family:
         raise damaged("its core family is 0")
-    return Image(Device(core_family=core_family, revision=revision), kernels, read_only=_READ_ONLY)
+    return Device(core_family=core_family, revision=revision), kernels
 
 
 def _kernel(cursor: _Cursor, number: int) -> Code:

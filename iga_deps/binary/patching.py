@@ -10,8 +10,10 @@ from collections import defaultdict
 from itertools import pairwise
 
 from iga_deps.binary.code import bare_text, edited_code, encoded, with_field
+from iga_deps.binary.decoder import INFERRED
 from iga_deps.binary.disassembler import Disassembler
-from iga_deps.binary.image import AFTER_PROLOGUE, Entry, NewCode
+from iga_deps.binary.fitting import check_ending, check_mesa_relocations, grants_for
+from iga_deps.binary.image import AFTER_PROLOGUE, Entry, NewCode, packed_offsets
 from iga_deps.binary.listing import (
     Listing,
     entry_labels,
@@ -19,7 +21,7 @@ from iga_deps.binary.listing import (
     relocation_note,
     written_symbol,
 )
-from iga_deps.binary.loader import INFERRED, Loaded
+from iga_deps.binary.loader import Loaded
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import Layer, Request, settled
 from iga_deps.isa.encoding import NATIVE_BYTES
@@ -32,6 +34,7 @@ from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import PROLOG, START_ALIGNMENT, Anchor
 from iga_deps.kernel.source import Source, decode
 from iga_deps.kernel.steps import encode_field
+from iga_deps.names import short_name
 from iga_deps.text.parser import parse_source
 
 _RELOCATION = re.compile(rb"(R_SYM_\w+: )([^;\s*]*?)([+-]\d+)?(?![^;\s*])")
@@ -62,6 +65,16 @@ class Patch:
         self._relocations = self._find_relocations()
         self._check_sums()
         self._check_fixed_stretches()
+        self._check_ending()
+        if not old.code.entries:  # raw code
+            check_mesa_relocations(old.kernel, kernel)
+        self._grants = grants_for(old, kernel, source)
+
+    def _check_ending(self) -> None:
+        old = self.old.kernel
+        functions = [e for e in self.entries if not e.is_start and e.name != AFTER_PROLOGUE]
+        old_starts = [old.index_at(entry.offset) for entry in functions]
+        check_ending(old, self.kernel, old_starts, [self.entries[entry] for entry in functions])
 
     def _check_tokens(self) -> None:
         """oneDNN uses more than the compiler would, so the kernel's own count is allowed."""
@@ -71,9 +84,9 @@ class Patch:
             if _tokens_needed(instruction) > allowed:
                 raise self.kernel.error(
                     index,
-                    f"the container gives `{self.old.code.name}` {target.grfs} registers, and with"
-                    f" those the tokens $0 to ${allowed - 1}; run `iga-deps assign --tokens"
-                    f" {allowed}` on this text",
+                    f"the container gives this kernel {target.grfs} registers, and with those the"
+                    f" tokens $0 to ${allowed - 1}; run `iga-deps assign --tokens {allowed}` on"
+                    " this text",
                 )
 
     # Comparing the two texts
@@ -151,13 +164,16 @@ class Patch:
             if entry.offset == 0 and (place is None or entry.name == code.name):
                 place = 0
             if place is None or place == len(self.kernel):
-                what = "threads may start" if entry.is_start else f"`{entry.name}` begins"
-                cure = f"put the label `{label}:` back before that instruction"
+                what = (
+                    "threads may start" if entry.is_start else f"`{short_name(entry.name)}` begins"
+                )
+                cure = f"put the label `{short_name(label)}:` back before that instruction"
                 raise self._lost(entry.offset, f"the container records that {what} here; {cure}")
             found[entry] = place
         for first, second in pairwise(sorted(found, key=lambda each: (each.offset, found[each]))):
             if found[second] < found[first]:
-                message = f"`{second.name}` has to stay behind `{first.name}`; move its label back"
+                later, earlier = short_name(second.name), short_name(first.name)
+                message = f"`{later}` has to stay behind `{earlier}`; move its label back"
                 raise self.kernel.error(found[second], message)
         return found
 
@@ -250,7 +266,8 @@ class Patch:
             targets = [(jump.jip, jump.uip) for jump in kernel.jumps]
             return targets, [each.swsb for each in kernel.instructions]
 
-        return self._texts in self._spellings and facts(self.kernel) == facts(self.old.kernel)
+        is_same = self._texts in self._spellings and facts(self.kernel) == facts(self.old.kernel)
+        return is_same and not any(self._grants)
 
     def anchors(self) -> list[Anchor]:
         """The places where threads start, but for those that `nop`s lead up to as they did."""
@@ -272,13 +289,13 @@ class Patch:
         data = edited_code(padded, self._code(originals, warnings))
         kept = [originals[index] for index in _without_waits(self.kernel)]
         return NewCode(
-            old.code,
             data,
-            old.kernel.offsets(),
-            list(map(layout.landing_offset, places)),
+            packed_offsets(old.kernel.offsets()),
+            packed_offsets(map(layout.landing_offset, places)),
             {entry: layout.landing_offset(place) for entry, place in self.entries.items()},
             [(n, layout.own_offset(index) + byte) for n, index, byte in self._relocations],
             is_edited=kept != _without_waits(old.kernel),
+            grants=self._grants,
         )
 
     def _code(self, originals: list[int | None], warnings: list[IgaDepsError]) -> bytes:
@@ -318,8 +335,9 @@ def _parsed(loaded: Loaded, source: Source) -> Kernel:
         return kernel.retargeted(target).replace(movable=True)
     except IgaDepsError as error:
         error.message = (
-            f"{error.message.partition(';')[0]}: the container gives `{old.name}` {target.grfs}"
-            " registers; use a lower one, or compile the kernel with more and extract it again"
+            f"{error.message.partition(';')[0]}: the container gives `{short_name(old.name)}`"
+            f" {target.grfs} registers; use a lower one, or compile the kernel with more and"
+            " extract it again"
         )
         raise
 

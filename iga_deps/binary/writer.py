@@ -1,48 +1,213 @@
-"""Writes a container, or raw code, in which some kernels have new code."""
+"""Writes a container, or raw code, in which some kernels have new code.
 
+A zebin or an archive may change its size. Inside a host file it may not, since the host's code
+knows where each image starts and ends. There it is filled up to its old size, or refused.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from iga_deps.binary import archive
-from iga_deps.binary.image import NewCode
-from iga_deps.binary.loader import MachineCode, placed_at
+from iga_deps.binary import archive, compression
+from iga_deps.binary.containers import Container, Kind, Part
+from iga_deps.binary.image import Code, NewCode
+from iga_deps.binary.loader import Copy, MachineCode, RawCode, placed_at
 from iga_deps.binary.walk import COMPACTED_NOP
-from iga_deps.binary.zebin_writer import RECOMPILED, ZebinWriter
-from iga_deps.errors import IgaDepsError
+from iga_deps.binary.zebin_writer import ZebinWriter
+from iga_deps.errors import IgaDepsError, counted
 from iga_deps.isa.encoding import NATIVE_BYTES
+from iga_deps.names import listed
+
+_Changes = Mapping[int, Mapping[int, NewCode]]  # by member, and then by the kernel's place in it
 
 
-def rewritten(file: MachineCode, changes: Mapping[int, list[NewCode]]) -> tuple[bytes, list[str]]:
-    """The new file, and a note on each part that had to go. `changes` go by image."""
-    refuse_read_only(file, changes)
+def rewritten(
+    file: MachineCode, changes: Mapping[Copy, NewCode], drop_ir: bool
+) -> tuple[bytes, list[str]]:
+    """The new file, and notes on what else has changed, or what the user has to know."""
+    refuse_read_only(file, [copy.member for copy in changes])
     if not changes:
         return file.data, []
-    if file.is_raw:
-        return _raw(changes[0][-1]), []
+    if isinstance(file.container, RawCode):
+        return _raw(file.container.code, *changes.values())
+    by_member = _with_twins(file, changes)
     with placed_at(file.path):
-        if not file.data.startswith(archive.MAGIC):
-            return ZebinWriter(file.data, changes[0]).write()
-        members = archive.read_members(file.data)
-        notes = []
-        for number, codes in changes.items():
-            place = file.images[number].member_number
-            content, dropped = ZebinWriter(members[place].content, codes).write()
-            members[place] = members[place]._replace(content=content)
-            notes += [f"{members[place].name}: {note}" for note in dropped]
-        kept = [member for member in members if member.name != archive.PORTABLE_FORM]
-        if len(kept) < len(members):
-            notes.append(f"dropped the member `{archive.PORTABLE_FORM}`, {RECOMPILED}")
-        return archive.write_archive(kept), notes
+        writer = _ContainerWriter(file.container, by_member, drop_ir)
+        data = writer.whole(file.container.root, file.data, len(file.data))
+    notes = writer.notes()
+    if others := by_member.keys() - {copy.member for copy in changes}:
+        names = listed(file.members[number].name for number in sorted(others))
+        notes.insert(0, f"also changed {names}, with the same code, which the runtime may choose")
+    return data, notes
 
 
-def refuse_read_only(file: MachineCode, images: Iterable[int]) -> None:
-    for number in images:
-        if file.images[number].read_only:
-            raise IgaDepsError(file.images[number].read_only, file.path)
+def refuse_read_only(file: MachineCode, members: Iterable[int]) -> None:
+    for number in members:
+        if reason := file.members[number].outline.read_only:
+            raise IgaDepsError(reason, file.path)
 
 
-def _raw(new: NewCode) -> bytes:
+def _with_twins(file: MachineCode, changes: Mapping[Copy, NewCode]) -> _Changes:
+    """A change reaches every kernel with the same code, unless that has a change of its own.
+
+    The runtime prefers `64.20.1.0` to `64.bmg`, so a change to only one of them could go unused.
+    """
+    by_key = {copy.key: new for copy, new in changes.items()}
+    writable = [n for n, member in enumerate(file.members) if not member.outline.read_only]
+    by_member: dict[int, dict[int, NewCode]] = defaultdict(dict)
+    for copy in file.copies_called({copy.name for copy in changes}, writable):
+        if copy.key in by_key:
+            by_member[copy.member][copy.number] = changes.get(copy, by_key[copy.key])
+    return dict(by_member)
+
+
+class _ContainerWriter:
+    """Each method gives the new bytes of a part, which lies in `data`."""
+
+    def __init__(self, container: Container, changes: _Changes, drop_ir: bool) -> None:
+        self.container, self.changes, self.drop_ir = container, changes, drop_ir
+        self._members_by_note: dict[str, list[str]] = defaultdict(list)
+        self._ir: set[str] = set()  # the names of the sections and members, dropped or kept
+        self._changed = 0  # the number of programs with other code
+        self._is_bindless = False
+
+    def whole(self, part: Part, data: bytes, end: int, size: int = 0) -> bytes:
+        """Whatever follows the part, up to `end`, stays behind it."""
+        rest = data[part.end : end]
+        return self._part(part, data, size - len(rest)) + rest
+
+    def _is_touched(self, part: Part) -> bool:
+        return part.member in self.changes or any(map(self._is_touched, part.children))
+
+    def _part(self, part: Part, data: bytes, size: int) -> bytes:
+        """It is filled up to `size`, and may be larger."""
+        if not self._is_touched(part):
+            return data[part.start : part.end]
+        if part.kind is Kind.HOST:
+            return self._host(part, data)
+        if part.kind is Kind.ARCHIVE:
+            return self._archive(part, data, size)
+        if part.kind is Kind.COMPRESSED:
+            old = self.container.unpacked(part.start, part.end)
+            new = self.whole(part.children[0], old, len(old))
+            return data[part.start : part.end] if new == old else compression.packed(new, size)
+        return self._zebin(part, data, size)
+
+    def _zebin(self, part: Part, data: bytes, size: int) -> bytes:
+        writer = ZebinWriter(data[part.start : part.end], self.changes[part.member])
+        new = writer.write(self.drop_ir, size)
+        for note in writer.notes:
+            self._members_by_note[note].append(self.container.members[part.member].name)
+        if writer.codes or self.drop_ir:
+            self._changed += 1
+            self._ir |= {section.name for section in writer.ir}
+            self._is_bindless |= writer.is_bindless()
+        return new
+
+    def _archive(self, part: Part, data: bytes, size: int) -> bytes:
+        entries, _ = archive.read_entries(data, part.start, part.end)
+        children = {child.start: child for child in part.children}
+        changed_before = self._changed
+        members = []
+        for entry in entries:
+            if entry.start in children:
+                members.append((entry, self.whole(children[entry.start], data, entry.end)))
+            elif entry.name != archive.PORTABLE_FORM or not self.drop_ir:
+                members.append((entry, data[entry.start : entry.end]))
+        if self._changed > changed_before:
+            self._ir |= {each.name for each in entries if each.name == archive.PORTABLE_FORM}
+        if [len(new) for _, new in members] != [each.end - each.start for each in entries]:
+            return archive.write_archive(data, members, size)
+        # A static library keeps its index of symbols this way, whose offsets still hold.
+        return _spliced(data, part, [(entry.start, new) for entry, new in members])
+
+    def _host(self, part: Part, data: bytes) -> bytes:
+        images = [
+            (child, self._part(child, data, child.end - child.start))
+            for child in filter(self._is_touched, part.children)
+        ]
+        excesses = [(child, len(new) - (child.end - child.start)) for child, new in images]
+        if too_large := [(child, excess) for child, excess in excesses if excess > 0]:
+            raise self._no_room(part, data, too_large)
+        return _spliced(data, part, [(child.start, new) for child, new in images])
+
+    def _no_room(self, host: Part, data: bytes, too_large: list[tuple[Part, int]]) -> IgaDepsError:
+        worst, excess = max(too_large, key=lambda each: each[1])
+        message = (
+            f"the image @{worst.start - host.start:#x} would be {counted(excess, 'byte')} larger"
+            " than its place in the host file"
+        )
+        if len(too_large) > 1:
+            message += f", and {counted(len(too_large) - 1, 'other')} would not fit either"
+        other_way = "shorten the code, or load a copy from `iga-deps extract --format zebin`"
+        if self.drop_ir:
+            return IgaDepsError(f"{message}, even without the SPIR-V; {other_way}")
+        trial = _ContainerWriter(self.container, self.changes, drop_ir=True)
+        if all(trial._fits(child, data) for child, _ in too_large):
+            return IgaDepsError(f"{message}; --drop-ir would make room")
+        return IgaDepsError(f"{message}; --drop-ir would not make enough room, so {other_way}")
+
+    def _fits(self, part: Part, data: bytes) -> bool:
+        size = part.end - part.start
+        return len(self._part(part, data, size)) == size
+
+    def notes(self) -> list[str]:
+        """A note that holds for many members is given once."""
+        notes = self._notes_on_ir()
+        for note, members in self._members_by_note.items():
+            where = members[0] if len(members) == 1 else counted(len(members), "member")
+            notes.append(f"{where}: {note}" if where else note)
+        return notes
+
+    def _notes_on_ir(self) -> list[str]:
+        if not self._ir:
+            return []
+        names = listed(sorted(self._ir))
+        if not self.drop_ir:
+            when = "on a GPU that the code is not for"
+            if self._is_bindless:
+                when += ", and always in OpenCL, since a kernel is bindless"
+            return [
+                f"kept {names}, the SPIR-V which the runtime compiles in place of the new code"
+                f" {when}; --drop-ir removes it"
+            ]
+        notes = [
+            f"dropped {names}, the SPIR-V which the runtime may compile in place of the new code"
+        ]
+        if archive.PORTABLE_FORM in self._ir:
+            notes.append("without it, an archive serves only the GPUs that it has a member for")
+        if self._is_bindless:
+            notes.append(
+                "OpenCL needs that SPIR-V for a bindless kernel; load this through Level Zero,"
+                " or compile with `ocloc -stateful_address_mode bindful`"
+            )
+        return notes
+
+
+def _spliced(data: bytes, part: Part, pieces: list[tuple[int, bytes]]) -> bytes:
+    """The part with each piece laid over the bytes at its offset."""
+    view, position = memoryview(data), part.start
+    parts: list[bytes | memoryview] = []
+    for start, piece in pieces:
+        parts += [view[position:start], piece]
+        position = start + len(piece)
+    return b"".join([*parts, view[position : part.end]])
+
+
+def _raw(old: Code, new: NewCode) -> tuple[bytes, list[str]]:
     """The zeros after the code stay, and so does Mesa's rounding up to a native instruction."""
-    padding = new.old.padding
-    zeros = padding.removeprefix(COMPACTED_NOP)
-    is_rounded = zeros != padding and (len(new.data) - len(new.old.data)) % NATIVE_BYTES == 0
-    return new.data + (padding if is_rounded else zeros)
+    zeros = old.padding.removeprefix(COMPACTED_NOP)
+    is_rounded = zeros != old.padding and (len(new.data) - len(old.data)) % NATIVE_BYTES == 0
+    return new.data + (old.padding if is_rounded else zeros), notes_on_raw_code(new)
+
+
+def notes_on_raw_code(new: NewCode) -> list[str]:
+    offsets = new.old_offsets
+    moved = [n for n, start in enumerate(new.starts) if start != offsets[n]]
+    # A landing moves if the instruction before it has gone, or has got another in front of it.
+    moved += [max(n - 1, 0) for n, landing in enumerate(new.landings) if landing != offsets[n]]
+    if not moved:
+        return []
+    return [
+        f"the code from offset {offsets[min(moved)]:#x} on has moved; raw code records no entries"
+        " or relocations, so update any that its owner has there"
+    ]

@@ -1,4 +1,4 @@
-"""The register counts and the entry offsets in the `.ze_info` section of a zebin.
+"""What the `.ze_info` section of a zebin gives each kernel: registers, entries and other grants.
 
 The runtime reads only the block style of YAML, in which lines and their indentation say all, and
 so does this. A YAML library takes longer to import than most programs take to assign.
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from iga_deps.binary.image import damaged, read_name
+from iga_deps.binary.image import Grants, damaged, read_name
 from iga_deps.kernel.offsets import PROLOG
 
 SECTION_TYPE = 0xFF000011
@@ -23,7 +23,12 @@ _MAX_DIGITS = 10
 _TOP_KEY = re.compile(rb"\n(\w+):(.*)")
 _ITEM = re.compile(rb"\n *- ")
 _VALUE = rb": *(\"[^\"\n]*\"|'[^'\n]*'|\S*)"
+_ENVIRONMENT_KEYS = re.compile(rb"execution_env:.*\n( +)")
+_LOCAL_ARGUMENT = re.compile(rb"addrmode: *[\"']?slm\b")
 _NUMBER = re.compile(rb"\n +(%b)%b" % (b"|".join([_GRF_COUNT, *START_LABELS]), _VALUE))
+
+
+Span = tuple[int, int]  # where a piece of the text starts and ends
 
 
 class Number(NamedTuple):
@@ -39,6 +44,7 @@ class Environment(NamedTuple):
 
     grfs: int | None
     starts: dict[str, Number]
+    span: slice  # the text of the whole item in the section
 
 
 def read_environments(data: bytes, key: str) -> dict[str, Environment]:
@@ -53,7 +59,7 @@ def read_environments(data: bytes, key: str) -> dict[str, Environment]:
         numbers = {each[1]: _number(each, name) for each in _NUMBER.finditer(text, start, end)}
         grfs = numbers.pop(_GRF_COUNT, Number(0, 0, 0)).value
         starts = {START_LABELS[each]: number for each, number in numbers.items() if number.value}
-        found[name] = Environment(grfs or None, starts)
+        found[name] = Environment(grfs or None, starts, slice(start, end - 1))
     return found
 
 
@@ -80,10 +86,46 @@ def _number(match: re.Match[bytes], name: str) -> Number:
     return Number(int(digits), start, start + len(digits))
 
 
-def with_numbers(data: bytes, values: Mapping[Number, int]) -> bytes:
-    """The section with other values for some numbers, and every other byte as it was."""
+def read_grants(item: bytes) -> Grants:
+    """From the text of one kernel."""
+    has_dpas, *numbers = [_value_of(item, key) for key in Grants._fields]
+    return Grants(has_dpas == b"true", *[int(each) if each.isdigit() else 0 for each in numbers])
+
+
+def has_local_argument(item: bytes) -> bool:
+    return _LOCAL_ARGUMENT.search(item) is not None
+
+
+def _find_key(item: bytes, key: str) -> re.Match[bytes] | None:
+    return re.search(rb"\n +%b%b" % (key.encode(), _VALUE), item)
+
+
+def _value_of(item: bytes, key: str) -> bytes:
+    match = _find_key(item, key)
+    return match[1].strip(b"\"'\0")[:_MAX_DIGITS] if match else b""
+
+
+def granting(data: bytes, environment: Environment, values: Mapping[str, int]) -> dict[Span, bytes]:
+    """The replacements that set these keys in a kernel's `execution_env`."""
+    item, base = data[environment.span], environment.span.start
+    replacements: dict[Span, bytes] = {}
+    for key, value in values.items():
+        text = str(value).lower().encode()
+        if match := _find_key(item, key):
+            replacements[base + match.start(1), base + match.end(1)] = text
+        elif first := _ENVIRONMENT_KEYS.search(item):
+            place = (base + first.start(1), base + first.start(1))
+            line = b"%b%b: %b\n" % (first[1], key.encode(), text)
+            replacements[place] = replacements.get(place, b"") + line
+        else:
+            raise damaged("a kernel in `.ze_info` lacks its `execution_env`")
+    return replacements
+
+
+def replaced(data: bytes, replacements: Mapping[Span, bytes]) -> bytes:
+    """The section with other text in some places, and every other byte as it was."""
     parts, copied = [], 0
-    for number in sorted(values, key=lambda number: number.start):
-        parts += [data[copied : number.start], b"%d" % values[number]]
-        copied = number.end
+    for (start, end), text in sorted(replacements.items()):
+        parts += [data[copied:start], text]
+        copied = end
     return b"".join(parts) + data[copied:]

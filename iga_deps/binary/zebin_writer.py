@@ -1,51 +1,69 @@
 """Writes a zebin in which some kernels have new code, and moves all that holds an offset."""
 
+from collections.abc import Mapping
+
+from iga_deps.binary import ze_info
 from iga_deps.binary.elf import DEBUG, REL, RELOCATED_BYTES, Elf, Rela, Section, Symbol
-from iga_deps.binary.image import Entry, NewCode
+from iga_deps.binary.image import Code, Entry, Grants, NewCode
 from iga_deps.binary.walk import split_padding
-from iga_deps.binary.ze_info import Number, with_numbers
 from iga_deps.binary.zebin import Zebin, start_offset
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.encoding import NATIVE_BYTES, NOP_OPCODE
 from iga_deps.kernel.offsets import START_ALIGNMENT
+from iga_deps.names import listed, short_name
 
-RECOMPILED = "which the runtime may compile in place of the new code"
-
-_SPIR_V = 0xFF000009  # a type of section
+_IR_TYPES = (0xFF000009, 0xFF000015)  # of the sections `.spv` and `.pisa`
 _PREFETCH_BYTES = 128  # the hardware reads this far ahead of the last instruction
 _STRINGS = (".debug_str", ".debug_line_str")
-# These describe a kernel as it was compiled, such as the registers that it leaves free.
-_DESCRIPTIONS = (".visaasm.", ".gtpin_info.")
+_VISA = ".visaasm."  # the compiler's intermediate code for a kernel
+_GTPIN = ".gtpin_info."  # its free registers and tokens, and the offsets of some instructions
 
 
 class ZebinWriter:
-    def __init__(self, data: bytes, codes: list[NewCode]) -> None:
+    """`changes` go by a kernel's place among those of the zebin."""
+
+    def __init__(self, data: bytes, changes: Mapping[int, NewCode]) -> None:
+        self.data = data
         self.zebin = Zebin(Elf(data))
         self.elf = self.zebin.elf
-        self.codes = {new.old.section: new for new in codes}
+        olds = self.zebin.codes()
+        differing = [n for n, new in changes.items() if _differs(olds[n], new)]
+        # Both by the number of the section.
+        self.olds = {olds[n].section: olds[n] for n in differing}
+        self.codes = {olds[n].section: changes[n] for n in differing}
         self.entries = {
             (number, entry.offset): offset
             for number, new in self.codes.items()
             for entry, offset in new.entries.items()
         }
         self.symbols = [self._moved_symbol(symbol) for symbol in self.zebin.symbols]
+        self.ir = [section for section in self.elf.sections if section.type in _IR_TYPES]
         self.contents: dict[int, bytes | None] = {}  # by section; None drops it
         self.notes: list[str] = []
 
-    def write(self) -> tuple[bytes, list[str]]:
-        """The file, and a note on each part that had to go."""
+    def is_bindless(self) -> bool:
+        return self.zebin.info_section is not None and b" bindless" in self.zebin.info_section.data
+
+    def write(self, drops_ir: bool, size: int = 0) -> bytes:
+        """The file, filled up to `size`. `notes` then has one on each part that had to change."""
+        if not self.codes and not (drops_ir and self.ir):
+            return self.data
         for number, new in self.codes.items():
-            self.contents[number] = new.data + _padding(new)
+            self.contents[number] = new.data + _padding(self.olds[number], new)
         if table := self.zebin.symbol_table:
             self.contents[table.number] = self.elf.moved_symbols(table, self.symbols)
-        self._move_starts()
+        if info := self.zebin.info_section:
+            replacements = self._moved_starts() | self._grants(info.data)
+            self.contents[info.number] = ze_info.replaced(info.data, replacements)
         for number, tables in self.zebin.relocations.items():
             if not self.elf.sections[number].name.startswith(DEBUG):
                 self._move_relocations(number, tables)
-        self._drop_source()
+        if drops_ir:
+            self.contents |= dict.fromkeys(section.number for section in self.ir)
+        self._drop_descriptions()
         if any(new.is_edited or new.moves_anything() for new in self.codes.values()):
             self._reduce_debug_sections()
-        return self.elf.rebuilt(self.contents), self.notes
+        return self.elf.rebuilt(self.contents, size)
 
     def _moved(self, section: int, offset: int) -> int:
         new = self.codes.get(section)
@@ -62,27 +80,44 @@ class ZebinWriter:
         usual = self._moved_address(symbol.section, symbol.value) if symbol.value else 0
         value = new.entries.get(Entry(symbol.name, symbol.value), usual)
         end = self._moved_address(symbol.section, symbol.value + symbol.size)
-        end = min(end, len(new.data) + len(_padding(new)))
+        end = min(end, len(new.data) + len(_padding(self.olds[symbol.section], new)))
         return symbol._replace(value=value, size=max(end - value, 0) if symbol.size else 0)
 
-    def _move_starts(self) -> None:
-        values: dict[Number, int] = {}
-        for new in self.codes.values():
-            environment = self.zebin.kernels.get(new.old.name)
+    def _moved_starts(self) -> dict[ze_info.Span, bytes]:
+        replacements = {}
+        for section, new in self.codes.items():
+            name = self.olds[section].name
             for entry, offset in new.entries.items():
-                if not entry.is_start or environment is None:
-                    continue
-                number = environment.starts[entry.name]
-                if offset == start_offset(new.data, number.value):
+                if not entry.is_start or offset == start_offset(new.data, entry.stated):
                     continue
                 if offset % START_ALIGNMENT:
                     raise IgaDepsError(
-                        f"{new.old.name}: threads would start at `{entry.name}`, byte {offset},"
+                        f"{short_name(name)}: threads would start at `{entry.name}`, byte {offset},"
                         f" which is no multiple of {START_ALIGNMENT}; put `nop`s before it"
                     )
-                values[number] = offset
-        if values and (section := self.zebin.info_section):
-            self.contents[section.number] = with_numbers(section.data, values)
+                number = self.zebin.kernels[name].starts[entry.name]
+                replacements[number.start, number.end] = b"%d" % offset
+        return replacements
+
+    def _grants(self, info: bytes) -> dict[ze_info.Span, bytes]:
+        replacements: dict[ze_info.Span, bytes] = {}
+        for section, new in self.codes.items():
+            name = self.olds[section].name
+            environment = self.zebin.kernels.get(name)
+            if environment is None or not any(new.grants):
+                continue
+            granted = ze_info.read_grants(info[environment.span])
+            lacking = {
+                key: needed
+                for key, needed, has in zip(Grants._fields, new.grants, granted, strict=True)
+                if needed > has
+            }
+            replacements |= ze_info.granting(info, environment, lacking)
+            self.notes += [
+                f"`{short_name(name)}` now has `{key}: {str(value).lower()}` in `.ze_info`"
+                for key, value in lacking.items()
+            ]
+        return replacements
 
     def _move_relocations(self, number: int, tables: list[tuple[Section, list[Rela]]]) -> None:
         """Those that patch section `number`. A table may lie in code, point into it, or both."""
@@ -127,20 +162,17 @@ class ZebinWriter:
             tables = [table for table, _ in self.zebin.relocations.get(section.number, [])]
             self.contents |= dict.fromkeys(each.number for each in [section, *tables])
         if sections:
-            names = ", ".join(f"`{section.name}`" for section in sections[:8])
-            self.notes.append(f"dropped {names}{', ...' * (len(sections) > 8)}, {reason}")
+            self.notes.append(f"dropped {listed(each.name for each in sections)}, {reason}")
 
-    def _drop_source(self) -> None:
-        sections = self.elf.sections
-        self._drop([each for each in sections if each.type == _SPIR_V], f"the SPIR-V {RECOMPILED}")
-        if self.notes and (info := self.zebin.info_section) and b" bindless" in info.data:
-            self.notes.append(
-                "OpenCL needs that SPIR-V for a bindless kernel; load this through Level Zero,"
-                " or compile with `ocloc -stateful_address_mode bindful`"
-            )
-        edited = [new.old.name for new in self.codes.values() if new.is_edited]
-        stale = {prefix + name for prefix in _DESCRIPTIONS for name in edited}
-        self._drop([each for each in sections if each.name in stale], "which describe the old code")
+    def _drop_descriptions(self) -> None:
+        stale = set()
+        for number, new in self.codes.items():
+            old = self.olds[number]
+            names = {old.name, *(entry.name for entry in old.entries)}  # a function has its own
+            prefixes = [_GTPIN, _VISA] if new.is_edited else [_GTPIN]
+            stale |= {prefix + name for prefix in prefixes for name in names}
+        sections = [section for section in self.elf.sections if section.name in stale]
+        self._drop(sections, "which would describe the old code")
 
     def _reduce_debug_sections(self) -> None:
         """The line table moves along. Where variables live, and in which frames, is lost."""
@@ -149,7 +181,7 @@ class ZebinWriter:
             return
         sizes = {n: len(split_padding(each.data)[0]) for n, each in self.zebin.texts.items()}
         sizes |= {number: len(new.data) for number, new in self.codes.items()}
-        kept = table.moved(self._moved, self.symbols, sizes)
+        kept = table.moved(self.codes, self.symbols, sizes)
         self.contents |= kept
         gone = [
             section
@@ -162,12 +194,21 @@ class ZebinWriter:
             self.notes.append("the debug information now holds only the line table, which is moved")
 
 
-def _padding(new: NewCode) -> bytes:
+def _differs(old: Code, new: NewCode) -> bool:
+    """Even the same bytes may have their labels or relocations elsewhere, or need a grant."""
+    if new.data != old.data or any(new.grants):
+        return True
+    offsets = [(number, each.offset) for number, each in enumerate(old.relocations)]
+    has_moved_entry = any(entry.offset != offset for entry, offset in new.entries.items())
+    return has_moved_entry or not set(new.relocations) <= set(offsets)
+
+
+def _padding(old: Code, new: NewCode) -> bytes:
     """The compiler fills up with zeros. oneDNN ends its code with `nop`s instead."""
-    if len(new.data) == len(new.old.data):
-        return new.old.padding
+    if len(new.data) == len(old.data):
+        return old.padding
     opcodes = new.data[-_PREFETCH_BYTES::NATIVE_BYTES]
-    if not new.old.padding and opcodes == bytes([NOP_OPCODE]) * (_PREFETCH_BYTES // NATIVE_BYTES):
+    if not old.padding and opcodes == bytes([NOP_OPCODE]) * (_PREFETCH_BYTES // NATIVE_BYTES):
         return b""
-    size = max(_PREFETCH_BYTES, len(new.old.padding) - START_ALIGNMENT + 1)
+    size = max(_PREFETCH_BYTES, len(old.padding) - START_ALIGNMENT + 1)
     return bytes(size + -(len(new.data) + size) % START_ALIGNMENT)

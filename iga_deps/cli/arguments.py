@@ -31,18 +31,37 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     """How to read the inputs."""
     group = add_settings(parser)
     add_switch(group, "--dump-config", "print the settings in effect for each kernel, and stop")
-    group.add_argument("--stdin-filename", metavar="NAME", help="read standard input as this file")
+    group.add_argument(
+        "--stdin-filename", metavar="NAME", help="read standard input as if it were this file"
+    )
+
+
+def add_platform_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "-p",
+        "--platform",
+        metavar="NAME",
+        help="the GPU, such as xe2 or pvc (see `iga-deps platforms`), or your own FILE.toml",
+    )
+
+
+def add_mode_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--mode", metavar="NAME", help="the layout of the SWSB field, if not the platform's own"
+    )
 
 
 def add_settings(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("target")
-    group.add_argument("-p", "--platform", metavar="NAME", help="a platform, or your own FILE.toml")
-    group.add_argument("--grf", metavar="N", type=count, help="the number of GRFs")
-    group.add_argument("--tokens", metavar="N", type=count, help="the number of tokens")
-    group.add_argument("--mode", metavar="NAME", help="the encode mode, by name or IGA's number")
-    add_list(group, "--with", "NAME", "switch a workaround on (`iga-deps platforms` lists them)")
-    add_list(group, "--without", "NAME", "switch a workaround off")
-    group = parser.add_argument_group("input")
+    group = parser.add_argument_group("the GPU (most files state these themselves)")
+    add_platform_option(group)
+    group.add_argument("--grf", metavar="N", type=count, help="the kernel's number of registers")
+    group.add_argument(
+        "--tokens", metavar="N", type=count, help="the number of tokens ($0, $1, ...) that it has"
+    )
+    add_mode_option(group)
+    add_list(group, "--with", "NAME", "switch on a workaround for a hardware fault")
+    add_list(group, "--without", "NAME", "switch one off; `iga-deps platforms` lists them")
+    group = parser.add_argument_group("reading the input")
     add_switch(group, "--cpp", "run the C preprocessor first; -I and -D imply this")
     for flag, key, what, text in (
         ("-I", "include", "DIR", "look here for #include"),
@@ -57,11 +76,33 @@ def add_paths(parser: argparse.ArgumentParser, text: str) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="*", help=text)
 
 
+def add_exclude_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--exclude", metavar="PATTERN", action="append", help="skip the files that match this"
+    )
+
+
+def add_member_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--member",
+        metavar="NAME",
+        help="only this program of an archive or a host library, as `iga-deps list` names it",
+    )
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    """Which kernels of a binary take part."""
+    parser.add_argument(
+        "--kernel", metavar="TEXT", help="only the kernel with this name, or with TEXT in its name"
+    )
+    add_member_option(parser)
+
+
 def add_report_options(parser: argparse.ArgumentParser, formats: list[str]) -> None:
     parser.add_argument(
         "path", metavar="FILE", nargs="?", help="assembly or machine code; - for standard input"
     )
-    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
+    add_selection(parser)
     add_format(parser, formats)
 
 
@@ -73,20 +114,51 @@ def add_format(parser: argparse.ArgumentParser, formats: list[str]) -> None:
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
-    add_switch(parser, "--strict", "also check the strict level; any warning counts as a failure")
-    add_list(parser, "--select", "RULE", "only these rules; `default` and `all` are groups")
-    add_list(parser, "--ignore", "RULE", "not these rules")
-    add_switch(parser, "--fragment", "any jump may later lead to unknown code")
+    add_switch(
+        parser,
+        "--strict",
+        "also warn of waits that some of Intel's code generators write and others leave out (the"
+        " strict level), and fail on any warning",
+    )
+    add_list(parser, "--select", "RULE", "check only these rules; `default` and `all` are groups")
+    add_list(parser, "--ignore", "RULE", "do not check these rules")
+    add_fragment_option(parser)
+
+
+def add_fragment_option(parser: argparse.ArgumentParser) -> None:
+    add_switch(
+        parser,
+        "--fragment",
+        "the code will be joined to other code, so nothing may be pending at a jump",
+    )
+
+
+def add_move_option(parser: argparse.ArgumentParser) -> None:
+    add_switch(
+        parser, "--move", "let entries and relocations move; you then update their offsets yourself"
+    )
+
+
+def add_drop_ir_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--drop-ir",
+        action="store_true",
+        help="remove a binary's SPIR-V, which the runtime may compile in place of the new code",
+    )
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-j", "--jobs", metavar="N", type=count, help="processes (default: as many as pay off)"
+        "-j",
+        "--jobs",
+        metavar="N",
+        type=count,
+        help="use N processes (default: as many as pay off)",
     )
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser, "files, folders, or - for standard input")
+    add_paths(parser, "assembly, binaries, folders of assembly, or - for standard input")
     group = parser.add_mutually_exclusive_group()
     group.add_argument(
         "-o", "--output", metavar="OUT", help="write here instead of to standard output"
@@ -95,5 +167,7 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--out-dir", metavar="DIR", help="write below DIR, keeping the layout of folders"
     )
-    parser.add_argument("--exclude", metavar="PATTERN", action="append", help="skip these files")
+    add_selection(parser)
+    add_drop_ir_option(parser)
+    add_exclude_option(parser)
     add_jobs_option(parser)

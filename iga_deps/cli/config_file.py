@@ -29,6 +29,7 @@ class _Options(BaseModel):
     forward: bool | None = None
     keep: bool | None = None
     fresh: bool | None = None
+    move: bool | None = None
     reserve_tokens: list[int] | None = None
     serialize: bool | None = None
     fragment: bool | None = None

@@ -18,7 +18,7 @@ def dump_config(settings: Settings, paths: list[str]) -> int:
     emit("format = 1\n")
     for path in paths:
         try:
-            kernels = settings.load(path)
+            kernels = settings.load_named(path, settings.kernel)
         except IgaDepsError as error:
             report(error.render())
             status = BAD_INPUT

@@ -2,6 +2,7 @@
 
 import argparse
 
+from iga_deps.cli.arguments import add_mode_option, add_platform_option
 from iga_deps.cli.console import FINE, emit
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import require_mode
@@ -9,19 +10,20 @@ from iga_deps.isa.fields import CLASS_NAMES
 from iga_deps.isa.swsb import Swsb
 
 USAGE = "TEXT -p NAME [--class CLASS]"
+EXAMPLE = """\
+example:
+  iga-deps encode 'A@2,$5' -p xehpc --class send"""
 
 
 def add_field_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-p", "--platform", metavar="NAME", help="a platform, or your own FILE.toml"
-    )
-    parser.add_argument("--mode", metavar="NAME", help="the encode mode, by name or IGA's number")
+    add_platform_option(parser)
+    add_mode_option(parser)
     parser.add_argument(
         "--class",
         dest="kind",
         choices=CLASS_NAMES,
         default="other",
-        help="of the instruction (default: other)",
+        help="the kind of instruction, on which the meaning of the bits depends (default: other)",
     )
 
 

@@ -1,26 +1,26 @@
-"""Finds the files that paths stand for, reads them, and replaces them atomically."""
+"""Finds the files that paths stand for, and reads them."""
 
 import os
-import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from functools import cache
 
 from iga_deps.api.loading import (
     CONTAINER_MAGIC,
     CONTAINER_SUFFIXES,
+    DUMP_SUFFIXES,
     RAW_SUFFIXES,
+    SURE_CONTAINERS,
     TEXT_SUFFIXES,
+    is_section_text,
     read_file,
     read_stream,
 )
-from iga_deps.cli.console import write_all
+from iga_deps.cli.storing import followed
 from iga_deps.errors import IgaDepsError
 
 STDIN = "-"
-_SURE_CONTAINERS = (".zebin", ".elf", ".progbin")
-_MOST_LINKS = 40
+_MAGIC_BYTES = 8
 Exclusions = Callable[[str], list[tuple[str, str]]]
 
 
@@ -32,35 +32,63 @@ def read_input(path: str) -> bytes:
     return read_stream(sys.stdin.buffer, "<stdin>")
 
 
+def first_bytes(path: str, count: int) -> bytes:
+    """Nothing, if the file cannot be read. That is reported when it is really needed."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(count)
+    except OSError:
+        return b""
+
+
 class Inputs:
-    """`files` maps each path to its name below the folder that it was found in."""
+    """`files` maps each path to its name below the folder that it was found in.
+
+    A folder yields its text files and, with `binaries`, its containers and raw code. A dump whose
+    name does not tell what it is counts only with `dumps`. What may hold kernels and is passed
+    over goes into `skipped`.
+    """
 
     def __init__(
-        self, paths: list[str], exclusions: Exclusions, binaries: bool, skip: str | None = None
+        self,
+        paths: list[str],
+        exclusions: Exclusions,
+        binaries: bool = False,
+        dumps: bool = False,
+        out_dir: str | None = None,
     ) -> None:
         self.files: dict[str, str] = {}
+        self.skipped: list[str] = []
         self.failures: list[IgaDepsError] = []
-        self._binaries = binaries
-        self._skip = skip and os.path.realpath(skip)
+        self._binaries, self._dumps = binaries, dumps
+        self._out_dir = out_dir and os.path.realpath(out_dir)
         seen: set[tuple[str, str]] = set()
         real_folder = cache(os.path.realpath)
         for path in paths:
             for file, name in self._expand(path, exclusions(path)):
-                folder, last = os.path.split(_followed(file))
+                folder, last = os.path.split(followed(file))
                 if (real := (real_folder(folder), last)) not in seen:
                     seen.add(real)
                     self.files[file] = name
+        self.skipped = [path for path in self.skipped if path not in self.files]
 
     def _expand(self, path: str, patterns: list[tuple[str, str]]) -> list[tuple[str, str]]:
         if path == STDIN or not os.path.isdir(path):
-            found = [(path, os.path.basename(path))]
-        else:
-            prefix = os.path.join(path, "")
-            found = [(file, file.removeprefix(prefix)) for file in self._walk(path)]
-            if not found:
-                kinds = ".asm files or containers" if self._binaries else ".asm files"
-                self.failures.append(IgaDepsError(f"this folder holds no {kinds}", path))
-        return [(file, name) for file, name in found if not is_excluded(file, name, patterns)]
+            name = os.path.basename(path)
+            return [] if is_excluded(path, name, patterns) else [(path, name)]
+        found, is_taken = [], {file: self._is_taken(file) for file in self._walk(path)}
+        for file in is_taken:
+            name = file.removeprefix(os.path.join(path, ""))
+            if is_excluded(file, name, patterns):
+                continue
+            if is_taken[file]:
+                found.append((file, name))
+            else:
+                self.skipped.append(file)
+        if not any(is_taken.values()):
+            kinds = ".asm files or containers" if self._binaries else ".asm files"
+            self.failures.append(IgaDepsError(f"this folder holds no {kinds}", path))
+        return found
 
     def _walk(self, top: str) -> Iterator[str]:
         for folder, folders, names in os.walk(top, onerror=self._unreadable):
@@ -68,28 +96,37 @@ class Inputs:
                 name
                 for name in folders
                 if not name.startswith(".")
-                and os.path.realpath(os.path.join(folder, name)) != self._skip
+                and os.path.realpath(os.path.join(folder, name)) != self._out_dir
             )
-            paths = (
-                os.path.join(folder, name) for name in sorted(names) if not name.startswith(".")
-            )
-            yield from filter(self._holds_kernels, paths)
+            shown = [name for name in names if not name.startswith(".") or is_section_text(name)]
+            yield from filter(_may_hold_kernels, [os.path.join(folder, n) for n in sorted(shown)])
 
     def _unreadable(self, error: OSError) -> None:
         self.failures.append(IgaDepsError(f"cannot read it: {error.strerror}", error.filename))
 
-    def _holds_kernels(self, path: str) -> bool:
+    def _is_taken(self, path: str) -> bool:
         suffix = os.path.splitext(path)[1].lower()
-        if not os.path.isfile(path) and os.path.exists(path):
-            return False
-        if suffix in TEXT_SUFFIXES:
+        if suffix in TEXT_SUFFIXES or not self._binaries:
+            return suffix in TEXT_SUFFIXES
+        if self._dumps or suffix not in DUMP_SUFFIXES or not os.access(path, os.R_OK):
             return True
-        if not self._binaries or suffix not in CONTAINER_SUFFIXES + RAW_SUFFIXES:
-            return False
-        if suffix in _SURE_CONTAINERS + RAW_SUFFIXES or not os.access(path, os.R_OK):
-            return True
-        with open(path, "rb") as file:
-            return file.read(8).startswith(CONTAINER_MAGIC)
+        return _is_container(path)
+
+
+def _may_hold_kernels(path: str) -> bool:
+    stem, suffix = os.path.splitext(path)
+    suffix = suffix.lower()
+    if not os.path.isfile(path) and os.path.exists(path):
+        return False
+    if suffix in TEXT_SUFFIXES + RAW_SUFFIXES + SURE_CONTAINERS:
+        return True
+    if suffix == ".dat":  # the compiler dumps the code of each text under this name too
+        return not os.path.exists(f"{stem}.asm")
+    return suffix in DUMP_SUFFIXES or (suffix in CONTAINER_SUFFIXES and _is_container(path))
+
+
+def _is_container(path: str) -> bool:
+    return first_bytes(path, _MAGIC_BYTES).startswith(CONTAINER_MAGIC)
 
 
 def is_excluded(path: str, name: str, patterns: list[tuple[str, str]]) -> bool:
@@ -106,75 +143,3 @@ def is_excluded(path: str, name: str, patterns: list[tuple[str, str]]) -> bool:
             if any(fnmatch(each, os.path.normpath(pattern)) for each in candidates):
                 return True
     return False
-
-
-def _followed(path: str) -> str:
-    """The file that `path` is a link to, or else `path`."""
-    return os.path.realpath(path) if os.path.islink(path) else path
-
-
-def write_file(path: str, data: bytes) -> None:
-    """Keeps the file's mode and the links to it. On any failure it stays as it was."""
-    try:
-        old = os.stat(path) if os.path.exists(path) else None
-        if (descriptor := _descriptor_named(path)) is not None:
-            write_all(descriptor, data)
-        elif old is None or stat.S_ISREG(old.st_mode):
-            with _signals_deferred():
-                _replace(_followed(path), data, old)
-        else:  # a device or a pipe
-            with open(path, "wb") as file:
-                file.write(data)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise IgaDepsError(f"cannot write it: {error.strerror}", path) from None
-
-
-def _descriptor_named(path: str) -> int | None:
-    """`/dev/stdout` and the like stand for an open file, which may be open for appending."""
-    for _ in range(_MOST_LINKS):
-        folder, name = os.path.split(path)
-        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
-            return int(name)
-        if not os.path.islink(path):
-            break
-        path = os.path.join(folder, os.readlink(path))
-    return None
-
-
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """A request to stop takes effect after the block, so that it leaves no temporary file."""
-    import signal
-
-    received: list[int] = []
-    usual = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-        for each in received:
-            signal.raise_signal(each)
-
-
-def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
-    temporary = os.path.join(os.path.dirname(path), f".iga-deps-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(temporary, "xb", buffering=0) as file:
-            if old is not None:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            write_all(file.fileno(), data)
-            if old is not None:
-                os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise

@@ -1,57 +1,130 @@
-"""Runs one job for each file, in several processes where that pays off."""
+"""Spreads work over processes where that pays off, and shows the progress of a long run.
+
+Many files are shared out whole. The kernels of one large binary are shared out among themselves.
+"""
 
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from iga_deps.api.loading import TEXT_SUFFIXES
 from iga_deps.cli.console import is_terminal
 from iga_deps.cli.files import STDIN
 
+if TYPE_CHECKING:
+    from iga_deps.binary.loader import Copy, Spread
+
 Result = TypeVar("Result")
 _BYTES_PER_PROCESS = 4 << 20  # less work than this does not pay for starting one
+_SECONDS_ALONE = 0.2  # the work on one file has to last this long before others join in
+_BATCH_BYTES = 1 << 16  # of code, which a process is handed at once
 _QUIET_SECONDS = 1.0
 
 
 def run_jobs(
-    job: Callable[[str], Result], paths: list[str], processes: int | None
+    job: "Callable[[str, Spread], Result]", paths: list[str], processes: int | None
 ) -> Iterator[Result]:
-    """The results in the order of `paths`, whatever the number of processes."""
-    count = min(processes or _worthwhile(paths), len(paths))
+    """The result for each of `paths`, in their order whatever the number of processes."""
+    sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths}
+    total = sum(sizes.values())
+    binaries = [size for path, size in sizes.items() if not path.endswith(TEXT_SUFFIXES)]
+    if len(paths) == 1 or max(binaries, default=0) > max(total // _cores(), _BYTES_PER_PROCESS):
+        return (job(path, spread_over(processes)) for path in paths)
+
+    def run(path: str) -> Result:
+        return job(path, lambda function, copies, _: map(function, copies))
+
+    count = min(processes or min(_cores(), total // _BYTES_PER_PROCESS), len(paths))
     if count > 1 and STDIN not in paths:
         from iga_deps.cli.pool import run_in_pool
 
-        results = run_in_pool(job, paths, count)
+        results = run_in_pool(run, paths, count)
     else:
-        results = map(job, paths)
-    return _with_progress(results, len(paths)) if is_terminal(sys.stderr) else results
+        results = map(run, paths)
+    return _with_progress(((each, n) for n, each in enumerate(results, 1)), len(paths), "files")
 
 
-def _worthwhile(paths: list[str]) -> int:
-    size = sum(os.path.getsize(path) for path in paths if os.path.isfile(path))
+def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(min(cores or 1, size // _BYTES_PER_PROCESS), 1)
+    return cores or 1
 
 
-def _with_progress(results: Iterator[Result], total: int) -> Iterator[Result]:
-    """Once a run turns out to be long, a bar shows and the results are held back until it ends."""
+def spread_over(processes: int | None) -> "Spread":
+    """For the kernels of one file. Without a number, all cores join in if the work is long."""
+    return partial(_spread, processes)
+
+
+def _spread(
+    processes: int | None,
+    function: "Callable[[Copy], Any]",
+    copies: "Iterator[Copy]",
+    share_done: "Callable[[Copy], float]",
+) -> Iterator[Any]:
+    def run(copy: "Copy") -> tuple[Any, int]:
+        return function(copy), int(100 * share_done(copy))
+
+    def results() -> Iterator[tuple[Any, int]]:
+        count = processes or _cores()
+        deadline = time.monotonic() + (0 if processes else _SECONDS_ALONE)
+        for copy in copies:
+            yield run(copy)
+            if count > 1 and time.monotonic() >= deadline:
+                break
+        if batches := _batches(copies):
+            from iga_deps.cli.pool import run_in_pool
+
+            count = min(count, len(batches))
+            for part in run_in_pool(lambda n: [*map(run, batches[n])], range(len(batches)), count):
+                yield from part
+
+    return _with_progress(results(), 100, "percent")
+
+
+def _batches(copies: "Iterator[Copy]") -> "list[list[Copy]]":
+    batches: list[list[Copy]] = []
+    size = _BATCH_BYTES
+    for copy in copies:
+        if size >= _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(copy)
+        size += copy.size
+    return batches
+
+
+def _with_progress(
+    results: Iterator[tuple[Result, int]], total: int, unit: str
+) -> Iterator[Result]:
+    """Each result comes with how much of `total` is then done.
+
+    Once a run turns out to be long, a bar shows, and the results are held back until it ends.
+    """
     deadline = time.monotonic() + _QUIET_SECONDS
-    for done, result in enumerate(results, 1):
+    shows = is_terminal(sys.stderr)
+    for result, done in results:
         yield result
-        if time.monotonic() > deadline and done < total:
-            yield from _collect_under_bar(results, done, total)
+        if shows and time.monotonic() > deadline and done < total:
+            yield from _collect_under_bar(results, done, total, unit)
 
 
-def _collect_under_bar(results: Iterator[Any], done: int, total: int) -> list[Any]:
+def _collect_under_bar(
+    results: Iterator[tuple[Result, int]], done: int, total: int, unit: str
+) -> list[Result]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("files", total=total, completed=done)
-        collected = []
-        for result in results:
+    # Without a thread of its own, the bar is safe across the start of worker processes.
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
+    task = bar.add_task(unit, total=total, completed=done)
+    collected, shown_at = [], time.monotonic()
+    with bar:
+        for result, done in results:
             collected.append(result)
-            progress.advance(task)
+            if time.monotonic() > shown_at + _QUIET_SECONDS / 10:
+                bar.update(task, completed=done, refresh=True)
+                shown_at = time.monotonic()
     return collected

@@ -5,25 +5,31 @@ from typing import Any
 
 from iga_deps.api.fixes import obstacle, replacements_of
 from iga_deps.cli.console import emit, emit_json
+from iga_deps.cli.sarif import in_member, sarif_log
 from iga_deps.errors import MOST_ERRORS, printable
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.source import Source
 from iga_deps.linter.blind_spots import describe_blind_spots
 from iga_deps.linter.diagnostic import Diagnostic
+from iga_deps.names import short_name
 from iga_deps.text.replacements import has_far_effects
 
 Json = dict[str, Any]
 
 
 def kernel_json(
-    kernel: Kernel, unseen: dict[str, int], diagnostics: list[Diagnostic], style: str
+    kernel: Kernel, file: str, unseen: dict[str, int], diagnostics: list[Diagnostic], style: str
 ) -> Json:
-    """A kernel's entry in the JSON report. For the other styles it has what those need too."""
+    """A kernel's entry in the JSON report. For the other styles it has what those need too.
+
+    Those can point only at a `file`, while the path of a kernel may name a member as well.
+    """
     entries = [_diagnostic_json(each, style) for each in diagnostics]
     if style == "sarif":
         _add_edits(kernel, diagnostics, entries)
     return {
         "path": kernel.path,
+        **({} if style == "json" else {"file": file}),
         "name": kernel.name,
         "platform": kernel.target.name,
         "instructions": len(kernel),
@@ -68,10 +74,9 @@ def _position(source: Source, offset: int) -> tuple[int, int]:
 
 def emit_report(style: str, kernels: list[Json], failures: list[Json]) -> None:
     if style == "json":
-        emit_json(kernels=kernels, failures=failures)
+        public = [{k: v for k, v in each.items() if k != "file"} for each in failures]
+        emit_json(kernels=kernels, failures=public)
     elif style == "sarif":
-        from iga_deps.cli.sarif import sarif_log
-
         emit(json.dumps(sarif_log(kernels, failures)) + "\n")
     else:
         emit("".join(_github(kernels, failures)))
@@ -79,18 +84,20 @@ def emit_report(style: str, kernels: list[Json], failures: list[Json]) -> None:
 
 def _github(kernels: list[Json], failures: list[Json]) -> list[str]:
     commands = [
-        _command("error", each["path"], each, "iga-deps", each["message"]) for each in failures
+        _command("error", each["file"], each, "iga-deps", in_member(each) + each["message"])
+        for each in failures
     ]
     for kernel in kernels:
+        name = in_member(kernel) + short_name(kernel["name"])
         for each in kernel["diagnostics"]:
             if each["cause"] is None:
-                where = "" if each["line"] else f"{kernel['name']}, offset {each['pc']:#x}: "
+                where = "" if each["line"] else f"{name}, offset {each['pc']:#x}: "
                 level = "notice" if each["severity"] == "note" else each["severity"]
-                path = each.get("path", kernel["path"])
+                path = each.get("path", kernel["file"])
                 commands.append(_command(level, path, each, each["rule"], where + each["text"]))
         if unseen := describe_blind_spots(kernel):
-            message = f"{kernel['name']}: could not see {unseen}"
-            commands.append(_command("notice", kernel["path"], {}, "iga-deps", message))
+            message = f"{name}: could not see {unseen}"
+            commands.append(_command("notice", kernel["file"], {}, "iga-deps", message))
     return commands
 
 

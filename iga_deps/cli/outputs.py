@@ -4,11 +4,16 @@ import os
 import stat
 from collections.abc import Iterable
 
+from iga_deps.api.loading import RAW_SUFFIXES, SURE_CONTAINERS, TEXT_SUFFIXES, is_machine_code
 from iga_deps.cli.console import emit
-from iga_deps.cli.files import STDIN, write_file
+from iga_deps.cli.files import STDIN, first_bytes
+from iga_deps.cli.storing import Version, write_file
 from iga_deps.errors import IgaDepsError
 
-_NAMES_SHOWN = 6
+_TEXT = "text"
+_RAW = "raw machine code"
+_UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_SAMPLE_BYTES = 256
 
 
 class InputFiles:
@@ -38,20 +43,48 @@ def _identity(file: str | int) -> tuple[int, int] | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def write_output(output: str, data: bytes, makes_folders: bool = False) -> None:
+def write_output(
+    output: str, data: bytes, makes_folders: bool = False, expected: Version | None = None
+) -> None:
+    """With `expected`, the output is an input that is updated: see `storing.updating`."""
     if output == STDIN:
         emit(data)
         return
+    if expected is None and data:
+        _check_kind(output, _kind_of(data[:_SAMPLE_BYTES]))
     if makes_folders and not os.path.isdir(folder := os.path.dirname(output) or "."):
         try:
             os.makedirs(folder, exist_ok=True)
         except OSError as error:
             raise IgaDepsError(f"cannot make its folder: {error.strerror}", output) from None
-    write_file(output, data)
+    write_file(output, data, expected)
 
 
-def listed(names: Iterable[str]) -> str:
-    """Names for a message of one line."""
-    unique = [f"`{name}`" for name in dict.fromkeys(names)]
-    more = len(unique) - _NAMES_SHOWN
-    return ", ".join(unique[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+def _kind_of(start: bytes) -> str:
+    """What a message calls a file that begins like this. Machine code is full of NULs."""
+    if is_machine_code(start, ""):
+        from iga_deps.binary.containers import kind_of
+
+        return kind_of(start).value
+    return _RAW if b"\0" in start and not start.startswith(_UTF_16_MARKS) else _TEXT
+
+
+def _check_kind(output: str, kind: str) -> None:
+    """`-o PROGRAM` on a text is an easy slip for `patch`, and would destroy the program."""
+    start = first_bytes(output, _SAMPLE_BYTES) if _identity(output) else b""
+    old = _kind_of(start) if start and not output.startswith("/dev/") else kind
+    suffix = os.path.splitext(output)[1].lower()
+    unfit = (*SURE_CONTAINERS, *RAW_SUFFIXES) if kind == _TEXT else TEXT_SUFFIXES
+    if old != kind:
+        problem = f"this is {'a binary' if old == _RAW else old}, and the output is {kind}"
+        advice = "write to another file, or remove this one first"
+    elif suffix in unfit or (kind == _RAW and suffix in SURE_CONTAINERS):
+        problem = f"the output is {kind}, which a name that ends in {suffix} does not stand for"
+        advice = "choose another name"
+    else:
+        return
+    if kind == _TEXT and (old == _RAW or suffix in RAW_SUFFIXES):
+        advice = f"`assign --binary` writes raw code; otherwise {advice}"
+    elif kind in (_TEXT, _RAW) and (old != _TEXT or suffix in SURE_CONTAINERS):
+        advice = f"`iga-deps patch PROGRAM TEXT` puts a kernel into a program; otherwise {advice}"
+    raise IgaDepsError(f"{problem}; {advice}", output)

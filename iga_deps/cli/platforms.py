@@ -10,6 +10,9 @@ from iga_deps.hardware.pipes import STRATEGIES
 from iga_deps.hardware.platform import WORKAROUNDS, Platform
 
 USAGE = "[NAME]"
+EXAMPLE = """\
+example:
+  iga-deps platforms xe2 > mine.toml"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,18 +1,25 @@
-"""What `assign` and `strip` share: each input goes to one output, and none is lost on the way."""
+"""What the commands that rewrite kernels share: each input goes to one output, and none is lost."""
 
 import argparse
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from iga_deps.api.assigning import Assignment
 from iga_deps.api.loading import TEXT_SUFFIXES, is_machine_code
 from iga_deps.cli.console import BAD_INPUT, FINE, JSON_VERSION, report
 from iga_deps.cli.files import STDIN, Inputs
 from iga_deps.cli.jobs import run_jobs
-from iga_deps.cli.outputs import InputFiles, listed, write_output
+from iga_deps.cli.outputs import InputFiles, write_output
 from iga_deps.cli.settings import Settings
-from iga_deps.errors import IgaDepsError
+from iga_deps.cli.storing import updating
+from iga_deps.errors import IgaDepsError, counted
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.names import listed, short_name
+
+if TYPE_CHECKING:
+    from iga_deps.api.patching import Program
+    from iga_deps.binary.loader import Loaded, Spread
 
 # What is written. `SAME` is text for text, a container for a container and raw code for raw code.
 SAME, TEXT, RAW, JSON = "same", "text", "raw", "json"
@@ -20,13 +27,11 @@ _OPTIONS = {RAW: "--binary", JSON: "--format json"}
 
 # Rewrites a kernel of the file at a path, and adds to a list of messages.
 Rewrite = Callable[[Settings, str, Kernel, list[str]], Assignment]
-# Freeing a kernel object by object takes a fortieth of the run. The last is left to the exit.
-_LATEST: list[Assignment] = []
 
 
 def rewrite_files(arguments: argparse.Namespace, rewrite: Rewrite, form: str = SAME) -> int:
     settings = Settings(arguments)
-    inputs = Inputs(arguments.paths, settings.exclusions, False, arguments.out_dir)
+    inputs = Inputs(arguments.paths, settings.exclusions, out_dir=arguments.out_dir)
     for failure in inputs.failures:
         report(failure.render())
     status = BAD_INPUT if inputs.failures else FINE
@@ -40,7 +45,18 @@ def rewrite_files(arguments: argparse.Namespace, rewrite: Rewrite, form: str = S
         status = BAD_INPUT if failed else status
         for message in messages:
             report(message)
+    if inputs.skipped:
+        report(
+            f"iga-deps: note: skipped {counted(len(inputs.skipped), 'binary', 'binaries')}, such as"
+            f" {inputs.skipped[0]}; a binary is rewritten only if it is named"
+        )
     return status
+
+
+def note_on(kernel: Kernel, note: str) -> str:
+    """A binary may hold many kernels, so there a note says which it is about."""
+    name = f"{short_name(kernel.name)}: " if kernel.is_binary else ""
+    return f"{kernel.path}: note: {name}{note}"
 
 
 def _outputs(arguments: argparse.Namespace, files: dict[str, str], form: str) -> dict[str, str]:
@@ -85,34 +101,37 @@ class _Job:
         self.rewrite = rewrite
         self.outputs = outputs
         self.form = form
-        self.kernel: str | None = arguments.kernel
+        self.drop_ir: bool = arguments.drop_ir
         self.makes_folders = arguments.out_dir is not None
         self.is_stdin_named = arguments.stdin_filename is not None
         self.inputs = InputFiles(outputs)
 
-    def __call__(self, path: str) -> tuple[bool, list[str]]:
+    def __call__(self, path: str, spread: "Spread") -> tuple[bool, list[str]]:
+        """Whether it has failed, and what there is to say."""
         messages: list[str] = []
-        _LATEST.clear()
         try:
-            self._convert(path, self.outputs[path], messages)
+            self._convert(path, self.outputs[path], spread, messages)
         except IgaDepsError as error:
             error.path = error.path or self.settings.name(path)
             return True, [error.render()]
         return False, messages
 
-    def _convert(self, path: str, output: str, messages: list[str]) -> None:
-        data, name = self.settings.read(path), self.settings.name(path)
-        is_binary = is_machine_code(data, name)
-        keeps_kind = self.form == SAME or (self.form == TEXT and not is_binary)
-        replaces = self.inputs.is_replaced_by(output, path if keeps_kind else None)
-        form = SAME if replaces else self._form(path, output, is_binary)
-        if is_binary and form != TEXT:
-            new = self._from_program(path, data, form, messages)
-        else:
-            kernels = self.settings.kernels_in(data, name)
-            new = self._from_kernel(path, self._only(kernels), form, messages)
-        if new != data or not replaces:
-            write_output(output, new, self.makes_folders)
+    def _convert(self, path: str, output: str, spread: "Spread", messages: list[str]) -> None:
+        replaces = self.inputs.is_replaced_by(output, path if self.form in (SAME, TEXT) else None)
+        with updating(output if replaces else None) as version:
+            data, name = self.settings.read(path), self.settings.name(path)
+            is_binary = is_machine_code(data, name)
+            if is_binary and self.form == TEXT:
+                self.inputs.is_replaced_by(output)
+            form = SAME if replaces else self._form(path, output, is_binary)
+            if is_binary:
+                program = self.settings.program(path, data)
+                new = self._from_program(path, program, form, spread, messages)
+            else:
+                (kernel,) = self.settings.chosen_in(data, name, self.settings.kernel)
+                new = self._from_kernel(path, kernel, form, messages)
+            if new != data or not replaces:
+                write_output(output, new, self.makes_folders, version)
 
     def _form(self, path: str, output: str, is_binary: bool) -> str:
         """For text, `SAME` is the author's own, where `TEXT` may have been through `cpp`."""
@@ -124,77 +143,84 @@ class _Job:
         # With --stdin-filename, an editor puts the output in the place of that file.
         return SAME if path == STDIN == output and self.is_stdin_named else TEXT
 
-    def _only(self, kernels: list[Kernel]) -> Kernel:
-        names = [kernel.name for kernel in kernels]
-        chosen = [kernel for kernel in kernels if self.kernel in (None, kernel.name)]
-        if not chosen:
-            raise IgaDepsError(f"no kernel is called `{self.kernel}`; choose from {listed(names)}")
-        if len(chosen) > 1:
-            choice = "its platform with -p" if len(set(names)) == 1 else "it with --kernel"
-            raise IgaDepsError(
-                f"text and raw code hold one kernel, and this has {len(chosen)}: {listed(names)};"
-                f" choose {choice}, or write the whole program with -o PROGRAM"
-            )
-        return chosen[0]
-
     def _rewritten(self, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
         result = self.rewrite(self.settings, path, kernel, messages)
-        _LATEST[:] = [result]
         # In text without annotations they have moved already.
         if (moved := result.moved) and (kernel.is_binary or kernel.is_annotated()):
             messages.append(
-                f"{kernel.path}: warning: this moves {listed(moved)}; a container records such"
-                " offsets, so put the kernel back with `iga-deps patch`, which moves them too"
+                f"{kernel.path}: warning: this moves {listed(moved)}, whose offset is recorded"
+                " elsewhere; update it there, or if a container has it, use `iga-deps patch`"
             )
         return result
-
-    def _pinned(self, path: str, kernel: Kernel, messages: list[str]) -> Assignment:
-        """For raw code, in which no label or comment says where an offset has gone."""
-        pinned = kernel.replace(movable=False) if kernel.movable else kernel
-        return self._rewritten(path, pinned, messages)
 
     def _from_kernel(self, path: str, kernel: Kernel, form: str, messages: list[str]) -> bytes:
         if form == RAW:
             from iga_deps.binary.code import assembled
 
-            result = self._pinned(path, kernel, messages)
+            # In raw code, no label or comment says where an offset has gone.
+            pinned = kernel.replace(movable=False) if kernel.movable else kernel
+            result = self._rewritten(path, pinned, messages)
             warnings: list[IgaDepsError] = []
             code = assembled(result.edits, result.kernel, warnings)
             messages += [f"{each.place}: warning: {each.message}" for each in warnings]
             return code
         result = self._rewritten(path, kernel, messages)
         if form == JSON:
-            return _as_json([(result, None)])
+            from iga_deps.binary.code import described
+
+            return _as_json([described(result.edits, None)])
         if form == TEXT:
             return result.data
         from iga_deps.text.replacements import written_text
 
         return written_text(result.edits)
 
-    def _from_program(self, path: str, data: bytes, form: str, messages: list[str]) -> bytes:
-        from iga_deps.api.patching import Program
-        from iga_deps.binary.code import edited_code
-
-        name = self.settings.name(path)
-        program = Program(data, name, self.settings.request(path), self.kernel)
-        if form == RAW:
-            result = self._pinned(path, self._only(program.kernels), messages)
-            return edited_code(result.edits, program.loaded[0].code.data)
+    def _from_program(
+        self, path: str, program: "Program", form: str, spread: "Spread", messages: list[str]
+    ) -> bytes:
         if form == SAME:
-            program.require_writable()
-        results = (self._rewritten(path, each, messages) for each in program.kernels)
+            patched, said = program.edited(
+                lambda kernel, said: self._rewritten(path, kernel, said).edits, self.drop_ir, spread
+            )
+            messages += [*said, *(f"{program.path}: note: {note}" for note in patched.notes)]
+            return patched.data
         if form == JSON:
-            return _as_json(zip(results, [each.code.data for each in program.loaded], strict=True))
-        patched = program.rewritten(result.edits for result in results)
-        messages += [f"{name}: note: {note}" for note in patched.notes]
-        return patched.data
+            return self._described(path, program, messages)
+        loaded = _only_kernel(program)
+        if form == TEXT:
+            return self._from_kernel(path, loaded.kernel, TEXT, messages)
+        from iga_deps.binary.code import reannotated
+        from iga_deps.binary.writer import notes_on_raw_code
+
+        new = reannotated(self._rewritten(path, loaded.kernel, messages).edits, loaded.code)
+        if program.file.is_raw:
+            messages += [f"{program.path}: note: {note}" for note in notes_on_raw_code(new)]
+        return new.data
+
+    def _described(self, path: str, program: "Program", messages: list[str]) -> bytes:
+        from iga_deps.binary.code import described
+
+        return _as_json(
+            [
+                described(self._rewritten(path, each.kernel, messages).edits, each.code.data)
+                for each in program.loaded
+            ]
+        )
 
 
-def _as_json(results: Iterable[tuple[Assignment, bytes | None]]) -> bytes:
-    """Each assignment comes with the old code, if the input had that."""
+def _only_kernel(program: "Program") -> "Loaded":
+    """It keeps its offsets, since the container stays as it is."""
+    file = program.file
+    copies = file.distinct_copies()
+    if len(copies) > 1:
+        raise IgaDepsError(
+            f"text and raw code hold one kernel, and this has {len(copies):,}:"
+            f" {file.how_to_choose(copies)}, or write the whole program with -o PROGRAM"
+        )
+    return file.decoded(copies[0])
+
+
+def _as_json(kernels: list[dict[str, object]]) -> bytes:
     import json
 
-    from iga_deps.binary.code import described
-
-    kernels = [described(result.edits, code) for result, code in results]
     return json.dumps({"version": JSON_VERSION, "kernels": kernels}).encode() + b"\n"

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from iga_deps import __version__
 from iga_deps.linter.blind_spots import describe_blind_spots
 from iga_deps.linter.rules import RULES
+from iga_deps.names import short_name
 
 Json = dict[str, Any]
 _SCHEMA = (
@@ -19,13 +20,15 @@ def sarif_log(kernels: list[Json], failures: list[Json]) -> Json:
     rules = [
         {"id": name, "shortDescription": {"text": rule.summary}} for name, rule in RULES.items()
     ]
-    notifications = [_notification("error", each["message"], each) for each in failures]
+    notifications = [
+        _notification("error", in_member(each) + each["message"], each) for each in failures
+    ]
     addresses: list[Json] = []  # an offset counts from one of these, the start of its kernel
     results: list[Json] = []
     for kernel in kernels:
         if unseen := describe_blind_spots(kernel):
-            message = f"{kernel['name']}: could not see {unseen}"
-            notifications.append(_notification("note", message, {"path": kernel["path"]}))
+            message = f"{in_member(kernel)}{short_name(kernel['name'])}: could not see {unseen}"
+            notifications.append(_notification("note", message, {"file": kernel["file"]}))
         results += [_result(kernel, len(addresses), each) for each in kernel["diagnostics"]]
         if any(each["line"] is None for each in kernel["diagnostics"]):
             addresses.append({"name": kernel["name"], "kind": "function", "index": len(addresses)})
@@ -41,8 +44,14 @@ def sarif_log(kernels: list[Json], failures: list[Json]) -> Json:
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
+def in_member(entry: Json) -> str:
+    """The start of a message about a kernel or a failure, if its path is `file(member)`."""
+    member = entry["path"].removeprefix(entry["file"])
+    return f"{member[1:-1]}: " if member else ""
+
+
 def _notification(level: str, text: str, place: Json) -> Json:
-    location = {"physicalLocation": _physical(place["path"], place)}
+    location = {"physicalLocation": _physical(place["file"], place)}
     return {"level": level, "message": _message(text), "locations": [location]}
 
 
@@ -58,7 +67,7 @@ def _result(kernel: Json, address: int, diagnostic: Json) -> Json:
         "ruleId": diagnostic["rule"],
         "ruleIndex": RULES[diagnostic["rule"]].number,
         "level": diagnostic["severity"],
-        "message": _message(diagnostic["text"]),
+        "message": _message(in_member(kernel) + diagnostic["text"]),
         "locations": [_location(kernel, address, diagnostic)],
     }
     if diagnostic["producer"] is not None:
@@ -66,7 +75,7 @@ def _result(kernel: Json, address: int, diagnostic: Json) -> Json:
         result["relatedLocations"] = [{**related, "message": {"text": "the producer"}}]
     if diagnostic["edits"]:
         replacements = [_replacement(*each) for each in diagnostic["edits"]]
-        change = {"artifactLocation": _artifact(kernel["path"]), "replacements": replacements}
+        change = {"artifactLocation": _artifact(kernel["file"]), "replacements": replacements}
         result["fixes"] = [
             {"description": _message(diagnostic["help"]), "artifactChanges": [change]}
         ]
@@ -80,7 +89,7 @@ def _replacement(start: tuple[int, int], end: tuple[int, int], text: str) -> Jso
 
 
 def _location(kernel: Json, address: int, place: Json) -> Json:
-    physical = _physical(place.get("path") or kernel["path"], place)
+    physical = _physical(place.get("path") or kernel["file"], place)
     if place["line"] is not None:
         return {"physicalLocation": physical}
     physical["address"] = {

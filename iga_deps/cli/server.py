@@ -6,6 +6,9 @@ from iga_deps.cli.arguments import add_rule_options, add_settings
 from iga_deps.cli.settings import Settings
 
 USAGE = "[options]"
+EXAMPLE = """\
+example, as the command that an editor starts:
+  iga-deps server -p xe2 --strict"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,13 +3,16 @@
 import argparse
 import os
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from iga_deps.api.loading import kernels_in
+from iga_deps.api.loading import is_machine_code, kernels_in
 from iga_deps.cli.files import STDIN, is_excluded, read_input
-from iga_deps.errors import IgaDepsError, suggestion
+from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import Layer, Request, first
 from iga_deps.kernel.kernel import Kernel
+
+if TYPE_CHECKING:
+    from iga_deps.api.patching import Program
 
 TARGET_KEYS = ("platform", "grf", "tokens", "mode", "with", "without")
 CPP_KEYS = ("cpp", "include", "define")
@@ -18,6 +21,7 @@ DEFAULTS: dict[str, Any] = {
     "forward": False,
     "keep": False,
     "fresh": False,
+    "move": False,
     "reserve-tokens": [],
     "serialize": False,
     "fragment": False,
@@ -83,6 +87,8 @@ class Settings:
             "the command line", {k: given.get(k) for k in (*TARGET_KEYS, *CPP_KEYS, *DEFAULTS)}
         )
         self.config_path: str | None = arguments.config
+        self.kernel: str | None = given.get("kernel")
+        self.member: str | None = given.get("member")
         self.stdin_name: str = given.get("stdin-filename") or "<stdin>"
         self._requests: dict[str, Request] = {}  # each step of a job asks for that of its file
 
@@ -136,14 +142,20 @@ class Settings:
     def kernels_in(self, data: bytes, name: str) -> list[Kernel]:
         return kernels_in(data, name, self.request(name), self.preprocessing(name))
 
-    def load_named(self, path: str, name: str | None) -> list[Kernel]:
-        """Every kernel of a file or, with a name, that one."""
-        kernels = self.load(path)
-        chosen = [kernel for kernel in kernels if name in (None, kernel.name)]
-        if name is not None and not chosen:
-            known = [kernel.name for kernel in kernels]
-            raise IgaDepsError(f"no kernel is called `{name}`; {suggestion(name, known)}", path)
-        return chosen
+    def load_named(self, path: str, kernel: str | None) -> list[Kernel]:
+        """Every kernel of a file or of its `--member`; with a name or a part of one, just that."""
+        return self.chosen_in(read_input(path), self.name(path), kernel)
+
+    def chosen_in(self, data: bytes, name: str, kernel: str | None) -> list[Kernel]:
+        member = self.member if is_machine_code(data, name) else None
+        return kernels_in(data, name, self.request(name), self.preprocessing(name), kernel, member)
+
+    def program(self, path: str, data: bytes | None = None) -> "Program":
+        """A binary, in which `--kernel` and `--member` have chosen."""
+        from iga_deps.api.patching import Program
+
+        data = read_input(path) if data is None else data
+        return Program(data, self.name(path), self.request(path), self.kernel, self.member)
 
     def choices(
         self,

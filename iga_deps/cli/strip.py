@@ -9,11 +9,13 @@ from iga_deps.cli.settings import Settings
 from iga_deps.kernel.kernel import Kernel
 
 USAGE = "[options] PATH... [-o OUT | --in-place | --out-dir DIR]"
+EXAMPLE = """\
+example:
+  iga-deps strip kernel.asm -o plain.asm"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser)
-    parser.add_argument("--kernel", metavar="NAME", help="only this kernel of a container")
     add_target_options(parser)
 
 

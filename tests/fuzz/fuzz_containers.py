@@ -18,10 +18,10 @@ import atheris
 with atheris.instrument_imports(include=["iga_deps.binary"]):
     # These would otherwise be imported too late to be instrumented.
     import iga_deps.binary.patching
-    import iga_deps.binary.zebin_writer  # noqa: F401
+    import iga_deps.binary.writer  # noqa: F401
     from iga_deps.api.assigning import strip
     from iga_deps.api.patching import Program
-    from iga_deps.binary.containers import is_container, read_container
+    from iga_deps.binary.containers import Container, Kind, kind_of
     from iga_deps.binary.fields import FieldArrays
     from iga_deps.binary.walk import COMPACTED_NOP
     from iga_deps.errors import IgaDepsError
@@ -34,7 +34,7 @@ RAW_PLATFORMS = ["xelp", "xehp", "xehpg", "mtl", "xehpc"]
 
 
 def check(data):
-    is_raw = not is_container(data)
+    is_raw = kind_of(data) is Kind.RAW
     platform = RAW_PLATFORMS[len(data) // 8 % len(RAW_PLATFORMS)] if is_raw else None
     request = Request([Layer("-p", {"platform": platform})], [])
     try:
@@ -75,7 +75,7 @@ def grown(program):
 
 def mutate(data, max_size, seed):
     """Mostly in place, since a container whose parts have shifted never reaches the writer."""
-    if not is_container(data) or seed % 8 == 0:
+    if kind_of(data) is Kind.RAW or seed % 8 == 0:
         return atheris.Mutate(data, max_size)
     start = random.Random(seed).randrange(len(data))
     window = data[start : start + 8]
@@ -88,7 +88,8 @@ def main():
         with tarfile.open(SEEDS) as archive:
             archive.extractall(folder, filter="data")
         for path in list(Path(folder).iterdir()):
-            code = read_container(path.read_bytes())[0].kernels[0].data
+            container = Container(path.read_bytes())
+            code = container.codes(container.members[0])[0].data
             for size in (32, 64, 96, 128, 160, len(code)):
                 Path(f"{path}.{size}").write_bytes(code[:size])
         atheris.Setup([*sys.argv, folder], check, custom_mutator=mutate)
