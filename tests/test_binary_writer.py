@@ -438,12 +438,14 @@ def test_a_computed_call_follows_an_edit_of_the_text(iga64, saved):
 
 
 def test_nothing_goes_into_a_table_of_jumps(iga64, tmp_path):
-    table = "(W) jmpi r3.0:d\n(W) jmpi A\n(W) jmpi B\nA:\nnop\nB:\n"
+    table = (
+        "(W) shl (1) r3:d r2:d 4:w\n(W) jmpi r3.0:d {I@1}\n(W) jmpi A\n(W) jmpi B\nA:\nnop\nB:\n"
+    )
     path = write(tmp_path / "k.krn12p72", iga64.assemble("xehpc", table + END))
     text = iga_deps.extract(path)["k"]
     assert iga_deps.patch(path, edited(text, "nop", "nop\nnop"), ignore=RULES).data
     with pytest.raises(IgaDepsError, match="jumps into a table"):
-        iga_deps.patch(path, edited(text, r"jmpi +L48", r"\g<0>\nnop"))
+        iga_deps.patch(path, edited(text, r"jmpi +L64", r"\g<0>\nnop"))
 
 
 def test_raw_code_may_get_more_registers(iga64, tmp_path):
