@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from iga_deps.api.loading import parse as parse
     from iga_deps.api.patching import Program as Program
     from iga_deps.api.patching import extract as extract
+    from iga_deps.api.patching import list_kernels as list_kernels
     from iga_deps.api.patching import patch as patch
     from iga_deps.api.reporting import cost as cost
     from iga_deps.api.reporting import dependencies as dependencies
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from iga_deps.kernel.steps import Step as Step
     from iga_deps.linter.diagnostic import Diagnostic as Diagnostic
 
+    list = list_kernels
+
 # Each name is imported on first use, so that a command pays only for what it runs.
 _MODULES = {
     "Assignment": "api.assigning",
@@ -46,6 +49,7 @@ _MODULES = {
     "parse": "api.loading",
     "Program": "api.patching",
     "extract": "api.patching",
+    "list_kernels": "api.patching",
     "patch": "api.patching",
     "cost": "api.reporting",
     "dependencies": "api.reporting",
@@ -70,6 +74,9 @@ if not TYPE_CHECKING:
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
+        # Each command has a call of its name. In `__all__`, this one would shadow the builtin.
+        if name == "list":
+            return __getattr__("list_kernels")
         if name not in _MODULES:
             raise AttributeError(f"module 'iga_deps' has no attribute '{name}'")
         globals()[name] = getattr(import_module(f"iga_deps.{_MODULES[name]}"), name)

@@ -5,8 +5,10 @@ import gc
 
 def start() -> None:
     gc.disable()  # kernels hold no cycles, and tracing them costs a tenth of the run
-    from iga_deps.cli.main import run
-
+    try:
+        from iga_deps.cli.main import run
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None  # nothing has been touched yet
     run()
 
 
