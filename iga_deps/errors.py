@@ -1,7 +1,8 @@
 """The exceptions that input can cause."""
 
 EXCERPT_WIDTH = 160
-MOST_ERRORS = 100  # for one file; what has more is hardly assembly
+_SHOWN_FROM_CARET = 21  # the least that an excerpt shows of a long line, from the fault on
+MOST_ERRORS = 100  # for one file: one with more errors is probably no assembly at all
 
 
 class IgaDepsError(Exception):
@@ -41,7 +42,7 @@ class IgaDepsError(Exception):
         """The messages as the command prints them, each with its line shown."""
         lines = [printable(f"{self.place or 'iga-deps'}: error: {self.message}")]
         if self.text and self.column is not None:
-            skipped = max(0, self.caret - EXCERPT_WIDTH + 21)
+            skipped = max(0, self.caret + _SHOWN_FROM_CARET - EXCERPT_WIDTH)
             lines.append(f"  {printable(self.text[skipped : skipped + EXCERPT_WIDTH])}")
             lines.append(f"  {' ' * (self.caret - skipped)}^")
         return "\n".join([*lines, *(other.render() for other in self.others)])

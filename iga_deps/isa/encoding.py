@@ -1,5 +1,6 @@
 """Where things lie in machine code, and the bytes of the instructions that an assigner inserts."""
 
+import struct
 from typing import Final
 
 from iga_deps.isa.instruction import COMPACTED, Instruction
@@ -15,19 +16,21 @@ COMPACTED_BIT: Final = 29
 COMPACTED_BYTES: Final = 8
 NATIVE_BYTES: Final = 16
 
-# The first eight bytes of the native forms, the same from Xe-LP to Xe3p. All have (W).
+# The first eight bytes of each inserted instruction in its 16-byte (native) form, with (W) and an
+# empty SWSB field. They are the same from Xe-LP to Xe3p.
 _SYNC: Final = 0x00010000_80000001
 _SYNC_WITH_TOKENS: Final = 0x00014200_80000001
 _MOV_REGISTER: Final = 0x00010220_80000061
 _MOV_CONSTANT: Final = 0x00014220_80000061
-# Their third 32-bit word has the function of a sync, or the source of a mov.
+# The third 32-bit word holds the function of a sync or the source register of a mov, and the
+# fourth any constant.
 _SYNC_FUNCTIONS: Final = {"nop": 0, "allrd": 2, "allwr": 3}
 _FUNCTION_SHIFT: Final = 28
-_IN_GRFS: Final = 4
+_SOURCE_IS_GRF: Final = 4
 _REGISTER_SHIFT: Final = 8
 
-# A compacted form indexes tables that change between generations. This is `(W) sync.nop null`,
-# from each of IGA's platform numbers on, newest first.
+# A compacted instruction is a row of indices into tables, and those differ between generations.
+# So here is `(W) sync.nop null` for each, with the first of IGA's platform numbers that uses it.
 _COMPACTED_SYNC_NOP: Final = [
     (0x3000003, 0x00000000_34840001),
     (0x2000000, 0x00100000_3C840001),
@@ -45,7 +48,7 @@ def inserted_bytes(instruction: Instruction, field: int, iga_platform: int) -> b
     operation = instruction.operation
     source = instruction.sources[0]
     is_sync = operation.form is Form.SYNC
-    third = _SYNC_FUNCTIONS[operation.function] << _FUNCTION_SHIFT if is_sync else 0
+    third = (_SYNC_FUNCTIONS[operation.function] << _FUNCTION_SHIFT) if is_sync else 0
     constant = 0
     if isinstance(source, Immediate):
         bits |= _SYNC_WITH_TOKENS if is_sync else _MOV_CONSTANT
@@ -55,5 +58,5 @@ def inserted_bytes(instruction: Instruction, field: int, iga_platform: int) -> b
     else:
         assert isinstance(source, Register)
         bits |= _MOV_REGISTER
-        third = _IN_GRFS | int(source.number) << _REGISTER_SHIFT
-    return (bits | third << 64 | constant << 96).to_bytes(2 * COMPACTED_BYTES, "little")
+        third = _SOURCE_IS_GRF | (int(source.number) << _REGISTER_SHIFT)
+    return struct.pack("<QII", bits, third, constant)

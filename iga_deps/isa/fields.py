@@ -1,4 +1,10 @@
-"""The encode modes, and the bits of the SWSB field in each."""
+"""The encode modes, and the bits of the SWSB field in each.
+
+A field holds a distance, a token, or a *pair* of both. A lone distance is a base value for its pipe
+plus the distance, and a lone token is a base value for its use plus the token. A pair is, from the
+top, a selector, three bits of distance and the token. What the selector means depends on the class
+of the instruction.
+"""
 
 from typing import Final, final
 
@@ -33,6 +39,7 @@ OTHER_CLASS: Final = 3
 CLASS_NAMES: Final = ["send", "math", "dpas", "other"]
 
 _NO_ACC_FIELD: Final = 0xF0
+_DISTANCES: Final = MAX_DISTANCE + 1  # the values that the bits of a distance can have
 
 
 @final
@@ -43,7 +50,7 @@ class Mode:
         self.name: Final = name
         self.number: Final = number
         self.pipes: Final = pipes
-        self.counters: Final = counters  # has `$t.inc`
+        self.counters: Final = counters  # whether `$t.inc` exists
         self.bits: Final[i64] = 10 if pipes > 3 else 8
         self.tokens: Final[i64] = 32 if pipes > 3 else 16
 
@@ -104,27 +111,28 @@ class FieldFormat:
         if base < 0 or not is_in_range or swsb.fault:
             raise IgaDepsError(self.refusal(swsb))
         if pipe != NO_PIPE and swsb.use != UNUSED:
-            return base | swsb.distance * self.mode.tokens | swsb.token
-        return base | swsb.distance | swsb.token
+            return base + swsb.distance * self.mode.tokens + swsb.token
+        return base + swsb.distance + swsb.token
 
     def decode(self, value: int) -> Swsb:
-        """Also reads what current IGA would refuse to write."""
+        """This also reads values that IGA decodes but refuses to write, such as Xe-LP's `@9`."""
         mode = self.mode
-        if not 0 <= value < 1 << mode.bits:
+        if not 0 <= value < (1 << mode.bits):
             raise IgaDepsError(f"{value:#x} does not fit the {mode.bits} bits of mode {mode.name}")
         token = value % mode.tokens
-        selector = value // (8 * mode.tokens)
+        selector = value // (_DISTANCES * mode.tokens)
         if selector:
             pipe, use = self.pairs[selector - 1]
-            return Swsb(pipe, value // mode.tokens % 8, use, token)
+            return Swsb(pipe, (value // mode.tokens) % _DISTANCES, use, token)
         if value == _NO_ACC_FIELD:
             return Swsb(use=NO_ACC)
         if value - token in self.tokens:
             return Swsb(use=self.tokens.index(value - token), token=token)
         if mode.pipes == 1 and 0 < value < 16:
             return Swsb(BARE, value)
-        if value & ~7 in self.distances:
-            return Swsb(self.distances.index(value & ~7), value & 7) if value & 7 else Swsb()
+        distance = value % _DISTANCES
+        if value - distance in self.distances:
+            return Swsb(self.distances.index(value - distance), distance) if distance else Swsb()
         raise IgaDepsError(f"{value:#x} is reserved in mode {mode.name}")
 
     def refusal(self, swsb: Swsb) -> str:
@@ -140,7 +148,7 @@ class FieldFormat:
     def _base(self, pipe: i64, use: i64) -> i64:
         """The fixed bits of such an annotation, or -1 if it may not be written."""
         is_send = self.kind == SEND_CLASS
-        must_set = is_send and self.mode.bits == 10
+        must_set = is_send and self.mode.bits == 10  # it cannot wait without setting a token
         if pipe == NO_PIPE:
             if (use == INC and not is_send) or (must_set and use in (SRC, DST)):
                 return -1
@@ -152,7 +160,7 @@ class FieldFormat:
             return -1
         for index, (pair_pipe, pair_use) in enumerate(self.pairs):
             if pair_pipe == pipe and pair_use == use:
-                return (index + 1) * 8 * self.mode.tokens
+                return (index + 1) * _DISTANCES * self.mode.tokens
         return -1
 
     def __reduce__(self) -> Recipe:
@@ -160,6 +168,7 @@ class FieldFormat:
 
 
 def _distance_bases(mode: Mode) -> list[int]:
+    """By pipe; -1 for one that the mode lacks."""
     bases = {BARE: 0x00}
     if mode.pipes >= 3:
         bases |= {ALL: 0x08, FLOAT: 0x10, INT: 0x18, LONG: 0x50}
@@ -171,6 +180,7 @@ def _distance_bases(mode: Mode) -> list[int]:
 
 
 def _token_bases(mode: Mode) -> list[int]:
+    """By use; -1 for one that the mode lacks."""
     bases = {DST: 0x20, SRC: 0x30, SET: 0x40}
     if mode.bits == 10:
         bases = {DST: 0x80, SRC: 0xA0, SET: 0xC0, NO_ACC: _NO_ACC_FIELD}
@@ -180,7 +190,7 @@ def _token_bases(mode: Mode) -> list[int]:
 
 
 def _pairs(mode: Mode, kind: i64) -> list[tuple[int, int]]:
-    """The (pipe, use) that each value of the top bits stands for, from 1 on."""
+    """The (pipe, use) that each value of a pair's selector stands for, from 1 on."""
     if mode.bits == 10:
         if kind == SEND_CLASS:
             return [(ALL, SET), (FLOAT, SET), (INT, SET)]

@@ -7,6 +7,8 @@ from typing import Final
 from iga_deps.isa.types import DF, HF, F, Type
 
 DOUBLE_QUIET_BIT: Final = 1 << 51
+_SINGLE_QUIET_BIT: Final = 1 << 22
+_HALF_QUIET_BIT: Final = 1 << 9
 _DOUBLE_INFINITY: Final = 0x7FF << 52
 
 
@@ -45,7 +47,7 @@ def _rounded(layout: str, number: float) -> float:
 def _narrow_nan(number: float, type: Type) -> int:
     """The assembler keeps the low bits of the payload, where a cast would keep the high ones."""
     double = _packed("<d", number)
-    quiet_bit = 1 << 22 if type is F else 1 << 9
+    quiet_bit = _SINGLE_QUIET_BIT if type is F else _HALF_QUIET_BIT
     mantissa = (double & (quiet_bit - 1)) | (quiet_bit if double & DOUBLE_QUIET_BIT else 0)
     infinity = _packed("<f" if type is F else "<e", math.copysign(math.inf, number))
     return infinity | (mantissa or 1)

@@ -10,7 +10,7 @@ from iga_deps.isa.operands import BANKS, Immediate, Indirect, Operand, Register
 from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.swsb import NO_SWSB, Swsb
 
-# The options that matter to the scoreboard or to offsets.
+# Each option that matters to the scoreboard or to offsets has a bit. The others have 0.
 ATOMIC: Final = 1
 FORWARD: Final = 2
 EOT: Final = 4
@@ -46,6 +46,7 @@ _INSTRUCTION_PARTS: Final = (
     "operation guard size offset condition dst sources options notes is_relocated start body_end"
     " end original"
 ).split()
+_FLAG_SUBREGISTER_BITS: Final = 16
 _FIRST_FLAG: Final = Register(BANKS["f"], 0, 0)
 
 
@@ -84,9 +85,10 @@ class Guard:
         self.group: Final = group
         predicate: i64 = 0
         if flag is not None:
-            predicate = 1 + (flag_bit(flag) // 16 * 2 + int(inverted)) * 16
-            predicate += PREDICATE_GROUPS.index(group)
-        self.predicate: Final = predicate  # equal for equal predicates; 0 for none
+            test = 2 * (flag_bit(flag) // _FLAG_SUBREGISTER_BITS) + int(inverted)
+            predicate = 1 + test * len(PREDICATE_GROUPS) + PREDICATE_GROUPS.index(group)
+        # A number that is equal for equal predicates, and 0 without one. It has no other meaning.
+        self.predicate: Final = predicate
 
     def __repr__(self) -> str:
         parts = ["W"] if self.no_mask else []
@@ -119,7 +121,7 @@ class Condition:
 
 def flag_bit(flag: Register) -> i64:
     """Where a predicate or a condition modifier starts in the flag file, for channel 0."""
-    return 32 * flag.number + (16 if flag.sub == 1 else 0)
+    return _FLAG_SUBREGISTER_BITS * (2 * flag.number + (1 if flag.sub == 1 else 0))
 
 
 @final
@@ -245,7 +247,7 @@ class Instruction:
         return None if self.notes is None else self.notes.tag
 
     def has(self, option: i64) -> bool:
-        return self.options.flags & option != 0
+        return (self.options.flags & option) != 0
 
     def code_bytes(self) -> i64:
         return 8 if self.has(COMPACTED) else 16
@@ -259,7 +261,7 @@ class Instruction:
         return notes is not None and notes.external
 
     def only_waits(self) -> bool:
-        """Whether it serves the scoreboard alone, so that an assigner may replace it."""
+        """Whether it is a sync or a dummy that only waits, so that an assigner may replace it."""
         notes = self.notes
         return self.operation.only_waits or (notes is not None and notes.dummy)
 
@@ -275,7 +277,7 @@ class Instruction:
         return False
 
     def written_flag(self) -> Register | None:
-        """The flag of its condition modifier, written or implied, unless that only selects."""
+        """The flag that it sets, if any. On `sel` and `csel`, a condition modifier sets none."""
         operation, condition = self.operation, self.condition
         if condition is not None:
             return None if operation.opcode is SEL or operation.opcode is CSEL else condition.flag
@@ -284,7 +286,7 @@ class Instruction:
         return None
 
     def listed_tokens(self) -> i64:
-        """The tokens of a `sync.allrd` or `sync.allwr`, as bits."""
+        """The tokens of a `sync.allrd` or `sync.allwr`, as bits. `null` lists them all."""
         operation = self.operation
         if not operation.only_waits or operation.function == "nop":
             return 0

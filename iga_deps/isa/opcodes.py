@@ -37,7 +37,7 @@ class Opcode:
         self.name: Final = name
         self.form: Final = form
         self.sources: Final = sources
-        self.universal: Final = universal  # otherwise a platform has to list it
+        self.universal: Final = universal  # every platform has it, without listing it
         self.reads_acc: Final = name in ("mac", "mach", "macl")
         self.writes_acc: Final = name in ("mach", "macl", "addc", "subb")
 
@@ -53,7 +53,7 @@ def _opcode_named(name: str) -> Opcode:
 
 
 def _table() -> dict[str, Opcode]:
-    # Form, number of sources, the opcodes of every platform, those of some.
+    # Each row has a form, a number of sources, the opcodes that every platform has, and the others.
     rows = [
         (Form.ALU, 1, "frc rndu rndd rnde rndz lzd fbh fbl cbit mov not bfrev", ""),
         (Form.ALU, 2, "add mul avg addc subb sel movi cmp cmpn", "mac mach macl srnd mullh"),
@@ -115,7 +115,7 @@ INLINE: Final = OPCODES[".inline_inst"]
 MATH_UNARY: Final = "inv log exp sqt rsqt sin cos rsqtm tanh sigm".split()
 MATH_BINARY: Final = "invm fdiv pow idiv iqot irem".split()
 SYNC_FUNCTIONS: Final = "nop allrd allwr bar host fence flush".split()
-# The first four are the load/store cache's.
+# The units to which a send can go. The first four are parts of the load/store cache.
 SHARED_FUNCTIONS: Final = (
     "ugm ugml slm tgm gtwy smpl dc0 dc1 dc2 dcro rc urb ts vme cre pixi btd rta null".split()
 )
@@ -132,7 +132,7 @@ class Transfer:
         self.data_bytes: Final = data_bytes  # of one element, in a register
         self.vector: Final = vector
         self.address_bytes: Final = address_bytes
-        self.operands: Final = operands  # data operands for each element
+        self.operands: Final = operands  # how many values it sends for each element: 0, 1 or 2
 
     def __reduce__(self) -> Recipe:
         return Transfer, (
@@ -161,7 +161,7 @@ class Operation:
         self.opcode: Final = opcode
         self.form: Final = form
         self.text: Final = text
-        self.function: Final = function  # of math, sync or a send
+        self.function: Final = function  # what follows the dot of a math, a sync or a send
         self.depth: Final = depth
         self.repeat: Final = repeat
         self.transfer: Final = transfer
@@ -172,7 +172,8 @@ class Operation:
         self.is_math_macro: Final = opcode is MADM or function in ("invm", "rsqtm")
         # The assembler encodes `(eo)` on these, written or not.
         self.always_writes_flag: Final = function in ("invm", "rsqtm")
-        # Assemblers ignore parts of these mnemonics when they derive a length, each its own way.
+        # If the text leaves out a length, the assembler derives it from the mnemonic. For these,
+        # versions of the assembler disagree, so the length counts as unknown.
         self.has_doubtful_address: Final = ".a16" in text or function == "tgm"
         self.has_doubtful_data: Final = transfer is not None and (
             (transfer.vector > 1 and ("u32" in text or "c32" in text))

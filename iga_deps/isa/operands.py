@@ -10,7 +10,7 @@ from iga_deps.isa.floats import float_bits
 from iga_deps.isa.pickling import Recipe
 from iga_deps.isa.types import FLOATING, UNTYPED, Type
 
-OMITTED: Final = -1
+OMITTED: Final = -1  # a part of an operand that the text leaves out
 NO_MME: Final = -2  # written `.nomme`
 
 
@@ -24,14 +24,14 @@ class File(Enum):
     FLAG = 4
     ACC = 5
     MME = 6
-    CONTROL = 7  # every later instruction reads these
-    SPECIAL = 8  # side effects, and no bytes
-    PROTECTED = 9  # ordered by the hardware
+    CONTROL = 7  # these change how every later instruction runs
+    SPECIAL = 8  # an access has side effects, so it is not tracked by bytes
+    PROTECTED = 9  # the hardware orders the accesses itself
 
 
 @final
 class Bank:
-    """The letters of a register's name."""
+    """The registers whose names have the same letters, such as `acc`."""
 
     def __init__(self, name: str, file: File, numbered: bool = True) -> None:
         self.name: Final = name
@@ -86,10 +86,10 @@ class Region:
             raise IgaDepsError(f"the strides in {text} must be 0 or small powers of 2")
         self.vstride: Final = vstride
         self.width: Final = width
-        self.width_log2: Final[i64] = int(width).bit_length() - 1
+        self.width_log2: Final[i64] = int(width).bit_length() - 1  # dividing would be slow
         self.hstride: Final = hstride
         self.text: Final = text
-        self.is_stride: Final = text[1:-1].isdigit()
+        self.is_stride: Final = text[1:-1].isdigit()  # it is written `<H>`
         self.has_width: Final = "," in text
 
     def element(self, channel: i64) -> i64:
@@ -100,7 +100,7 @@ class Region:
         return self.element(channels - 1)
 
     def run(self, channels: i64) -> i64:
-        """How many consecutive channels always touch elements without a gap."""
+        """The length of the groups of channels within which the elements have no gaps."""
         if self.width > 1 and self.hstride > 1:
             return 1
         row_elements = (self.width - 1) * self.hstride + 1

@@ -1,4 +1,4 @@
-"""What `__reduce__` gives. Compiled classes cannot be pickled or copied without that method.
+"""The type that `__reduce__` gives. A compiled class needs that method to be pickled or copied.
 
 Types, opcodes and the like are compared by identity, so they are looked up again, not rebuilt.
 """

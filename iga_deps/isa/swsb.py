@@ -8,16 +8,16 @@ from mypy_extensions import i64
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.pickling import Recipe
 
-# The in-order pipes, and what else can stand before an `@`.
+# What can stand before an `@`: one of the in-order pipes, `A` for all of them, or nothing.
 FLOAT: Final = 0
 INT: Final = 1  # also the one pipe of Xe-LP
 LONG: Final = 2
 MATH: Final = 3
 SCALAR: Final = 4
-PIPES: Final = 5
+PIPES: Final = 5  # how many there are
 ALL: Final = 5
-BARE: Final = 6
-NO_PIPE: Final = -1
+BARE: Final = 6  # `@2`, whose pipe follows from the instruction
+NO_PIPE: Final = -1  # there is no distance
 PIPE_NAMES: Final = ["F", "I", "L", "M", "S", "A", ""]
 
 # What an annotation does with its token.
@@ -164,7 +164,7 @@ _INSTANCES: Final[list[Swsb | None]] = [None] * KEY_LIMIT
 
 
 def swsb_of(pipe: i64, distance: i64, use: i64, token: i64) -> Swsb:
-    """The shared instance of a writable annotation. A distance of 0 is none."""
+    """The one instance of an annotation, so that `is` can compare two. A distance of 0 is none."""
     if distance == 0:
         pipe = NO_PIPE
     key = _key(pipe, distance, use, token)

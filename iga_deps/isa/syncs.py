@@ -26,7 +26,7 @@ def token_list(bits: i64) -> Immediate:
 
 
 def _sync(operation: Operation, operand: Operand, options: Options) -> Instruction:
-    # Always (W): with fused EUs a masked instruction can be dropped with its waits.
+    # It always has (W). With fused EUs, an instruction without may be dropped, and its waits too.
     return Instruction(operation, NO_MASK, 1, 0, None, None, (operand,), options)
 
 
@@ -42,15 +42,19 @@ def sync_all(use: i64, tokens: i64, swsb: Swsb) -> Instruction:
 def sync_count(field: FieldFormat, pipe: i64, src: i64, dst: i64) -> i64:
     """How many instructions `syncs_for` gives."""
     if not src or not dst:
-        return 1 if src | dst or pipe >= 0 else 0
-    beside_list = (is_single(dst) and field.holds(pipe, DST)) or (is_single(src) and pipe < 0)
-    return 1 if beside_list else 2
+        return 1 if (src | dst) or pipe >= 0 else 0
+    # A sync lists tokens of one kind. A single token of the other kind may fit in its own field.
+    fits_field = (is_single(dst) and field.holds(pipe, DST)) or (is_single(src) and pipe < 0)
+    return 1 if fits_field else 2
 
 
 def syncs_for(
     field: FieldFormat, pipe: i64, distance: i64, src: i64, dst: i64
 ) -> list[Instruction]:
-    """The fewest syncs that wait for a distance and for sets of tokens. `field` is a sync's."""
+    """The fewest syncs that wait for a distance, and for the `.src` and `.dst` of sets of tokens.
+
+    `field` is the format of a sync's own field.
+    """
     alone = swsb_of(pipe, distance, UNUSED, 0)
     count = sync_count(field, pipe, src, dst)
     if count == 2:

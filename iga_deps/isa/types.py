@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from iga_deps.isa.pickling import Recipe
 
-# Traits are bits, so that those of all operands can be gathered with `|`.
+# The traits of a type are bits, so that those of all operands can be gathered with `|`.
 INTEGER: Final = 1
 FLOATING: Final = 2
 QUADWORD: Final = 4
@@ -20,8 +20,8 @@ class Type:
         self.name: Final = name
         self.bits: Final = bits
         self.traits: Final = traits
-        self.is_signed: Final = traits & INTEGER != 0 and not name.startswith("u")
-        self.is_vector: Final = name in ("v", "uv", "vf")  # an immediate with one value a channel
+        self.is_signed: Final = (traits & INTEGER) != 0 and not name.startswith("u")
+        self.is_vector: Final = name in ("v", "uv", "vf")  # a constant that differs by channel
 
     def extend(self, value: int) -> int:
         """The number that the low bits of `value` stand for in this integer type."""

@@ -1,1 +1,1 @@
-"""A whole kernel, and the steps that describe a change to its annotations."""
+"""A whole kernel, its flow graph, and the edits that describe a change to it."""

@@ -79,7 +79,7 @@ def counts_rows(instruction: Instruction) -> bool:
     opcode, last = instruction.operation.opcode, instruction.sources[-1]
     factor = last.element(0) if isinstance(last, Immediate) else None
     if opcode is SHL and factor is not None:
-        return 1 << (factor % 32) == TABLE_ROW_BYTES
+        return (1 << (factor % 32)) == TABLE_ROW_BYTES
     return (opcode is MUL or opcode is MAD) and factor == TABLE_ROW_BYTES
 
 

@@ -207,7 +207,7 @@ def _ascends(numbers: vec[i64]) -> bool:
 
 
 def _code_operands(instruction: Instruction) -> list[str]:
-    """What the kernel's references were found from. A number's value is kept up to date."""
+    """What makes it refer to code: the mnemonic of a branch, any labels, and `ip`."""
     is_branch = instruction.operation.form is Form.BRANCH
     names = [instruction.operation.text] if is_branch else []
     for operand in (instruction.dst, *instruction.sources):

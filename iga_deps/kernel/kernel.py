@@ -31,7 +31,7 @@ def _index_of(jump: Jump) -> int:
 class Kernel:
     """Immutable. Made by `parse`, `load` or a `KernelBuilder`, or by applying `Edits`.
 
-    An instruction is known by its index, and `kernel/offsets.py` explains what refers to one.
+    Branches, labels and anchors refer to an instruction by its index: see `kernel/offsets.py`.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Kernel:
         self.origins: Final[dict[str, str]] = origins or {}  # where each setting came from
         self.buffers: Final[list[object]] = buffers or []
         self.count_at: Final = count_at  # where the number of `//.instCount` starts in the text
-        # It goes back into a container whose writer moves the anchors, so none has to stay.
+        # Whether its anchors may move, because it goes back into a container that is then updated.
         self.movable: Final = movable
         self.interface: Final = interface  # what a builder has declared, such as its arguments
         self._offsets = vec[i64]()
@@ -95,7 +95,7 @@ class Kernel:
         return self._listed_offsets
 
     def offset_vector(self) -> vec[i64]:
-        """The same for compiled code, without an object for each."""
+        """The `offsets` as a vector, which compiled code reads much faster than a list."""
         if not len(self._offsets):
             self._offsets = code_offsets(self.instructions)
         return self._offsets
@@ -105,7 +105,7 @@ class Kernel:
         return place_at(self.offset_vector(), offset)
 
     def jump_at(self, index: int) -> Jump:
-        from bisect import bisect_left  # few runs need it, and it slows every start
+        from bisect import bisect_left  # few runs need it, and importing it slows every start
 
         return self.jumps[bisect_left(self.jumps, index, key=_index_of)]
 
@@ -167,10 +167,8 @@ class Kernel:
     def retargeted(self, target: Target) -> "Kernel":
         """The same kernel under other settings, checked against them."""
         old = self.target
-        if target.platform is not old.platform or (target.grfs, target.mode) != (
-            old.grfs,
-            old.mode,
-        ):
+        has_same_limits = target.grfs == old.grfs and target.mode is old.mode
+        if target.platform is not old.platform or not has_same_limits:
             for index, instruction in enumerate(self.instructions):
                 try:
                     check_instruction(instruction, target)

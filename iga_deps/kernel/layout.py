@@ -90,7 +90,7 @@ class Layout:
         if int(constant.value) in (distance, distance + (1 << int(type.bits))):
             return instruction
         bits = _COMPACTED_BITS if instruction.has(COMPACTED) else int(type.bits)
-        if abs(distance) >= 1 << (bits - 1):
+        if abs(distance) >= (1 << (bits - 1)):
             raise self.kernel.error(
                 displacement.index,
                 f"this distance in bytes becomes {distance}, which its constant cannot hold;"

@@ -9,7 +9,8 @@ from mypy_extensions import i64
 from iga_deps.kernel.bisection import count_below
 
 COMMENT: Final = rb"//[^\n]*|/\*(?s:.*?)\*/"
-# `# 5 "k.asm"` and `#line 5 "k.asm"`, and `//.line 5 "k.asm"`, which an assembler takes too.
+# A preprocessor writes `# 5 "k.asm"` or `#line 5 "k.asm"`. The assembler refuses those, so expanded
+# text that is written out has `//.line 5 "k.asm"` instead.
 MARKER: Final = (
     rb'(?m:^)[ \t]*(?:#[ \t]*(?:line)?|//\.line)[ \t]*(\d{1,10})\b[ \t]*(?:"((?:\\.|[^"\\\n])*)")?'
 )
@@ -28,6 +29,8 @@ class Marker:
 
 @final
 class Markers:
+    """All those of one text. `mix_files` says whether its code comes from more than one file."""
+
     def __init__(self, data: bytes, path: str) -> None:
         self.all: Final = _find(data, path) if b"#" in data or b"//.line" in data else []
         self._offsets: Final = vec[i64]([marker.offset for marker in self.all])
@@ -38,7 +41,7 @@ class Markers:
         return self.all[count - 1] if count else None
 
     def line_on_return(self, offset: int, path: str) -> int:
-        """The line with which `path` goes on after `offset`."""
+        """The line at which `path` goes on, after the included file in which `offset` lies."""
         for position in range(count_below(self._offsets, offset + 1), len(self.all)):
             if self.all[position].path == path:
                 return self.all[position].line
@@ -74,7 +77,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 
 def quoted(path: str) -> bytes:
-    """As in C. Markers and the headers of a diff both take this."""
+    """A file name as a string of C, which is how both a marker and a diff write it."""
     name = path.encode("utf-8", "surrogateescape")
     return b'"%b"' % re.sub(rb'["\\\x00-\x1f\x7f]|\xc2[\x80-\x9f]', _escaped, name)
 

@@ -1,8 +1,10 @@
-"""What depends on byte offsets, held as references to instructions.
+"""Whatever depends on byte offsets, held as references to instructions.
 
-A *place* is an index into a kernel's instructions, and their count stands for the end. Once
-code is inserted before an instruction, its place has two offsets: the *landing*, ahead of the
-inserted code, where a branch to it arrives; and the instruction's own. A *point* names one.
+A *place* is an index into a kernel's instructions, and their count is the place of the end.
+
+Once code is inserted before an instruction, its place has two offsets. Its *landing* is where a
+branch to it arrives, which is ahead of the inserted code. Its *own* offset is that of the
+instruction itself. A *point* is a number that names one of the two.
 """
 
 from typing import Final, final
@@ -18,10 +20,12 @@ START_ALIGNMENT: Final = 64  # the address at which a thread starts has no lower
 
 
 def landing(place: i64) -> i64:
+    """The point at which a branch to a place arrives."""
     return 2 * place
 
 
 def own(place: i64) -> i64:
+    """The point at which the instruction of a place starts."""
     return 2 * place + 1
 
 
@@ -72,7 +76,10 @@ class FixedStretch:
 
 @final
 class Anchor:
-    """A place whose offset a container records: an instruction, or the entry just before one."""
+    """An instruction whose offset is recorded outside the code, as by a zebin.
+
+    That is either an entry, where threads or callers come in, or a relocation.
+    """
 
     def __init__(self, name: str, index: i64, is_entry: bool, stated_offset: int = -1) -> None:
         self.name: Final = name

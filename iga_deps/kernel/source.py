@@ -8,13 +8,13 @@ from mypy_extensions import i64
 
 from iga_deps.errors import EXCERPT_WIDTH, IgaDepsError, printable
 from iga_deps.kernel.bisection import count_below
+from iga_deps.kernel.chunks import CHUNK_BYTES, count_equal, first_equal
 from iga_deps.kernel.markers import Markers
 
 BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
-EACH_BYTE: Final = 0x0101010101010101
 _NEWLINE: Final = 10
-_USUAL_LINE: Final = 256  # reading this much costs less than calling `find`
-_BLOCK: Final = 256
+_USUAL_LINE: Final = 256  # up to this length, a loop is faster than a call of `bytes.find`
+_BLOCK: Final = 256  # line ends are counted in advance for each block of this many bytes
 
 
 def decode(data: bytes) -> str:
@@ -26,27 +26,12 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def leading_zero_bytes(chunk: i64) -> i64:
-    """How many of eight bytes, as read from the text, are 0 before one is not."""
-    below = (chunk & -chunk) - 1
-    # A 1 in each of those bytes, and the product sums them into the top one.
-    return (below >> 7 & EACH_BYTE) * EACH_BYTE >> 56 & 0xFF
-
-
-def first_below(chunk: i64, limit: i64) -> i64:
-    """The place of the first of eight bytes that is less than `limit`, or 8."""
-    return leading_zero_bytes(((chunk - limit * EACH_BYTE) & ~chunk) >> 7 & EACH_BYTE)
-
-
 def _line_ends(data: bytes, start: i64, end: i64) -> i64:
-    """Over so few bytes, calling `count` would take several times as long."""
+    """Counts them. Over so few bytes, a call of `bytes.count` would take several times as long."""
     count: i64 = 0
-    low_bits: i64 = 0x7F * EACH_BYTE
-    while start + 8 <= end:
-        chunk = read_i64_le(data, start) ^ _NEWLINE * EACH_BYTE
-        nonzero = ((chunk & low_bits) + low_bits | chunk) >> 7 & EACH_BYTE
-        count += 8 - (nonzero * EACH_BYTE >> 56 & 0xFF)
-        start += 8
+    while start + CHUNK_BYTES <= end:
+        count += count_equal(read_i64_le(data, start), _NEWLINE)
+        start += CHUNK_BYTES
     for position in range(start, end):
         count += i64(data[position] == _NEWLINE)
     return count
@@ -61,17 +46,21 @@ class _Column:
 
 
 class Source:
-    """Lines and files are the author's: they follow the line markers of a preprocessor."""
+    """The bytes of a text. The lines and files that it names are those that the author wrote.
+
+    If the text came from a preprocessor, they follow its line markers.
+    """
 
     def __init__(self, data: bytes, path: str) -> None:
         self.size: Final[i64] = len(data)
-        # Scanners rely on a line end after everything.
+        # A scanner needs no other test for the end of the text if the last byte is a line end.
         self.data: Final = data if data.endswith(b"\n") else data + b"\n"
         self.path: Final = path
         self.first: Final[i64] = len(BYTE_ORDER_MARK) if data.startswith(BYTE_ORDER_MARK) else 0
         self._line_counts = vec[i64]()
         self._markers: Markers | None = None
-        # A line may hold thousands of statements, so each question starts from the last answer.
+        # A line may hold thousands of statements. To keep that linear, the last long line and the
+        # last column are remembered, and the next search starts from there.
         self._long_line = range(0)
         self._last_column = _Column(0, 0, 1)
 
@@ -84,7 +73,7 @@ class Source:
         return self
 
     def written_span(self, start: i64, end: i64) -> tuple[int, int]:
-        """The part of that text which gives this part."""
+        """The part of the `written` text from which this part of this text came."""
         return start, end
 
     def original(self) -> bytes:
@@ -102,12 +91,12 @@ class Source:
     def line_end(self, offset: i64) -> i64:
         """Where the next line starts."""
         data = self.data
-        limit = min(offset + _USUAL_LINE, len(data) - 8)
+        limit = min(offset + _USUAL_LINE, len(data) - CHUNK_BYTES)
         while offset < limit:
-            place = first_below(read_i64_le(data, offset) ^ _NEWLINE * EACH_BYTE, 1)
-            if place < 8:
+            place = first_equal(read_i64_le(data, offset), _NEWLINE)
+            if place < CHUNK_BYTES:
                 return offset + place + 1
-            offset += 8
+            offset += CHUNK_BYTES
         return self._line_around(offset).stop
 
     def _line_around(self, offset: int) -> range:
@@ -118,12 +107,12 @@ class Source:
         return line
 
     def lines_before(self, offset: i64) -> i64:
-        """In this text, whatever its markers say."""
+        """How many lines of this very text end before `offset`, whatever its markers say."""
         block = offset // _BLOCK
         return self._counts()[block] + _line_ends(self.data, block * _BLOCK, offset)
 
     def start_of_line(self, line: i64) -> i64:
-        """In this text, whatever its markers say. Lines count from 1; -1 if there is no such."""
+        """The offset of a line of this very text, counted from 1; or -1 if there is none."""
         counts = self._counts()
         block = max(count_below(counts, line - 1) - 1, 0)
         start: i64 = block * _BLOCK
@@ -134,7 +123,7 @@ class Source:
         return max(start, self.first) if line > 0 and start < len(self.data) else -1
 
     def _counts(self) -> vec[i64]:
-        """The line ends before each block. An entry for each line could be larger than the text."""
+        """How many lines end before each block. A table of all lines could outgrow the text."""
         if not len(self._line_counts):
             counts = vec[i64]()
             count: i64 = 0
@@ -179,13 +168,12 @@ class Source:
         return column
 
     def excerpt(self, offset: i64) -> tuple[str, int]:
-        """The line, or of a long one the part around `offset`; and the index of that in it."""
+        """The text to show for an offset, and where in it the offset is. A long line is cut."""
         start = max(self.line_start(offset), offset - EXCERPT_WIDTH)
         end = min(self.line_end(offset), offset + 2 * EXCERPT_WIDTH)
         before = self.data[start:offset].decode("utf-8", "replace")
-        return (before + self.data[offset:end].decode("utf-8", "replace")).rstrip("\r\n"), len(
-            before
-        )
+        after = self.data[offset:end].decode("utf-8", "replace")
+        return (before + after).rstrip("\r\n"), len(before)
 
     def error(self, offset: i64, message: str) -> IgaDepsError:
         offset = min(offset, len(self.data) - 1)

@@ -39,7 +39,7 @@ class Step:
 
     @property
     def field(self) -> int:
-        """`swsb` as bits."""
+        """The bits of the SWSB field that hold `swsb`."""
         return encode_field(self.target, self.instruction, self.swsb)
 
     @property
@@ -54,7 +54,8 @@ class Step:
 
     @property
     def compacted(self) -> bool:
-        # Some forms of dpas can be compacted only with {Atomic}, and none is known to with {Fwd}.
+        # Some forms of dpas can be compacted only with {Atomic}, and no form is known that can be
+        # with {Fwd}. So a dpas that loses the first or gains the second gets the 16-byte form.
         instruction = self.instruction
         if not instruction.has(COMPACTED) or (instruction.has(ATOMIC) and not self.atomic):
             return False
@@ -64,9 +65,11 @@ class Step:
         return 8 if self.compacted else 16
 
     def reannotates(self) -> bool:
+        """Whether the braces change."""
         return self.swsb is not self.instruction.options.swsb or self.regroups()
 
     def regroups(self) -> bool:
+        """Whether `{Atomic}` or `{Fwd}` comes or goes."""
         instruction = self.instruction
         return self.atomic != instruction.has(ATOMIC) or self.forward != instruction.has(FORWARD)
 

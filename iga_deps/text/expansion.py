@@ -1,9 +1,11 @@
 """Leads from the preprocessor's output back to the text that the author wrote.
 
-Line markers give the line. For the place within it, the author's text gets a numbered comment at
-each `;`, `{` and closing `)`, which the preprocessor keeps. These *anchors* and the ends of lines
-are places that correspond. From an anchor, the two texts are compared word by word: as far as they
-agree, the output is the author's own text, and where they part, a macro was expanded.
+Line markers give the line. To find the place within it, the author's text gets a numbered comment
+at each `;`, `{` and closing `)` before it goes to the preprocessor, which keeps comments. These
+*landmarks*, and the ends of lines, are known in both texts.
+
+From a landmark, the two texts are compared word by word. As far as they agree, the output is the
+author's own text. Where they part, a macro was expanded.
 """
 
 import os
@@ -32,32 +34,33 @@ from iga_deps.text.scanner import (
 
 NOWHERE: Final = -1
 _BACKSLASH: Final = 92
-# Each choice begins with a fixed byte, which lets the search skip everything else.
+# Each alternative of these patterns begins with a fixed byte, which makes the search much faster.
 _DIRECTIVE: Final = rb"\n[ \t]*#(?:\\\r?\n|%b|[^\n])*+" % COMMENT
 _PUNCTUATION: Final = rb"%b|%b|;(?!\d)|\{|\(|\)|\\(?<=[ \t]\\)(?=\r?\n)" % (_DIRECTIVE, COMMENT)
-# The preprocessor breaks a line where the author's goes on below; a `+` says to join it again.
-_ANCHOR: Final = rb"/\*@iga-deps([+ ])(\d+)\*/"
+# Where the author continues a line, the preprocessor breaks it, which would end the statement.
+# A `+` in the landmark says that the break has to be hidden in a comment.
+_LANDMARK: Final = rb"/\*@iga-deps([+ ])(\d+)\*/"
 _COMMENT: Final = re.compile(COMMENT)
 
 _Span = tuple[int, int]
-# A word is one number, with its start above its end.
-_START: Final = 32
-_END: Final = (1 << _START) - 1
+# A word is a run of letters and digits, or one other visible byte. Its start and its end are packed
+# into one number, so that a vector can hold many.
+_OFFSET_LIMIT: Final = 1 << 32
 _NO_WORDS: Final = vec[i64]()
 
 
 @final
-class Anchored:
-    """The author's text, and the same with anchors for the preprocessor."""
+class LandmarkedText:
+    """The author's text, and the same with landmarks for the preprocessor."""
 
     def __init__(self, source: Source) -> None:
         self.source: Final = source
-        self.brackets: Final[list[_Span]] = []  # the outermost; those of a macro hold arguments
-        self._joins: Final[dict[int, bool]] = {}  # for each anchor, whether it continues a line
-        self._find_anchors()
-        self.anchors: Final = sorted(self._joins)
+        self.brackets: Final[list[_Span]] = []  # the outermost, which may hold a macro's arguments
+        self._joins: Final[dict[int, bool]] = {}  # for each landmark, whether it continues a line
+        self._find_landmarks()
+        self.landmarks: Final = sorted(self._joins)
 
-    def _find_anchors(self) -> None:
+    def _find_landmarks(self) -> None:
         data, first = self.source.data, self.source.first
         opened: list[int] = []
         continued: list[int] = []
@@ -75,7 +78,8 @@ class Anchored:
                 continued.append(self.source.line_end(at))
         for start, end in self.brackets:
             is_multiline = data.find(b"\n", start, end) >= 0
-            # A comment must not part a macro's name, which may be a result, from its arguments.
+            # A macro may expand to the name of another, and a comment between that name and a
+            # following `(` would keep it from being expanded.
             if is_multiline or (is_blank(data[end]) and data[end + 1] != ord("(")):
                 self._joins[end] = is_multiline
         self._joins.update({at: True for at in continued if self.bracket_at(at - 1)[0] == NOWHERE})
@@ -89,7 +93,7 @@ class Anchored:
     def text(self) -> bytes:
         data, copied = self.source.data, int(self.source.first)
         pieces: list[bytes] = []
-        for at in self.anchors:
+        for at in self.landmarks:
             sign = b"+" if self._joins[at] else b" "
             pieces += [data[copied:at], b"/*@iga-deps%b%d*/" % (sign, at)]
             copied = at
@@ -103,33 +107,33 @@ class Anchored:
         return NOWHERE, NOWHERE
 
 
-def _without_anchors(output: bytes) -> tuple[bytes, list[_Span]]:
-    """The output, and each anchor's offset in it and in the author's text."""
-    pieces = re.split(_ANCHOR, output)
+def _without_landmarks(output: bytes) -> tuple[bytes, list[_Span]]:
+    """The output, and each landmark's offset in it and in the author's text."""
+    pieces = re.split(_LANDMARK, output)
     kept: list[bytes] = []
     size = 0
-    anchors: list[_Span] = []
+    landmarks: list[_Span] = []
     for n in range(1, len(pieces), 3):
         before: bytes = pieces[n - 1]
         origin, broken = int(pieces[n + 1]), before.find(b"\n", len(before.rstrip()))
         if broken >= 0 and pieces[n] == b"+":
-            anchors.append((size + broken, origin))
+            landmarks.append((size + broken, origin))
             after: bytes = pieces[n + 2]
-            leads_to_anchor = n + 3 < len(pieces) and after.isspace()
-            if leads_to_anchor or not after.startswith(b"\n"):
+            leads_to_landmark = n + 3 < len(pieces) and after.isspace()
+            if leads_to_landmark or not after.startswith(b"\n"):
                 before = b"%b /*%b*/ " % (before[:broken], before[broken:])
         kept.append(before)
         size += len(before)
-        anchors.append((size, origin))
+        landmarks.append((size, origin))
     kept.append(pieces[-1])
     # An argument that its macro uses twice corresponds to no one place.
     uses = Counter([int(number) for number in pieces[2::3]])
-    return b"".join(kept), [anchor for anchor in anchors if uses[anchor[1]] == 1]
+    return b"".join(kept), [landmark for landmark in landmarks if uses[landmark[1]] == 1]
 
 
 @final
 class _Agreement:
-    """How far the two texts agree, going from an anchor towards an offset of the output."""
+    """How far the two texts agree, going from a landmark towards an offset of the output."""
 
     def __init__(self, output: bytes, words: vec[i64], written: bytes, own: vec[i64]) -> None:
         count: i64 = 0
@@ -148,22 +152,22 @@ class Expansion(Source):
     """The preprocessor's output. Its columns are those of the author's text."""
 
     def __init__(
-        self, anchored: Anchored, output: bytes, expand: Callable[[bytes, str], "Expansion"]
+        self, marked: LandmarkedText, output: bytes, expand: Callable[[bytes, str], "Expansion"]
     ) -> None:
         """`expand` preprocesses another version of the author's text in the same way."""
-        data, anchors = _without_anchors(output)
-        super().__init__(data, anchored.source.path)
+        data, landmarks = _without_landmarks(output)
+        super().__init__(data, marked.source.path)
         self.expand: Final = expand
-        self._anchored: Final = anchored
-        self._anchors: Final = anchors
+        self._marked: Final = marked
+        self._landmarks: Final = landmarks
         self._definitions: Final[dict[str, str]] = {}
 
     @property
     def written(self) -> Source:
-        return self._anchored.source
+        return self._marked.source
 
     def written_span(self, start: i64, end: i64) -> tuple[int, int]:
-        """For text that the author has not spelled out, the macro or the `#include`."""
+        """For text that came from a macro or an included file, this is its use or `#include`."""
         if self.path_at(start) != self.path:
             return self._written_line(self.markers().line_on_return(start, self.path) - 1)
         first, last = self.written_offset(start, False), self.written_offset(end, True)
@@ -187,7 +191,8 @@ class Expansion(Source):
     def written_offset(self, offset: i64, ends_word: bool) -> int:
         """The same place in the author's text, or `NOWHERE` if it lies inside an expansion.
 
-        In the blanks between two words, `ends_word` chooses the left end.
+        An offset between two words stands for the end of the first if `ends_word` is set, and
+        otherwise for the start of the second.
         """
         if self.path_at(offset) != self.path:
             return NOWHERE
@@ -209,7 +214,7 @@ class Expansion(Source):
         return self.written.start_of_line(self.line_number(offset))
 
     def is_in_arguments(self, written_offset: int) -> bool:
-        return self._anchored.bracket_at(written_offset)[0] not in (NOWHERE, written_offset)
+        return self._marked.bracket_at(written_offset)[0] not in (NOWHERE, written_offset)
 
     def files(self) -> list[Source]:
         """The author's text, and each file that it includes."""
@@ -218,7 +223,7 @@ class Expansion(Source):
         return [self.written, *included]
 
     def holder(self, offset: i64) -> str:
-        """In words, what gives the text at `offset`, if the author has not spelled it out."""
+        """Names, for a message, the macro or the included file from which `offset` came."""
         if self.path_at(offset) != self.path:
             return f"the included file {self.path_at(offset)}"
         start, end = self._macro_span(offset)
@@ -247,19 +252,22 @@ class Expansion(Source):
         if word is None:
             return NOWHERE, NOWHERE
         data = self.written.data
-        opening, end = self._anchored.bracket_at(word[0])
+        opening, end = self._marked.bracket_at(word[0])
         if opening != NOWHERE:
             before = _words(data, self._written_start(opening), opening)
             return _span(before[len(before) - 1])[0] if len(before) else opening, end
         following = word[1]
         while is_blank(data[following]):
             following += 1
-        return word[0], max(word[1], self._anchored.bracket_at(following)[1])
+        return word[0], max(word[1], self._marked.bracket_at(following)[1])
 
     def _from_left(self, offset: i64, ends_word: bool) -> tuple[int, _Agreement]:
-        """The end of a word goes with that word, and not with an anchor directly behind it."""
-        count = bisect_left(self._anchors, (offset if ends_word else offset + 1, 0))
-        start, origin = self._anchors[count - 1] if count else (NOWHERE, NOWHERE)
+        """Compares from the landmark before `offset`. Gives that one's place in the author's text.
+
+        The end of a word goes with that word, and not with a landmark directly behind it.
+        """
+        count = bisect_left(self._landmarks, (offset if ends_word else offset + 1, 0))
+        start, origin = self._landmarks[count - 1] if count else (NOWHERE, NOWHERE)
         if start < self.line_start(offset):
             start, origin = self.line_start(offset), self.written_line_start(offset)
         written = self.written.data
@@ -267,8 +275,11 @@ class Expansion(Source):
         return origin, _Agreement(self.data, _words(self.data, start, offset), written, own)
 
     def _from_right(self, offset: i64) -> tuple[int, _Agreement]:
-        count = bisect_left(self._anchors, (offset, 0))
-        end, origin = self._anchors[count] if count < len(self._anchors) else (len(self.data), 0)
+        """Likewise, backwards from the landmark after `offset`."""
+        count = bisect_left(self._landmarks, (offset, 0))
+        end, origin = (
+            self._landmarks[count] if count < len(self._landmarks) else (len(self.data), 0)
+        )
         if end >= self.line_end(offset):
             end, origin = self.line_end(offset) - 1, self.written_line_start(offset)
             origin = NOWHERE if origin == NOWHERE else self.written.line_end(origin) - 1
@@ -280,21 +291,21 @@ class Expansion(Source):
         return origin, _Agreement(self.data, _reversed(words), written, _reversed(own))
 
     def _written_start(self, offset: int) -> int:
-        """The last anchor or line start before `offset`."""
-        anchors = self._anchored.anchors
-        count = bisect_left(anchors, offset)
-        return max(anchors[count - 1] if count else 0, int(self.written.line_start(offset)))
+        """The last landmark or line start before `offset`."""
+        landmarks = self._marked.landmarks
+        count = bisect_left(landmarks, offset)
+        return max(landmarks[count - 1] if count else 0, int(self.written.line_start(offset)))
 
     def _written_end(self, offset: int) -> int:
-        """The first anchor or line end after `offset`."""
-        anchors = self._anchored.anchors
-        count = bisect_right(anchors, offset)
+        """The first landmark or line end after `offset`."""
+        landmarks = self._marked.landmarks
+        count = bisect_right(landmarks, offset)
         line_end = int(self.written.line_end(offset)) - 1
-        return min(anchors[count], line_end) if count < len(anchors) else line_end
+        return min(landmarks[count], line_end) if count < len(landmarks) else line_end
 
 
 def _word_from(data: bytes, start: i64, limit: i64) -> i64:
-    """The next run of letters and digits, or the next other visible byte; or `NOWHERE`."""
+    """The next word, or `NOWHERE`."""
     while start < limit and (is_blank(data[start]) or data[start] == NEWLINE):
         start += 1
     end = start
@@ -302,17 +313,25 @@ def _word_from(data: bytes, start: i64, limit: i64) -> i64:
         end += 1
     if start >= limit:
         return NOWHERE
-    return start << _START | max(end, start + 1)
+    return start * _OFFSET_LIMIT + max(end, start + 1)
+
+
+def _start(word: i64) -> i64:
+    return word // _OFFSET_LIMIT
+
+
+def _end(word: i64) -> i64:
+    return word % _OFFSET_LIMIT
 
 
 def _span(word: i64) -> _Span:
-    return word >> _START, word & _END
+    return _start(word), _end(word)
 
 
 def _are_equal(data: bytes, word: i64, other_data: bytes, other: i64) -> bool:
-    start, other_start = word >> _START, other >> _START
-    size = (word & _END) - start
-    if size != (other & _END) - other_start:
+    start, other_start = _start(word), _start(other)
+    size = _end(word) - start
+    if size != _end(other) - other_start:
         return False
     for position in range(size):
         if data[start + position] != other_data[other_start + position]:
@@ -321,10 +340,10 @@ def _are_equal(data: bytes, word: i64, other_data: bytes, other: i64) -> bool:
 
 
 def _words(data: bytes, start: i64, end: i64) -> vec[i64]:
-    """A backslash that continues a line is none."""
+    """Those between two offsets, without any backslash that continues a line."""
     words = vec[i64]()
     while (word := _word_from(data, start, end)) != NOWHERE:
-        start = word & _END
+        start = _end(word)
         if data[start - 1] != _BACKSLASH or not data.startswith((b"\n", b"\r\n"), start, end):
             words = append(words, word)
     return words
@@ -342,10 +361,10 @@ def _content(path: str) -> bytes:
 
 
 def same_words(first: bytes, second: bytes) -> bool:
-    """Comments, which line markers are too, do not count."""
+    """Whether two texts differ only in blanks and in comments, line markers among them."""
     one = other = i64(0)
     while True:
-        one, other = _code_from(first, one & _END), _code_from(second, other & _END)
+        one, other = _code_from(first, _end(one)), _code_from(second, _end(other))
         if one == NOWHERE or other == NOWHERE:
             return one == other
         if not _are_equal(first, one, second, other):
@@ -355,7 +374,7 @@ def same_words(first: bytes, second: bytes) -> bool:
 def _code_from(data: bytes, start: i64) -> i64:
     """The next word outside comments."""
     while (word := _word_from(data, start, len(data))) != NOWHERE:
-        comment = _COMMENT.match(data, word >> _START) if data[word >> _START] == SLASH else None
+        comment = _COMMENT.match(data, _start(word)) if data[_start(word)] == SLASH else None
         if comment is None:
             break
         start = comment.end()

@@ -32,7 +32,7 @@ SLOT: Final = 6  # the register that holds a return address
 TARGET: Final = 7  # a label or an offset
 TARGET_OR_REGISTER: Final = 8
 TOKENS: Final = 9  # null, ($1,$2), a mask or a flag
-WORD: Final = 10  # a quarter of a raw instruction
+WORD: Final = 10  # one of the four 32-bit words of an `.inline_inst`
 
 INLINE_OPERATION: Final = Operation(INLINE, INLINE.name)
 MOST_SOURCES: Final = 5
@@ -73,8 +73,10 @@ _NOTHING: Final = Signature(NONE, [])
 
 
 def signature_of(operation: Operation, first_source: object = None) -> Signature:
-    """The first source decides which others follow: a gather has no src1, and the register of a
-    `brc` holds both targets. Up to that source, the signature is the same without it.
+    """The operands that an operation takes.
+
+    The first source may decide which others follow: a gather has no src1, and the register of a
+    `brc` holds both targets. So a parser asks once without it, and again when it has read it.
     """
     form, opcode = operation.form, operation.opcode
     if form is Form.ALU or form is Form.MATH or form is Form.DPAS:

@@ -16,6 +16,8 @@ _COUNTS: Final = {"numGRF": "grf", "numSWSB": "tokens"}
 
 @final
 class Header:
+    """Collects those lines, and settles the target from them and from what the caller asks."""
+
     def __init__(self, source: Source, name: str, request: Request, stated: list[Layer]) -> None:
         self.source: Final = source
         self.request: Final = request
@@ -75,7 +77,7 @@ class Header:
         return target
 
     def target_without_code(self) -> Target:
-        """A text without instructions needs no platform; any will do for it."""
+        """A text without instructions need not name a platform, so it gets an arbitrary one."""
         if "platform" in self._values or self.request.names_platform(self.name):
             return self.target(0)
         return make_target(builtin_platforms()[0]._replace(name="none"))

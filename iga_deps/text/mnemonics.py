@@ -21,6 +21,7 @@ from iga_deps.kernel.source import Source, encode
 from iga_deps.text.expressions import Evaluator
 from iga_deps.text.scanner import DOT, Scanner
 
+# The function of a `bfn` is an expression in its sources, each of which stands for a truth table.
 _TRUTH_TABLES: Final[dict[str, int | float]] = {
     "s0": 0xAA,
     "s1": 0xCC,
@@ -29,9 +30,9 @@ _TRUTH_TABLES: Final[dict[str, int | float]] = {
     "ones": 0xFF,
 }
 _DPAS_SHAPES: Final = [f"{depth}x{repeat}" for depth in (8, 4, 2, 1) for repeat in range(1, 9)]
-_FREE_FORM: Final = ("dnscl", "shfl", "lfsr")  # their functions do not change the footprint
+_FREE_FORM: Final = ("dnscl", "shfl", "lfsr")  # what follows their dot does not matter here
 
-# The load/store spelling: how many data operands each operation takes.
+# The mnemonics of the load/store syntax, each with the number of values that it sends per element.
 _TRANSFERS: Final = {
     **{f"load{shape}": 0 for shape in ("", "_quad", "_strided", "_block2d")},
     **{f"store{shape}": 1 for shape in ("", "_quad", "_strided", "_block2d")},
@@ -116,7 +117,7 @@ def _choice(scanner: Scanner, what: str, known: list[str]) -> str:
 
 
 def _parse_transfer(scanner: Scanner, name: str, start: i64) -> Operation:
-    """`op.SFID.DATA[.COMPONENTS].ADDR[.L1.L3]`."""
+    """The rest of a mnemonic of the form `op.SFID.DATA[.COMPONENTS].ADDR[.L1.L3]`."""
     function = _choice(scanner, "shared function", SHARED_FUNCTIONS[:4])
     scanner.expect(DOT, "and a data size, such as d32")
     data_at = scanner.position

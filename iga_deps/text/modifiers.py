@@ -32,11 +32,7 @@ from iga_deps.text.scanner import (
 )
 from iga_deps.text.words import WordCache
 
-_AMPERSAND: Final = 38
-_AT: Final = 64
-_LETTER_M: Final = 77
-_LETTER_W: Final = 87
-_LETTER_F: Final = 102
+# The first nine are today's names, and the others are older ones that the assembler still reads.
 CONDITIONS: Final = "eq ne gt ge lt le ov un eo e z nz g l o u".split()
 
 _GUARDS: Final = WordCache(9)
@@ -59,9 +55,9 @@ def parse_guard(scanner: Scanner) -> Guard:
     if isinstance(known, Guard):
         return known
     scanner.position += 1
-    no_mask = scanner.accept(_LETTER_W)
+    no_mask = scanner.accept(ord("W"))
     guard = NO_MASK
-    if not no_mask or scanner.accept(_AMPERSAND):
+    if not no_mask or scanner.accept(ord("&")):
         inverted = scanner.accept(TILDE)
         flag = _parse_flag(scanner)
         group = scanner.name() if scanner.accept(DOT) else ""
@@ -75,7 +71,7 @@ def parse_guard(scanner: Scanner) -> Guard:
 
 
 def _parse_flag(scanner: Scanner) -> Register:
-    if not scanner.accept(_LETTER_F):
+    if not scanner.accept(ord("f")):
         raise scanner.unexpected("a flag, such as f0.0")
     number = scanner.number("the number of a flag")
     sub: i64 = OMITTED
@@ -99,7 +95,7 @@ def parse_channels(scanner: Scanner) -> tuple[i64, i64]:
     size = scanner.number("an execution size")
     offset: i64 = 0
     if scanner.accept(BAR):
-        scanner.expect(_LETTER_M, "and a channel offset")
+        scanner.expect(ord("M"), "and a channel offset")
         offset = scanner.number("a channel offset")
     scanner.expect(CLOSE, "after the execution size")
     _CHANNELS.put(scanner, start, _Channels(size, offset))
@@ -155,7 +151,7 @@ def parse_options(scanner: Scanner) -> Options:
 
 @lru_cache(maxsize=256)
 def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One tuple for all that are equal, since the rewriter knows them by their identity."""
+    """The same tuple for equal names, because the rewriter's cache compares them with `is`."""
     return names
 
 
@@ -169,7 +165,7 @@ def option_items(scanner: Scanner) -> list[tuple[str, int, int]]:
         scanner.peek()
         start = scanner.position
         item = scanner.name()
-        if scanner.accept(_AT):
+        if scanner.accept(ord("@")):
             item += "@" + scanner.name()
         elif not item and scanner.accept(DOLLAR):
             item = "$" + scanner.name()

@@ -44,9 +44,9 @@ def has_remarks(text: bytes) -> bool:
 def _occurrences(
     instructions: list[Instruction], data: bytes, word: bytes, rare: bytes
 ) -> Iterator[int]:
-    """From the first instruction on: a third of a dump comes before it.
+    """The offsets of a word, from the first instruction on. A third of a dump comes before that.
 
-    Looking for the word's `rare` byte is many times faster than looking for the word.
+    Looking for one `rare` byte of the word is many times faster than looking for the whole.
     """
     lead = word.index(rare)
     position = data.find(rare, instructions[0].start if instructions else len(data))
@@ -61,7 +61,7 @@ def _start(instruction: Instruction) -> int:
 
 
 def _count_before(instructions: list[Instruction], position: i64) -> i64:
-    from bisect import bisect_left  # most texts have no notes, and it slows every start
+    from bisect import bisect_left  # few texts need it, and importing it slows every start
 
     return bisect_left(instructions, position, key=_start)
 
@@ -103,11 +103,12 @@ def read_notes(
 
 
 def _comments_with_notes(instructions: list[Instruction], data: bytes) -> list[tuple[int, int]]:
-    """The start and the end of each."""
+    """The start and the end of each comment that holds `iga-deps:`."""
     spans: list[tuple[int, int]] = []
     comment: re.Match[bytes] | None = None
     for position in _occurrences(instructions, data, PREFIX, b"-"):
-        # No statement starts inside a comment, so the search can skip to the last one.
+        # No statement starts inside a comment, so the search for comments can begin at the last
+        # statement before the note.
         statement = instructions[_count_before(instructions, position) - 1]
         while comment is None or comment.end() <= position:
             resumed = max(int(statement.start), 0 if comment is None else comment.end())
@@ -240,7 +241,7 @@ def _extents(target: Target, source: Source, text: str, at: i64) -> list[range]:
 
 
 def is_prolog_comment(source: Source, start: i64, end: i64) -> bool:
-    """Whether the comment from `start` to `end` is alone on its line, and names that entry."""
+    """Whether the comment from `start` to `end` is alone on its line, and names the prolog."""
     data = source.data
     word = start + 2
     while is_blank(data[word]):
@@ -254,6 +255,10 @@ def is_prolog_comment(source: Source, start: i64, end: i64) -> bool:
 def find_anchors(
     instructions: list[Instruction], labels: dict[str, int], source: Source, prologs: list[int]
 ) -> list[Anchor]:
+    """`prologs` are the places below a comment that names the prolog.
+
+    Each relocated instruction is replaced in the list by one that says so.
+    """
     data = source.data
     anchors: dict[tuple[int, bool], Anchor] = {}
     if PROLOG in labels:

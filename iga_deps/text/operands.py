@@ -90,11 +90,12 @@ def parse_operand(scanner: Scanner, may_be_label: bool) -> Operand:
 
 
 def parse_bare_operand(scanner: Scanner) -> Operand:
-    """A payload, descriptor or branch register. Blanks end a constant, which needs no type."""
+    """An operand that needs no type: a payload, a descriptor, or the register of a branch."""
     scanner.peek()
     start = scanner.position
     known = _BARE_WORDS.take(scanner)
     if known is not None:
+        # The operand may go on behind a blank, as in `r4 :2`. Then it has to be parsed after all.
         end = scanner.position
         following = scanner.peek()
         scanner.position = start
@@ -148,7 +149,7 @@ def parse_sync_operand(scanner: Scanner) -> Operand:
     if not scanner.accept(OPEN) or (scanner.peek() != DOLLAR and scanner.peek() != CLOSE):
         scanner.position = start
         mask = _parse_integer(scanner, True)
-        return Immediate(int(mask.value) & (1 << MAX_TOKENS) - 1, UNTYPED, mask.text)
+        return Immediate(int(mask.value) % (1 << MAX_TOKENS), UNTYPED, mask.text)
     tokens: i64 = 0
     while not scanner.accept(CLOSE):
         if tokens:
@@ -219,7 +220,7 @@ def parse_register(scanner: Scanner) -> Register:
 
 
 def _at_grf(scanner: Scanner) -> bool:
-    """Telling the usual bank by two bytes spares making a string of its name."""
+    """Nearly every register is a GRF, and this finds out without making a string of its name."""
     return scanner.current() == ord("r") and is_digit(scanner.data[scanner.position + 1])
 
 
@@ -314,7 +315,7 @@ def _parse_region(scanner: Scanner) -> Region | None:
 
 
 def _parse_suffix(scanner: Scanner) -> _Suffix:
-    """A register that is new to the cache mostly has a suffix that is not."""
+    """Suffixes have a cache of their own, since a new register mostly has a known suffix."""
     start = scanner.position
     known = _SUFFIXES.take(scanner)
     if known is not None:
@@ -360,7 +361,7 @@ def _parse_descriptor(scanner: Scanner) -> Operand:
     text = scanner.text(start)
     if not scanner.accept(COLON):
         return Immediate(value, UNTYPED, text)
-    if scanner.data.startswith(b"a0", scanner.position):  # an offset beside the register
+    if scanner.data.startswith(b"a0", scanner.position):  # `0x100:a0.2` has an offset too
         register = parse_register(scanner)
         return register.replace(UNTYPED, None, f"{text}:")
     parse_type(scanner)

@@ -34,8 +34,8 @@ from iga_deps.text.statements import StatementParser, known_operation
 
 MAX_FILE_BYTES: Final = 512 << 20
 MAX_LINE_BYTES: Final = 1 << 20
-_DECLARE: Final = 100  # the `d` of `//.declare`, which is most of a dump
-# A statement and its end. The `;` of a region is no end, and an open comment takes all the rest.
+# The rest of a statement that has an error. The `;` inside a region does not end it, and a comment
+# that is never closed takes all the rest of the text.
 _STATEMENT: Final = rb"(?:%b|/\*(?s:.*)|< *\w+ *;|[^;\n])*+[;\n]?" % COMMENT
 # What only Mesa prints: its heading, a named target, `mov.sat`, and its older `g2<8,8,1>F`.
 _MESA_SIGN: Final = (
@@ -107,7 +107,7 @@ def refuse_large(size: int, path: str) -> None:
 def refuse_non_text(source: Source) -> None:
     refuse_large(source.size, source.path)
     data = source.data
-    # Any window without a line end lies in a line of at least half the limit.
+    # A line that is too long covers one of these windows entirely, so only those are measured.
     for start in range(0, len(data), MAX_LINE_BYTES // 2):
         if data.find(b"\n", start, start + MAX_LINE_BYTES // 2) < 0:
             first = source.line_start(start)
@@ -148,7 +148,7 @@ class _Parser:
         self.prologs: Final[list[int]] = []
         self.target: Target | None = None
         self.statement_start: i64 = 0
-        self.is_lost = False  # after this error, further ones would be its echoes
+        self.must_stop = False  # any further error would only be a consequence of the last one
 
     def run(self) -> Target:
         """Goes on after an error, and raises all of them at the end."""
@@ -158,7 +158,7 @@ class _Parser:
                 self._parse_lines()
             except IgaDepsError as error:
                 errors.append(error)
-                if self.is_lost or len(errors) == MOST_ERRORS:
+                if self.must_stop or len(errors) == MOST_ERRORS:
                     raise gathered(errors) from None
                 self._skip_statement()
         if self.target is not None:
@@ -207,7 +207,8 @@ class _Parser:
         scanner.position = self.source.line_end(start)
         if is_prolog_comment(self.source, start, scanner.position):
             self.prologs.append(len(self.instructions))
-        if data[start + 2] != DOT or data[start + 3] == _DECLARE:
+        # A header line starts with `//.`. So does `//.declare`, which is most of a dump.
+        if data[start + 2] != DOT or data[start + 3] == ord("d"):
             return
         changed = self.header.read(start, scanner.position)
         if changed and self.target is not None and self.header.target(start) is not self.target:
@@ -220,7 +221,7 @@ class _Parser:
         start = scanner.position
         scanner.position += 1
         if not is_digit(scanner.peek()) and scanner.name() not in ("line", "pragma"):
-            self.is_lost = True
+            self.must_stop = True
             advice = "pass --cpp, or set `cpp = true` in the configuration"
             raise scanner.error(f"this is a directive for the preprocessor; {advice}", start)
         scanner.position = self.source.line_end(start)
@@ -241,7 +242,7 @@ class _Parser:
             scanner.expect(COLON, "and a type")
             self.statements.default_type = parse_type(scanner)
         else:
-            self.is_lost = self.target is None
+            self.must_stop = self.target is None
             hint = "is this vISA rather than machine assembly?"
             raise scanner.error(f"unknown directive `.{name[:40]}`; {hint}", start)
 
@@ -262,11 +263,11 @@ class _Parser:
     def _add(self, instruction: Instruction) -> None:
         target = self.target
         if target is None:
-            self.is_lost = True  # unless the platform can be settled
+            self.must_stop = True  # in case no platform is known, which the next line raises
             target = self.target = self.header.target(instruction.start)
-            self.is_lost = False
+            self.must_stop = False
         if len(self.instructions) == MAX_INSTRUCTIONS:
-            self.is_lost = True
+            self.must_stop = True
             message = f"a kernel may have at most {MAX_INSTRUCTIONS:,} instructions"
             raise self.scanner.error(message, instruction.start)
         if instruction.swsb.token >= target.mode.tokens:

@@ -10,7 +10,7 @@ from typing import Final, final
 from iga_deps.errors import MOST_ERRORS, IgaDepsError, gathered
 from iga_deps.kernel.markers import COMMENT, MARKER, STANDARD_INPUT, quoted, unquoted
 from iga_deps.kernel.source import Source, decode, encode
-from iga_deps.text.expansion import Anchored, Expansion
+from iga_deps.text.expansion import Expansion, LandmarkedText
 from iga_deps.text.notes import has_remarks
 from iga_deps.text.parser import refuse_non_text
 
@@ -37,22 +37,22 @@ class Preprocessor:
         """`data` stands for the file at `path`, beside which `#include "..."` looks first."""
         written = Source(data, path)
         refuse_non_text(written)
-        anchored = Anchored(written)
-        expansion = self._expansion(anchored, "-C")
+        marked = LandmarkedText(written)
+        expansion = self._expansion(marked, "-C")
         # `-C` drops the comments of a `#define`. `-CC` repeats them wherever the macro is used,
         # which makes lines hard to read and breaks `##`, so it serves only where a note needs it.
         if self._has_notes_in_macros(expansion):
-            return self._expansion(anchored, "-CC")
+            return self._expansion(marked, "-CC")
         return expansion
 
-    def _expansion(self, anchored: Anchored, comments_option: str) -> Expansion:
-        written = anchored.source
+    def _expansion(self, marked: LandmarkedText, comments_option: str) -> Expansion:
+        written = marked.source
         # In a comment that it keeps, GCC takes CRLF for two line ends.
-        text = anchored.text().replace(b"\r\n", b"\n")
+        text = marked.text().replace(b"\r\n", b"\n")
         status, output, complaints = self._run(text, written.path, comments_option)
         if status != 0:
             raise _refusal(decode(complaints), written)
-        return Expansion(anchored, _with_portable_markers(output, written.path), self.expand)
+        return Expansion(marked, _with_portable_markers(output, written.path), self.expand)
 
     def _has_notes_in_macros(self, expansion: Expansion) -> bool:
         found = any([has_remarks(encode(each)) for each in self.define])
@@ -136,7 +136,7 @@ def _refusal(complaints: str, written: Source) -> IgaDepsError:
         text = f"cpp: {message}" + ("; name its folder with -I" if is_missing else "")
         start = written.start_of_line(int(line)) if line and name == STANDARD_INPUT else -1
         if start >= 0:
-            # Anchors have shifted the columns of any line but a directive.
+            # Landmarks have shifted the columns of any line but a directive.
             is_directive = written.data[start : written.line_end(start)].lstrip().startswith(b"#")
             shift = int(column or 1) - 1 if is_directive else 0
             errors.append(written.error(min(start + shift, written.line_end(start) - 1), text))

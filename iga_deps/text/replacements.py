@@ -34,7 +34,7 @@ def written_replacements(edits: Edits) -> list[Replacement]:
 
 
 def whole_changes(edits: Edits) -> list[Replacement]:
-    """In the kernel's own text, expanded or not."""
+    """The edits as replacements in the text that was parsed, which may be expanded text."""
     kernel, source = edits.kernel, edits.kernel.source
     assert source is not None
     if edits.reorders and isinstance(source, Expansion):
@@ -52,7 +52,7 @@ def whole_changes(edits: Edits) -> list[Replacement]:
 def local_changes(
     kernel: Kernel, steps: list[Step], after: tuple[Instruction, ...]
 ) -> list[Replacement]:
-    """The same for a few steps that have no far effects."""
+    """Like `whole_changes`, for a few steps that have no far effects. This is much faster."""
     assert kernel.source is not None
     changes: list[Replacement] = []
     rewriter = Rewriter(kernel.source, kernel)
@@ -62,7 +62,7 @@ def local_changes(
 
 
 def has_far_effects(kernel: Kernel, steps: list[Step]) -> bool:
-    """Whether the steps may move code, in a kernel that has distances in bytes."""
+    """Whether the steps may change a distance in bytes that some other instruction relies on."""
     references = kernel.references
     moves = any([len(step.before) > 0 or step.regroups() for step in steps])
     return moves and len(references.displacements) + len(references.fixed) > 0
@@ -89,6 +89,7 @@ def expanded_again(
 
 
 def in_written(source: Source, changes: list[Replacement]) -> list[Replacement]:
+    """The same replacements in the text that the author wrote."""
     if not isinstance(source, Expansion):
         return [(start, min(end, int(source.size)), text) for start, end, text in changes]
     # A macro may use its arguments in another order than they are written.
@@ -109,9 +110,9 @@ def _in_written(source: Expansion, change: Replacement) -> Replacement:
         first = _written_offset(source, start)
     last = first if start == end else _written_offset(source, end)
     if first == NOWHERE or last < first or not same_words(old, written.data[first:last]):
-        raise _held(source, max(start, end - 1))
+        raise _out_of_reach(source, max(start, end - 1))
     if source.is_in_arguments(first) and (text.count(b",") != old.count(b",") or b"//" in text):
-        raise _held(source, start, "among the arguments of")
+        raise _out_of_reach(source, start, "among the arguments of")
     if first == written.size and text.endswith(b"\n") and written.size < len(written.data):
         text = b"\n" + text
     is_crlf = written.data.endswith(b"\r\n", 0, written.line_end(0))
@@ -127,7 +128,7 @@ def _written_offset(source: Expansion, offset: int) -> int:
     return source.written_offset(offset, not is_blank(data[offset - 1]))
 
 
-def _held(source: Expansion, offset: int, where: str = "in") -> IgaDepsError:
+def _out_of_reach(source: Expansion, offset: int, where: str = "in") -> IgaDepsError:
     return source.error(
         offset, f"the edit belongs {where} {source.holder(offset)}; make it by hand"
     )

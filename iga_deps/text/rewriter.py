@@ -223,7 +223,7 @@ class Rewriter:
         self.previous_end = self.copied if line < 0 else line
 
     def _shared_end(self, instruction: Instruction) -> i64:
-        """Where a statement that shares its line ends, with the `; ` that `_insert` gives it."""
+        """The end of a statement that shares its line, with all that `_insert_inline` appends."""
         end = instruction.end
         for trailer in (f" /* {DUMMY_NOTE} */".encode(), b";", b" "):
             if self.data.startswith(trailer, end):
@@ -264,6 +264,7 @@ class Rewriter:
         return braces.endswith(b"}")
 
     def _braces(self, step: Step, start: i64, end: i64) -> bytes:
+        """What replaces the old braces. If those hold blanks or comments, the new ones do too."""
         if start == end:
             return _braces_after(step).appended
         for position in range(start, end):

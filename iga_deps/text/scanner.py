@@ -6,7 +6,8 @@ from librt.strings import read_i64_le
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.kernel.source import EACH_BYTE, Source, leading_zero_bytes
+from iga_deps.kernel.chunks import CHUNK_BYTES, leading_run
+from iga_deps.kernel.source import Source
 
 TAB: Final = 9
 NEWLINE: Final = 10
@@ -35,7 +36,7 @@ TILDE: Final = 126
 
 
 def lower_case(byte: i64) -> i64:
-    """Of a letter. Any other byte gives no letter."""
+    """The lower case of a letter. Any other byte stays something other than a letter."""
     return byte | 0x20
 
 
@@ -70,8 +71,8 @@ class Scanner:
         position = self.position
         while True:
             byte: i64 = data[position]
-            if byte == SPACE and position + 8 <= len(data):  # dumps pad their columns
-                position += leading_zero_bytes(read_i64_le(data, position) ^ SPACE * EACH_BYTE)
+            if byte == SPACE and position + CHUNK_BYTES <= len(data):  # dumps pad their columns
+                position += leading_run(read_i64_le(data, position), SPACE)
             elif is_blank(byte):
                 position += 1
             elif byte == SLASH and data[position + 1] == STAR:
@@ -104,7 +105,7 @@ class Scanner:
         return ends
 
     def accept(self, byte: i64) -> bool:
-        """Take `byte` if it comes next. Otherwise stay, so that a statement ends where it does."""
+        """Take `byte` if it comes next. Otherwise stay, so that no statement ends in blanks."""
         start = self.position
         if self.peek() == byte:
             self.position += 1
@@ -141,7 +142,7 @@ class Scanner:
         start = self.position
         value: i64 = 0
         while is_digit(byte):
-            value = value * 10 + byte - 48
+            value = value * 10 + (byte - ord("0"))
             if value > 99_999:
                 raise self.error(f"this is too large for {what}", start)
             self.position += 1

@@ -77,7 +77,7 @@ class StatementParser:
             try:
                 sources = finished_sources(operation, sources)
             except OperandError as error:
-                raise self._blame(error, dst, sources, start) from None
+                raise self._located(error, dst, sources, start) from None
         body_end = end = scanner.position
         options = NO_OPTIONS
         if scanner.peek() == OPEN_BRACE:
@@ -115,11 +115,12 @@ class StatementParser:
             position = instruction.start
             if error.operand is instruction.options:
                 position = self.scanner.data.find(b"{", instruction.body_end)
-            raise self._blame(error, instruction.dst, instruction.sources, position) from None
+            raise self._located(error, instruction.dst, instruction.sources, position) from None
 
-    def _blame(
+    def _located(
         self, error: OperandError, dst: Operand | None, sources: tuple[Operand, ...], otherwise: i64
     ) -> IgaDepsError:
+        """The error, pointing at its operand, or else at the offset `otherwise`."""
         written = [each for each in (dst, *sources) if each is not None]
         if error.operand in written:
             return self.scanner.error(error.message, self.starts[written.index(error.operand)])
@@ -152,7 +153,7 @@ class StatementParser:
         return self.default_size, 0
 
     def _sources(self, operation: Operation, signature: Signature) -> tuple[Operand, ...]:
-        """The usual counts are spelled out, so that they need no list."""
+        """Up to three sources are read without a loop, since making a list would be slower."""
         if signature.most == 0:
             return ()
         first = self._operand(signature.sources[0], signature.least == 1)
@@ -172,6 +173,7 @@ class StatementParser:
         return tuple(sources)
 
     def _ends(self, signature: Signature, count: i64) -> bool:
+        """Whether no source follows the first `count`."""
         if count == signature.most or count < signature.least:
             return count == signature.most
         return self.scanner.at_operands_end()

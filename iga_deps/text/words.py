@@ -1,17 +1,21 @@
-"""Remembers what a word parsed to. Most words of a kernel repeat, and few whole lines do."""
+"""Remembers what a word parsed to. Most words of a kernel repeat, while few whole lines do.
+
+A *word* is a run of up to 31 bytes between blanks, such as `r10.0<1;1,0>:f`. It is held as four
+chunks of eight bytes, so that looking it up makes no object.
+"""
 
 from typing import Final, final
 
 from librt.strings import read_i64_le
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.kernel.source import first_below
+from iga_deps.kernel.chunks import first_below, first_bytes
 from iga_deps.text.scanner import SPACE, Scanner
 
 _LONGEST: Final = 32
-_MIX: Final = 0x2545F4914F6CDD1D
+_MIX: Final = 0x2545F4914F6CDD1D  # an odd multiplier, which spreads each byte over the higher bits
 
-# A run of visible bytes: its length, then its bytes in four integers. Empty if it is too long.
+# The length of a word, and its four chunks. All are 0 if it is too long.
 _Word = tuple[i64, i64, i64, i64, i64]
 
 
@@ -36,8 +40,7 @@ def _word_at(data: bytes, start: i64) -> _Word:
 def _visible(chunk: i64) -> tuple[i64, i64]:
     """How many of eight bytes come before a blank or a line end, and those bytes."""
     size = first_below(chunk, SPACE + 1)
-    one: i64 = 1
-    return size, chunk if size == 8 else chunk & (one << 8 * size) - 1
+    return size, first_bytes(chunk, size)
 
 
 @final
@@ -53,8 +56,9 @@ class _Entry:
 
 @final
 class WordCache:
-    """A word has one slot and evicts whatever is there. So the cache is bounded, a look-up
-    allocates nothing, and threads can share it: a slot changes in one step.
+    """A hash table with `2 ** bits` slots, in which a new word evicts whatever has its slot.
+
+    So it never grows, and threads can share it, since a slot changes in one step.
     """
 
     def __init__(self, bits: i64) -> None:
@@ -63,7 +67,7 @@ class WordCache:
         self.entries: Final[list[_Entry | None]] = [None] * (1 << bits)
 
     def take(self, scanner: Scanner) -> object:
-        """What the word at the cursor parsed to, and the cursor moves past it; or None."""
+        """What the word at the cursor parsed to, or None. The cursor moves past a known word."""
         word = _word_at(scanner.data, scanner.position)
         entry = self.entries[self._slot(word)]
         if entry is None or entry.first != word[1] or entry.second != word[2]:
@@ -81,4 +85,4 @@ class WordCache:
 
     def _slot(self, word: _Word) -> i64:
         mixed = ((word[1] * _MIX + word[2]) * _MIX + word[3] + word[4]) * _MIX
-        return mixed >> self.shift & self.last  # only the top bits depend on every byte
+        return (mixed >> self.shift) & self.last  # only the top bits depend on every byte
