@@ -50,6 +50,8 @@ class Contents:
 
     def constant(self, position: i64, size: i64) -> int | None:
         """The unsigned number in `size` bytes."""
+        if not self.constants:
+            return None
         value = 0
         for byte in range(size):
             known = self.constants.get(position + size - 1 - byte)
@@ -86,9 +88,14 @@ class Contents:
         for run in range(0, len(edges), 2):
             word = edges[run] - edges[run] % 2
             while word < edges[run + 1]:
-                self.bounds.pop(word, None)
-                self.guarded.pop(word, None)
-                self.saved_modes.discard(word - word % 4)
+                # Compiled, `pop` is a call through the interpreter, and `in` and `del` are not.
+                key = int(word)
+                if key in self.bounds:
+                    del self.bounds[key]
+                if key in self.guarded:
+                    del self.guarded[key]
+                if self.saved_modes:
+                    self.saved_modes.discard(word - word % 4)
                 word += 2
 
     def forget_constants(self, positions: DepSet) -> None:
@@ -96,7 +103,8 @@ class Contents:
             edges = positions.edges()
             for run in range(0, len(edges), 2):
                 for position in range(edges[run], edges[run + 1]):
-                    self.constants.pop(position, None)
+                    if position in self.constants:
+                        del self.constants[position]
 
     def forget_predicates(self, written_flags: DepSet) -> None:
         """Drop the bounds whose guard reads one of these flags."""

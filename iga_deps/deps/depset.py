@@ -337,6 +337,7 @@ def depset_of(runs: list[range]) -> DepSet:
     return collector.take()
 
 
+ALL_POSITIONS: Final = depset_of([range(POSITIONS)])
 A0: Final = depset_of([range(ADDRESS, SCALAR)])
 FLAG_BITS: Final = depset_of([range(FLAGS, ACCUMULATORS)])
 

@@ -198,32 +198,34 @@ class Evaluator:
         opcode = instruction.operation.opcode
         if word > 0 and opcode is not MOV and opcode is not AND:
             return None
-        if opcode in _BIT_COUNTS:
-            return _BIT_COUNTS[opcode]
-        words = [
-            self._word(instruction, each, channel, word, state) for each in instruction.sources
-        ]
+        sources = instruction.sources
+        first = self._word(instruction, sources[0], channel, word, state)
         if opcode is MOV:
-            return words[0]
-        if opcode is AND:
-            return bounds.bitwise_and(words[0], words[1])
-        if opcode is OR or opcode is XOR:
-            return bounds.bitwise_or(words[0], words[1])
-        if opcode is ADD:
-            return bounds.add(words[0], words[1])
-        if opcode is _ADD3:
-            return bounds.add(bounds.add(words[0], words[1]), words[2])
-        if opcode is MUL:
-            return bounds.multiply(words[0], words[1])
-        if opcode is MAD:
-            return bounds.add(words[0], bounds.multiply(words[1], words[2]))
-        if opcode is SEL:
-            return _selected(instruction, words[0], words[1])
-        high = self._word(instruction, instruction.sources[0], channel, 1, state)
+            return first
         if opcode is _FBL:  # the number of the lowest bit that is set, or -1
-            bits = (bounds.possible_bits(high) << 16) | bounds.possible_bits(words[0])
+            high = self._word(instruction, sources[0], channel, 1, state)
+            bits = (bounds.possible_bits(high) << 16) | bounds.possible_bits(first)
             return bounds.bound_of(_MINUS_ONE, 1, int(bits).bit_length())
-        return _shifted(words[0], high, words[1], opcode is SHL)
+        if len(sources) == 1:
+            return _BIT_COUNTS[opcode]
+        second = self._word(instruction, sources[1], channel, word, state)
+        if opcode is AND:
+            return bounds.bitwise_and(first, second)
+        if opcode is OR or opcode is XOR:
+            return bounds.bitwise_or(first, second)
+        if opcode is ADD:
+            return bounds.add(first, second)
+        if opcode is MUL:
+            return bounds.multiply(first, second)
+        if opcode is SEL:
+            return _selected(instruction, first, second)
+        if opcode is SHL or opcode is SHR:
+            high = self._word(instruction, sources[0], channel, 1, state)
+            return _shifted(first, high, second, opcode is SHL)
+        third = self._word(instruction, sources[2], channel, word, state)
+        if opcode is MAD:
+            return bounds.add(first, bounds.multiply(second, third))
+        return bounds.add(bounds.add(first, second), third)  # `add3`
 
     def _word(
         self, instruction: Instruction, source: Operand, channel: i64, word: i64, state: Contents

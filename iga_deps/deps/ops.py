@@ -8,16 +8,14 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import A0, EMPTY, Collector, DepSet
+from iga_deps.deps.depset import ALL_POSITIONS, EMPTY, Collector, DepSet
 from iga_deps.deps.footprints import DepSetBuilder, Pointers
 from iga_deps.deps.guards import is_predicated
 from iga_deps.deps.lanes import CAN_LOSE_ALL_CHANNELS, lanes_of
-from iga_deps.deps.lanes import may_overwrite as may_overwrite
-from iga_deps.deps.lanes import surely_runs as surely_runs
 from iga_deps.deps.macro_rules import leads_as_dummy
 from iga_deps.deps.special import is_mode_access, is_mode_register, special_register
 from iga_deps.deps.value_uses import Resolved, has_address, needed_bytes
-from iga_deps.deps.values import ALL_POSITIONS, MOST_VISITS, resolve_uses
+from iga_deps.deps.values import MOST_VISITS, resolve_uses
 from iga_deps.hardware.messages import (
     DPAS_QUEUE,
     MATH_QUEUE,
@@ -159,7 +157,7 @@ class OpBuilder:
                 kind |= MODE_ACCESS
         elif writes is EMPTY and is_null_mov(instruction):
             kind |= _null_mov_kind(instruction, target)
-        if message is None and reads.overlaps(A0) and has_address(instruction):
+        if message is None and not reads.has_only_grfs() and has_address(instruction):
             kind |= _HAS_ADDRESS
             if target.indirect_source_drain and pipe >= 0 and instruction.has_indirect_source():
                 kind |= INDIRECT_SOURCE

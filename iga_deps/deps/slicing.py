@@ -14,7 +14,7 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import EMPTY, FLAG_BITS, FLAGS, DepSet
+from iga_deps.deps.depset import ALL_POSITIONS, EMPTY, FLAG_BITS, FLAGS, DepSet
 from iga_deps.deps.evaluation import bounds_follow_sources, makes_bounds, makes_constants
 from iga_deps.deps.footprints import DepSetBuilder
 from iga_deps.hardware.target import Target
@@ -102,7 +102,10 @@ class Slicer(Dataflow):
     def transfer(self, start: i64, end: i64) -> None:
         for index in range(end - 1, start - 1, -1):
             needed = self._needs[index]
-            is_written = self._demand is not EMPTY and self._writes[index].overlaps(self._demand)
+            writes, demand = self._writes[index], self._demand
+            is_written = demand is not EMPTY and (
+                writes is ALL_POSITIONS or writes.overlaps(demand)
+            )
             if is_written or needed is not EMPTY:
                 step = Step(index, needed is not EMPTY)
                 self.steps[self._block].append(step)

@@ -14,7 +14,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.contents import Contents
-from iga_deps.deps.depset import FLAG_BITS, POSITIONS, DepSet, depset_of
+from iga_deps.deps.depset import FLAG_BITS, DepSet
 from iga_deps.deps.evaluation import Evaluator
 from iga_deps.deps.slicing import Slicer, Step, has_variable_result
 from iga_deps.deps.special import is_mode_access, writes_special_register
@@ -30,7 +30,6 @@ from iga_deps.kernel.flow.regions import Exit, block_regions
 MOST_VISITS: Final = 24  # after so many visits to a block, nothing is known there
 MOST_FACTS: Final = 768  # if more facts would leave a block, none does
 _VISITS_BEFORE_WIDENING: Final = 3  # from then on, a bound that still grows is dropped
-ALL_POSITIONS: Final = depset_of([range(POSITIONS)])
 
 
 def resolve_uses(
