@@ -37,7 +37,7 @@ def compiled(count: int, folder: Path) -> Path:
 def peer_commands(program: iga_deps.Program, folder: Path) -> list[list[str]]:
     """What `iga64` needs for the same job. Cutting out the code and its syncs is not timed."""
     commands = []
-    for number, (kernel, _, code) in enumerate(program.loaded):
+    for number, (kernel, code, *_) in enumerate(program.loaded):
         iga64 = peer.command_for(kernel.target)
         if iga64 is None:
             sys.exit(f"this needs an iga64 that knows {kernel.target.name}")

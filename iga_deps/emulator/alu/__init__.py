@@ -1,0 +1,1 @@
+"""The instructions that compute: arithmetic, logic, math and `dpas`."""

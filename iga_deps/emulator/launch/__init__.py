@@ -1,0 +1,1 @@
+"""Starts the threads of a zebin as Intel's runtime would."""

@@ -1,0 +1,1 @@
+"""The instructions that send messages, and the memory that they reach."""
