@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import iga_deps
 from iga_deps import IgaDepsError, Instruction, Kernel, KernelBuilder
 from iga_deps.frontend import operands as op
+from iga_deps.frontend.literals import Comparison, Mnemonic, PredicateGroup
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import (
     NO_MME,
@@ -25,7 +26,7 @@ from iga_deps.isa.operands import (
     Region,
     Register,
 )
-from iga_deps.isa.types import FLOATING
+from iga_deps.isa.types import INTEGER
 
 # A function of the operand vocabulary, followed by its arguments.
 Recipe = tuple[Any, ...]
@@ -36,7 +37,7 @@ MODIFIERS = {"-": op.neg, "~": op.invert, "(abs)": op.absolute, "(sat)": op.sat}
 class Call(NamedTuple):
     """The arguments of one `emit`. Those in `flags` are keywords that are still recipes."""
 
-    mnemonic: str
+    mnemonic: Mnemonic
     size: int
     operands: list[Recipe]
     keywords: dict[str, Any]
@@ -91,7 +92,7 @@ def _call(instruction: Instruction, annotations: bool) -> Call:
         flags["cond"] = _condition, condition.test, *_flag(condition.flag)
     operands = [_recipe(each) for each in (instruction.dst, *instruction.sources) if each]
     given = {key: value for key, value in keywords.items() if value}
-    return Call(instruction.operation.text, instruction.size, operands, given, flags)
+    return Call(op.mnemonic(instruction.operation.text), instruction.size, operands, given, flags)
 
 
 def _recipe(operand: Operand) -> Recipe:
@@ -100,8 +101,9 @@ def _recipe(operand: Operand) -> Recipe:
     if isinstance(operand, Immediate):
         if not operand.type.name:
             return int, operand.value
-        is_pattern = operand.type.traits & FLOATING and isinstance(operand.value, int)
-        return op.bits if is_pattern else op.imm, operand.value, operand.type.name
+        if isinstance(operand.value, int) and not _is_plain_integer(operand):
+            return op.bits, operand.bits(), operand.type.name
+        return op.imm, operand.value, operand.type.name
     if isinstance(operand, Address):
         surface = None if operand.surface is None else _recipe(operand.surface)
         return _address, _recipe(operand.payload), operand.space, surface, _offset(operand.offset)
@@ -113,6 +115,11 @@ def _recipe(operand: Operand) -> Recipe:
         if text in operand.modifier:
             recipe = _modified, modifier, recipe
     return recipe
+
+
+def _is_plain_integer(constant: Immediate) -> bool:
+    """Whether it means the number that is written, as `0xFFFF:w` and `0x3C00:hf` do not."""
+    return constant.type.traits & INTEGER != 0 and constant.element(0) == constant.value
 
 
 def _register(register: Register) -> Recipe:
@@ -160,11 +167,11 @@ def _flag(flag: Register) -> tuple[int, int]:
 # What a recipe calls where one word of the vocabulary takes the result of another.
 
 
-def _predicate(number: int, sub: int, inverted: bool, group: str) -> object:
+def _predicate(number: int, sub: int, inverted: bool, group: PredicateGroup) -> object:
     return (op.unless if inverted else op.when)(op.flag(number, sub), group)
 
 
-def _condition(test: str, number: int, sub: int) -> object:
+def _condition(test: Comparison, number: int, sub: int) -> object:
     return op.condition(test, op.flag(number, sub))
 
 
@@ -172,7 +179,7 @@ def _modified(modifier: Callable[..., Operand], recipe: Recipe) -> Operand:
     return modifier(make(*recipe))
 
 
-def _address(registers: Recipe, space: str, surface: Recipe | None, offset: Any) -> Address:
+def _address(registers: Recipe, space: Any, surface: Recipe | None, offset: Any) -> Address:
     made = None if surface is None else make(*surface)
     return op.address(make(*registers), space, made, offset)
 

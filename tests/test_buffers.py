@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import iga_deps
 from iga_deps import DepSetBuilder, IgaDepsError, KernelBuilder, RegBuffer
 from iga_deps.frontend.allocator import RegAllocator
-from iga_deps.frontend.operands import null
+from iga_deps.frontend.operands import grf, null
 
 SPLIT = RegBuffer("c", [10, 20], 4, 32, "f")  # r10-r13 and r20-r23
 SWAPPED = RegBuffer("c", [10], 4, 32, "f", [2, 3, 0, 1])
@@ -89,7 +89,7 @@ def test_the_widest_region_reads_exactly_its_elements(order, kind, element, stri
         buffer.region(element * size, 2 * channels, stride)
 
 
-def test_claims_take_the_first_room_that_fits():
+def test_claims_of_unused_registers_take_the_first_room_that_fits():
     registers = RegAllocator(16, 32)
     assert registers.claim("a", 1, at=2).grfs == (2,)
     assert registers.claim("b", 6, block=2).starts == (0, 3, 5)
@@ -97,6 +97,46 @@ def test_claims_take_the_first_room_that_fits():
     assert registers.claim("d", 4, at=[14, 10]).grfs == (14, 15, 10, 11)
     assert registers.claim("e", 1).grfs == (7,)
     assert registers.free == 2
+
+
+def test_a_claim_gets_the_registers_that_were_released_longest_ago():
+    registers = RegAllocator(6, 32)
+    a, b, c, d = (registers.claim(label, 1) for label in "abcd")
+    for buffer in (c, a, d, b):
+        registers.release(buffer)
+    assert [registers.claim("x", 1).grfs[0] for _ in range(6)] == [4, 5, 2, 0, 3, 1]
+
+
+@given(st.permutations(range(12)), st.integers(0, 12), st.integers(1, 4), st.sampled_from([1, 2]))
+def test_a_room_counts_by_its_latest_release(order, released, size, align):
+    registers = RegAllocator(12, 32)
+    buffers = [registers.claim("x", 1) for _ in order]
+    for grf in order[:released]:
+        registers.release(buffers[grf])
+    rooms = [range(start, start + size) for start in range(0, 13 - size, align)]
+    latest, start = min((max(map(order.index, room)), room.start) for room in rooms)
+    if latest < released:
+        assert registers.claim("y", size, align=align).starts == (start,)
+    else:
+        with pytest.raises(IgaDepsError, match="no room"):
+            registers.claim("y", size, align=align)
+
+
+def test_the_lowest_room_can_be_asked_for():
+    registers = RegAllocator(8, 32)
+    registers.release(registers.claim("a", 3))
+    assert registers.claim("b", 1, lowest=True).grfs == (0,)
+    assert registers.claim("c", 1).grfs == (3,)
+    with pytest.raises(IgaDepsError, match="6 of 8 GRFs are free, but scattered"):
+        registers.claim("d", 5)
+
+
+def test_r0_and_registers_that_were_named_are_only_claimed_on_request():
+    builder = KernelBuilder("xe2")
+    builder.emit("mov", 32, grf(2, "f"), grf(5, "f", 3))
+    builder.release(builder.claim("thread", 1, at=0))
+    assert [builder.claim("x", 1, lowest=True).grfs[0] for _ in range(3)] == [1, 4, 6]
+    assert builder.claim("thread", 1, at=0).grfs == (0,)
 
 
 def test_overlaps_are_refused_until_a_release():

@@ -7,20 +7,54 @@ import pytest
 import iga_deps
 from iga_deps import IgaDepsError, KernelBuilder
 from iga_deps.frontend.messages import barrier, end_thread, fence
-from iga_deps.frontend.operands import flag, grf
+from iga_deps.frontend.operands import flag, grf, imm
+from iga_deps.hardware.messages import decode_message
+from iga_deps.isa.opcodes import Form
+from intel_runtime import DEVICES
 from strategies import PLATFORMS
 
 PORT = ["synchronized SLM fence", "global fence flushing", "global fence flushing L1"]
 CACHE = ["fence.slm.none.group", "fence.ugm.none.gpu", "fence.ugm.invalidate.tile"]
 # On DG2 the compiler writes a code for "no flush" that the disassembler has no name for.
 DG2 = [CACHE[0], "fence invalid flush type scoped to gpu", CACHE[2]]
+FENCES = """
+#define FENCE(order, scope) \\
+    atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_##order, memory_scope_##scope)
+kernel void fences(global int *a) {
+    a[0] = a[9]; FENCE(acq_rel, device);
+    a[1] = a[9]; FENCE(acquire, device);
+    a[2] = a[9]; FENCE(release, device);
+    a[3] = a[9]; FENCE(acq_rel, work_group);
+    a[4] = a[9];
+}
+"""
+
+
+def fence_descriptors(kernel):
+    sends = [each for each in kernel.instructions if each.operation.form is Form.SEND]
+    messages = [decode_message(send, kernel.target) for send in sends]
+    return [hex(message.descriptor) for message in messages if message.is_fence]
+
+
+@pytest.mark.parametrize("platform", DEVICES)
+def test_a_fence_acquires_and_releases_as_the_compilers_does(platform, ocloc):
+    builder = KernelBuilder(platform)
+    fence(builder)
+    fence(builder, order="acquire")
+    fence(builder, order="release")
+    fence(builder, scope="group")
+    (compiled,) = iga_deps.load(
+        ocloc.compile(FENCES, DEVICES[platform], "-options", "-cl-std=CL2.0")
+    )
+    # On Xe-LP the compiler adds one more at the end of the thread.
+    assert fence_descriptors(builder.build()) == fence_descriptors(compiled)[:4]
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_iga64_reads_each_message_as_what_it_is(platform, iga64):
     builder = KernelBuilder(platform)
     fence(builder, grf(2), "slm")
-    fence(builder, grf(3))
+    fence(builder, grf(3), flush="none")
     fence(builder, grf(4), scope="tile", flush="invalidate")
     barrier(builder, grf(5))
     end_thread(builder)
@@ -84,7 +118,6 @@ def test_the_bytes_of_inserted_instructions_are_those_of_iga64(platform, iga64):
 
 def test_an_error_of_the_assembler_names_the_tag(iga64):
     builder = KernelBuilder("xehpc")
-    builder.emit("math.sqt", 8, grf(1, "f"), grf(2, "f"), options="Compacted", tag="root")
-    builder.emit("mad", 8, grf(1, "f"), grf(2, "d"), grf(3, "q"), grf(4, "f"), tag="mine")
-    with pytest.raises(IgaDepsError, match=r"tag.*(root|mine)"):
+    builder.emit("add", 8, grf(1, "f"), grf(2, "f"), imm(0.1, "f"), options="Compacted", tag="mine")
+    with pytest.raises(IgaDepsError, match=r"unable to compact.*tag: 'mine'"):
         iga_deps.assign(builder.build()).binary  # noqa: B018

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.frontend.arguments import integer, shown, unknown
+from iga_deps.frontend.arguments import check_name, integer, shown, unknown
 from iga_deps.frontend.extents import byte_runs
 from iga_deps.frontend.operands import when
 from iga_deps.hardware.pipes import TOKEN
@@ -51,29 +51,25 @@ def with_token(instruction: Instruction, token: object, target: Target) -> Instr
     return instruction.with_options(Options(instruction.options.names, swsb))
 
 
-def notes_of(instruction: Instruction) -> Notes:
-    notes = instruction.notes
-    if notes is None:
-        notes = instruction.notes = Notes()
-    return notes
-
-
-def override_reads(instruction: Instruction, reads: object, target: Target) -> None:
+def read_overrides(reads: object, target: Target) -> dict[int, list[range]]:
     if not isinstance(reads, Mapping):
         raise IgaDepsError("`reads` maps the position of a source to registers: {0: range(4, 8)}")
-    for key, registers in reads.items():
-        position: int = integer(key, "the position of a source")
+    overrides: dict[int, list[range]] = {}
+    for position, registers in reads.items():
+        overrides[integer(position, "the position of a source")] = byte_runs(registers, target)
+    return overrides
+
+
+def check_notes(instruction: Instruction, notes: Notes) -> None:
+    for position in notes.reads:
         if not _has_footprint(instruction, position):
             raise IgaDepsError(f"source {position} has no footprint that `reads` could override")
-        notes_of(instruction).reads[position] = byte_runs(registers, target)
-
-
-def override_writes(instruction: Instruction, writes: object, target: Target) -> None:
-    if instruction.dst is None:
+    if notes.overrides_dst and instruction.dst is None:
         raise IgaDepsError("there is no destination that `writes` could override")
-    notes = notes_of(instruction)
-    notes.writes = byte_runs(writes, target)
-    notes.overrides_dst = True
+    if notes.memory:
+        check_name(notes.memory, "memory")
+        if instruction.operation.form is not Form.SEND:
+            raise IgaDepsError("only a message touches memory")
 
 
 def _has_footprint(instruction: Instruction, position: int) -> bool:

@@ -9,7 +9,7 @@ from iga_deps.errors import IgaDepsError, suggestion
 from iga_deps.isa.operands import BANKS
 from iga_deps.isa.types import TYPES, UNTYPED, Type
 
-LARGEST: Final = 1 << 20  # past every register file; the target's own limits come later
+LARGEST: Final = 1 << 20  # It is past every register file. A target checks its own limits.
 _TYPES: Final = {"": UNTYPED, **TYPES}
 
 
@@ -36,7 +36,7 @@ def integer(value: object, what: str, lowest: int = 0, highest: int = LARGEST) -
 
 
 def _out_of_range(value: object, what: str, lowest: int, highest: int) -> IgaDepsError:
-    """Apart from `integer`, so that the C compiler can inline that."""
+    """This stands apart so that `integer` is small enough for the C compiler to inline."""
     return IgaDepsError(f"{what} is {lowest} to {highest}, not {shown(value)}")
 
 
@@ -63,6 +63,6 @@ def check_label(name: str) -> None:
 
 
 def check_name(name: str, what: str) -> None:
-    """The name of a kernel or a buffer, which is printed as one word."""
+    """Check the name of a kernel, a buffer or a memory, which has to print as one word."""
     if not (name.isascii() and (name.isidentifier() or re.fullmatch(r"[\w.$-]+", name))):
         raise IgaDepsError(f"{shown(name)} cannot name a {what}; use letters, digits and _ . $ -")

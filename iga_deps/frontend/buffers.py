@@ -8,8 +8,9 @@ from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import check_name, integer, type_named
-from iga_deps.frontend.operands import GRF, shared_register
+from iga_deps.frontend.literals import TypeName
 from iga_deps.frontend.regions import Shape, region_of
+from iga_deps.frontend.sharing import GRF, shared_register
 from iga_deps.isa.operands import OMITTED, Region, Register
 from iga_deps.isa.types import UNTYPED, Type
 
@@ -36,7 +37,7 @@ class Lease:
 
 @final
 class Span:
-    """Bytes of the register file, for `wait`, `reads` and `writes`."""
+    """Some bytes of the register file. Each run counts from the start of r0."""
 
     def __init__(self, runs: list[range]) -> None:
         self.runs: Final = runs
@@ -62,7 +63,7 @@ class RegBuffer:
         starts: Sequence[int],
         block: int,
         grf_bytes: int,
-        type: str = "ud",
+        type: TypeName = "ud",
         permutation: Sequence[int] | None = None,
     ) -> None:
         check_name(label, "buffer")
@@ -72,7 +73,7 @@ class RegBuffer:
         self.block: Final[int] = integer(block, "the size of a block", 1, MOST_GRFS)
         self.starts: Final = tuple(_starts(starts, self.block))
         self.grf_bytes: Final[i64] = grf_bytes
-        self.type: Final = type
+        self.type: Final[TypeName] = type
         self.permutation: Final = None if permutation is None else tuple(permutation)
         self.grfs: Final = tuple(_laid_out(label, self.starts, self.block, self.permutation))
         self.size: Final[i64] = len(self.grfs) * grf_bytes
@@ -82,7 +83,7 @@ class RegBuffer:
 
     # Views
 
-    def reinterpret(self, type: str) -> "RegBuffer":
+    def reinterpret(self, type: TypeName) -> "RegBuffer":
         """The same bytes as elements of another type."""
         return self._view(type, self.permutation)
 
@@ -91,9 +92,10 @@ class RegBuffer:
         return self._view(self.type, permutation)
 
     def unpermuted(self) -> "RegBuffer":
+        """The same blocks in their own order."""
         return self._view(self.type, None)
 
-    def _view(self, type: str, permutation: Sequence[int] | None) -> "RegBuffer":
+    def _view(self, type: TypeName, permutation: Sequence[int] | None) -> "RegBuffer":
         view = RegBuffer(self.label, self.starts, self.block, self.grf_bytes, type, permutation)
         view.lease = self.lease
         return view
@@ -101,6 +103,7 @@ class RegBuffer:
     # Questions
 
     def contains(self, offset: int, size: int = 1) -> bool:
+        """Whether these bytes lie inside the buffer."""
         return offset >= 0 and size >= 0 and offset + size <= int(self.size)
 
     def is_dense(self, offset: int = 0, size: int | None = None) -> bool:
@@ -114,7 +117,7 @@ class RegBuffer:
         return self._grf(start) * self.grf_bytes + start % self.grf_bytes
 
     def span(self, offset: int = 0, size: int | None = None) -> Span:
-        """These bytes, across gaps too."""
+        """A part of the buffer, for `wait`, `reads`, `writes` and block messages."""
         self._check_held()
         start, length = self._inside(offset, size)
         runs: list[range] = []
@@ -125,7 +128,7 @@ class RegBuffer:
             start, length = start + taken, length - taken
         return Span(runs)
 
-    def most_channels(self, offset: int, stride: int = 1, type: str = "") -> int:
+    def most_channels(self, offset: int, stride: int = 1, type: TypeName = "") -> int:
         """The largest execution size at which `region` accepts these arguments."""
         bits = self._kind(type).bits
         start, _ = self._inside(offset, (bits + 7) // 8)
@@ -140,20 +143,23 @@ class RegBuffer:
 
     # Operands
 
-    def reg(self, offset: int = 0, count: int = 1, type: str = "") -> Register:
-        """The register at `offset`, for an operand that covers `count` whole GRFs."""
-        return shared_register(GRF, self._whole(offset, count), OMITTED, self._kind(type), None)
+    def reg(self, offset: int = 0, count: int = 1, type: TypeName = "") -> Register:
+        """The register at `offset`. At least `count` GRFs have to follow without a gap."""
+        start = self._whole(offset, count)
+        kind = self._kind(type)
+        return shared_register(GRF, self._grf(start), OMITTED, kind, None, self._limit(start))
 
     def payload(self, offset: int = 0, count: int = 1) -> Register:
-        """The same for a message, with its length: `r10:2`."""
-        return Register(GRF, self._whole(offset, count), length=count)
+        """`count` registers from `offset` on, as the payload of a message: `r10:2`."""
+        start = self._whole(offset, count)
+        return Register(GRF, self._grf(start), length=count, limit=self._limit(start))
 
-    def sub(self, offset: int = 0, type: str = "") -> Register:
+    def sub(self, offset: int = 0, type: TypeName = "") -> Register:
         """One element: a scalar source, or the destination of one channel."""
         kind = self._kind(type)
         return self._operand(self._dense(offset, (kind.bits + 7) // 8), kind, None)
 
-    def region(self, offset: int, channels: int, shape: Shape = 1, type: str = "") -> Register:
+    def region(self, offset: int, channels: int, shape: Shape = 1, type: TypeName = "") -> Register:
         """An element for each channel, a stride apart or in the shape `(V, W, H)`."""
         kind, region = self._kind(type), region_of(shape)
         count = integer(channels, "the number of channels", 1, 32)
@@ -181,13 +187,14 @@ class RegBuffer:
         bit = 8 * (start % self.grf_bytes)
         if bit % type.bits:
             raise self._error(f"byte {start} is not aligned for {type}")
-        return shared_register(GRF, self._grf(start), bit // type.bits, type, region)
+        sub = bit // type.bits
+        return shared_register(GRF, self._grf(start), sub, type, region, self._limit(start))
 
     def _whole(self, offset: int, count: int) -> i64:
         start = self._dense(offset, integer(count, "a count of registers", 1) * self.grf_bytes)
         if start % self.grf_bytes:
             raise self._error(f"byte {start} does not start a register; use `sub` or `region`")
-        return self._grf(start)
+        return start
 
     def _dense(self, offset: int, size: i64) -> i64:
         self._check_held()
@@ -215,18 +222,23 @@ class RegBuffer:
     def _grf(self, start: i64) -> i64:
         return self.grfs[start // self.grf_bytes]
 
+    def _limit(self, start: i64) -> i64:
+        """The GRF after the last one that follows `start` without a gap."""
+        index = start // self.grf_bytes
+        return self._grf(start) + self._run_ends[index] - index
+
     def _room(self, start: i64) -> i64:
         """The bytes from `start` to the next gap."""
         return self._run_ends[start // self.grf_bytes] * self.grf_bytes - start
 
-    def _kind(self, type: str) -> Type:
+    def _kind(self, type: TypeName) -> Type:
         return type_named(type) if type else self._type
 
     def _error(self, message: str) -> IgaDepsError:
         return IgaDepsError(f"buffer `{self.label}`: {message}")
 
     def __len__(self) -> int:
-        """Its registers."""
+        """The number of its registers."""
         return len(self.grfs)
 
     def __reduce__(self) -> tuple[object, tuple[object, ...], dict[str, object]]:
@@ -238,7 +250,7 @@ class RegBuffer:
 
 
 def grf_names(grfs: Sequence[int]) -> str:
-    """Such as `r4-r7, r12`."""
+    """A list of registers as text, such as `r4-r7, r12`."""
     ends = _run_ends(tuple(grfs))
     names: list[str] = []
     index = 0

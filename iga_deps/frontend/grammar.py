@@ -10,8 +10,10 @@ from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import check_label, integer, shown
-from iga_deps.frontend.operands import constant, shared_register
+from iga_deps.frontend.buffers import RegBuffer
+from iga_deps.frontend.operands import constant
 from iga_deps.frontend.regions import DESTINATION, LAST_OF_THREE, SOURCE, TERNARY, fitted
+from iga_deps.frontend.sharing import shared_register
 from iga_deps.isa.opcodes import INLINE, Form, Operation
 from iga_deps.isa.operands import (
     OMITTED,
@@ -41,7 +43,7 @@ from iga_deps.text.grammar import (
 )
 from iga_deps.text.mnemonics import operation_named
 
-_OPERATIONS: Final[dict[str, Operation]] = {}  # compiled code calls an lru_cache slowly
+_OPERATIONS: Final[dict[str, Operation]] = {}  # Compiled code calls an lru_cache slowly.
 _MOST_OPERATIONS: Final = 1024
 _SOURCE_MODIFIERS: Final = ("-", "~", "(abs)", "-(abs)")
 
@@ -79,7 +81,7 @@ def destination_of(operation: Operation, given: tuple[object, ...], size: i64) -
 
 
 def sources_of(operation: Operation, given: tuple[object, ...], size: i64) -> tuple[Operand, ...]:
-    """The operands after the destination. `destination_of` has seen them first."""
+    """The operands after the destination. Call `destination_of` first, which counts them."""
     signature = _signature(operation, given)
     if signature.destination == TYPED:
         return _typed_sources(operation, signature, given, size)
@@ -151,6 +153,8 @@ def _typed(operation: Operation, given: object, position: i64, size: i64) -> Ope
         return _direct(operation, given, position, size)
     if isinstance(given, Immediate):
         return given
+    if isinstance(given, RegBuffer):
+        return _direct(operation, given.reg(), position, size)
     if not isinstance(given, Indirect) or operation.is_math_macro:
         raise _expected('a register, or a constant such as imm(1, "d")', given)
     _check_modifier(given, given.modifier, position)
@@ -176,7 +180,8 @@ def _direct(operation: Operation, register: Register, position: i64, size: i64) 
         return register
     if register.modifier:
         return register.replace(register.type, region, register.modifier)
-    return shared_register(register.bank, register.number, register.sub, register.type, region)
+    bank, number, sub = register.bank, register.number, register.sub
+    return shared_register(bank, number, sub, register.type, region, register.limit)
 
 
 def _check_modifier(operand: Operand, modifier: str, position: i64) -> None:
@@ -197,6 +202,8 @@ def _address(given: object) -> Operand:
 
 
 def _payload(given: object) -> Operand:
+    if isinstance(given, RegBuffer):
+        return given.payload(0, len(given))
     if isinstance(given, Indirect) and given.pointer.file is File.SCALAR and not given.modifier:
         return given
     if isinstance(given, Register) and given.region is None and not given.modifier:

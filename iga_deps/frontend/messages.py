@@ -1,23 +1,30 @@
-"""The messages that nearly every kernel needs, spelled as Intel's compiler does on each platform.
+"""Fences, barriers and the end of the thread, as Intel's compiler writes them on each platform.
 
-`thread` is the register that holds what r0 held when the thread began.
+`scratch` is a register that a call may overwrite; without one, the call claims its own. `thread`
+is the register that holds what r0 held when the thread began.
 """
 
-from typing import Final
+from typing import Final, Literal, TypeAlias, get_args
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import shown, unknown
 from iga_deps.frontend.builder import Handle, KernelBuilder
+from iga_deps.frontend.capabilities import XE2, XE3, XE_HPG, generation_of
+from iga_deps.frontend.expansion import Expansion
 from iga_deps.frontend.lengths import has_lsc
-from iga_deps.frontend.operands import arf, grf, imm, null, payload
+from iga_deps.frontend.lsc import has_sendg
+from iga_deps.frontend.operands import arf, grf, imm, mnemonic, null, payload
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import File, Register
 
-# Each name stands at the place of its code.
-SCOPES: Final = ["group", "local", "tile", "gpu", "gpus", "sysrel", "sysacq"]
-FLUSHES: Final = ["none", "evict", "invalidate", "discard", "clean"]
-_FUNCTIONS: Final = {"global": "ugm", "slm": "slm", "typed": "tgm"}
+Memory: TypeAlias = Literal["global", "slm", "typed"]
+Order: TypeAlias = Literal["acquire", "release", "acq_rel"]
+# The names of these two stand in the order of their codes.
+Scope: TypeAlias = Literal["group", "local", "tile", "gpu", "gpus", "sysrel", "sysacq"]
+Flush: TypeAlias = Literal["none", "evict", "invalidate", "discard", "clean"]
 
+_FUNCTIONS: Final = {"global": "ugm", "slm": "slm", "typed": "tgm"}
+_WITHIN_A_CORE: Final = ("group", "local")  # The threads in these scopes share one L1 cache.
 _ONE_PAYLOAD: Final = 1 << 25
 _ONE_RESULT: Final = 1 << 20
 _FENCE: Final = 0x1F
@@ -34,70 +41,103 @@ _END_REGISTERS: Final = 16  # before Xe3, the payload of EOT lies among the last
 
 def fence(
     builder: KernelBuilder,
-    scratch: Register,
-    memory: str = "global",
+    scratch: Register | None = None,
+    memory: Memory = "global",
     *,
-    scope: str = "",
-    flush: str = "none",
+    scope: Scope | None = None,
+    order: Order = "acq_rel",
+    flush: Flush | None = None,
     thread: Register | None = None,
     tag: object = None,
 ) -> Handle:
-    """Orders the thread's earlier accesses to `memory` before its later ones.
+    """Order the thread's earlier accesses to `memory` before its later ones, for all in `scope`.
 
-    `scope` is `group` for SLM and otherwise `gpu`, unless it is given. `assign` waits for the
-    fence before the next message. The reply overwrites `scratch`.
+    The scope is `group` for local memory (`slm`), and otherwise `gpu`. By default the fence both
+    acquires and releases, which takes a flush of the L1 cache that differs by platform. With
+    `flush`, it has exactly that flush and scope. `assign` waits for it before the next message.
     """
-    target, result, header = builder.target, _number(builder, scratch), _number(builder, thread)
-    _code("memory", memory, list(_FUNCTIONS))
-    reach = _code("scope", scope or ("group" if memory == "slm" else "gpu"), SCOPES)
-    action = _code("flush", flush, FLUSHES)
+    target = builder.target
+    _code("memory", memory, Memory)
+    _code("order", order, Order)
+    scope = scope or ("group" if memory == "slm" else "gpu")
+    if flush is None:
+        scope, flush = _compilers_fence(target, memory, scope, order)
+    reach, action = _code("scope", scope, Scope), _code("flush", flush, Flush)
     if memory == "slm" and (reach or action):
         raise IgaDepsError("SLM belongs to one group and has no cache; give no scope or flush")
-    if not has_lsc(target):
-        descriptor = _PORT_FENCE | (_PORT_FLUSHES_L1 if action else 0)
-        descriptor |= _PORT_SLM if memory == "slm" else 0
-        return _send(builder, "dc0", 8, grf(result), header, descriptor, "", tag)
-    function = _FUNCTIONS[memory]
-    if _has_sendg(target):
-        descriptor = _FENCE | action << 8 | reach << 11
-        return _send(builder, function, 1, null(), header, descriptor, "", tag)
-    if target.name == "xehpg" and not action and reach > SCOPES.index("local"):
-        action = _NO_FLUSH_ON_DG2
-    descriptor = _ONE_PAYLOAD | _ONE_RESULT | action << 12 | reach << 9 | _FENCE
-    return _send(builder, function, 1, grf(result), header, descriptor, "", tag)
+    with Expansion(builder, tag) as code:
+        header = _number(builder, thread)
+        if has_sendg(target):
+            descriptor = _FENCE | action << 8 | reach << 11
+            return _send(builder, _FUNCTIONS[memory], 1, null(), header, descriptor, "", tag)
+        reply = grf(_scratch_number(code, scratch))
+        if not has_lsc(target):
+            descriptor = _PORT_FENCE | (_PORT_FLUSHES_L1 if action else 0)
+            descriptor |= _PORT_SLM if memory == "slm" else 0
+            return _send(builder, "dc0", 8, reply, header, descriptor, "", tag)
+        if _is_dg2(target) and not action and scope not in _WITHIN_A_CORE:
+            action = _NO_FLUSH_ON_DG2
+        descriptor = _ONE_PAYLOAD | _ONE_RESULT | action << 12 | reach << 9 | _FENCE
+        return _send(builder, _FUNCTIONS[memory], 1, reply, header, descriptor, "", tag)
+
+
+def _compilers_fence(
+    target: Target, memory: Memory, scope: Scope, order: Order
+) -> tuple[Scope, Flush]:
+    """The scope and the flush that the compiler gives OpenCL's `atomic_work_item_fence`."""
+    if memory == "slm" or (memory == "global" and scope in _WITHIN_A_CORE):
+        return scope, "none"
+    if scope in _WITHIN_A_CORE:
+        scope = "gpu"
+    if scope == "gpu" and generation_of(target) == XE_HPG:
+        scope = "tile"  # These have one tile, and a wider scope would flush their L3 cache too.
+    # Where stores stay in the L1 cache, a release has to write them back. That also acquires.
+    writes_back = _is_dg2(target) or generation_of(target) >= XE3
+    if memory == "typed" or (writes_back and order != "acquire"):
+        return scope, "evict"
+    return scope, "none" if order == "release" else "invalidate"
 
 
 def barrier(
-    builder: KernelBuilder, scratch: Register, *, thread: Register | None = None, tag: object = None
+    builder: KernelBuilder,
+    scratch: Register | None = None,
+    *,
+    thread: Register | None = None,
+    tag: object = None,
 ) -> Handle:
-    """Waits for every thread of the work group. It orders no memory: put a `fence` before it."""
+    """Wait for every thread of the work group. It orders no memory: put a `fence` before it."""
     signal = barrier_signal(builder, scratch, thread=thread, tag=tag)
     barrier_wait(builder, tag=tag)
     return signal
 
 
 def barrier_signal(
-    builder: KernelBuilder, scratch: Register, *, thread: Register | None = None, tag: object = None
+    builder: KernelBuilder,
+    scratch: Register | None = None,
+    *,
+    thread: Register | None = None,
+    tag: object = None,
 ) -> Handle:
-    """The first half of a barrier. Its header is made in `scratch`."""
-    target, header, r0 = builder.target, _number(builder, scratch), _number(builder, thread)
-    if header == r0:
-        raise IgaDepsError(f"a barrier reads r{r0}, so that cannot be its scratch register")
-    if _has_sendg(target):
+    """The first half of a barrier: tell the work group that this thread has arrived."""
+    target, r0 = builder.target, _number(builder, thread)
+    if has_sendg(target):
         return _send(builder, "gtwy", 1, null(), r0, _ACTIVE_THREADS_ONLY >> 1 | _SIGNAL, "", tag)
-    if has_lsc(target):
-        flags = imm(0 if _is_before_xe2(target) else _ACTIVE_THREADS_ONLY, "ud")
-        builder.emit("mov", 1, grf(header, "ud", 2), flags, no_mask=True, tag=tag)
-        # The size of the group becomes the number of both producers and consumers.
-        builder.emit("mov", 2, grf(header, "ub", 10, 1), grf(r0, "ub", 11), no_mask=True, tag=tag)
-    else:
-        operands = grf(header, "ud"), grf(r0, "ud", 2), imm(_BARRIER_ID, "ud")
-        builder.emit("and", 8, *operands, no_mask=True, tag=tag)
-    return _send(builder, "gtwy", 1, null(), header, _ONE_PAYLOAD | _SIGNAL, "", tag)
+    with Expansion(builder, tag) as code:
+        header = _scratch_number(code, scratch)
+        if header == r0:
+            raise IgaDepsError(f"a barrier reads r{r0}, so that cannot be its scratch register")
+        if has_lsc(target):
+            flags = _ACTIVE_THREADS_ONLY if generation_of(target) >= XE2 else 0
+            code.emit("mov", 1, grf(header, "ud", 2), imm(flags, "ud"))
+            # The size of the group becomes the number of both producers and consumers.
+            code.emit("mov", 2, grf(header, "ub", 10, 1), grf(r0, "ub", 11))
+        else:
+            code.emit("and", 8, grf(header, "ud"), grf(r0, "ud", 2), imm(_BARRIER_ID, "ud"))
+        return _send(builder, "gtwy", 1, null(), header, _ONE_PAYLOAD | _SIGNAL, "", tag)
 
 
 def barrier_wait(builder: KernelBuilder, *, tag: object = None) -> None:
-    """The second half of a barrier."""
+    """The second half of a barrier: wait until every thread has arrived."""
     has_named_barriers = builder.target.grf_bytes == 64
     builder.emit("sync.bar", 1, 0 if has_named_barriers else null(), no_mask=True, tag=tag)
 
@@ -109,9 +149,9 @@ def end_thread(
     thread: Register | None = None,
     tag: object = None,
 ) -> Handle:
-    """Ends the thread. Its payload is made in `scratch`, by default the last register."""
+    """End the thread. Its payload is made in `scratch`, by default the last register."""
     target, r0 = builder.target, _number(builder, thread)
-    if _has_sendg(target):
+    if has_sendg(target):
         return _send(builder, "gtwy", 1, null(), r0, 0, "EOT", tag)
     last: int = target.grfs - 1
     header = last if scratch is None else _number(builder, scratch)
@@ -119,7 +159,7 @@ def end_thread(
         raise IgaDepsError(f"the payload of EOT lies in r{last + 1 - _END_REGISTERS}-r{last}")
     lanes = target.grf_bytes // 4
     builder.emit("mov", lanes, grf(header, "ud"), grf(r0, "ud"), no_mask=True, tag=tag)
-    if target.strategy.single:  # the compiler clears the accumulator here on Xe-LP
+    if target.strategy.single:  # On Xe-LP, the compiler clears the accumulator here.
         builder.emit("mov", 16, arf("acc", 0, "f"), imm(0, "f"), no_mask=True, tag=tag)
     function = "gtwy" if has_lsc(target) else "ts"
     return _send(builder, function, 1, null(), header, _ONE_PAYLOAD | _END, "EOT", tag)
@@ -135,31 +175,32 @@ def _send(
     options: str,
     tag: object,
 ) -> Handle:
-    is_general = _has_sendg(builder.target)
-    mnemonic = f"{'sendg' if is_general else 'send'}.{function}"
+    is_general = has_sendg(builder.target)
+    name = mnemonic(f"{'sendg' if is_general else 'send'}.{function}")
     payloads = result, payload(header, 1), payload(None, 0)
     descriptors = [descriptor] if is_general else [0, descriptor]
-    return builder.emit(
-        mnemonic, size, *payloads, *descriptors, no_mask=True, options=options, tag=tag
-    )
+    return builder.emit(name, size, *payloads, *descriptors, no_mask=True, options=options, tag=tag)
 
 
-def _has_sendg(target: Target) -> bool:
-    return "sendg" in target.opcodes
+def _is_dg2(target: Target) -> bool:
+    """MTL has the same encoding, and also has doubles."""
+    return generation_of(target) == XE_HPG and not target.platform.has_fp64
 
 
-def _is_before_xe2(target: Target) -> bool:
-    return target.platform.encoding.startswith("12")
-
-
-def _code(what: str, name: str, names: list[str]) -> int:
+def _code(what: str, name: str, choices: object) -> int:
+    """The position of a name among those of a `Literal`."""
+    names = list(get_args(choices))
     if name not in names:
         raise unknown(what, name, names)
     return names.index(name)
 
 
+def _scratch_number(code: Expansion, scratch: Register | None) -> int:
+    return code.temporary(1).number if scratch is None else _number(code.builder, scratch)
+
+
 def _number(builder: KernelBuilder, register: object) -> int:
-    """Checked before anything is emitted, so that a refused call changes nothing."""
+    """The number of a whole register. None stands for r0."""
     if register is None:
         return 0
     if isinstance(register, Register) and register.file is File.GRF and register.sub <= 0:

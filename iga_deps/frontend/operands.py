@@ -1,36 +1,37 @@
-"""The words from which a frontend makes operands. None of them depends on the platform.
+"""The functions that make operands. None of them depends on the platform.
 
 A region is a stride or `(V, W, H)`, in elements; `emit` spells it as the position requires.
 """
 
 import math
-from typing import Final, SupportsFloat, SupportsIndex
+from typing import Final, Literal, SupportsFloat, SupportsIndex, cast
 
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import integer, shown, type_named, unknown, whole
+from iga_deps.frontend.buffers import RegBuffer
+from iga_deps.frontend.literals import BankName, Comparison, Mnemonic, PredicateGroup, TypeName
 from iga_deps.frontend.regions import Shape, region_of
+from iga_deps.frontend.sharing import GRF, shared_register
 from iga_deps.isa.instruction import PREDICATE_GROUPS, Condition, Guard
 from iga_deps.isa.operands import (
     BANKS,
     NO_MME,
     OMITTED,
     Address,
-    Bank,
     File,
     Immediate,
     Indirect,
-    Operand,
-    Region,
-    Register,
 )
+from iga_deps.isa.operands import Operand as Operand
+from iga_deps.isa.operands import Register as Register
 from iga_deps.isa.swsb import MAX_TOKENS
 from iga_deps.isa.syncs import token_list
 from iga_deps.isa.types import FLOATING, UNTYPED, Type
+from iga_deps.text.mnemonics import operation_named
 from iga_deps.text.modifiers import CONDITIONS
 
-GRF: Final = BANKS["r"]
 _NULL: Final = BANKS["null"]
 _FLAG: Final = BANKS["f"]
 _ADDRESS: Final = BANKS["a"]
@@ -43,25 +44,12 @@ _ABSOLUTE: Final = dict.fromkeys(_NEGATED, "(abs)")
 _INVERTED: Final = {"": "~", "~": ""}
 _SATURATED: Final = {"": "(sat)", "(sat)": "(sat)"}
 
-# One slot for each hash. Sharing equal registers spares the garbage collector most of its work.
-_SLOTS: Final = 1 << 15
-_SHARED: Final[list[Register | None]] = [None] * _SLOTS
 
-
-def shared_register(
-    bank: Bank, number: i64, sub: i64, type: Type, region: Region | None
-) -> Register:
-    mixed = (number * 67 + sub) * 131 + type.bits + 5 * len(type.name) + type.traits
-    if region is not None:
-        mixed += (region.vstride * 7 + region.width * 3 + len(region.text)) * 1021
-    slot = mixed & (_SLOTS - 1)
-    known = _SHARED[slot]
-    if known is not None and known.number == number and known.sub == sub:
-        if known.type is type and known.region is region and known.bank is bank:
-            return known
-    made = Register(bank, number, sub, type, region)
-    _SHARED[slot] = made
-    return made
+def mnemonic(text: str) -> Mnemonic:
+    """A mnemonic that `Mnemonic` does not list, such as `bfn.0xE8` or `load.ugm.d32.a64`."""
+    if text != ".inline_inst":
+        operation_named(text)
+    return cast(Mnemonic, text)
 
 
 def _optional(value: object, what: str) -> i64:
@@ -71,7 +59,10 @@ def _optional(value: object, what: str) -> i64:
 
 
 def grf(
-    number: SupportsIndex, type: str = "", sub: SupportsIndex | None = None, region: Shape = None
+    number: SupportsIndex,
+    type: TypeName = "",
+    sub: SupportsIndex | None = None,
+    region: Shape = None,
 ) -> Register:
     """`r10.2<2>:w` is `grf(10, "w", 2, 2)`. With `sub` and no region, a source is a scalar."""
     first, element = integer(number, "a register number"), _optional(sub, "a subregister")
@@ -79,9 +70,9 @@ def grf(
 
 
 def arf(
-    name: str,
+    name: BankName,
     number: SupportsIndex = 0,
-    type: str = "",
+    type: TypeName = "",
     sub: SupportsIndex | None = None,
     region: Shape = None,
 ) -> Register:
@@ -94,12 +85,22 @@ def arf(
     return shared_register(bank, first, element, type_named(type), region_of(region))
 
 
-def null(type: str = "", region: Shape = None) -> Register:
+def null(type: TypeName = "", region: Shape = None) -> Register:
+    """The register that discards what is written to it."""
     return shared_register(_NULL, 0, OMITTED, type_named(type), region_of(region))
 
 
+def retyped(register: Register, type: TypeName) -> Register:
+    """The operand of another type that starts at the same byte: `r4.1:ud` becomes `r4.2:uw`."""
+    kind = type_named(type)
+    if register.first_bit % kind.bits or register.region is not None or register.modifier:
+        raise IgaDepsError(f"`{register}` cannot be read as {kind}")
+    sub = OMITTED if register.sub == OMITTED else register.first_bit // kind.bits
+    return shared_register(register.bank, register.number, sub, kind, None, register.limit)
+
+
 def macro(
-    number: SupportsIndex, type: str, mme: SupportsIndex | None = None, name: str = "r"
+    number: SupportsIndex, type: TypeName, mme: SupportsIndex | None = None, name: BankName = "r"
 ) -> Register:
     """An operand of `madm`, `math.invm` or `math.rsqtm`: `r20.mme1:df`, or `acc0.nomme:df`."""
     extra: i64 = NO_MME if mme is None else integer(mme, "the number of an mme", 0, 7)
@@ -108,7 +109,7 @@ def macro(
 
 
 def indirect(
-    sub: SupportsIndex, type: str, offset: SupportsIndex = 0, region: Shape = None
+    sub: SupportsIndex, type: TypeName, offset: SupportsIndex = 0, region: Shape = None
 ) -> Indirect:
     """`r[a0.2,32]:f` is `indirect(2, "f", 32)`. The region `<W,H>` is `(None, W, H)`."""
     shift = integer(offset, "an indirect offset", -0xFFFF, 0xFFFF)
@@ -118,8 +119,8 @@ def indirect(
 # Constants
 
 
-def imm(value: SupportsFloat, type: str) -> Immediate:
-    """A number. `imm(1, "f")` is 1.0; `bits` gives a pattern."""
+def imm(value: SupportsFloat | SupportsIndex, type: TypeName) -> Immediate:
+    """A constant by its value: `imm(1, "f")` is 1.0. `bits` gives one by its pattern."""
     kind = type_named(type)
     if kind.traits & FLOATING == 0:
         return Immediate(_fitting(value, kind), kind)
@@ -131,7 +132,7 @@ def imm(value: SupportsFloat, type: str) -> Immediate:
     return Immediate(number, kind, "qnan(0x0)" if math.isnan(number) else "")
 
 
-def bits(pattern: SupportsIndex, type: str) -> Immediate:
+def bits(pattern: SupportsIndex, type: TypeName) -> Immediate:
     """A constant by its bits: `bits(0x3F800000, "f")` is 1.0."""
     kind = type_named(type)
     value = _fitting(pattern, kind)
@@ -146,7 +147,7 @@ def constant(value: object) -> Immediate:
 
 
 def _fitting(value: object, type: Type) -> int:
-    """Signed or unsigned, as assemblers take either."""
+    """An integer with no more bits than `type`. `emit` goes on to check its sign."""
     number = value if isinstance(value, int) else whole(value, f"a constant{type}")
     size: int = 64 if type is UNTYPED else int(type.bits)
     if (number if number >= 0 else 2 * ~number).bit_length() > size:
@@ -166,24 +167,29 @@ def token_set(*tokens: SupportsIndex) -> Immediate:
 # Modifiers
 
 
-def neg(source: Operand) -> Operand:
+def neg(source: Operand | RegBuffer) -> Operand:
+    """`-x`, as a source."""
     return _modified(source, "neg", _NEGATED)
 
 
-def absolute(source: Operand) -> Operand:
+def absolute(source: Operand | RegBuffer) -> Operand:
+    """`(abs)x`, as a source."""
     return _modified(source, "absolute", _ABSOLUTE)
 
 
-def invert(source: Operand) -> Operand:
+def invert(source: Operand | RegBuffer) -> Operand:
     """`~`, for the sources of logical instructions."""
     return _modified(source, "invert", _INVERTED)
 
 
-def sat(destination: Operand) -> Operand:
+def sat(destination: Operand | RegBuffer) -> Operand:
+    """`(sat)x`: the result is clamped to the range of an integer, or to 0..1 for a float."""
     return _modified(destination, "sat", _SATURATED)
 
 
 def _modified(operand: object, name: str, outcomes: dict[str, str]) -> Operand:
+    if isinstance(operand, RegBuffer):
+        operand = operand.reg()
     if isinstance(operand, Register) and operand.modifier in outcomes:
         return operand.replace(operand.type, operand.region, outcomes[operand.modifier])
     if isinstance(operand, Indirect) and operand.modifier in outcomes:
@@ -201,16 +207,17 @@ def flag(number: SupportsIndex, sub: SupportsIndex = 0) -> Register:
     return shared_register(_FLAG, integer(number, "the number of a flag"), half, UNTYPED, None)
 
 
-def when(flag: Register, group: str = "") -> Guard:
+def when(flag: Register, group: PredicateGroup = "") -> Guard:
     """A predicate: `(f0.0.any)` is `when(flag(0), "any")`."""
     return _predicate(flag, False, group)
 
 
-def unless(flag: Register, group: str = "") -> Guard:
+def unless(flag: Register, group: PredicateGroup = "") -> Guard:
+    """An inverted predicate: `(~f0.0)` is `unless(flag(0))`."""
     return _predicate(flag, True, group)
 
 
-def condition(test: str, flag: Register) -> Condition:
+def condition(test: Comparison, flag: Register) -> Condition:
     """`(lt)f0.0` is `condition("lt", flag(0))`."""
     if test not in CONDITIONS:
         raise unknown("condition", test, CONDITIONS[:9])
@@ -262,7 +269,7 @@ def s0(byte: SupportsIndex) -> Register:
 
 def address(
     registers: Register,
-    space: str = "",
+    space: Literal["", "flat", "bti", "ss", "bss"] = "",
     surface: Register | int | None = None,
     offset: int | tuple[int, ...] = 0,
 ) -> Address:
@@ -279,7 +286,7 @@ def address(
 
 
 def _bare(register: object) -> Register:
-    """An address has no room for a type."""
+    """The register without its type, which the syntax of an address does not allow."""
     if isinstance(register, Register) and register.region is None:
         if not register.modifier and register.mme == OMITTED:
             return register if register.type is UNTYPED else register.replace(UNTYPED, None, "")

@@ -39,6 +39,8 @@ def region_of(shape: object) -> Region | None:
 def fitted(region: Region, position: i64, channels: i64) -> Region:
     """The same elements, spelled for `position`."""
     if position == SOURCE:
+        if channels == 1 and region.vstride != OMITTED:
+            return _region(SOURCE, 0, 1, 0)  # The hardware wants one channel to read a scalar.
         if not region.has_width:
             return _region(SOURCE, region.vstride, region.width, region.hstride)
         return region
@@ -61,10 +63,10 @@ def _stride(stride: i64) -> Region:
 
 
 def _has_implied_width(region: Region) -> bool:
-    """Whether `<V;H>` says the same."""
+    """Whether the region can be written `<V;H>`, where the width follows from the strides."""
     vstride, hstride = region.vstride, region.hstride
     if hstride == 0:
-        return 0 <= vstride <= 8 and region.width == max(vstride, 1)
+        return 0 <= vstride <= 8 and vstride != 2 and region.width == max(vstride, 1)
     return (vstride == 4 or vstride == 8) and region.width * hstride == vstride
 
 

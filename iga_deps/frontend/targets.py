@@ -9,7 +9,7 @@ from iga_deps.kernel.kernel import Kernel
 
 
 def label_numeric_targets(kernel: Kernel) -> Kernel:
-    """The labels are `L` and the offset before insertion."""
+    """Each new label is named after its offset before insertion, as in `L128`."""
     if not kernel.references.displacements:
         return kernel
     instructions, labels = list(kernel.instructions), dict(kernel.labels)

@@ -135,7 +135,7 @@ def _check_arithmetic(instruction: Instruction, target: Target) -> None:
     if isinstance(dst, Register) and dst.file is File.GRF:
         if instruction.operation.opcode is MULLH:
             shift = high_half_grfs(instruction) * target.grf_bytes
-            _check_extent(dst, _end_byte(dst, instruction.size, True) + shift, target)
+            _check_extent(dst, end_byte_of(dst, instruction.size, True) + shift, target)
         _check_extent(dst, result_grfs(instruction) * target.grf_bytes, target)
     for source in instruction.sources:
         _check_operand(source, instruction.size, False, target)
@@ -192,7 +192,7 @@ def _check_operand(operand: Operand, channels: i64, written: bool, target: Targe
             raise OperandError(f"the region {region} does not fit here: {form}", operand)
         if written and region is not None and region.vstride == 0:
             raise OperandError("the stride of a destination is not 0", operand)
-        _check_extent(operand, _end_byte(operand, channels, written), target)
+        _check_extent(operand, end_byte_of(operand, channels, written), target)
     elif isinstance(operand, Indirect):
         pointer = operand.pointer
         if pointer.file is not File.ADDRESS or operand.type is UNTYPED:
@@ -205,7 +205,8 @@ def _check_operand(operand: Operand, channels: i64, written: bool, target: Targe
         raise OperandError(f"`{operand}` needs a type, as in `{operand}:d`", operand)
 
 
-def _end_byte(register: Register, channels: i64, written: bool) -> i64:
+def end_byte_of(register: Register, channels: i64, written: bool) -> i64:
+    """Where an operand ends, counted from the start of its register."""
     elements = register.layout(channels, written).last_element(channels) + 1
     return (register.first_bit + elements * register.type.bits + 7) >> 3
 
