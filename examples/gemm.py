@@ -1,24 +1,32 @@
-"""Generates a GEMM microkernel on `dpas`: one thread computes an m x n tile of C = A B.
+"""A matrix product on `dpas`: `gemm(a, b, c)` computes `c = a @ b.T`, as a linear layer does.
 
-Surfaces 0, 1 and 2 hold A, B and C, packed as the registers want them. One step along k is 32
-bytes deep. A step of A is m rows of it; a step of B is a VNNI block for each group of columns;
-C is one group of columns after another. The loads of a step overlap the products of the last.
+All three are row-major: `a` is M x k, `b` is N x k, and `c` is M x N with 32-bit sums. A work
+group is one thread, and computes a tile of m x n; by default m = 32, n = 16 and k = 256. With
+`simd` channels (8 on Xe-HPG and MTL, otherwise 16), the global size is (simd * N / n, M / m).
 
-`python examples/gemm.py xehpc bf16` prints the assigned kernel.
+One step along k is 32 bytes deep, and its loads overlap the products of the step before.
 """
 
-import sys
+from typing import Literal, cast
 
-import iga_deps
-from block_io import BlockIo, builder_for
-from iga_deps import IgaDepsError, Kernel, Platform
+from command_line import main
+from iga_deps import IgaDepsError, Kernel, KernelBuilder, Platform
+from iga_deps.frontend.blocks import has_2d_blocks
+from iga_deps.frontend.interface import declare
+from iga_deps.frontend.literals import TypeName
+from iga_deps.frontend.messages import end_thread
 from iga_deps.frontend.operands import condition, flag, imm
+from tiles import ROWS, STEP_BYTES, BlockTiles, GatheredTiles, Problem
 
 # The bytes of an element, and the type of the sums.
-TYPES = {"bf16": (2, "f"), "f16": (2, "f"), "tf32": (4, "f"), "s8": (1, "d"), "u8": (1, "d")}
-A, B, C = range(3)
-ROWS = 8  # of one dpas, which is also the GRFs of its accumulator and of its part of B
-STEP_BYTES = 32
+TYPES: dict[str, tuple[int, TypeName]] = {
+    "bf16": (2, "f"),
+    "f16": (2, "f"),
+    "tf32": (4, "f"),
+    "s8": (1, "d"),
+    "u8": (1, "d"),
+}
+OTHER_GRFS = 24  # for the arguments, the addresses and the headers of messages
 
 
 def build(
@@ -46,8 +54,6 @@ def _check(platform: Platform, dtype: str, m: int, n: int, k: int, unroll: int) 
         raise IgaDepsError(f"{platform.name} has no dpas")
     if dtype not in TYPES:
         raise IgaDepsError(f"gemm is not implemented for {dtype}; choose from {', '.join(TYPES)}")
-    if dtype == "tf32" and lanes < 16:
-        raise IgaDepsError(f"the dpas of {platform.name} has no tf32")
     depth = STEP_BYTES // TYPES[dtype][0]
     multiples = ("m", m, ROWS), ("n", n, lanes), ("k", k, depth), ("unroll", unroll, 2)
     for name, size, unit in multiples:
@@ -58,39 +64,46 @@ def _check(platform: Platform, dtype: str, m: int, n: int, k: int, unroll: int) 
 class _Gemm:
     def __init__(self, platform: Platform, dtype: str, m: int, n: int, steps: int) -> None:
         self.grf_bytes = platform.registers.grf_bytes
-        self.lanes = self.grf_bytes // 4
+        self.lanes: Literal[8, 16] = 8 if self.grf_bytes == 32 else 16
         a_grfs, b_grfs = m * STEP_BYTES // self.grf_bytes, n * STEP_BYTES // self.grf_bytes
         c_grfs = m * n // self.lanes
-        builder = builder_for(platform, f"gemm_{dtype}", c_grfs + 2 * (a_grfs + b_grfs) + 1)
-        self.builder, self.io = builder, BlockIo(builder)
-        scalars = builder.claim("scalars", 1)
-        self.cursors = [scalars.sub(4 * surface) for surface in (A, B, C)]
-        self.counter = scalars.sub(12, "d")
-        self.a = [builder.claim("A", a_grfs, dtype) for _ in range(2)]
-        self.b = [builder.claim("B", b_grfs, dtype, block=ROWS) for _ in range(2)]
-        self.c = builder.claim("C", c_grfs, TYPES[dtype][1], block=ROWS)
-        tiles = self.a[0].size * steps, self.b[0].size * steps, self.c.size
-        for cursor, size in zip(self.cursors, tiles, strict=True):
-            self.io.point_at_tile(cursor, size)
+        needed = c_grfs + 2 * (a_grfs + b_grfs) + OTHER_GRFS
+        if needed > 256:
+            raise IgaDepsError(f"this tile needs {needed} registers, which is too many")
+        self.builder = builder = KernelBuilder(platform, "gemm", grf=128 if needed <= 128 else 256)
+        kernel = declare(
+            builder,
+            {"a": "global", "b": "global", "c": "global"},
+            simd=self.lanes,
+            group_size=self.lanes,
+            local_ids=False,
+        )
+        factors = cast(TypeName, dtype)
+        # C is one column of dpas results after another.
+        self.c = builder.claim("C", c_grfs, TYPES[dtype][1], lowest=True)
+        self.a = [builder.claim("A", a_grfs, factors, lowest=True) for _ in range(2)]
+        self.b = [builder.claim("B", b_grfs, factors, lowest=True) for _ in range(2)]
+        self.counter = builder.claim("scalars", 1, "d", lowest=True).sub()
+        problem = Problem(m, n, steps * STEP_BYTES)
+        tiles = BlockTiles if has_2d_blocks(builder) else GatheredTiles
+        self.tiles = tiles(builder, kernel, problem)
         for offset in range(0, self.c.size, 2 * self.grf_bytes):
             zeroed = self.c.region(offset, 2 * self.lanes, type="ud")
             builder.emit("mov", 2 * self.lanes, zeroed, imm(0, "ud"), no_mask=True)
 
     def load(self, step: int) -> None:
-        for surface, buffer in ((A, self.a[step % 2]), (B, self.b[step % 2])):
-            self.io.load(buffer, surface, self.cursors[surface])
-            self.io.advance(self.cursors[surface], buffer.size)
+        self.tiles.load_step(self.a[step % 2], self.b[step % 2])
 
     def multiply(self, step: int) -> None:
         """Neighbours share their part of B, so that they can form a macro."""
-        a, b, emit = self.a[step % 2], self.b[step % 2], self.builder.emit
+        a, b = self.a[step % 2], self.b[step % 2]
         block_bytes, a_bytes = ROWS * self.grf_bytes, ROWS * STEP_BYTES
         offset = 0
         for column in range(0, b.size, block_bytes):
             for row in range(0, a.size, a_bytes):
-                sums = self.c.reg(offset, ROWS)
-                factors = b.reg(column, ROWS), a.reg(row, a_bytes // self.grf_bytes)
-                emit("dpas.8x8", self.lanes, sums, sums, *factors, no_mask=True)
+                sums = self.c.reg(offset)
+                factors = b.reg(column), a.reg(row)
+                self.builder.emit("dpas.8x8", self.lanes, sums, sums, *factors, no_mask=True)
                 offset += block_bytes
 
     def loop(self, trips: int, unroll: int) -> None:
@@ -104,13 +117,10 @@ class _Gemm:
         emit("jmpi", 1, "k_loop", pred=more, no_mask=True)
 
     def finish(self) -> Kernel:
-        self.io.store(self.c, C, self.cursors[C])
-        self.io.end_thread()
+        self.tiles.store(self.c)
+        end_thread(self.builder)
         return self.builder.build()
 
 
 if __name__ == "__main__":
-    try:
-        print(iga_deps.assign(build(*sys.argv[1:3] or ["xehpc"])).text, end="")  # type: ignore[arg-type]
-    except IgaDepsError as error:
-        sys.exit(error.render())
+    main(build, __doc__, "dtype")

@@ -1,29 +1,30 @@
-"""Generates a reorder: one thread copies a rows x cols tile to another layout and data type.
+"""A reorder: `reorder(source, destination)` copies tiles to another layout and data type.
 
-Surface 0 is the source and 1 the destination. With a scale or a zero point the result is
-`source * scale + zero_point`, and surface 2 begins with those two as f32. Integers are rounded
-to even and saturate.
+A work group is one thread, and copies one tile of rows x cols, by default 16 x 16. With a scale or
+a zero point the result is `source * scale + zero_point`, and the kernel takes those as further
+arguments. Integers are rounded to even and saturate.
 
 A layout lists the dimensions from the outermost in: `a` is rows and `b` columns, so `ab` is
 row-major and `ba` column-major. Inner blocks follow with their sizes: `Ab2a` interleaves pairs
 of rows, as `dpas` wants its 16-bit operand.
-
-`python examples/reorder.py xehpc f32 bf16 ab ba` prints the assigned kernel.
 """
 
 import re
-import sys
+from typing import cast
 
-import iga_deps
-from block_io import BlockIo, builder_for
+from command_line import main
 from iga_deps import IgaDepsError, Kernel, KernelBuilder, Platform, RegBuffer
-from iga_deps.frontend.operands import imm, sat
-from iga_deps.isa.operands import Operand, Register
+from iga_deps.frontend.blocks import load_block, store_block
+from iga_deps.frontend.integers import multiply
+from iga_deps.frontend.interface import ArgumentKind, declare
+from iga_deps.frontend.literals import Mnemonic, TypeName
+from iga_deps.frontend.messages import end_thread
+from iga_deps.frontend.operands import Operand, Register, imm, sat
 
 SIZES = {"f32": 4, "s32": 4, "f16": 2, "bf16": 2, "s8": 1, "u8": 1}
-RAW = {4: "ud", 2: "uw", 1: "ub"}
-SOURCE, DESTINATION, PARAMETERS = range(3)
-TEMPORARIES = 4  # used in turn, so that conversions overlap
+RAW: dict[int, TypeName] = {4: "ud", 2: "uw", 1: "ub"}
+TEMPORARIES = 4  # They are used in turn, so that conversions overlap.
+OTHER_GRFS = 16  # for the arguments, the temporaries and the addresses of messages
 
 
 def build(
@@ -40,22 +41,26 @@ def build(
     hardware = Platform.load(platform)
     src_grfs, dst_grfs = (_grfs(hardware, type, rows, cols) for type in (src_type, dst_type))
     converts = src_type != dst_type or scale or zero_point
-    if converts and dst_type == "bf16" and "dpas" not in hardware.opcodes:
-        raise IgaDepsError(
-            f"{hardware.name} cannot convert to bf16, and emulation is not implemented"
-        )
-    needed = src_grfs + max(src_grfs, dst_grfs) + TEMPORARIES + 2
-    builder = builder_for(hardware, f"reorder_{src_type}_{dst_type}", needed)
+    needed = src_grfs + max(src_grfs, dst_grfs) + OTHER_GRFS
+    if needed > 256:
+        raise IgaDepsError(f"this tile needs {needed} registers, which is too many")
+    builder = KernelBuilder(hardware, "reorder", grf=128 if needed <= 128 else 256)
     places = element_order(src_layout, rows, cols), element_order(dst_layout, rows, cols)
-    io = BlockIo(builder)
-    cursor = builder.claim("scalars", 1).sub()
-    converter = _Converter(builder, io, cursor, scale, zero_point)
+    arguments: dict[str, ArgumentKind] = {"source": "global", "destination": "global"}
+    arguments |= {"scale": "f"} if scale else {}
+    arguments |= {"zero_point": "f"} if zero_point else {}
+    kernel = declare(builder, arguments, group_size=1, local_ids=False)
+    start = builder.claim("scalars", 1, lowest=True).sub()
+    converter = _Converter(builder, kernel.arguments)
 
     # `moved` comes first, so that what `source` leaves free joins the rest of the file.
-    moved = builder.claim("moved", src_grfs, src_type) if places[0] != places[1] else None
-    tile = builder.claim("source", src_grfs, src_type)
-    io.point_at_tile(cursor, tile.size)
-    io.load(tile, SOURCE, cursor)
+    types = cast(TypeName, src_type), cast(TypeName, dst_type)
+    moved = (
+        builder.claim("moved", src_grfs, types[0], lowest=True) if places[0] != places[1] else None
+    )
+    tile = builder.claim("source", src_grfs, types[0], lowest=True)
+    multiply(builder, 1, start, kernel.group_id(), tile.size, no_mask=True)
+    load_block(builder, tile, kernel.arguments["source"], start)
     if moved is not None:
         _rearrange(
             builder, moved, tile, [old for _, old in sorted(zip(*places[::-1], strict=True))]
@@ -63,10 +68,10 @@ def build(
         builder.release(tile)
         tile = moved
     if converts:
-        tile = converter.convert(tile, builder.claim("converted", dst_grfs, dst_type))
-    io.point_at_tile(cursor, tile.size)
-    io.store(tile, DESTINATION, cursor)
-    io.end_thread()
+        tile = converter.convert(tile, builder.claim("converted", dst_grfs, types[1]))
+    multiply(builder, 1, start, kernel.group_id(), tile.size, no_mask=True)
+    store_block(builder, tile, kernel.arguments["destination"], start)
+    end_thread(builder)
     return builder.build()
 
 
@@ -118,20 +123,13 @@ def _rearrange(builder: KernelBuilder, dst: RegBuffer, src: RegBuffer, origins: 
 class _Converter:
     """Converts one GRF of f32 at a time. Its floating-point operands all have a dword's pitch."""
 
-    def __init__(
-        self, builder: KernelBuilder, io: BlockIo, cursor: Register, scale: bool, zero_point: bool
-    ) -> None:
+    def __init__(self, builder: KernelBuilder, arguments: dict[str, Register]) -> None:
         self.builder = builder
         self.lanes = builder.target.grf_bytes // 4
-        self.work = builder.claim("temporaries", TEMPORARIES, "f")
+        self.work = builder.claim("temporaries", TEMPORARIES, "f", lowest=True)
         self.at = 0
-        self.arithmetic: list[tuple[str, Register]] = []
-        if scale or zero_point:
-            parameters = builder.claim("parameters", 1, "f")
-            self.arithmetic += [("mul", parameters.sub(0))] if scale else []
-            self.arithmetic += [("add", parameters.sub(4))] if zero_point else []
-            builder.emit("mov", 1, cursor, imm(0, "ud"), no_mask=True)
-            io.load(parameters, PARAMETERS, cursor)
+        steps: list[tuple[Mnemonic, str]] = [("mul", "scale"), ("add", "zero_point")]
+        self.arithmetic = [(each, arguments[name]) for each, name in steps if name in arguments]
 
     def convert(self, src: RegBuffer, dst: RegBuffer) -> RegBuffer:
         for first in range(0, src.size // SIZES[src.type], self.lanes):
@@ -143,7 +141,8 @@ class _Converter:
         return dst
 
     def _widen(self, src: RegBuffer, offset: int) -> Operand:
-        packed, raw = (src.region(offset, self.lanes, 1, t) for t in ("", RAW[SIZES[src.type]]))
+        packed = src.region(offset, self.lanes)
+        raw = src.region(offset, self.lanes, type=RAW[SIZES[src.type]])
         if src.type == "f32":
             return packed
         if src.type == "bf16":
@@ -170,16 +169,13 @@ class _Converter:
             packed = dst.region(offset, self.lanes, 1, RAW[size])
             self._emit("mov", packed, self._temporary(RAW[size], 4 // size))
 
-    def _temporary(self, type: str, stride: int = 1) -> Register:
+    def _temporary(self, type: TypeName, stride: int = 1) -> Register:
         return self.work.region(self.at, self.lanes, stride, type)
 
-    def _emit(self, mnemonic: str, dst: Operand, *sources: Operand) -> Operand:
+    def _emit(self, mnemonic: Mnemonic, dst: Operand, *sources: Operand) -> Operand:
         self.builder.emit(mnemonic, self.lanes, dst, *sources, no_mask=True)
         return dst
 
 
 if __name__ == "__main__":
-    try:
-        print(iga_deps.assign(build(*sys.argv[1:6] or ["xehpc"])).text, end="")  # type: ignore[arg-type]
-    except IgaDepsError as error:
-        sys.exit(error.render())
+    main(build, __doc__, "src_type", "dst_type", "src_layout", "dst_layout")
