@@ -111,8 +111,8 @@ def test_a_claim_gets_the_registers_that_were_released_longest_ago():
 def test_a_room_counts_by_its_latest_release(order, released, size, align):
     registers = RegAllocator(12, 32)
     buffers = [registers.claim("x", 1) for _ in order]
-    for grf in order[:released]:
-        registers.release(buffers[grf])
+    for number in order[:released]:
+        registers.release(buffers[number])
     rooms = [range(start, start + size) for start in range(0, 13 - size, align)]
     latest, start = min((max(map(order.index, room)), room.start) for room in rooms)
     if latest < released:
