@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from iga_deps.api.assigning import Assignment as Assignment
     from iga_deps.api.assigning import assign as assign
     from iga_deps.api.assigning import strip as strip
+    from iga_deps.api.building import link as link
     from iga_deps.api.linting import fix as fix
     from iga_deps.api.linting import lint as lint
     from iga_deps.api.loading import load as load
@@ -21,6 +22,12 @@ if TYPE_CHECKING:
     from iga_deps.api.reporting import cost as cost
     from iga_deps.api.reporting import dependencies as dependencies
     from iga_deps.api.reporting import explain as explain
+    from iga_deps.api.running import KernelFault as KernelFault
+    from iga_deps.api.running import LocalMemory as LocalMemory
+    from iga_deps.api.running import Run as Run
+    from iga_deps.api.running import execute as execute
+    from iga_deps.api.running import run as run
+    from iga_deps.api.running import run_launch as run_launch
     from iga_deps.api.usage import usage as usage
     from iga_deps.binary.fields import FieldArrays as FieldArrays
     from iga_deps.deps.depset import DepSet as DepSet
@@ -54,6 +61,13 @@ _MODULES = {
     "cost": "api.reporting",
     "dependencies": "api.reporting",
     "explain": "api.reporting",
+    "link": "api.building",
+    "run": "api.running",
+    "run_launch": "api.running",
+    "execute": "api.running",
+    "LocalMemory": "api.running",
+    "KernelFault": "api.running",
+    "Run": "api.running",
     "usage": "api.usage",
     "FieldArrays": "binary.fields",
     "DepSet": "deps.depset",

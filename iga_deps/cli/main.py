@@ -18,6 +18,7 @@ COMMANDS = {
     "deps": "list the dependencies between instructions",
     "usage": "show the registers and tokens that a kernel uses",
     "list": "list the kernels of a binary, without decoding them",
+    "run": "execute a kernel on the CPU, and check its results and its waits",
     "extract": "write the kernels of a binary as text that is safe to edit",
     "patch": "put edited kernels back into a binary",
     "server": "serve an editor, as a language server on standard input and output",
