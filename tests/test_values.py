@@ -145,6 +145,23 @@ def test_a_block_load_leaves_its_own_shape_alone_in_a_loop(descriptor, shape, re
         assert (describe(op.writes, 64), op.kind & ops.UNKNOWN_LENGTH) == (result, 0)
 
 
+@pytest.mark.parametrize(
+    ("platform", "message", "written", "longer"),
+    [
+        ("xe2", "load_block2d.ugm.d16.a64 (1) r40:4 [r9:1]", "r40-r43", "r40-r47"),
+        ("xe2", "load_block2d.ugm.d16.a64 (1) r40:10 [r9:1]", "r40-r49", "r40-r49"),
+        ("xe2", "store_block2d.ugm.d32.a64 (1) [r9:1] r40:8", "r40-r47", "r40-r55"),
+        ("xehpc", "send.ugm (1) r40 r9 null:0 0x0 0x02400203", "r40-r43", "r40-r47"),
+        ("xehpc", "send.ugm (1) null r9 r40:4 0x0 0x02000207", "r40-r43", "r40-r47"),
+        ("xe3p", "sendg.ugm (1) null r9:1 r40:4 0x8807", "r40-r43", "r40-r47"),
+    ],
+)
+def test_the_strict_level_believes_a_shape_that_needs_more(platform, message, written, longer):
+    for strict, expected in ((False, written), (True, longer)):
+        op = ops_of(f"(W) mov (1) r9.7:ud 0x1070F:ud | {message}", platform, strict)[-1]
+        assert describe((op.reads | op.writes).within(10 * 64, ADDRESS), 64) == expected
+
+
 def test_descriptors_give_lengths_the_queue_and_the_kind():
     text = "(W) mov (1) a0.0:ud 0x0421C0FE:ud | (W) mov (1) a0.2:ud 0xC0:ud"
     op = ops_of(f"{text} | send.dc0 (8) r20 r8 r30 a0.2 a0.0", "xehp")[-1]

@@ -94,7 +94,7 @@ def _lengths(index: i64, instruction: Instruction, message: Message) -> list[Unk
 
 def _why_no_length(instruction: Instruction, message: Message) -> str:
     operation = instruction.operation
-    if needs_shape(instruction, message):
+    if operation.spelling is Spelling.GENERALIZED and needs_shape(instruction, message):
         payload = _name(message.src0.operand)
         return f"the shape of the block, in dword 7 of {payload}, is not a known constant"
     if operation.spelling is Spelling.DESCRIPTORS:

@@ -258,7 +258,8 @@ def decode_message(
     src1 = NULL if isinstance(src0, Indirect) else sources[1]
     if operation.spelling is Spelling.GENERALIZED:
         result = Payload(dst, _generalized_result(instruction, descriptor, known.shape))
-        first, second = Payload(src0, _suffix(src0)), Payload(src1, _suffix(src1))
+        first = Payload(src0, _suffix(src0))
+        second = Payload(src1, _suffix(src1), 1, _needed_by_shape(instruction, descriptor, known))
         return Message(instruction, result, first, second, descriptor)
     extended = sources[len(sources) - 2]
     if isinstance(extended, Immediate):
@@ -268,7 +269,10 @@ def decode_message(
         second = _src1_with_register_descriptor(instruction, src1, _suffix(src1), target, known)
     if descriptor == UNKNOWN:
         return Message(instruction, Payload(dst, UNKNOWN), Payload(src0, UNKNOWN), second, UNKNOWN)
-    result = Payload(dst, _result_length(_bits(descriptor, 24, 20)))
+    needed = _needed_by_shape(instruction, descriptor, known)
+    result = Payload(dst, _result_length(_bits(descriptor, 24, 20)), 1, needed)
+    if needed:
+        second = Payload(src1, second.length, second.least, needed)
     first = Payload(src0, _bits(descriptor, 28, 25))
     return Message(instruction, result, first, second, descriptor)
 
@@ -308,6 +312,8 @@ def _decode_transfer(
     lanes = max(size, grf_bytes // 4)
     derived = _data_length(transfer, lanes, grf_bytes)
     needed = _data_length(transfer, size, grf_bytes)
+    if transfer.shape == "block2d":
+        needed = _needed_by_shape(instruction, UNKNOWN, known)
     written = _result_length(_suffix(dst))
     result = _sized(dst, written, derived, needed, operation.has_doubtful_data)
     first = _sized(
@@ -376,14 +382,40 @@ def block_address(instruction: Instruction, message: Message) -> tuple[i64, i64]
     return 0, 0
 
 
+def _is_block_2d(instruction: Instruction, descriptor: i64) -> bool:
+    """Whether it loads or stores a 2D block, whose shape is dword 7 of its first payload."""
+    operation = instruction.operation
+    if operation.unit != UGM:
+        return False
+    if operation.transfer is not None:
+        return operation.transfer.shape == "block2d"
+    return descriptor != UNKNOWN and _operation(descriptor) in (_LOAD_BLOCK_2D, _STORE_BLOCK_2D)
+
+
 def needs_shape(instruction: Instruction, message: Message) -> bool:
-    """Whether it is a 2D block load whose length only the shape in its payload gives."""
-    return (
-        instruction.operation.spelling is Spelling.GENERALIZED
-        and message.unit == UGM
-        and message.dst.length == UNKNOWN
-        and _operation(message.descriptor) == _LOAD_BLOCK_2D
-    )
+    """Whether the shape of a 2D block gives its length, or could show that to be too short."""
+    has_data = message.dst.length != 0 or message.src1.length != 0  # a prefetch has none
+    return has_data and _is_block_2d(instruction, message.descriptor)
+
+
+def _needed_by_shape(instruction: Instruction, descriptor: i64, known: KnownFields) -> i64:
+    """The GRFs of a 2D block whose shape is known, and otherwise 0."""
+    if known.shape == UNKNOWN:
+        return 0
+    return message_block_grfs(instruction, descriptor, known.shape)
+
+
+def message_block_grfs(instruction: Instruction, descriptor: i64, shape: i64) -> i64:
+    """How many GRFs a 2D block message in any spelling loads or stores, given its shape."""
+    operation = instruction.operation
+    if operation.transfer is not None:
+        data_size = operation.text.split(".")[2]  # such as `d16v` or `d32t`
+        return block_grfs(shape, operation.transfer.data_bytes, "t" in data_size, "v" in data_size)
+    if operation.spelling is Spelling.GENERALIZED:
+        is_vnni = _bits(descriptor, 9, 9) != 0
+        return block_grfs(shape, _element_bytes(descriptor), _is_transposed(descriptor), is_vnni)
+    is_transposed, is_vnni = _bits(descriptor, 15, 15) != 0, _bits(descriptor, 7, 7) != 0
+    return block_grfs(shape, _size_in_register(_bits(descriptor, 11, 9)), is_transposed, is_vnni)
 
 
 def _generalized_result(instruction: Instruction, descriptor: i64, shape: i64) -> i64:
@@ -394,7 +426,9 @@ def _generalized_result(instruction: Instruction, descriptor: i64, shape: i64) -
     if unit == SAMPLER:
         return _sampler_result(descriptor, instruction.size)
     if unit == UGM and _operation(descriptor) == _LOAD_BLOCK_2D:
-        return UNKNOWN if shape == UNKNOWN else _block_result(descriptor, shape)
+        if shape == UNKNOWN:
+            return UNKNOWN
+        return min(message_block_grfs(instruction, descriptor, shape), LONGEST_PAYLOAD)
     if unit in (UGM, SLM, TGM, URB):
         return _cache_result(unit, descriptor, instruction.size)
     return UNKNOWN
@@ -409,6 +443,11 @@ def _row(lanes: i64, element_bytes: i64) -> i64:
     return _grfs(max(lanes, 16) * element_bytes)
 
 
+def _size_in_register(code: i64) -> i64:
+    """The bytes of an element. The codes from 4 on are bytes and words, widened to dwords."""
+    return 1 << code if code < 4 else 4
+
+
 # The fields of a `sendg`'s descriptor.
 
 
@@ -417,9 +456,7 @@ def _is_transposed(descriptor: i64) -> bool:
 
 
 def _element_bytes(descriptor: i64) -> i64:
-    """In the register. The last two sizes are bytes and words that are widened to dwords."""
-    code = _bits(descriptor, 13, 11)
-    return 1 << code if code < 4 else 4
+    return _size_in_register(_bits(descriptor, 13, 11))
 
 
 def _texel_row(descriptor: i64, lanes: i64) -> i64:
@@ -462,12 +499,6 @@ def _sampler_result(descriptor: i64, lanes: i64) -> i64:
     has_status = _bits(descriptor, 20, 20)
     status = has_status * _row(lanes, 4)
     return components * _texel_row(descriptor, lanes) + status
-
-
-def _block_result(descriptor: i64, shape: i64) -> i64:
-    is_vnni = _bits(descriptor, 9, 9) != 0
-    grfs = block_grfs(shape, _element_bytes(descriptor), _is_transposed(descriptor), is_vnni)
-    return min(grfs, LONGEST_PAYLOAD)
 
 
 def block_grfs(shape: i64, element_bytes: i64, is_transposed: bool, is_vnni: bool) -> i64:
