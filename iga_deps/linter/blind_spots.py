@@ -60,7 +60,7 @@ def find_blind_spots(subject: Subject) -> list[Finding]:
 
 def _note(index: int, message: str, advice: str) -> Finding:
     finding = Finding(BLIND_SPOT, ERROR_LEVEL, index, message)
-    finding.leave_to_assigner(advice)
+    finding.advise(advice)
     return finding
 
 

@@ -34,7 +34,7 @@ class Place:
     def __init__(self, kernel: Kernel, index: int) -> None:
         self.kernel: Final = kernel
         self.index: Final = min(index, len(kernel.instructions) - 1)
-        self._given: Final = index
+        self._given: Final = index  # for the end, this is one more than `index`
 
     @property
     def pc(self) -> int:
@@ -84,7 +84,7 @@ class Report:
         self._last_pinned: int = NOBODY
 
     def need_at(self, position: i64) -> Need:
-        """That of all the findings at one instruction."""
+        """The need of all findings at the same instruction as the one at `position`."""
         findings, need = self.findings, Need()
         index = findings[position].index
         while position > 0 and findings[position - 1].index == index:
@@ -102,6 +102,7 @@ class Report:
         return index <= self._last_pinned or index in self._fixed
 
     def cause_of(self, position: i64) -> i64:
+        """The position of the finding of which this one is an echo, or `NOBODY`."""
         if not self._causes:
             self._causes = _causes(self.findings)
         return self._causes[position]
@@ -237,9 +238,11 @@ class Diagnostic:
 def diagnose(
     subject: Subject, strict: bool, rules: list[str], limits: Limits = DEFAULT_LIMITS
 ) -> list[Diagnostic]:
+    """The diagnostics of the named rules, in the order of the text."""
     ignored = _ignored(subject.kernel)
     chosen = [rule.name in rules for rule in [*HAZARDS, MISSING_TOKEN]]
-    if ignored or (any(chosen) and not all(chosen)):  # an echo may be all that is left to report
+    # Where some findings are hidden, an echo may be all that is left to report, so none is lost.
+    if ignored or (any(chosen) and not all(chosen)):
         limits = Limits(
             limits.facts, limits.variants, sys.maxsize, limits.stand_ins, limits.decisions
         )
@@ -265,6 +268,7 @@ def _index_of(finding: Finding) -> int:
 
 
 def _ignored(kernel: Kernel) -> dict[int, list[str]]:
+    """The rules that a comment turns off, for each instruction that has such a comment."""
     ignored: dict[int, list[str]] = {}
     for index, instruction in enumerate(kernel.instructions):
         notes = instruction.notes
@@ -278,19 +282,23 @@ def _ignored(kernel: Kernel) -> dict[int, list[str]]:
 
 
 def _causes(findings: list[Finding]) -> list[int]:
-    """An error never hides behind a warning. Where a cause is not reported, its echo leads."""
+    """For each finding, the position of the one that *leads* it, or `NOBODY` if it leads itself.
+
+    An error is never led by a warning. Where a cause is not reported, its first echo leads.
+    """
     causes: list[int] = [NOBODY] * len(findings)
-    leaders: dict[int, int] = {}  # by twice the instruction, plus 1 for an error
+    error_leaders: dict[int, int] = {}  # by the index of the instruction with the mistake
+    warning_leaders: dict[int, int] = {}
     for position, finding in enumerate(findings):
         if finding.echo_of == NOBODY and finding.need.latest != NOBODY:
-            leader = leaders.setdefault(2 * finding.index + i64(finding.is_error()), position)
+            leaders = error_leaders if finding.is_error() else warning_leaders
+            leader = leaders.setdefault(finding.index, position)
             if leader != position and findings[leader].producer == finding.producer:
                 causes[position] = leader
     for position, finding in enumerate(findings):
         if finding.echo_of != NOBODY:
-            key = 2 * finding.echo_of + 1
-            if key not in leaders and not finding.is_error():
-                key -= 1
-            leader = leaders.setdefault(key, position)
+            follows_error = finding.is_error() or finding.echo_of in error_leaders
+            leaders = error_leaders if follows_error else warning_leaders
+            leader = leaders.setdefault(finding.echo_of, position)
             causes[position] = NOBODY if leader == position else leader
     return causes

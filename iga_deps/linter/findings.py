@@ -15,13 +15,13 @@ STRICT_LEVEL: Final = 1
 FUSED_LEVEL: Final = 2  # strict, with the masked instructions of divergent code dropped (F1)
 
 # What cures a finding.
-ADD_WAITS: Final = 0  # those of its `need`
+ADD_WAITS: Final = 0  # the waits of its `need`
 SET_TOKEN: Final = 1
-RESPELL: Final = 2
+RESPELL: Final = 2  # write the same annotation in a legal form
 END_BLOCK: Final = 3  # take {Atomic} off its `producer`
-REASSIGN: Final = 4  # no small edit does, so `advice` says what to do
+NO_SMALL_CURE: Final = 4  # its `advice` says what to do
 
-_MOST_NAMED: Final = 6
+_MOST_NAMED: Final = 6  # how many producers a message lists
 
 
 @final
@@ -32,13 +32,15 @@ class Need:
     def __init__(self) -> None:
         self.pipe: i64 = NO_PIPE
         self.distance: i64 = 0
-        self.src: i64 = 0
+        self.src: i64 = 0  # a set of tokens, as is `dst`
         self.dst: i64 = 0
-        self.level: i64 = ERROR_LEVEL  # the higher, the fewer instructions can carry the waits
+        # The higher the level, the fewer instructions can be trusted to carry these waits.
+        self.level: i64 = ERROR_LEVEL
         self.latest: i64 = NOBODY  # the last producer in the text
-        self.tokenless: i64 = NOBODY  # a producer that no wait can retire
+        self.tokenless: i64 = NOBODY  # a producer that sets no token to wait for
 
     def add_distance(self, pipe: i64, distance: i64) -> None:
+        """An annotation holds one distance, so two pipes become `A` with the shorter one."""
         if pipe != NO_PIPE:
             is_first = self.pipe == NO_PIPE
             self.distance = min(distance, MAX_DISTANCE if is_first else self.distance)
@@ -65,12 +67,12 @@ class Finding:
         self.rule: Final = rule
         self.level: Final = level
         self.index: Final = index
-        self.message = message  # if it is not the rule's usual one
+        self.message = message  # empty for the usual message of the rule
         self.cure: i64 = ADD_WAITS
         self.advice = ""
-        self.producer: i64 = NOBODY  # the nearest
+        self.producer: i64 = NOBODY  # the nearest one
         self.producers: tuple[int, ...] = ()  # a few of them, where the message lists them
-        self.shared: DepSet = EMPTY
+        self.shared: DepSet = EMPTY  # the bytes of the hazard
         self.via: i64 = NOBODY  # a branch taken between producer and consumer
         self.echo_of: i64 = NOBODY  # an earlier consumer whose cure would cure this too
         self.need: Final = Need()
@@ -79,8 +81,8 @@ class Finding:
         if len(self.producers) < _MOST_NAMED and producer not in self.producers:
             self.producers = (*self.producers, producer)
 
-    def leave_to_assigner(self, advice: str) -> None:
-        self.cure, self.advice = REASSIGN, advice
+    def advise(self, advice: str) -> None:
+        self.cure, self.advice = NO_SMALL_CURE, advice
 
     def is_error(self) -> bool:
         return self.level == ERROR_LEVEL and self.rule.severity == ERROR
@@ -117,7 +119,7 @@ def _restored(
 
 @final
 class Findings:
-    """At most one for each rule at each instruction."""
+    """Holds at most one finding for each rule at each instruction."""
 
     def __init__(self, instructions: int) -> None:
         self._by_index: Final[list[list[Finding] | None]] = [None] * (instructions + 1)
@@ -132,17 +134,17 @@ class Findings:
         return None
 
     def add(self, finding: Finding) -> None:
-        """The first one stays. If that is only a warning, it also gets the waits of this one."""
+        """An earlier finding stays. If it is only a warning, it gets the need of this one too."""
         self.is_empty = False
         here = self._by_index[finding.index]
         known = self.get(finding.rule, finding.index)
         if here is None:
             self._by_index[finding.index] = [finding]
         elif known is None:
-            place: i64 = 0
-            while place < len(here) and here[place].rule.number < finding.rule.number:
-                place += 1
-            here.insert(place, finding)
+            position: i64 = 0
+            while position < len(here) and here[position].rule.number < finding.rule.number:
+                position += 1
+            here.insert(position, finding)
         elif not known.is_error():
             known.need.add(finding.need)
 

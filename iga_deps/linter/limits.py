@@ -4,6 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+INSTRUCTIONS_PER_ALLOWANCE: Final = 2048  # see `Limits.stand_ins`
+
 
 @final
 class Limits:
@@ -15,21 +17,19 @@ class Limits:
         stand_ins: i64 = 512,
         decisions: int = 16,
     ) -> None:
-        # Above a few times this many facts at one point, those that others cover are dropped. The
-        # same instructions are reported, but perhaps with another producer. Only this many waits
-        # are then still asked about, and older ones are taken to be needed.
+        # A state with a few times this many facts is thinned (see `dataflow/join.py`). The search
+        # for needless waits then follows only this many waits, and takes older ones to be needed.
         self.facts: Final = facts
-        # Above this many ways in which one producer may be pending, they are merged into the
-        # worst of them. That can only add findings.
+        # A producer with this many variants at one block is weakened, which can add findings.
         self.variants: Final = variants
-        # After this many hazards, each is taken to be cured where it is found, so that its
-        # echoes are no longer listed. Nor are the hazards that follow from a missing token.
+        # After this many hazards, each is taken to be cured where it is found. Its echoes are then
+        # no longer listed, and neither are the hazards that follow from a missing token.
         self.hazards: Final = hazards
-        # Once this many facts for each 2,048 instructions of the kernel have been passed on
-        # from one subroutine to another, call sites are merged. That can only add findings.
+        # This many facts may pass from one subroutine to another, for each allowance of
+        # instructions in the kernel. After that, call sites are merged, which can add findings.
         self.stand_ins: Final = stand_ins
-        # A block is walked for at most this many sets of decisions that earlier `jmpi` have made.
-        # Further ones are forgotten, which can only turn warnings into errors.
+        # A block is walked for this many sets of decisions that earlier `jmpi` have made. Further
+        # ones are forgotten, which can turn warnings into errors.
         self.decisions: Final = decisions
 
 

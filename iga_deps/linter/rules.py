@@ -15,7 +15,7 @@ RULES: Final[dict[str, "Rule"]] = {}
 class Rule:
     """`severity` is the highest that the rule has: what only the strict level finds is a warning.
 
-    `message` is the usual wording of a finding, with the placeholders of `wording.message`.
+    `message` is the usual wording of a finding, with the placeholders of `messages/wording.py`.
     `reason` says what a wait is for when it serves this rule. `example` is a platform and a
     kernel, in which `[bad|good]` marks what differs between the mistake and its cure.
     """

@@ -1,13 +1,14 @@
-"""What the linter asks for on account of each hardware fault. A new one needs only this module.
+"""What the linter asks for on account of each hardware fault.
 
-Faults that merely widen a footprint are not here: they are part of each op.
+Each fault is one class, and a new one needs no change outside this module. The faults that merely
+widen a footprint are not here, since `deps` has already made them part of each op.
 """
 
 from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import ADDRESS, EMPTY, DepSet
+from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
 from iga_deps.deps.ops import (
     CACHE_SEND,
     DUMMY_DPAS,
@@ -25,17 +26,15 @@ from iga_deps.deps.ops import (
 from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.deps.wait_ids import ALL_TOKENS_PART, TOKEN_PART
-from iga_deps.deps.waits import written_waits
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC
-from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, DST, INT, SET, SRC
+from iga_deps.isa.swsb import ALL, DST, INT, SRC
 from iga_deps.kernel.flow.graph import LATCH
-from iga_deps.linter.dataflow.facts import Fact
+from iga_deps.linter.dataflow.facts import Fact, token_bit
 from iga_deps.linter.dataflow.recorder import Recorder
 from iga_deps.linter.findings import FUSED_LEVEL, Finding
-from iga_deps.linter.local.annotations import FormCheck
+from iga_deps.linter.local.annotations import AnnotationCheck
 from iga_deps.linter.local.pinned import aligned_dummies
 from iga_deps.linter.rules import (
     BROKEN_MACRO,
@@ -46,26 +45,30 @@ from iga_deps.linter.rules import (
     UNWAITED_SLM_LOAD,
 )
 
-NO_KIND: Final = 1 << 24  # stands for the kind of a `sync` or a `nop`, which has no bit set
+# The kind of a `sync` or a `nop` has no bit set. A workaround watches them by this bit.
+NO_KIND: Final = 1 << 40
+_FARTHEST_NAMED_WAIT: Final = 256  # how many instructions a note looks back
+_CACHE_LINE: Final = 64
+_NATIVE_PAIR: Final = 32  # the bytes of two instructions that are not compacted
 
 
 class Workaround:
-    """The places at which a workaround can act. All but `check_text` are strict only."""
+    """Each method is a place where a workaround can act. Only `check_text` serves both levels."""
 
     def __init__(self, subject: Subject, number: i64, name: str) -> None:
         self.subject: Final = subject
         self.number: Final = number  # marks the facts that it adds
-        self.reason: Final = f"workaround {name}"  # for a wait that serves it
+        self.reason: Final = f"workaround {name}"  # what `explain` says of a wait for it
 
-    def check_text(self, forms: FormCheck) -> None:
-        """Report what shows without following any path. This is called once for each level."""
+    def check_text(self, check: AnnotationCheck) -> None:
+        """Reports what shows without following any path. This is called once for each level."""
 
     def watched_kinds(self) -> i64:
         """The bits of `Op.kind` for which `check` and `issue` are called."""
         return 0
 
     def awaited_kinds(self) -> i64:
-        """The kinds of op that it wants to see as owners until their `.dst`."""
+        """The kinds of op that stay owners until their `.dst`, even with nothing to write."""
         return 0
 
     def self_serving_kinds(self) -> i64:
@@ -77,16 +80,16 @@ class Workaround:
         return set()
 
     def check(self, recorder: Recorder, index: i64, op: Op) -> None:
-        """`op` has waited."""
+        """Called when `op` has waited, and before it issues."""
 
     def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
-        """`op` has issued. `fact` is what becomes pending of it, if anything."""
+        """Called when `op` has issued. `fact` is what becomes pending of it, if anything."""
 
     def check_fact(self, recorder: Recorder, fact: Fact, index: i64, op: Op) -> None:
-        """`op` may touch the bytes of a fact that this workaround has added."""
+        """Called when `op` may touch the bytes of a fact that this workaround has added."""
 
     def note(self, finding: Finding) -> str:
-        """Why a hazard is one, if this fault is the reason."""
+        """An explanation for the user, if this fault is the reason for the finding."""
         return ""
 
 
@@ -119,9 +122,10 @@ class SkippedWait(Workaround):
     def note(self, finding: Finding) -> str:
         subject = self.subject
         tokens = finding.need.src | finding.need.dst
-        for index in range(finding.index - 1, max(finding.producer, finding.index - 256), -1):
+        farthest = max(finding.producer, finding.index - _FARTHEST_NAMED_WAIT)
+        for index in range(finding.index - 1, farthest, -1):
             swsb = subject.swsb(index)
-            if (swsb.use == SRC or swsb.use == DST) and tokens >> swsb.token & 1:
+            if (swsb.use == SRC or swsb.use == DST) and tokens & token_bit(swsb.token):
                 if subject.ops(True)[index].kind & SKIPPABLE:
                     return (
                         f"the wait at {subject.kernel.place(index)} serves that instruction alone:"
@@ -183,29 +187,30 @@ def _is_sent_to_slm(op: Op) -> bool:
 class NullFenceWait(Workaround):
     """E3: a fence without a destination is waited for at once."""
 
-    def check_text(self, forms: FormCheck) -> None:
+    def check_text(self, check: AnnotationCheck) -> None:
         subject = self.subject
-        for index in subject.indices_of(FENCE, True) if forms.strict else []:
-            op = forms.ops[index]
+        if not check.strict:
+            return
+        for index in subject.indices_of(FENCE, True):
+            op = check.ops[index]
             if op.message is not None and op.message.dst.length == 0 and subject.sets_token(index):
-                if index + 1 < len(forms.ops) and not op.kind & ENDS_THREAD:
-                    self._check_next(forms, index + 1, subject.swsb(index).token)
+                if index + 1 < len(check.ops) and not op.kind & ENDS_THREAD:
+                    self._check_next(check, index + 1, subject.swsb(index).token)
 
-    def _check_next(self, forms: FormCheck, index: i64, token: i64) -> None:
-        instruction = forms.ops[index].instruction
-        swsb = written_waits(instruction, self.subject.target, True).swsb
-        can_set = forms.ops[index].pipe == TOKEN or instruction.operation.form is Form.SYNC
-        can_wait = not forms.ops[index].kind & SKIPPABLE
-        if swsb.token == token and (can_wait if swsb.use == DST else can_set and swsb.use == SET):
-            forms.require(index, TOKEN_PART)
-        elif instruction.operation.function == "allwr" and instruction.listed_tokens() >> token & 1:
-            forms.require(index, token)
-            forms.require(index, ALL_TOKENS_PART)
+    def _check_next(self, check: AnnotationCheck, index: i64, token: i64) -> None:
+        op, waits, bit = check.ops[index], self.subject.waits(index, True), token_bit(token)
+        # A wait on an instruction that may be skipped serves no later one (F2).
+        is_written = waits.swsb.use == DST and waits.swsb.token == token and not op.kind & SKIPPABLE
+        if is_written or waits.claimed == bit:
+            check.require(index, TOKEN_PART)
+        elif waits.lists_dst and waits.listed & bit:
+            check.require(index, token)
+            check.require(index, ALL_TOKENS_PART)
         else:
             message = (
                 "a fence without a destination has to be waited for by the very next instruction"
             )
-            forms.report(UNWAITED_FENCE, index, message, index - 1).need.add_tokens(0, 1 << token)
+            check.report(UNWAITED_FENCE, index, message, index - 1).need.add_tokens(0, bit)
 
 
 @final
@@ -217,21 +222,23 @@ class EarlySrc(Workaround):
     the payload after the `.src`.
     """
 
+    def __init__(self, subject: Subject, number: i64, name: str) -> None:
+        super().__init__(subject, number, name)
+        self.collector: Final = Collector()
+
     def watched_kinds(self) -> i64:
         return SEND | DUMMY_READ
 
     def issue(self, recorder: Recorder, index: i64, op: Op, fact: Fact | None) -> None:
         grf_bytes = self.subject.target.grf_bytes
         if op.message is None:
-            self._read_by_dummy(recorder, dummy_grf(op, grf_bytes, recorder.collector))
+            self._read_by_dummy(recorder, dummy_grf(op, grf_bytes, self.collector))
             return
         payload = op.reads.within(0, ADDRESS)
         if fact is not None and payload:
-            late = fact.copy()
-            late.reads, late.reads_near = payload, payload.summary
-            late.writes, late.writes_near = EMPTY, 0
+            late = fact.only_reading(payload)
             late.freed_by_src, late.workaround = 0, self.number
-            late.awaits_dummies = late_grfs(op, op.message, grf_bytes, recorder.collector)
+            late.awaits_dummies = late_grfs(op, op.message, grf_bytes, self.collector)
             recorder.pending.add(late)
 
     def _read_by_dummy(self, recorder: Recorder, register: DepSet) -> None:
@@ -249,14 +256,16 @@ class EarlySrc(Workaround):
 
     def check_fact(self, recorder: Recorder, fact: Fact, index: i64, op: Op) -> None:
         shared = fact.reads.intersection(op.writes)
-        if shared and not fact.op.kind & op.kind & SEND:
-            if not _awaits_src(recorder, fact, shared):  # else it is an ordinary hazard
-                recorder.record(EARLY_OVERWRITE, fact, index, shared)
+        is_of_one_class = (fact.op.kind & op.kind & SEND) != 0
+        # Before the `.src`, an overwrite is an ordinary hazard, and is reported as one.
+        if shared and not is_of_one_class and not _awaits_src(recorder, fact, shared):
+            recorder.record(EARLY_OVERWRITE, fact, index, shared)
 
 
 def _awaits_src(recorder: Recorder, late: Fact, registers: DepSet) -> bool:
+    """Whether the ordinary fact of a send with the token of `late` still reads `registers`."""
     for fact in recorder.pending.owners:
-        if fact.token == late.token and fact.workaround == NOBODY and fact.retired_by == NOBODY:
+        if fact.token == late.token and fact.workaround == NOBODY and not fact.is_retired():
             if fact.op.kind & SEND and fact.reads.overlaps(registers):
                 return True
     return False
@@ -264,22 +273,24 @@ def _awaits_src(recorder: Recorder, late: Fact, registers: DepSet) -> bool:
 
 @final
 class DrainAfterIndirectSource(Workaround):
-    """E5: the next instruction has `A@1`, itself or on a `sync` before it."""
+    """E5: the instruction after an indirect source has `A@1`, itself or on a `sync` before it."""
 
-    def check_text(self, forms: FormCheck) -> None:
+    def check_text(self, check: AnnotationCheck) -> None:
         subject = self.subject
-        for index in subject.indices_of(INDIRECT_SOURCE, True) if forms.strict else []:
+        if not check.strict:
+            return
+        for index in subject.indices_of(INDIRECT_SOURCE, True):
             following = subject.after_syncs(index + 1)
-            if following < len(forms.ops) and not self._waits(forms, index + 1, following):
+            if following < len(check.ops) and not self._waits(check, index + 1, following):
                 message = (
                     "this follows an indirect source, so it has to wait for every pipe:"
                     " read suppression could give it stale registers"
                 )
-                forms.report(MISSING_DRAIN, following, message, index).need.add_distance(ALL, 1)
+                check.report(MISSING_DRAIN, following, message, index).need.add_distance(ALL, 1)
 
-    def _waits(self, forms: FormCheck, first: i64, last: i64) -> bool:
+    def _waits(self, check: AnnotationCheck, first: i64, last: i64) -> bool:
         for index in range(last, first - 1, -1):
-            if forms.waits_for_every_pipe(index):
+            if check.waits_for_every_pipe(index):
                 return True
         return False
 
@@ -314,7 +325,7 @@ class FusedSends(Workaround):
             " which may still own its token"
         )
         for owner in recorder.pending.owners:
-            if owner.token == subject.swsb(second).token and not owner.only_reads_retired:
+            if owner.token == subject.swsb(second).token and not owner.is_only_reads:
                 recorder.record(BROKEN_MACRO, owner, second, EMPTY, message)
 
     def _fused_with(self, index: i64, op: Op) -> i64:
@@ -329,30 +340,35 @@ class FusedSends(Workaround):
 class LeadingByteBlock(Workaround):
     """E7: a kernel does not start with a write-combining block."""
 
-    def check_text(self, forms: FormCheck) -> None:
+    def check_text(self, check: AnnotationCheck) -> None:
         first = self.subject.after_syncs(0)
-        if forms.strict and first < len(forms.ops) and self.subject.combined[first] == first:
+        if check.strict and first < len(check.ops) and self.subject.combined[first] == first:
             message = "the hardware mishandles a write-combining block at the start of a kernel"
             advice = "put `(W) mov (1) null:ud 1:ud` before it"
-            forms.report(BROKEN_MACRO, first, message).leave_to_assigner(advice)
+            check.report(BROKEN_MACRO, first, message).advise(advice)
 
 
 @final
 class DummyDpas(Workaround):
-    """M4: a dummy writes garbage, which the next member must outpace. So nothing parts them."""
+    """M4: nothing may delay the member of a macro that follows a dummy dpas.
 
-    def check_text(self, forms: FormCheck) -> None:
+    The dummy writes garbage to the accumulator, which that member has to read first.
+    """
+
+    def check_text(self, check: AnnotationCheck) -> None:
         subject = self.subject
-        for index in subject.indices_of(DUMMY_DPAS, forms.strict):
+        for index in subject.indices_of(DUMMY_DPAS, check.strict):
             if index not in subject.inner_members or subject.after_syncs(index + 1) > index + 1:
                 message = "this dummy dpas is cut off from the next, so it destroys its accumulator"
                 advice = "give it {Atomic} and no token, and move the waits that follow before it"
-                forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
-        for index in aligned_dummies(subject) if forms.strict else []:
-            if subject.kernel.offset_vector()[index] % 64 > 32:
+                check.report(BROKEN_MACRO, index, message).advise(advice)
+        if not check.strict:
+            return
+        for index in aligned_dummies(subject):
+            if subject.kernel.offset_vector()[index] % _CACHE_LINE + _NATIVE_PAIR > _CACHE_LINE:
                 message = "an instruction-cache miss can part this dummy dpas from the next"
                 advice = "put `(W) sync.nop null` before it, so that both are in one 64-byte line"
-                forms.report(BROKEN_MACRO, index, message).leave_to_assigner(advice)
+                check.report(BROKEN_MACRO, index, message).advise(advice)
 
 
 @final
@@ -364,7 +380,7 @@ class RayQueryWait(Workaround):
         self.entered: Final = subject.kernel.entered_places()
 
     def watched_kinds(self) -> i64:
-        return EXECUTES | NO_KIND if self.subject.indices_of(RAY_QUERY_CHECK, True) else 0
+        return (EXECUTES | NO_KIND) if self.subject.indices_of(RAY_QUERY_CHECK, True) else 0
 
     def awaited_kinds(self) -> i64:
         return RAY_QUERY_CHECK
@@ -377,6 +393,7 @@ class RayQueryWait(Workaround):
 
 
 def workarounds_of(subject: Subject) -> list[Workaround]:
+    """Those that the kernel's target has switched on."""
     kinds: dict[str, type[Workaround]] = {
         "fused-eu": FusedThreads,
         "skipped-wait": SkippedWait,

@@ -1,12 +1,15 @@
 """The join of the linter's dataflow.
 
-State: the set of facts that may be pending at a point.
-Join: union, less the facts that another variant of the same producer dominates. So a hazard
-that any walk sees lies on a real path.
-Transfer: see pending.py.
+The state at the top of a block is the set of facts that may be pending there. Where paths meet,
+their sets are united, so every hazard that the linter finds lies on a real path. One producer can
+then have several facts, its *variants*. A variant that another one dominates is left out.
 
-Where much goes unwaited, two fallbacks keep a set small. *Thinning* drops a fact whose bytes are
-covered by others that behave like it. *Weakening* merges the variants of one producer.
+Where much goes unwaited, two fallbacks keep a set small, and neither hides a mistake.
+
+- *Thinning* drops a fact if others that behave like it cover its bytes. The same instructions are
+  reported, though perhaps with another producer.
+- *Weakening* makes a fact harder to retire, so that it dominates more variants. That can add
+  findings.
 """
 
 from typing import Final, final
@@ -15,41 +18,46 @@ from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.subject import NOBODY
+from iga_deps.deps.wait_ids import index_of_wait
 from iga_deps.linter.dataflow.facts import Fact
 from iga_deps.linter.limits import Limits
 
-_BUCKETS: Final = 256
-_NONE: Final = -1
-_EMPTY_BUCKETS: Final = vec[i64]([_NONE] * _BUCKETS)
+_BUCKETS: Final = 256  # a power of two
+_END: Final = -1  # of the chain of a bucket
+_DOMINATED: Final = -1
+_EMPTY_BUCKETS: Final = vec[i64]([_END] * _BUCKETS)
 
 
 @final
 @mypyc_attr(acyclic=True)
-class _Covered:
-    def __init__(self, fact: Fact, other: "_Covered | None") -> None:
+class _Group:
+    """The bytes of some facts that behave like `fact`."""
+
+    def __init__(self, fact: Fact, following: "_Group | None") -> None:
         self.fact: Final = fact
-        self.other: Final = other  # with the same hash
-        self.reads, self.writes = fact.reads, fact.writes
+        self.following: Final = following  # another group with the same hash
+        self.reads = fact.reads
+        self.writes = fact.writes
 
 
 @final
 class Coverage:
-    """For each way in which facts behave, the bytes that those added so far cover."""
+    """For each way in which facts behave, the bytes that the facts added so far cover."""
 
     def __init__(self) -> None:
-        self.by_hash: Final[dict[int, _Covered]] = {}
+        self._groups: Final[dict[int, _Group]] = {}
 
     def add(self, fact: Fact) -> bool:
-        """False if every hazard of `fact` is also one of an earlier fact."""
-        key: int = fact.behaviour_hash() ^ fact.origin
-        first = known = self.by_hash.get(key)
-        while known is not None:
-            if known.fact.origin == fact.origin and known.fact.behaves_like(fact):
-                reads, writes = known.reads, known.writes
-                known.reads, known.writes = reads.union(fact.reads), writes.union(fact.writes)
-                return known.reads is not reads or known.writes is not writes
-            known = known.other
-        self.by_hash[key] = _Covered(fact, first)
+        """Returns False if every hazard of `fact` is also a hazard of an earlier fact."""
+        key: int = fact.behaviour_hash() ^ fact.stand_in
+        first = group = self._groups.get(key)
+        while group is not None:
+            if group.fact.stand_in == fact.stand_in and group.fact.behaves_like(fact):
+                reads, writes = group.reads, group.writes
+                group.reads, group.writes = reads.union(fact.reads), writes.union(fact.writes)
+                return group.reads is not reads or group.writes is not writes
+            group = group.following
+        self._groups[key] = _Group(fact, first)
         return True
 
 
@@ -58,7 +66,7 @@ def _producer(fact: Fact) -> int:
 
 
 def thinned(facts: list[Fact]) -> list[Fact]:
-    """Without the facts that later producers cover."""
+    """Leaves out the facts that those of later producers cover."""
     coverage = Coverage()
     kept = [fact for fact in sorted(facts, key=_producer, reverse=True) if coverage.add(fact)]
     kept.reverse()
@@ -68,16 +76,17 @@ def thinned(facts: list[Fact]) -> list[Fact]:
 @final
 @mypyc_attr(acyclic=True)
 class FactSet:
-    """The state at one point. It only grows."""
+    """The state at the top of one block. It only grows."""
 
     def __init__(self) -> None:
         self.facts: list[Fact] = []
-        self.coverage: Coverage | None = None
+        self._coverage: Coverage | None = None  # only a set that is thinned needs one
 
-    def covers_more(self, fact: Fact) -> bool:
-        coverage = self.coverage
+    def would_cover_more_with(self, fact: Fact) -> bool:
+        """If so, the caller has to add `fact`, whose bytes now count as covered."""
+        coverage = self._coverage
         if coverage is None:
-            coverage = self.coverage = Coverage()
+            coverage = self._coverage = Coverage()
             for known in self.facts:
                 coverage.add(known)
         return coverage.add(fact)
@@ -85,90 +94,104 @@ class FactSet:
 
 @final
 class Merger:
-    """Joins facts into a set. It indexes the set each time, so that no set needs its own table."""
+    """Joins facts into a set.
+
+    To find the variants of a fact, it builds a hash table of the set for each join. That is cheaper
+    than a table in every set. The table holds positions in the set's list, chained by bucket.
+    """
 
     def __init__(self, limits: Limits) -> None:
-        self.limits: Final = limits
-        self.facts: list[Fact] = []
-        self.latest: Final = _EMPTY_BUCKETS[:]  # the last place in each bucket
-        self.earlier = vec[i64]()  # for each place, the one before in its bucket
-        self.replaced: Final[set[int]] = set()
+        self._limits: Final = limits
+        self._facts: list[Fact] = []
+        self._last_in_bucket: Final = _EMPTY_BUCKETS[:]
+        self._previous_in_bucket = vec[i64]()
+        self._dominated: Final[set[int]] = set()
 
-    def merge(self, known: FactSet, incoming: list[Fact], visited: bool) -> bool:
-        """True if the set grew. Growth costs more at a `visited` point, so that thins sooner."""
+    def merge(self, known: FactSet, incoming: list[Fact], is_visited: bool) -> bool:
+        """Returns whether the set grew.
+
+        A block that `is_visited` has to be walked again if its set grows, so it is thinned sooner.
+        """
         if not known.facts:
             known.facts = incoming
             return len(incoming) > 0
-        facts = self.facts = known.facts
-        for place in range(len(facts)):
-            self._index(place)
-        most = self.limits.facts * (1 if visited else 4)
+        facts = self._facts = known.facts
+        for position in range(len(facts)):
+            self._index(position)
+        most = self._limits.facts if is_visited else 4 * self._limits.facts
         grew = False
         for fact in incoming:
             variants = self._count_variants(fact)
-            if variants == 0 and len(facts) > most and not known.covers_more(fact):
+            if variants == _DOMINATED:
                 continue
-            if variants >= 0:
-                self._add(fact if variants < self.limits.variants else self._weakened(fact))
-                grew = True
+            if variants == 0 and len(facts) > most and not known.would_cover_more_with(fact):
+                continue
+            self._add(fact if variants < self._limits.variants else self._weakened(fact))
+            grew = True
         for fact in facts:
-            self.latest[_bucket(fact)] = _NONE
-        if self.replaced:
-            known.facts = [fact for place, fact in enumerate(facts) if place not in self.replaced]
-            self.replaced.clear()
+            self._last_in_bucket[_bucket(fact)] = _END
+        if self._dominated:
+            known.facts = [fact for n, fact in enumerate(facts) if n not in self._dominated]
+            self._dominated.clear()
         return grew
 
-    def _index(self, place: i64) -> None:
-        if place == len(self.earlier):
-            self.earlier = append(self.earlier, _NONE)
-        bucket = _bucket(self.facts[place])
-        self.earlier[place] = self.latest[bucket]
-        self.latest[bucket] = place
+    def _index(self, position: i64) -> None:
+        if position == len(self._previous_in_bucket):
+            self._previous_in_bucket = append(self._previous_in_bucket, _END)
+        bucket = _bucket(self._facts[position])
+        self._previous_in_bucket[position] = self._last_in_bucket[bucket]
+        self._last_in_bucket[bucket] = position
 
-    def _variant(self, fact: Fact, place: i64) -> i64:
-        """The first variant of `fact` from `place` on down its bucket."""
-        while place != _NONE and not self.facts[place].is_variant_of(fact):
-            place = self.earlier[place]
-        return place
+    def _first_variant(self, fact: Fact) -> i64:
+        return self._variant_from(fact, self._last_in_bucket[_bucket(fact)])
+
+    def _next_variant(self, fact: Fact, position: i64) -> i64:
+        return self._variant_from(fact, self._previous_in_bucket[position])
+
+    def _variant_from(self, fact: Fact, position: i64) -> i64:
+        while position != _END and not self._facts[position].is_variant_of(fact):
+            position = self._previous_in_bucket[position]
+        return position
 
     def _count_variants(self, fact: Fact) -> i64:
-        """Gives -1 if one of them dominates `fact`."""
+        """How many variants of `fact` the set has, or `_DOMINATED` if one of them dominates it."""
         count: i64 = 0
-        place = self._variant(fact, self.latest[_bucket(fact)])
-        while place != _NONE:
-            other = self.facts[place]
+        position = self._first_variant(fact)
+        while position != _END:
+            other = self._facts[position]
             if other is fact:
-                return -1
+                return _DOMINATED
             if other.dominates(fact):
                 if fact.via == NOBODY and other.via != NOBODY and fact.dominates(other):
-                    self.facts[place] = fact  # the straight path is the easier one to explain
-                return -1
+                    self._facts[position] = fact  # a path without a branch is easier to explain
+                return _DOMINATED
             count += 1
-            place = self._variant(fact, self.earlier[place])
+            position = self._next_variant(fact, position)
         return count
 
     def _add(self, fact: Fact) -> None:
-        place = self._variant(fact, self.latest[_bucket(fact)])
-        while place != _NONE:
-            if fact.dominates(self.facts[place]):
-                self.replaced.add(place)
-            place = self._variant(fact, self.earlier[place])
-        self.facts.append(fact)
-        self._index(len(self.facts) - 1)
+        position = self._first_variant(fact)
+        while position != _END:
+            if fact.dominates(self._facts[position]):
+                self._dominated.add(position)
+            position = self._next_variant(fact, position)
+        self._facts.append(fact)
+        self._index(len(self._facts) - 1)
 
     def _weakened(self, fact: Fact) -> Fact:
-        """A variant that is retired only by what retires the producer on all paths."""
+        """A variant that only those waits retire which would retire all the variants."""
         weaker = fact.copy()
-        place = self._variant(fact, self.latest[_bucket(fact)])
-        while place != _NONE:
-            other = self.facts[place]
+        position = self._first_variant(fact)
+        while position != _END:
+            other = self._facts[position]
             weaker.freed_by_src &= other.freed_by_src
             weaker.freed_by_dst &= other.freed_by_dst
             weaker.awaits_dummies = weaker.awaits_dummies.union(other.awaits_dummies)
-            weaker.mask_has_changed = weaker.mask_has_changed or other.mask_has_changed
-            place = self._variant(fact, self.earlier[place])
+            position = self._next_variant(fact, position)
         return weaker
 
 
 def _bucket(fact: Fact) -> i64:
-    return (fact.producer + 37 * fact.origin + 11 * (fact.retired_by >> 6)) & _BUCKETS - 1
+    """All variants of a fact fall into one bucket."""
+    mixed = fact.producer + 37 * fact.stand_in + 11 * index_of_wait(fact.retired_by)
+    return mixed & (_BUCKETS - 1)

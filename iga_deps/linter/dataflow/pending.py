@@ -1,16 +1,17 @@
 """The transfer of the linter's dataflow: what waits and later instructions do to facts.
 
-State: the facts pending on the path at hand, and for each pipe a count of its instructions.
-Join: see fact_sets.py. Counts restart at 0 there, so `leave` makes sequence numbers relative.
-Transfer: a distance or the end of a window retires in-order facts, and a wait for a token
-retires its owners. An instruction that joins a queue gives earlier facts more ways to retire.
+State: the facts that are pending on the paths being walked, and how many instructions each
+in-order pipe has issued. An in-order fact's distance follows from that count and its own number.
+Join: see `join.py`. The counts restart at 0 in each block, so `leave` renumbers the facts.
+Transfer: an in-order fact retires when a distance reaches it, or when it leaves its pipe's window.
+An *owner*, the fact of an out-of-order instruction, retires at a wait for its token.
 
 A kernel is *safe* at a level if no path from an entry has a hazard. That says nothing about the
 order of memory accesses, about what an unknown operand really touches, or about unseen code.
 """
 
 from bisect import bisect_left
-from typing import Final, final
+from typing import Final
 
 from librt.vecs import vec
 from mypy_extensions import i64
@@ -19,87 +20,70 @@ from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.lanes import after_mask_change, probably_runs, surely_runs
 from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op
 from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.deps.waits import NO_TOKEN, Waits
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.target import Target
 from iga_deps.isa.swsb import ALL, NO_PIPE, PIPES
-from iga_deps.linter.dataflow.facts import LONG_AGO, Fact, token_bit
+from iga_deps.linter.dataflow.facts import NO_SEQUENCE, Fact, token_bit
 from iga_deps.linter.dataflow.hazards import Hazards
 from iga_deps.linter.dataflow.join import thinned
 from iga_deps.linter.limits import Limits
-from iga_deps.linter.needless.wait_uses import WaitUses
 
 
-@final
 class Pending:
-    """With `uses`, a retired fact is kept, and marked with the wait that retired it."""
+    """The state within one block. `needless/tracing.py` extends it, to learn what waits do."""
 
-    def __init__(self, target: Target, strict: bool, limits: Limits, uses: WaitUses | None) -> None:
+    def __init__(self, target: Target, strict: bool, limits: Limits) -> None:
         self.hazards: Final = Hazards(target, strict)
         self.windows: Final = target.strict_windows if strict else target.error_windows
         self.dpas_window: Final = target.dpas_window
-        self.reads_late: Final = strict and target.send_early_src
-        self.uses: Final = uses
-        self.looks_near: Final = uses is not None and uses.looks_near
-        self.counts: Final = vec[i64]([0] * PIPES)
-        self.oldest: Final = vec[i64]([0] * PIPES)  # no fact of a pipe has a lower number
-        self.dpas_repeats: i64 = 0
+        self.has_early_src: Final = strict and target.send_early_src
         self.in_order: list[Fact] = []
-        # The out-of-order facts. Waits replace this list, so an old one can be put back.
+        # A wait makes a new list of owners, so that the walker can put the old one back.
         self.owners: list[Fact] = []
-        self.limit: Final = limits.facts
-        # Retired facts seldom cover each other, so thinning them pays only much later.
-        self.first_thinning: Final[i64] = limits.facts * (2 if uses is None else 6)
-        self.most_owners = self.most_in_order = self.first_thinning
-        self.has_thinned = False
-        # The kinds of op that stay owners until `.dst` even with nothing left to access.
-        self.awaited: i64 = FENCE | SPECIAL
-        if uses is not None or (strict and target.mode.counters):  # O3, T6
-            self.awaited |= SEND
+        self.counts: Final = vec[i64]([0] * PIPES)
+        # No fact of a pipe has a lower number than this, which tells when none can be too old.
+        self.oldest: Final = vec[i64]([0] * PIPES)
+        self.dpas_repeats: i64 = 0  # the sum of the repeat counts so far
+        # An op of these kinds stays an owner until its `.dst`, even with nothing left to access.
+        self.awaited_kinds: i64 = FENCE | SPECIAL
+        if strict and target.mode.counters:  # T6
+            self.awaited_kinds |= SEND
+        # A list is thinned when it is longer than its limit.
+        self.least_limit: i64 = 2 * limits.facts
+        self.in_order_limit: i64 = 0
+        self.owners_limit: i64 = 0
+        self.has_thinned_owners = False
 
-    # Between blocks
+    # Entering and leaving a block
 
     def load(self, facts: list[Fact]) -> None:
-        uses = self.uses
-        if uses is not None and not self.looks_near:
-            facts = [fact for fact in facts if not uses.has_answered(fact)]
-        self.in_order = [fact for fact in facts if fact.pipe >= 0]
-        self.owners = [fact for fact in facts if fact.pipe < 0]
+        self.in_order = [fact for fact in facts if fact.is_in_order()]
+        self.owners = [fact for fact in facts if not fact.is_in_order()]
         for pipe in range(PIPES):
             self.counts[pipe] = 0
-            self.oldest[pipe] = LONG_AGO if self.in_order else 0
+            self.oldest[pipe] = NO_SEQUENCE if self.in_order else 0
         self.dpas_repeats = 0
-        self.most_owners = self.most_in_order = self.first_thinning
+        self.owners_limit = self.in_order_limit = self.least_limit
         self._thin()
 
     def leave(self, branch: i64, keeps_in_order: bool) -> list[Fact]:
         """The facts as the next block sees them. `branch` is the one taken, or `NOBODY`."""
         facts: list[Fact] = []
-        for fact in self.in_order if keeps_in_order else []:
-            if fact.retired_by == NOBODY or not self.looks_near:
-                facts.append(self._rebased(fact, branch))
+        if keeps_in_order:
+            for fact in self.in_order:
+                facts.append(self._renumbered(fact, branch))
         for fact in self.owners:
-            if fact.retired_by == NOBODY or not self.looks_near:
-                facts.append(self._rebased(fact, branch))
+            facts.append(self._renumbered(fact, branch))
         return facts
 
-    def retired_nearby(self, index: i64) -> list[Fact]:
-        """The retired facts that `leave` holds back, as instruction `index` sees them."""
-        oldest = NOBODY if self.uses is None else self.uses.oldest_near(index)
-        retired: list[Fact] = []
-        for facts in (self.in_order, self.owners):
-            for fact in facts:
-                if fact.retired_by > oldest:
-                    retired.append(self._rebased(fact, NOBODY))
-        return retired
-
-    def _rebased(self, fact: Fact, branch: i64) -> Fact:
-        """`fact` itself if nothing in it changes."""
-        via = branch if fact.via == NOBODY else fact.via  # the first branch says the most
+    def _renumbered(self, fact: Fact, branch: i64) -> Fact:
+        """Returns `fact` itself if nothing in it changes."""
+        via = branch if fact.via == NOBODY else fact.via
         sequence, other_sequence = fact.sequence, fact.other_sequence
-        if sequence != LONG_AGO:
-            sequence -= self.counts[fact.pipe] if fact.pipe >= 0 else self.dpas_repeats
-        if other_sequence != LONG_AGO:
+        if sequence != NO_SEQUENCE:
+            sequence -= self.counts[fact.pipe] if fact.is_in_order() else self.dpas_repeats
+        if other_sequence != NO_SEQUENCE:
             other_sequence -= self.counts[fact.other_pipe]
         if via == fact.via and sequence == fact.sequence and other_sequence == fact.other_sequence:
             return fact
@@ -110,133 +94,99 @@ class Pending:
     # Keeping the state small
 
     def add(self, fact: Fact) -> None:
-        if fact.pipe >= 0:
+        if fact.is_in_order():
             self.in_order.append(fact)
         else:
             self.owners.append(fact)
-        if len(self.in_order) > self.most_in_order or len(self.owners) > self.most_owners:
-            self._thin()
+        self._thin()
 
     def _thin(self) -> None:
-        """The next thinning comes only once a list has doubled, which spreads its cost."""
-        if len(self.in_order) > self.most_in_order:
-            self.in_order = thinned(self._without_old_questions(self.in_order))
-            self.most_in_order = 2 * len(self.in_order) + self.first_thinning
-        if len(self.owners) > self.most_owners:
-            self.owners = thinned(self._without_old_questions(self.owners))
-            self.most_owners = 2 * len(self.owners) + self.first_thinning
-            self.has_thinned = True
+        """A list is thinned again only once it has doubled, which spreads the cost."""
+        if len(self.in_order) > self.in_order_limit:
+            self.in_order = self.thinned(self.in_order)
+            self.in_order_limit = 2 * len(self.in_order) + self.least_limit
+        if len(self.owners) > self.owners_limit:
+            self.owners = self.thinned(self.owners)
+            self.owners_limit = 2 * len(self.owners) + self.least_limit
+            self.has_thinned_owners = True
 
-    def _without_old_questions(self, facts: list[Fact]) -> list[Fact]:
-        """Facts of different waits never cover each other, so the oldest waits are given up."""
-        uses = self.uses
-        if uses is None or self.looks_near:
-            return facts
-        waits = sorted({int(fact.retired_by) for fact in facts if not uses.has_answered(fact)})
-        oldest = waits[-self.limit] if len(waits) > self.limit else NOBODY
-        for fact in facts:
-            if NOBODY < fact.retired_by < oldest:
-                uses.give_up(fact)
-        return [f for f in facts if not uses.has_answered(f) and not NOBODY < f.retired_by < oldest]
+    def thinned(self, facts: list[Fact]) -> list[Fact]:
+        return thinned(facts)
 
-    def drop_answered(self, index: i64) -> None:
-        """Forget the retired facts that have nothing more to tell about their waits."""
-        uses = self.uses
-        if uses is not None and uses.has_news:
-            uses.has_news = False
-            oldest = uses.oldest_near(index)
-            _keep_followed(self.in_order, oldest)
-            _keep_followed(self.owners, oldest)
+    # The waits that are written on instruction `index`
+
+    def wait_for_distance(self, index: i64, waits: Waits) -> None:
+        self.retire_in_order(waits.pipe, waits.distance)
+
+    def wait_for_tokens(self, index: i64, waits: Waits) -> None:
+        self.retire_owners(waits.src, waits.dst)
 
     # In-order pipes
 
     def distance(self, fact: Fact) -> i64:
-        """For a disputed instruction, the smaller of its two."""
+        """For an instruction that is pending in two pipes, this is the smaller of its distances."""
         distance = self.counts[fact.pipe] - fact.sequence + 1
         if fact.other_pipe == NO_PIPE:
             return distance
         return min(distance, self.counts[fact.other_pipe] - fact.other_sequence + 1)
 
     def count(self, pipe: i64) -> None:
-        """One more instruction has issued in `pipe`, which ages the others (D2)."""
+        """One more instruction has issued in `pipe`, which may push one out of the window (D2)."""
         self.counts[pipe] += 1
         if self.counts[pipe] - self.oldest[pipe] >= self.windows[pipe]:
-            self.retire(pipe, self.windows[pipe] + 1, NOBODY)
+            self.retire_in_order(pipe, self.windows[pipe] + 1)
 
-    def retire(self, pipe: i64, distance: i64, wait: i64) -> None:
-        """D1. `wait` names the wait, or is `NOBODY` if nothing written does this."""
+    def retire_in_order(self, pipe: i64, distance: i64) -> None:
+        """D1: retires all of `pipe` at `distance` or more. The list is compacted in place."""
         facts = self.in_order
-        is_idle = wait != NOBODY and self.uses is not None and not self._reaches_any(pipe, distance)
         kept: i64 = 0
-        count: i64 = len(facts)
-        for position in range(count):
+        for position in range(len(facts)):
             fact = facts[position]
-            if self._reaches(fact, pipe, distance):
-                rest = self._after_distance(fact, pipe, distance, wait, is_idle)
+            if self.reaches(fact, pipe, distance):
+                rest = self.after_distance(fact, pipe, distance)
                 if rest is None:
                     continue
                 facts[kept] = rest
             elif kept < position:
                 facts[kept] = fact
             kept += 1
-        while kept < count:  # `_after_distance` may have appended facts, which stay
-            count -= 1
-            facts.pop(count)
-        if self.uses is None or wait == NOBODY:
-            self._note_oldest(pipe, max(distance, 2))
+        while len(facts) > kept:
+            facts.pop()
+        for each in range(PIPES):
+            if pipe == each or pipe == ALL:
+                youngest_retired = self.counts[each] - max(distance, 2) + 1
+                self.oldest[each] = max(self.oldest[each], youngest_retired + 1)
 
-    def _note_oldest(self, pipe: i64, distance: i64) -> None:
-        """All facts left are nearer than `distance`, which spares `count` most of its work."""
-        if pipe == ALL:
-            for each in range(PIPES):
-                self._note_oldest(each, distance)
-        elif pipe != NO_PIPE:
-            self.oldest[pipe] = max(self.oldest[pipe], self.counts[pipe] - distance + 2)
+    def reaches(self, fact: Fact, pipe: i64, distance: i64) -> bool:
+        """Whether a distance in `pipe` retires `fact` in one of the pipes that hold it."""
+        if self._reaches_in(fact.pipe, fact.sequence, pipe, distance):
+            return True
+        return self._reaches_in(fact.other_pipe, fact.other_sequence, pipe, distance)
 
-    def _reaches(self, fact: Fact, pipe: i64, distance: i64) -> bool:
+    def _reaches_in(self, own_pipe: i64, sequence: i64, pipe: i64, distance: i64) -> bool:
+        if sequence == NO_SEQUENCE or (pipe != own_pipe and pipe != ALL):
+            return False
+        return self.counts[own_pipe] - sequence + 1 >= distance
+
+    def after_distance(self, fact: Fact, pipe: i64, distance: i64) -> Fact | None:
+        """What is left of a fact that a distance reaches: its place in a second pipe, if any."""
         if fact.other_pipe == NO_PIPE:
-            named = fact.pipe == pipe or pipe == ALL
-            return named and self.counts[fact.pipe] - fact.sequence + 1 >= distance
-        return self._is_past(fact.pipe, fact.sequence, pipe, distance) or self._is_past(
-            fact.other_pipe, fact.other_sequence, pipe, distance
-        )
-
-    def _is_past(self, own: i64, sequence: i64, pipe: i64, distance: i64) -> bool:
-        named = own == pipe or pipe == ALL
-        return named and sequence != LONG_AGO and self.counts[own] - sequence + 1 >= distance
-
-    def _reaches_any(self, pipe: i64, distance: i64) -> bool:
-        for fact in self.in_order:
-            if fact.retired_by == NOBODY and self._reaches(fact, pipe, distance):
-                return True
-        return False
-
-    def _after_distance(
-        self, fact: Fact, pipe: i64, distance: i64, wait: i64, is_idle: bool
-    ) -> Fact | None:
-        """A disputed instruction stays pending until it is retired in both its pipes."""
-        left: Fact | None = None
-        if fact.other_pipe != NO_PIPE:
-            half = fact.copy()
-            if self._is_past(fact.pipe, fact.sequence, pipe, distance):
-                half.sequence = LONG_AGO
-            if self._is_past(fact.other_pipe, fact.other_sequence, pipe, distance):
-                half.other_sequence = LONG_AGO
-            left = None if half.sequence == half.other_sequence == LONG_AGO else half
-        uses = self.uses
-        if uses is None or wait == NOBODY:
-            return left
-        if left is not None:  # this wait is not enough by itself, so the rest is followed too
-            if is_idle or fact.retired_by == wait:
-                return fact
-            self.in_order.append(left)
-        return uses.retire(fact, wait, is_idle)
+            return None
+        rest = fact.copy()
+        if self._reaches_in(fact.pipe, fact.sequence, pipe, distance):
+            rest.sequence = NO_SEQUENCE
+        if self._reaches_in(fact.other_pipe, fact.other_sequence, pipe, distance):
+            rest.other_sequence = NO_SEQUENCE
+        if rest.sequence == NO_SEQUENCE and rest.other_sequence == NO_SEQUENCE:
+            return None
+        return rest
 
     def interlock(self, reads: DepSet) -> None:
         """A1: the hardware holds back these reads of flags, `acc` or `a0` until they are written.
 
-        Where that retires older instructions too, one fact acts on others. That is exact, since
-        at the error level all in-order facts come along one path, straight down the text (C4).
+        On Xe3p that also settles older instructions of the writer's pipe, so one fact acts on
+        others. This would be wrong for facts from different paths. But only the error level trusts
+        the interlock, and there all in-order facts come straight down the text (C4).
         """
         facts = self.in_order
         for position in range(len(facts)):
@@ -245,7 +195,7 @@ class Pending:
                 continue
             if not self.hazards.interlock_retires_pipe:
                 facts[position] = _without(writer, EMPTY, reads)
-            elif writer.retired_by == NOBODY:
+            elif not writer.is_retired():
                 self._retire_interlocked(writer.pipe, writer.sequence)
 
     def _retire_interlocked(self, pipe: i64, sequence: i64) -> None:
@@ -257,72 +207,42 @@ class Pending:
 
     # Tokens
 
-    def gather_owners(self) -> bool:
-        """Move the in-order facts that a token retires too (E4) to the owners. True if any."""
-        if not self.reads_late:
-            return False
-        both = [fact for fact in self.in_order if fact.token != NO_TOKEN]
-        if both:
-            self.in_order = [fact for fact in self.in_order if fact.token == NO_TOKEN]
-            self.owners = self.owners + both
-        return len(both) > 0
-
-    def sort_owners(self) -> None:
-        """Move back those that the waits have left."""
-        self.in_order += [fact for fact in self.owners if fact.pipe >= 0]
-        self.owners = [fact for fact in self.owners if fact.pipe < 0]
-
-    def wait(self, src: i64, dst: i64, wait: i64) -> None:
-        """T1. A wait for `.dst` is one for `.src` too."""
-        src |= dst
-        if not self._retires_any(src, dst, False):
+    def retire_owners(self, src: i64, dst: i64) -> None:
+        """T1: waits for the `.src` of one set of tokens, and the `.dst` of another."""
+        for fact in self.owners:
+            if is_reached_by(fact, src, dst):
+                break
+        else:
             return
-        uses = None if wait == NOBODY else self.uses
-        is_idle = uses is not None and not self._retires_any(src, dst, True)
         owners: list[Fact] = []
         for fact in self.owners:
-            rest = self._after_wait(fact, src, dst)
-            if uses is not None and rest is not fact:
-                retired = uses.retire(fact if rest is None else _reads_of(fact), wait, is_idle)
-                if retired is not None:
-                    owners.append(retired)
+            rest = self.after_tokens(fact, src, dst)
             if rest is not None:
                 owners.append(rest)
         self.owners = owners
 
-    def _retires_any(self, src: i64, dst: i64, only_pending: bool) -> bool:
-        for fact in self.owners:
-            if dst & token_bit(fact.token) or _frees_reads(fact, src, dst):
-                if fact.retired_by == NOBODY or not only_pending:
-                    return True
-        return False
-
-    def _after_wait(self, fact: Fact, src: i64, dst: i64) -> Fact | None:
-        """`fact` itself if the wait does not touch it."""
-        if dst & token_bit(fact.token):
-            return None
-        if not _frees_reads(fact, src, dst):
+    def after_tokens(self, fact: Fact, src: i64, dst: i64) -> Fact | None:
+        """What such a wait leaves of `fact`. That is `fact` itself if the wait misses it."""
+        if not is_reached_by(fact, src, dst):
             return fact
-        is_awaited = fact.op.kind & self.awaited != 0 and not fact.only_reads_retired
-        if fact.writes is EMPTY and (fact.workaround != NOBODY or not is_awaited):
+        if dst & token_bit(fact.token) or fact.is_only_reads:
+            return None
+        if fact.writes is EMPTY and not fact.op.kind & self.awaited_kinds:
             return None
         rest = fact.copy()
-        rest.reads, rest.reads_near, rest.freed_by_src, rest.freed_by_dst = EMPTY, 0, 0, 0
+        rest.reads, rest.read_summary = EMPTY, 0
+        rest.freed_by_src = rest.freed_by_dst = 0
         return rest
 
     def unfinished(self, kinds: i64) -> list[Fact]:
         """The owners of these kinds whose `.dst` is still to come."""
-        return [
-            fact
-            for fact in self.owners
-            if fact.op.kind & kinds and fact.workaround == NOBODY and not fact.only_reads_retired
-        ]
+        return [fact for fact in self.owners if fact.op.kind & kinds and not fact.is_only_reads]
 
     def keep_unsure_owners(self, before: list[Fact], token: i64, lanes: i64) -> None:
         """T2 at the strict level. `before` are the owners from before `token` was set again.
 
-        The instruction that sets it may be dropped along with its wait, so for those after it
-        the wait holds only towards the owners with which it surely runs.
+        The instruction that sets a token may be dropped together with its wait. So those after it
+        can count on that wait only for the owners with which it surely runs.
         """
         for fact in before:
             if fact.token == token and not surely_runs(lanes, fact.lanes()):
@@ -337,28 +257,49 @@ class Pending:
                 fact = owners[position] = fact.copy()
                 fact.mask_has_changed = True
 
-    def enqueue(self, op: Op, token: i64) -> None:
-        """`op` joins its queue, so its token can show that earlier sources were read (T3).
+    def gather_owners(self) -> bool:
+        """Moves the in-order facts that also have a token to the owners, and says if there are any.
 
-        The strict level takes no token but a producer's own as such proof.
+        Only workaround E4 makes such facts. They stay there while an instruction waits for tokens.
         """
-        hazards, owners = self.hazards, self.owners
-        bit = token_bit(token)
+        if not self.has_early_src:
+            return False
+        with_token = [fact for fact in self.in_order if fact.token != NO_TOKEN]
+        if with_token:
+            self.in_order = [fact for fact in self.in_order if fact.token == NO_TOKEN]
+            self.owners = self.owners + with_token
+        return len(with_token) > 0
+
+    def scatter_owners(self) -> None:
+        """Undoes `gather_owners`, for the facts that the waits have left."""
+        self.in_order += [fact for fact in self.owners if fact.is_in_order()]
+        self.owners = [fact for fact in self.owners if not fact.is_in_order()]
+
+    # What only the error level trusts
+
+    def enqueue(self, op: Op, token: i64) -> None:
+        """T3: a queue reads in order, so the token of `op` shows that earlier sources were read.
+
+        The `.dst` of an SLM fence shows the same for all earlier messages to SLM.
+        """
+        owners, bit = self.owners, token_bit(token)
         message = op.message
         is_slm_fence = message is not None and message.is_fence and message.unit == SLM
         for position in range(len(owners)):
             fact = owners[position]
-            if fact.sequence != LONG_AGO and self.has_outlasted(fact):
+            if fact.sequence != NO_SEQUENCE and self.has_outlasted(fact):
                 fact = owners[position] = fact.copy()
-                fact.sequence = LONG_AGO  # so that it behaves like the other old ones
-            if fact.reads is EMPTY or fact.workaround != NOBODY or not bit & ~fact.freed_by_src:
+                fact.sequence = NO_SEQUENCE  # it now behaves like all other old dpas
+            if fact.reads is EMPTY or not bit & ~fact.freed_by_src:
                 continue
-            in_queue = hazards.in_one_queue(fact.op, op)
-            fenced = is_slm_fence and _is_slm_send(fact.op)
-            if (in_queue or fenced) and probably_runs(op.lanes(), fact.op.lanes()):
+            is_in_queue = self.hazards.in_one_queue(fact.op, op)
+            is_fenced = is_slm_fence and _is_slm_send(fact.op)
+            if (is_in_queue or is_fenced) and probably_runs(op.lanes(), fact.op.lanes()):
                 fact = owners[position] = fact.copy()
-                fact.freed_by_src |= bit if in_queue else 0
-                fact.freed_by_dst |= bit if fenced else 0
+                if is_in_queue:
+                    fact.freed_by_src |= bit
+                if is_fenced:
+                    fact.freed_by_dst |= bit
 
     def has_outlasted(self, fact: Fact) -> bool:
         """M5: whether enough dpas have issued since this one that the next finds it finished."""
@@ -369,30 +310,24 @@ class Pending:
         owners = self.owners
         for position in range(len(owners)):
             fact = owners[position]
-            if fact.token == NO_TOKEN and borrowers[0] <= fact.producer and not fact.origin:
-                if _is_among(fact.producer, borrowers):
-                    fact = owners[position] = fact.copy()
-                    fact.token = token
-                    fact.freed_by_src |= token_bit(token)
+            if fact.token == NO_TOKEN and not fact.stand_in and _is_among(fact.producer, borrowers):
+                fact = owners[position] = fact.copy()
+                fact.token = token
+                fact.freed_by_src |= token_bit(token)
+
+
+def is_reached_by(fact: Fact, src: i64, dst: i64) -> bool:
+    """Whether a wait for these sets of tokens retires `fact`, or at least its reads."""
+    if dst & token_bit(fact.token):
+        return True
+    # A wait for a `.dst` is one for the `.src` too.
+    freeing = ((src | dst) & fact.freed_by_src) | (dst & fact.freed_by_dst)
+    return freeing != 0 and fact.reads is not EMPTY
 
 
 def _is_among(index: int, ascending: list[int]) -> bool:
-    place = bisect_left(ascending, index)
-    return place < len(ascending) and ascending[place] == index
-
-
-def _keep_followed(facts: list[Fact], oldest: i64) -> None:
-    kept: i64 = 0
-    for fact in facts:
-        if fact.retired_by == NOBODY or (fact.retired_by > oldest and not fact.has_shown_need):
-            facts[kept] = fact
-            kept += 1
-    while len(facts) > kept:
-        facts.pop()
-
-
-def _frees_reads(fact: Fact, src: i64, dst: i64) -> bool:
-    return src & fact.freed_by_src | dst & fact.freed_by_dst != 0 and fact.reads is not EMPTY
+    position = bisect_left(ascending, index)
+    return position < len(ascending) and ascending[position] == index
 
 
 def _is_slm_send(op: Op) -> bool:
@@ -405,9 +340,3 @@ def _without(fact: Fact, reads: DepSet, writes: DepSet) -> Fact:
     rest = fact.copy()
     rest.reads, rest.writes = fact.reads.difference(reads), fact.writes.difference(writes)
     return rest
-
-
-def _reads_of(fact: Fact) -> Fact:
-    part = fact.copy()
-    part.writes, part.only_reads_retired = EMPTY, True
-    return part

@@ -1,12 +1,12 @@
 """Walks blocks until nothing new is pending anywhere, which covers every path.
 
-State: a set of facts at the top of each point, and for each subroutine what is left at its returns.
-Join: see fact_sets.py. Transfer: see walker.py and pending.py.
+State: a set of facts at the top of each block, and for each subroutine what is left at its returns.
+Join: see `join.py`. Transfer: see `walker.py` and `pending.py`.
 
-A subroutine is walked once for all its callers. A fact that enters it is replaced by a
-stand-in, shared by every fact that would fare the same, and what is left of the stand-in at
-the returns is handed back to each of those. So call sites stay apart at any depth. Where
-nested calls need too many stand-ins, the search starts again with all call sites merged.
+A subroutine is walked once for all its callers. A fact that enters it is replaced by a *stand-in*,
+which is shared by every fact that would fare the same there. What is left of the stand-in at the
+returns is handed back to each of those facts. So call sites stay apart at any depth. Where nested
+calls need too many stand-ins, the search starts again with all call sites merged.
 """
 
 from typing import Final, final
@@ -18,18 +18,21 @@ from iga_deps.kernel.flow.worklist import Worklist
 from iga_deps.linter.dataflow.facts import Fact
 from iga_deps.linter.dataflow.join import FactSet, Merger
 from iga_deps.linter.dataflow.walker import Walker
-from iga_deps.linter.limits import Limits
-from iga_deps.linter.paths.block_copies import Point, Subroutine
+from iga_deps.linter.limits import INSTRUCTIONS_PER_ALLOWANCE, Limits
+from iga_deps.linter.paths.block_copies import BlockCopy, Callee
 
 
 @final
 class _Summary:
-    def __init__(self) -> None:
-        self.stand_ins: Final[dict[int, list[Fact]]] = {}  # by a hash
-        self.returned: Final = [FactSet()]  # by origin
+    """What one subroutine does to the facts that enter it."""
 
-    def stand_in(self, fact: Fact, new: list[Fact]) -> Fact:
-        """One that has to be made is also added to `new`."""
+    def __init__(self) -> None:
+        self.stand_ins: Final[dict[int, list[Fact]]] = {}  # by their hashes
+        # What is left of each stand-in at the returns. The first set has the subroutine's own.
+        self.returned: Final = [FactSet()]
+
+    def stand_in_for(self, fact: Fact, new: list[Fact]) -> Fact:
+        """If it has to be made, it is also added to `new`."""
         bytes_hash = (fact.reads.summary + 3 * fact.writes.summary) % 1_000_003
         candidates = self.stand_ins.setdefault(fact.behaviour_hash() ^ bytes_hash, [])
         for each in candidates:
@@ -37,78 +40,71 @@ class _Summary:
             if same_bytes and each.behaves_like(fact):
                 return each
         made = fact.copy()
-        made.origin = len(self.returned)
+        made.stand_in = len(self.returned)
         self.returned.append(FactSet())
         candidates.append(made)
         new.append(made)
         return made
 
 
-def search(walker: Walker, points: list[Point], limits: Limits) -> None:
-    if not _Search(walker, points, limits, False).run():
-        _Search(walker, points, limits, True).run()
+def search(walker: Walker, copies: list[BlockCopy], limits: Limits) -> None:
+    if not _Search(walker, copies, limits, merges_calls=False).run():
+        _Search(walker, copies, limits, merges_calls=True).run()
 
 
 @final
 class _Search:
     def __init__(
-        self, walker: Walker, points: list[Point], limits: Limits, merges_calls: bool
+        self, walker: Walker, copies: list[BlockCopy], limits: Limits, merges_calls: bool
     ) -> None:
+        allowances = 1 + len(walker.ops) // INSTRUCTIONS_PER_ALLOWANCE
         self.merges_calls: Final = merges_calls
-        self.stand_ins_left: i64 = limits.stand_ins * (1 + len(walker.ops) // 2048)
+        self.stand_ins_left: i64 = limits.stand_ins * allowances
         self.walker: Final = walker
         self.pending: Final = walker.pending
-        self.points: Final = points
-        self.states: Final[list[FactSet | None]] = [None] * len(points)
-        self.summaries: Final[dict[Subroutine, _Summary]] = {}
+        self.copies: Final = copies
+        self.states: Final[list[FactSet | None]] = [None] * len(copies)
+        self.summaries: Final[dict[Callee, _Summary]] = {}
         self.merger: Final = Merger(limits)
-        self.work: Final = Worklist(len(points))
-        # Retired facts that go only straight down the text, and the point that they wait at.
-        self.passing: list[Fact] = []
-        self.passing_to: i64 = NOBODY
+        self.work: Final = Worklist(len(copies))
 
     def run(self) -> bool:
-        """False if it ran out of stand-ins."""
+        """Returns False if it ran out of stand-ins."""
         number = self.work.pop()
         while number >= 0 and self.stand_ins_left >= 0:
-            if not self.points[number].is_continuation:
-                self._load(number)
-                while number >= 0:
-                    number = self._visit(self.points[number])
+            if not self.copies[number].is_continuation:
+                state = self.states[number]
+                self.pending.load([] if state is None else state.facts)
+                while number != NOBODY:
+                    number = self._visit(self.copies[number])
             number = self.work.pop()
         return self.stand_ins_left >= 0
 
-    def _load(self, number: i64) -> None:
-        state = self.states[number]
-        facts = [] if state is None else state.facts
-        if number == self.passing_to:
-            facts, self.passing_to = facts + self.passing, NOBODY
-        self.pending.load(facts)
-
-    def _visit(self, point: Point) -> i64:
-        """Gives the continuation, if there is one: what is pending there is already loaded."""
-        block = point.block
-        self.walker.walk(block, point.home is not None)
+    def _visit(self, copy: BlockCopy) -> i64:
+        """Returns the block's continuation, if it has one, which goes on from the present state."""
+        block = copy.block
+        self.walker.walk(block, copy.subroutine is not None)
         continuation: i64 = NOBODY
-        for successor in point.successors:
-            target = self.points[successor]
+        for successor in copy.successors:
+            target = self.copies[successor]
             if target.is_continuation:
                 continuation = successor
-                continue
-            self._add(successor, self._leave(point, target))
-            if target.block.start == block.end and self.pending.looks_near:
-                self.passing, self.passing_to = self.pending.retired_nearby(block.end), successor
-        if point.callee is not None:
-            self._call(point, point.callee)
-        if block.returns and point.home is not None:
-            self._return(point.home, self.pending.leave(block.end - 1, self.walker.strict))
+            else:
+                self._add(successor, self._leave(copy, target))
+        if copy.callee is not None:
+            self._call(copy, copy.callee)
+        if block.returns and copy.subroutine is not None:
+            self._return(copy.subroutine, self._take_branch(copy))
         return continuation
 
-    def _leave(self, point: Point, target: Point) -> list[Fact]:
-        """At the error level, a taken branch retires every in-order instruction (C4)."""
-        if target.block.start == point.block.end:
-            return self.pending.leave(NOBODY, True)
-        return self.pending.leave(point.block.end - 1, self.walker.strict)
+    def _leave(self, copy: BlockCopy, target: BlockCopy) -> list[Fact]:
+        if target.block.start == copy.block.end:
+            return self.pending.leave(NOBODY, keeps_in_order=True)
+        return self._take_branch(copy)
+
+    def _take_branch(self, copy: BlockCopy) -> list[Fact]:
+        """At the error level, a branch that is taken retires every in-order instruction (C4)."""
+        return self.pending.leave(copy.block.end - 1, keeps_in_order=self.walker.strict)
 
     def _add(self, number: i64, facts: list[Fact]) -> None:
         if not facts:
@@ -119,45 +115,49 @@ class _Search:
         if self.merger.merge(state, facts, self.work.visits[number] > 0):
             self.work.push(number)
 
-    def _summary(self, subroutine: Subroutine) -> _Summary:
+    def _summary(self, subroutine: Callee) -> _Summary:
         if subroutine not in self.summaries:
             self.summaries[subroutine] = _Summary()
         return self.summaries[subroutine]
 
-    def _call(self, point: Point, callee: Subroutine) -> None:
-        entering = self._leave(point, self.points[callee.entry])
+    def _call(self, copy: BlockCopy, callee: Callee) -> None:
+        entering = self._leave(copy, self.copies[callee.entry])
         returning: list[Fact] = []
         if not self.merges_calls:
             entering = self._stand_ins(self._summary(callee), entering, returning)
         self._add(callee.entry, entering)
-        if point.block.comes_back:
-            self._add(point.after_call, returning)
+        if copy.block.comes_back:
+            self._add(copy.after_call, returning)
 
     def _stand_ins(self, summary: _Summary, facts: list[Fact], returning: list[Fact]) -> list[Fact]:
-        """Gives those that are new, and adds to `returning` what is known to be left of `facts`."""
+        """Returns the new stand-ins, and adds to `returning` what the callee leaves of `facts`."""
         new: list[Fact] = []
         for fact in facts:
             known = len(new)
-            for left in summary.returned[summary.stand_in(fact, new).origin].facts:
+            stand_in = summary.stand_in_for(fact, new)
+            for left in summary.returned[stand_in.stand_in].facts:
                 own = left.copy()
-                own.producer, own.op, own.origin = fact.producer, fact.op, fact.origin
-                own.via = fact.via
+                own.producer, own.op = fact.producer, fact.op
+                own.stand_in, own.via = fact.stand_in, fact.via
                 returning.append(own)
-            self.stand_ins_left -= i64(fact.origin != 0 and len(new) > known)
+            if fact.stand_in and len(new) > known:  # only those of nested calls can multiply
+                self.stand_ins_left -= 1
         return new
 
-    def _return(self, home: Subroutine, facts: list[Fact]) -> None:
-        returned = self._summary(home).returned
-        own = [fact for fact in facts if not fact.origin]
+    def _return(self, subroutine: Callee, facts: list[Fact]) -> None:
+        returned = self._summary(subroutine).returned
+        own = [fact for fact in facts if not fact.stand_in]
         if self.merger.merge(returned[0], own, True):  # these are the same for every caller
-            for number in home.returns_to:
+            for number in subroutine.returns_to:
                 self._add(number, returned[0].facts.copy())
-        by_origin: dict[int, list[Fact]] = {}
+        by_stand_in: dict[int, list[Fact]] = {}
         for fact in facts:
-            if fact.origin:
-                by_origin.setdefault(fact.origin, []).append(fact)
+            if fact.stand_in:
+                by_stand_in.setdefault(fact.stand_in, []).append(fact)
         grew = False
-        for origin, group in by_origin.items():
-            grew = self.merger.merge(returned[origin], group, True) or grew
-        for caller in home.callers if grew else []:
-            self.work.push(caller)
+        for stand_in, group in by_stand_in.items():
+            if self.merger.merge(returned[stand_in], group, True):
+                grew = True
+        if grew:
+            for caller in subroutine.callers:
+                self.work.push(caller)

@@ -1,4 +1,4 @@
-"""Works out the smallest legal change that adds some waits to an instruction."""
+"""Works out the *cure* of a finding: the smallest legal change of an annotation that removes it."""
 
 from typing import Final, final
 
@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from iga_deps.deps.ops import DUMMY_DPAS, SKIPPABLE
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.waits import distance_pipe
+from iga_deps.deps.waits import NO_TOKEN, distance_pipe
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
@@ -31,7 +31,7 @@ from iga_deps.linter.findings import (
     END_BLOCK,
     ERROR_LEVEL,
     FUSED_LEVEL,
-    REASSIGN,
+    NO_SMALL_CURE,
     RESPELL,
     SET_TOKEN,
     Finding,
@@ -60,9 +60,9 @@ class Cure:
 
 
 def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> list[Cure]:
-    """None if no small edit will do. `need` is that of all findings at the instruction."""
+    """The list is empty if no small edit will do. `need` covers all findings at the instruction."""
     cures = _cures_for(subject, finding, need, spare)
-    for cure in cures:  # C7: such a wait belongs on each path that leads here
+    for cure in cures:  # no sync may part a branch target from its `join` (C7)
         if cure.before and subject.rejoins_channels(cure.index):
             if cure.index in subject.branch_targets:
                 return []
@@ -71,7 +71,7 @@ def cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens
 
 def _cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareTokens) -> list[Cure]:
     index = finding.index
-    if finding.cure == REASSIGN:
+    if finding.cure == NO_SMALL_CURE:
         return []
     if finding.cure == SET_TOKEN:
         return [respelled(subject, index, spare.near(index))]
@@ -81,13 +81,14 @@ def _cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareToken
         return _end_block(subject, finding.producer, False)
     tokenless = finding.need.tokenless
     in_macro = tokenless in subject.inner_members and subject.token_holder(tokenless) >= index
+    # No wait can reach a producer in the consumer's own {Atomic} block, so that has to end.
     if need.latest < index and (subject.chain_head(index) <= need.latest or in_macro):
         while subject.instructions[index - 1].operation.only_waits:
             index -= 1
-        return _end_block(subject, index - 1, True)  # no wait can reach a member of its block
+        return _end_block(subject, index - 1, True)
     if tokenless == NOBODY:
         return [with_waits_first(subject, index, need)]
-    holder = subject.token_holder(tokenless)
+    holder = subject.token_holder(tokenless)  # it is given a token, for which the consumer waits
     token = spare.near(holder)
     wider = Need()
     wider.add(need)
@@ -97,9 +98,10 @@ def _cures_for(subject: Subject, finding: Finding, need: Need, spare: SpareToken
 
 
 def _end_block(subject: Subject, last: i64, is_hazard: bool) -> list[Cure]:
-    """Only a macro or a write-combining block means the same without {Atomic}.
+    """Takes {Atomic} off instruction `last`, where that leaves the program as it is.
 
-    A dummy dpas has to stay with the member that it leads (M4).
+    It does in a macro, unless `last` is a dummy dpas, which has to stay with the next member (M4).
+    It also does in a write-combining block, which is ended only to cure a hazard.
     """
     op = subject.ops(False)[last]
     is_optional = op.queue() == DPAS_QUEUE or (is_hazard and subject.combined[last] != NOBODY)
@@ -129,7 +131,7 @@ class Fix:
         self.steps = [steps[index] for index in sorted(steps)]
 
     def edits(self) -> Edits:
-        """The same for the whole kernel, with the constants that depend on offsets updated."""
+        """The fix as edits of the whole kernel, which also update constants that are distances."""
         steps = unchanged_steps(self.kernel)
         for step in self.steps:
             steps[step.index] = step
@@ -140,7 +142,7 @@ class Fix:
 
 
 def moved_up(subject: Subject, need: Need, start: i64, end: i64) -> Need:
-    """The need of instruction `end`, counted from the earlier instruction `start`."""
+    """The need of instruction `end`, with its distance as the earlier `start` has to write it."""
     moved = Need()
     moved.add(need)
     if end - start > _LONGEST_COUNTED:
@@ -165,22 +167,23 @@ def with_waits_first(subject: Subject, index: i64, need: Need) -> Cure:
 
 
 def with_waits(subject: Subject, index: i64, swsb: Swsb, need: Need) -> Cure:
-    """`swsb` with as much of `need` as fits, and the rest on syncs."""
+    """Gives the instruction `swsb` with as much of `need` as fits, and puts the rest on syncs."""
     instruction = subject.instructions[index]
     rest = Need()
     rest.add(need)
-    closed = instruction.is_kept() or instruction.operation.text in ("illegal", ".inline_inst")
-    if not closed and (instruction.guard.no_mask or need.level != FUSED_LEVEL):
+    is_closed = instruction.is_kept() or instruction.operation.text in ("illegal", ".inline_inst")
+    may_be_dropped = need.level == FUSED_LEVEL and not instruction.guard.no_mask  # F1
+    if not is_closed and not may_be_dropped:
         if need.pipe != NO_PIPE:
             wider = _with_distance(subject, index, swsb, need.pipe, need.distance)
             if wider is not None:
                 swsb, rest.pipe, rest.distance = wider, NO_PIPE, 0
         use: i64 = DST if need.dst else SRC
         tokens = need.dst or need.src
-        if swsb.use == SRC and need.dst >> swsb.token & 1:
-            tokens = 1 << swsb.token
-        serves_on = need.level == ERROR_LEVEL or not subject.ops(True)[index].kind & SKIPPABLE
-        fits = is_single(tokens) and serves_on
+        if swsb.use == SRC and need.dst & (1 << swsb.token):
+            tokens = 1 << swsb.token  # its `.src` becomes a `.dst`
+        may_be_skipped = need.level != ERROR_LEVEL and subject.ops(True)[index].kind & SKIPPABLE
+        fits = is_single(tokens) and not may_be_skipped  # F2
         wider = _with_token(subject, index, swsb, use, tokens) if fits else None
         if wider is not None:
             swsb = wider
@@ -189,7 +192,9 @@ def with_waits(subject: Subject, index: i64, swsb: Swsb, need: Need) -> Cure:
     return Cure(index, subject.target.spelling(instruction, swsb), _syncs(subject, rest))
 
 
-def respelled(subject: Subject, index: i64, token: i64 = -1, also: Need | None = None) -> Cure:
+def respelled(
+    subject: Subject, index: i64, token: i64 = NO_TOKEN, also: Need | None = None
+) -> Cure:
     """A legal form of what is written, which may also set `token` and have the waits of `also`."""
     swsb = subject.swsb(index)
     target = subject.target
@@ -198,12 +203,13 @@ def respelled(subject: Subject, index: i64, token: i64 = -1, also: Need | None =
     if swsb.distance:
         pipe = distance_pipe(subject.instructions[index], swsb, subject.target, True)
         need.add_distance(pipe if 0 <= pipe < target.mode.pipes else ALL, swsb.distance)
-    need.src = 1 << swsb.token if swsb.use == SRC else 0
-    need.dst = 1 << swsb.token if swsb.use == DST else 0
+    if swsb.use == SRC or swsb.use == DST:
+        bit = 1 << swsb.token
+        need.add_tokens(bit, bit if swsb.use == DST else 0)
     if also is not None:
         need.add(also)
     base = NO_SWSB
-    if token >= 0:
+    if token != NO_TOKEN:
         base = base.with_token(SET, token)
     elif swsb.use != SRC and swsb.use != DST and field.holds(NO_PIPE, swsb.use):
         base = swsb.with_distance(NO_PIPE, 0)
@@ -215,6 +221,7 @@ def respelled(subject: Subject, index: i64, token: i64 = -1, also: Need | None =
 def _with_distance(
     subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64
 ) -> Swsb | None:
+    """`swsb` with a distance that covers both its own and this one, or None if that cannot fit."""
     if swsb.distance:
         written = distance_pipe(subject.instructions[index], swsb, subject.target, False)
         if written != NO_PIPE:
@@ -224,6 +231,7 @@ def _with_distance(
 
 
 def _with_token(subject: Subject, index: i64, swsb: Swsb, use: i64, tokens: i64) -> Swsb | None:
+    """`swsb` with a wait for the one token in `tokens`, or None if that cannot fit."""
     token = lowest_bit(tokens)
     if swsb.use != UNUSED and not (swsb.use == SRC and swsb.token == token):
         return None
@@ -243,7 +251,7 @@ def _spelled(subject: Subject, index: i64, swsb: Swsb, pipe: i64, distance: i64)
     instruction = subject.instructions[index]
     field = target.field_format(instruction)
     if field.kind == SEND_CLASS and field.mode.bits == 10 and swsb.use == UNUSED:
-        return None
+        return None  # such a send can wait only if it also sets a token (W2)
     if pipe == NO_PIPE:
         return swsb.with_distance(NO_PIPE, 0) if field.holds(NO_PIPE, swsb.use) else None
     is_bare = target.strategy.single or pipe == target.trusted_bare_pipe(instruction)

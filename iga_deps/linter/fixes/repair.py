@@ -21,7 +21,8 @@ _REACH: Final = 16  # how far above its consumer a wait may go to find a free fi
 def repair_edits(subject: Subject, diagnostics: list[Diagnostic], keeps_offsets: bool) -> Edits:
     """Raises if the cures would send a branch astray."""
     cures = [(each, each.cures()) for each in diagnostics if _leads(each)]
-    # A wait can be worked out only once blocks are right, and then tokens and spellings.
+    # Each round makes one kind of change, since the later kinds depend on the earlier ones. First
+    # come {Atomic} blocks, then tokens and spellings, and last the waits.
     chosen = [cure for _, own in cures for cure in own if cure.ends_block]
     if not chosen:
         chosen = [cure for each, own in cures if each.finding.cure != ADD_WAITS for cure in own]
@@ -55,7 +56,7 @@ class _Fitter:
         return self._above(cure.index, need) or self._instead(cure.index, need) or cure
 
     def _above(self, index: i64, need: Need) -> Cure | None:
-        """Use a free field further up."""
+        """Puts the waits into a free field further up, but below their producers."""
         subject = self.subject
         for above in range(index - 1, max(need.latest, index - _REACH), -1):
             if above in subject.branches or above + 1 in self.entered:
@@ -67,7 +68,7 @@ class _Fitter:
         return None
 
     def _instead(self, index: i64, need: Need) -> Cure | None:
-        """Take the place of a token wait that is needless, and so is likely the mistake."""
+        """Replaces the instruction's token wait if that is needless, and so likely the mistake."""
         subject = self.subject
         if index == len(subject.instructions) or need.latest == NOBODY:
             return None

@@ -11,11 +11,15 @@ _FAR: Final = 1 << 30
 
 @final
 class SpareTokens:
-    """Any token is safe, since setting it waits for its owner. A distant one waits least."""
+    """Any token is safe, since setting it waits for its owner.
+
+    The one whose other uses are farthest away in the text is likely to wait least.
+    """
 
     def __init__(self, subject: Subject) -> None:
         self.subject: Final = subject
         self.chosen: Final[dict[int, int]] = {}
+        # For each token, the instructions that set it, and those that wait for it.
         self.setters: list[list[int]] = []
         self.waiters: list[list[int]] = []
 
@@ -43,8 +47,9 @@ class SpareTokens:
     def _score(self, token: int, index: int) -> int:
         set_before, set_after = _neighbours(self.setters[token], index)
         waited_before, waited_after = _neighbours(self.waiters[token], index)
+        # If the token is free here and yet a wait for it follows, the author meant this token.
         if waited_after < set_after and waited_before <= set_before:
-            return 2 * _FAR - waited_after  # a wait with no owner: this is the token it meant
+            return 2 * _FAR - waited_after
         return min(set_before, set_after)
 
 

@@ -1,4 +1,4 @@
-"""The rules that need no paths: legal annotations, tokens, macros, and neighbours."""
+"""Checks that annotations are legal, that tokens are set, and what neighbours owe each other."""
 
 from typing import Final, final
 
@@ -14,7 +14,7 @@ from iga_deps.deps.macro_rules import (
 from iga_deps.deps.ops import DUMMY_DPAS, ENDS_THREAD, SPECIAL, Op
 from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.deps.wait_ids import DISTANCE_PART, wait_id
-from iga_deps.deps.waits import EVERY_TOKEN, written_waits
+from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.fields import SEND_CLASS
 from iga_deps.isa.instruction import ATOMIC, FORWARD
@@ -43,7 +43,9 @@ from iga_deps.linter.rules import (
 
 
 @final
-class FormCheck:
+class AnnotationCheck:
+    """The checks of one level. A workaround adds its own through `report` and `require`."""
+
     def __init__(self, subject: Subject, strict: bool) -> None:
         self.subject: Final = subject
         self.target: Final = subject.target
@@ -51,7 +53,7 @@ class FormCheck:
         self.ops: Final = subject.ops(strict)
         self.findings: Final[list[Finding]] = []
         self.required: Final[dict[int, str]] = {}  # the waits that these rules ask for, and why
-        self.reason = "special register"  # that of the rule at hand
+        self.reason = "special register"  # why the rule that is being checked requires a wait
 
     def run(self) -> None:
         for index in range(len(self.ops)):
@@ -83,27 +85,29 @@ class FormCheck:
             findings.add(finding)
 
     def require(self, index: i64, part: i64) -> None:
+        """Notes that a wait is needed for its position alone, whatever is pending there."""
         self.required.setdefault(wait_id(index, part), self.reason)
 
     def waits_for_every_pipe(self, index: i64) -> bool:
-        """Whether it has `A@1`. If so, the caller's rule is taken to need that."""
-        waits = written_waits(self.ops[index].instruction, self.target, True)
+        """Whether it has `A@1`. If so, the rule that is being checked `require`s that wait."""
+        waits = self.subject.waits(index, True)
         if waits.distance != 1 or waits.pipe != ALL:
             return False
         self.require(index, DISTANCE_PART)
         return True
 
     def _check_annotation(self, index: i64, op: Op) -> None:
-        """W2."""
+        """W2: an annotation has to fit its field, and name only tokens that the kernel has."""
         target = self.target
         instruction = op.instruction
         swsb = self.subject.swsb(index)
         field = target.field_format(instruction)
-        lone_scalar = swsb.pipe == SCALAR and swsb.use == UNUSED and field.kind == SEND_CLASS
+        # The field's format lets a lone `S@N` pass on a send, but the model does not.
+        is_lone_scalar = swsb.pipe == SCALAR and swsb.use == UNUSED and field.kind == SEND_CLASS
         message = ""
         if not self.subject.is_encodable(index):
             message = field.refusal(swsb)
-        elif lone_scalar or not field.holds(swsb.pipe, swsb.use):
+        elif is_lone_scalar or not field.holds(swsb.pipe, swsb.use):
             if self.strict:
                 message = "current IGA lets a send wait only if it also sets a token"
         elif target.spelling(instruction, swsb) is not instruction.swsb and swsb is not NO_SWSB:
@@ -111,10 +115,10 @@ class FormCheck:
         if message:
             self.report(ILLEGAL_ANNOTATION, index, message).cure = RESPELL
         if self.strict:
-            listed = instruction.listed_tokens()
-            self._check_token_count(
-                index, (0 if listed == EVERY_TOKEN else listed) | 1 << swsb.token
-            )
+            named: i64 = 1 << swsb.token
+            if instruction.listed_tokens() != EVERY_TOKEN:
+                named |= instruction.listed_tokens()
+            self._check_token_count(index, named)
 
     def _check_token_count(self, index: i64, named: i64) -> None:
         count = self.target.tokens
@@ -122,10 +126,10 @@ class FormCheck:
             highest = int(named).bit_length() - 1
             message = f"the kernel has {count} tokens, so ${highest} may not exist"
             advice = f"use $0 to ${count - 1}, or pass --tokens if the kernel has more"
-            self.report(ILLEGAL_ANNOTATION, index, message).leave_to_assigner(advice)
+            self.report(ILLEGAL_ANNOTATION, index, message).advise(advice)
 
     def _check_token(self, index: i64, op: Op) -> None:
-        """T5."""
+        """T5: an out-of-order instruction sets a token, unless a later dpas does so for it."""
         subject = self.subject
         if subject.sets_token(index) or op.kind & ENDS_THREAD:
             return
@@ -140,11 +144,11 @@ class FormCheck:
             elif op.instruction.has(ATOMIC):
                 unended = "this has {Atomic}, but no dpas follows in its block to end the macro"
                 self.report(BROKEN_MACRO, index, unended, index).cure = END_BLOCK
-        if message or not self.strict:
+        if message or not self.strict:  # the strict level does not repeat an error
             self.report(MISSING_TOKEN, index, message).cure = SET_TOKEN
 
     def _check_chained(self, index: i64, op: Op) -> None:
-        """An instruction with `{Atomic}` or `{Fwd}`."""
+        """Checks an instruction that has `{Atomic}` or `{Fwd}`."""
         subject, instruction = self.subject, op.instruction
         if self.strict:
             if instruction.has(ATOMIC) and not op.kind & ENDS_THREAD:
@@ -163,9 +167,9 @@ class FormCheck:
                 self.report(BROKEN_MACRO, index, message, index).cure = END_BLOCK
 
     def _check_no_wait_follows(self, index: i64) -> None:
-        """M3."""
+        """M3: the waits of an `{Atomic}` block stand on its first member, or before it."""
         if index + 1 < len(self.ops):
-            swsb = written_waits(self.ops[index + 1].instruction, self.target, True).swsb
+            swsb = self.subject.waits(index + 1, True).swsb
             is_sync = self.ops[index + 1].instruction.operation.only_waits
             if is_sync or swsb.distance or swsb.use == SRC or swsb.use == DST:
                 finding = self.report(BROKEN_MACRO, index + 1, "", index)
@@ -173,7 +177,7 @@ class FormCheck:
                 finding.advice = "move the wait to the first member of the block, or before it"
 
     def _check_macro(self, indices: list[int]) -> None:
-        """M1, M2."""
+        """M1, M2: the members of a macro fit together, and none reads another's result."""
         target = self.target
         macro = [Member(self.subject.instructions[n], target) for n in indices]
         for position, fault in written_faults(macro, target, self.strict):
@@ -192,7 +196,7 @@ class FormCheck:
             finding.need.latest = finding.need.tokenless = producer
 
     def _check_special(self, access: SpecialAccess) -> None:
-        """A3 asks for `A@1` on both sides. A neighbour has to be one on every path."""
+        """A3: the access has `A@1`, and so has each instruction that can come directly after it."""
         kernel = self.subject.kernel
         instructions = kernel.instructions
         first, last = access.first, access.last
@@ -214,6 +218,7 @@ class FormCheck:
                 self.report(MISSING_DRAIN, index, message, last).need.add_distance(ALL, 1)
 
     def _follows_a_sync(self, index: i64) -> bool:
+        """Whether a `sync` comes directly before it on every path."""
         if index == 0 or self.ops[index - 1].instruction.operation.form is not Form.SYNC:
             return False
         return index not in self.subject.branch_targets
@@ -225,4 +230,4 @@ class FormCheck:
             index += 1
         if index > target and self.subject.rejoins_channels(index):
             advice = "move the wait before the label, and before each branch that leads here"
-            self.report(MISPLACED_SYNC, target, "", index).leave_to_assigner(advice)
+            self.report(MISPLACED_SYNC, target, "", index).advise(advice)

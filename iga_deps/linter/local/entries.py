@@ -17,6 +17,6 @@ def find_misaligned_entries(kernel: Kernel) -> list[Finding]:
                 f" is rounded down to a multiple of {START_ALIGNMENT}"
             )
             finding = Finding(MISALIGNED_ENTRY, ERROR_LEVEL, anchor.index, message)
-            finding.leave_to_assigner("put `nop`s before the entry, and state its new offset")
+            finding.advise("put `nop`s before the entry, and state its new offset")
             findings.append(finding)
     return findings

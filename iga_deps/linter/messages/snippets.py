@@ -14,6 +14,7 @@ _MOST_ECHOES: Final = 6
 
 
 def render(diagnostics: list[Diagnostic], colour: bool) -> list[str]:
+    """One snippet for each diagnostic that is no echo of another."""
     echoes: dict[Diagnostic, list[Diagnostic]] = {}
     for diagnostic in diagnostics:
         leader = diagnostic
@@ -71,7 +72,7 @@ class _Snippet:
         return f"{printable(where)}: {severity}: {message} [{diagnostic.rule}]"
 
     def _marks(self) -> list[tuple[Place, str, str]]:
-        """In the order in which the thread meets them."""
+        """Each line to show, with its underline and label, in the order that the thread takes."""
         diagnostic = self.diagnostic
         marks: list[tuple[Place, str, str]] = []
         producer, via = diagnostic.producer, diagnostic.via

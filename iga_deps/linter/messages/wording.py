@@ -1,4 +1,4 @@
-"""Puts findings into words."""
+"""The sentences of a diagnostic: its message, its labels, its note and its help."""
 
 from iga_deps.deps.names import describe
 from iga_deps.deps.ops import SPECIAL
