@@ -120,10 +120,6 @@ class TracingPending(Pending):
     def load(self, facts: list[Fact]) -> None:
         super().load(self._unanswered(facts))
 
-    def drop_answered(self) -> None:
-        self.in_order = self._unanswered(self.in_order)
-        self.owners = self._unanswered(self.owners)
-
     def _unanswered(self, facts: list[Fact]) -> list[Fact]:
         """Leaves out the retired facts that have nothing more to tell about their waits."""
         return [fact for fact in facts if not (fact.is_retired() and self._is_answered(fact))]
@@ -152,14 +148,15 @@ class UseRecorder(Recorder):
 
     def __init__(self, pending: TracingPending) -> None:
         super().__init__(pending)
-        self._tracing: Final = pending
-        self._has_answers = False
+        self._uses: Final = pending.uses
+        self._answered: Final[set[Fact]] = set()  # at the instruction at hand
 
     def record(self, rule: Rule, fact: Fact, index: i64, shared: DepSet, message: str = "") -> None:
         if not fact.is_retired():
             return
-        record = self._tracing.uses.of(fact.retired_by)
-        record.is_needed = self._has_answers = True
+        self._answered.add(fact)
+        record = self._uses.of(fact.retired_by)
+        record.is_needed = True
         if not record.keeps(fact.producer):
             record.uses.append(Use(self.reason or rule.reason, fact.producer, index, shared))
 
@@ -176,6 +173,11 @@ class UseRecorder(Recorder):
             self.record(NEEDLESS_WAIT, fact, index, EMPTY)
 
     def finish(self, index: i64) -> None:
-        if self._has_answers:
-            self._has_answers = False
-            self._tracing.drop_answered()
+        """A fact that has shown its wait to be needed is not followed further."""
+        if self._answered:
+            self.pending.in_order = self._without_answered(self.pending.in_order)
+            self.pending.owners = self._without_answered(self.pending.owners)
+            self._answered.clear()
+
+    def _without_answered(self, facts: list[Fact]) -> list[Fact]:
+        return [fact for fact in facts if not (fact.is_retired() and fact in self._answered)]
