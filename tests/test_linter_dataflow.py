@@ -22,8 +22,8 @@ SEEDS = range(40)
 OPS = Subject(parse(f"{load(20)}\n{load(21, 5)}\nadd (8) r1:f r2:f r3:f\n{load(20)}")).ops(True)
 
 
-def limits(facts=NONE, variants=NONE, hazards=NONE, stand_ins=NONE, decisions=NONE):
-    return Limits(facts, variants, hazards, stand_ins, decisions)
+def limits(facts=NONE, variants=NONE, hazards=NONE, stand_ins=NONE, decisions=NONE, visits=NONE):
+    return Limits(facts, variants, hazards, stand_ins, decisions, visits)
 
 
 def drawn_facts(rng):
@@ -120,6 +120,7 @@ def test_no_fallback_hides_a_mistake(seed):
     assert found(kernel, limits(facts=1)) == exact
     assert found(kernel, limits(variants=1)) >= exact
     assert found(kernel, limits(stand_ins=0)) >= exact
+    assert found(kernel, limits(facts=0, visits=0)) >= exact
     brief = found(kernel, limits(hazards=1))
     assert dict(brief).keys() <= dict(exact).keys() and bool(brief) == bool(exact)
 
@@ -141,6 +142,22 @@ def test_weakening_forgets_that_each_path_has_its_own_proof():
     )
     assert found(kernel, limits(), strict=False) == set()
     assert found(kernel, limits(variants=1), strict=False) == {(6, "write-after-read")}
+
+
+def test_a_large_state_that_keeps_growing_forgets_the_order_of_a_queue():
+    kernel = parse(
+        f"""
+        {load(30, 8)} {{$3}}
+        top:
+        mov (16) r10:f 0.0:f {{$2.src}}
+        {store(10)} {{A@1,$1}}
+        {store(11)} {{$2}}
+        (W&f0.0) jmpi top
+        {END}""",
+        "xe2",
+    )
+    assert found(kernel, limits(facts=0), strict=False) == set()
+    assert found(kernel, limits(facts=0, visits=0), strict=False) == {(1, "write-after-read")}
 
 
 def test_forgotten_decisions_turn_a_warning_into_an_error():

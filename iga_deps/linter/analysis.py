@@ -11,6 +11,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.subject import Subject
+from iga_deps.deps.wait_ids import spelled_waits
 from iga_deps.isa import opcodes
 from iga_deps.linter.dataflow.channel_reads import ChannelReads
 from iga_deps.linter.dataflow.pending import Pending
@@ -81,9 +82,9 @@ class _Analysis:
     def trace_waits(self) -> tuple[WaitUses, dict[int, str]]:
         subject = self.subject
         uses = WaitUses(len(subject.instructions))
-        if subject.kernel.is_annotated():
-            # The strict level distrusts some waits, so only the error level shows their use.
-            for level in (STRICT_LEVEL, FUSED_LEVEL, ERROR_LEVEL):
+        # The strict level distrusts some waits, so only the error level shows their use.
+        for level in (STRICT_LEVEL, FUSED_LEVEL, ERROR_LEVEL):
+            if self._has_wait_without_use(uses):
                 pending = TracingPending(subject.target, level != ERROR_LEVEL, self.limits, uses)
                 self._search(level, UseRecorder(pending), self.copies)
                 uses.settle()
@@ -92,6 +93,13 @@ class _Analysis:
             check.reason = "code may run in front of the kernel"  # O5
             check.waits_for_every_pipe(0)
         return uses, check.required
+
+    def _has_wait_without_use(self, uses: WaitUses) -> bool:
+        for index in range(len(self.subject.instructions)):
+            for wait, _ in spelled_waits(self.subject, index):
+                if not uses.of(wait).is_needed:
+                    return True
+        return False
 
     def _check_annotations(self, strict: bool) -> AnnotationCheck:
         check = AnnotationCheck(self.subject, strict)

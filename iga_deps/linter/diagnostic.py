@@ -235,17 +235,13 @@ class Diagnostic:
         return f"<{self.severity} {self.rule} at {self.place}: {self.message}>"
 
 
-def diagnose(
-    subject: Subject, strict: bool, rules: list[str], limits: Limits = DEFAULT_LIMITS
-) -> list[Diagnostic]:
+def diagnose(subject: Subject, strict: bool, rules: list[str]) -> list[Diagnostic]:
     """The diagnostics of the named rules, in the order of the text."""
     ignored = _ignored(subject.kernel)
     chosen = [rule.name in rules for rule in [*HAZARDS, MISSING_TOKEN]]
     # Where some findings are hidden, an echo may be all that is left to report, so none is lost.
-    if ignored or (any(chosen) and not all(chosen)):
-        limits = Limits(
-            limits.facts, limits.variants, sys.maxsize, limits.stand_ins, limits.decisions
-        )
+    hides_some = bool(ignored) or (any(chosen) and not all(chosen))
+    limits = Limits(hazards=sys.maxsize) if hides_some else DEFAULT_LIMITS
     findings = find_all(subject, strict, NEEDLESS_WAIT.name in rules, limits)
     remarks = find_misaligned_entries(subject.kernel)
     if BLIND_SPOT.name in rules:

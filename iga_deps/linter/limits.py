@@ -16,12 +16,15 @@ class Limits:
         hazards: i64 = 256,
         stand_ins: i64 = 512,
         decisions: int = 16,
+        visits: i64 = 6,
     ) -> None:
         # A state with a few times this many facts is thinned (see `dataflow/join.py`). The search
         # for needless waits then follows only this many waits, and takes older ones to be needed.
         self.facts: Final = facts
         # A producer with this many variants at one block is weakened, which can add findings.
         self.variants: Final = variants
+        # So is every fact that comes to a large state after its block has been walked this often.
+        self.visits: Final = visits
         # After this many hazards, each is taken to be cured where it is found. Its echoes are then
         # no longer listed, and neither are the hazards that follow from a missing token.
         self.hazards: Final = hazards

@@ -19,7 +19,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.subject import NOBODY
 from iga_deps.deps.wait_ids import index_of_wait
-from iga_deps.linter.dataflow.facts import Fact
+from iga_deps.linter.dataflow.facts import Fact, token_bit
 from iga_deps.linter.limits import Limits
 
 _BUCKETS: Final = 256  # a power of two
@@ -71,6 +71,16 @@ def thinned(facts: list[Fact]) -> list[Fact]:
     kept = [fact for fact in sorted(facts, key=_producer, reverse=True) if coverage.add(fact)]
     kept.reverse()
     return kept
+
+
+def with_only_its_own_token(fact: Fact) -> Fact:
+    """The weakest variant of `fact`, whose reads no later instruction of its queue retires (T3)."""
+    own = fact.freed_by_src & token_bit(fact.token)
+    if fact.freed_by_src == own and not fact.freed_by_dst:
+        return fact
+    weakest = fact.copy()
+    weakest.freed_by_src, weakest.freed_by_dst = own, 0
+    return weakest
 
 
 @final

@@ -16,7 +16,7 @@ from mypy_extensions import i64
 from iga_deps.deps.subject import NOBODY
 from iga_deps.kernel.flow.worklist import Worklist
 from iga_deps.linter.dataflow.facts import Fact
-from iga_deps.linter.dataflow.join import FactSet, Merger
+from iga_deps.linter.dataflow.join import FactSet, Merger, with_only_its_own_token
 from iga_deps.linter.dataflow.walker import Walker
 from iga_deps.linter.limits import INSTRUCTIONS_PER_ALLOWANCE, Limits
 from iga_deps.linter.paths.block_copies import BlockCopy, Callee
@@ -58,6 +58,7 @@ class _Search:
         self, walker: Walker, copies: list[BlockCopy], limits: Limits, merges_calls: bool
     ) -> None:
         allowances = 1 + len(walker.ops) // INSTRUCTIONS_PER_ALLOWANCE
+        self.limits: Final = limits
         self.merges_calls: Final = merges_calls
         self.stand_ins_left: i64 = limits.stand_ins * allowances
         self.walker: Final = walker
@@ -112,7 +113,10 @@ class _Search:
         state = self.states[number]
         if state is None:
             state = self.states[number] = FactSet()
-        if self.merger.merge(state, facts, self.work.visits[number] > 0):
+        visits = self.work.visits[number]
+        if visits > self.limits.visits and len(state.facts) > self.limits.facts:
+            facts = [with_only_its_own_token(fact) for fact in facts]
+        if self.merger.merge(state, facts, visits > 0):
             self.work.push(number)
 
     def _summary(self, subroutine: Callee) -> _Summary:
