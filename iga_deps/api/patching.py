@@ -12,7 +12,7 @@ from iga_deps.binary.containers import Kind
 from iga_deps.binary.image import NewCode
 from iga_deps.binary.listing import text_of, written_name
 from iga_deps.binary.loader import Copy, Loaded, MachineCode, Spread, in_turn
-from iga_deps.errors import IgaDepsError
+from iga_deps.errors import IgaDepsError, counted
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Gives the edits of a kernel, or None to leave it alone. It may add to a list of messages.
 Editor = Callable[[Kernel, list[str]], Edits | None]
+_KERNELS_WITH_NOTES = 3
 _MESA_AND_MACROS = (
     "this groups `dpas` with {Atomic}. Mesa rejects that, and runs its own code without a word;"
     " for Mesa, pass --macros none"
@@ -170,7 +171,18 @@ class Program:
         results = self.file.each_kernel(job, copies, movable=True, spread=spread)
         changes = {copy: new for copy, (new, _) in results if new is not None}
         said = {copy.key: messages for copy, (_, messages) in results}
-        return self._with(changes, drop_ir), [each for part in said.values() for each in part]
+        return self._with(changes, drop_ir), self._abridged(list(filter(None, said.values())))
+
+    def _abridged(self, by_kernel: list[list[str]]) -> list[str]:
+        """A library may have thousands of kernels with notes, which would bury all else."""
+        shown = [message for part in by_kernel[:_KERNELS_WITH_NOTES] for message in part]
+        if rest := by_kernel[_KERNELS_WITH_NOTES:]:
+            shown += [message for part in rest for message in part if ": warning: " in message]
+            shown.append(
+                f"{self.path}: note: there are notes on {counted(len(rest), 'more kernel')};"
+                " choose one with --kernel and --member to see them"
+            )
+        return shown
 
     def _with(self, changes: Mapping[Copy, NewCode], drop_ir: bool) -> Patched:
         from iga_deps.binary.writer import rewritten

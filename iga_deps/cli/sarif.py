@@ -65,11 +65,12 @@ def _message(text: str) -> Json:
 def _result(kernel: Json, address: int, diagnostic: Json) -> Json:
     result = {
         "ruleId": diagnostic["rule"],
-        "ruleIndex": RULES[diagnostic["rule"]].number,
         "level": diagnostic["severity"],
         "message": _message(in_member(kernel) + diagnostic["text"]),
         "locations": [_location(kernel, address, diagnostic)],
     }
+    if diagnostic["rule"] in RULES:  # `run` has a few more
+        result["ruleIndex"] = RULES[diagnostic["rule"]].number
     if diagnostic["producer"] is not None:
         related = _location(kernel, address, diagnostic["producer"])
         result["relatedLocations"] = [{**related, "message": {"text": "the producer"}}]
