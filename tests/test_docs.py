@@ -56,7 +56,7 @@ def blocks(page, root=ROOT):
 def prepare_folder(kernels=None):
     for name, text in (kernels or bundled()).items():
         write(f"kernels/{name}", text)
-    for name in ("benchmarks", "examples"):
+    for name in ("benchmarks", "examples", "tests"):
         os.symlink(ROOT / name, name)
 
 
@@ -101,6 +101,8 @@ def require_tools(page, request):
     code = "".join(block for _, block in blocks(page.name, page.parent))
     if re.search(r"\.zebin\b|iga_deps\.run\(", code):
         request.getfixturevalue("iga64")
+    if "$IGA_DEPS_RUNTIME" in code:
+        request.getfixturevalue("runtime")
 
 
 @pytest.mark.parametrize("page", PAGES)
