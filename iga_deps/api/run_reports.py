@@ -157,7 +157,7 @@ def _of_fault(machine: Machine, fault: faults.Fault) -> "Finding":
 
     rule = Rule(fault.rule, ERROR, _SUMMARIES[fault.rule], fault.message, "", listed=False)
     finding = Finding(rule, ERROR_LEVEL, machine.job.code.place(fault.index)[1])
-    finding.leave_to_assigner(fault.advice)
+    finding.advise(fault.advice)
     return finding
 
 
@@ -181,7 +181,7 @@ def _of_race(machine: Machine, race: Race) -> "Finding":
     if meeting.producer.pipe != TOKEN:
         finding.need.add_distance(meeting.producer.pipe, meeting.distance)
     elif meeting.token < 0:
-        finding.leave_to_assigner("let `iga-deps assign` form the macros and set their tokens")
+        finding.advise("let `iga-deps assign` form the macros and set their tokens")
     elif meeting.rule == "write-after-read":
         finding.need.add_tokens(1 << meeting.token, 0)
     else:
