@@ -136,6 +136,9 @@ def test_a_counted_token_may_have_several_owners():
         ("xehpg", f"{load(20)} {{F@1,$1}}", "error", "use {A@1,$1}"),
         ("xehpg", "mov (8) r1:f r2:f {M@1}", "error", "use {A@1}"),
         ("mtl", "mov (4) r1:df r2:f {@1,$1}", "error", "use {@1,$1.dst}"),
+        ("xelp", "sync.nop null {@9}", "error", "use {@1}"),
+        ("xe2", "mov (8) r1:f r2:f {F@1,I@2}", "error", "use {A@1}"),
+        ("xe2", "mov (8) r1:f r2:f {$40.dst}", "error", "remove the annotation"),
         ("xehpc", f"{load(20)} {{$17}}", "warning", "use $0 to $15"),
     ],
 )

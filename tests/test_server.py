@@ -181,7 +181,7 @@ def test_the_findings_of_a_large_file_are_limited(editor):
     pairs = "mov (8) r1:f 1.0:f {A@1}\nmov (8) r2:d r1:d\n" * 150
     shown = editor.open(f"//.platform PVCXT\nmov (8) r9:f r[a0.0]:f\n{pairs}{END}")
     assert len(shown) == 102 and "50 more findings" in shown[-2].message
-    assert shown[-1].message == "could not see: 1 indirect access"
+    assert shown[-1].message.startswith("could not see: 1 indirect access; select the rule")
 
 
 def test_the_configuration_counts_and_may_change(editor):

@@ -27,7 +27,8 @@ def of_analysis(analysis: Analysis) -> list[lsp.Diagnostic]:
         more = counted(len(leaders) - MOST_ERRORS, "more finding")
         shown.append(_remark(analysis, f"{more} not shown; `iga-deps lint` lists all"))
     if unseen := describe_blind_spots(blind_spots(analysis.subject)):
-        shown.append(_remark(analysis, f"could not see: {unseen}"))
+        advice = "select the rule `blind-spot` to have each marked"
+        shown.append(_remark(analysis, f"could not see: {unseen}; {advice}"))
     return shown
 
 

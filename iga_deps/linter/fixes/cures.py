@@ -203,6 +203,8 @@ def respelled(
     if swsb.distance:
         pipe = distance_pipe(subject.instructions[index], swsb, subject.target, True)
         need.add_distance(pipe if 0 <= pipe < target.mode.pipes else ALL, swsb.distance)
+    elif swsb.fault and "@" in str(swsb):  # the widest distance covers whichever one was meant
+        need.add_distance(ALL, 1)
     if swsb.use == SRC or swsb.use == DST:
         bit = 1 << swsb.token
         need.add_tokens(bit, bit if swsb.use == DST else 0)
