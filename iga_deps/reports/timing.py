@@ -94,6 +94,14 @@ class Model:
             floor_cycles += floor.time(trace)
         return Cost(self.count_syncs(), cycles, floor_cycles, written.take_stalls())
 
+    def cycles(self) -> int:
+        """Those of `cost`, which takes more than twice as long since it also finds the floor."""
+        written, cycles = Written(self), 0
+        for trace in find_traces(self.subject.graph):
+            written.rest()
+            cycles += written.time(trace)
+        return cycles
+
     def count_syncs(self) -> int:
         return sum([each.operation.only_waits for each in self.subject.instructions])
 

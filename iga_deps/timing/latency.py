@@ -5,14 +5,16 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, DepSet
-from iga_deps.deps.ops import Op
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR, DepSet
+from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
+from iga_deps.deps.ops import FENCE, SPECIAL, Op
 from iga_deps.hardware.messages import (
     DC0,
     DCRO,
     DPAS_QUEUE,
     GATEWAY,
     LONGEST_PAYLOAD,
+    NO_QUEUE,
     QUEUES,
     SAMPLER,
     Message,
@@ -185,3 +187,26 @@ class Latencies:
         if message.unit == SAMPLER:
             return self.memory_factor * table.sampler
         return table.gateway if message.unit == GATEWAY else table.other_send
+
+
+def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64) -> i64:
+    """The cycles from the issue of the one until the other may issue."""
+    if kind == ORDER:
+        return table.until_dst(producer) if producer.kind & (FENCE | SPECIAL) else 1
+    if producer.pipe == TOKEN:
+        if kind != WRITE_AFTER_READ:
+            return table.until_dst(producer)
+        is_queued = producer.queue() != NO_QUEUE and producer.queue() == consumer.queue()
+        return 1 if is_queued else table.until_src(producer)
+    if kind != READ_AFTER_WRITE:
+        return 1 if producer.pipe == consumer.pipe else table.until_dst(producer)
+    writes, reads = producer.writes, consumer.reads
+    if writes.has_only_grfs():
+        return table.until_dst(producer)
+    # The hardware itself holds back a read of a flag, of `a0` or of an accumulator.
+    is_waited = writes.overlaps(reads, 0, ADDRESS) or writes.overlaps(reads, SCALAR, FLAGS)
+    latency = table.until_dst(producer) * i64(is_waited)
+    if writes.overlaps(reads, ACCUMULATORS):
+        return max(latency, table.until_accumulator(producer))
+    is_flag = writes.overlaps(reads, FLAGS) or not is_waited
+    return max(latency, FLAG_CYCLES * i64(is_flag))

@@ -1,0 +1,1 @@
+"""Reorders the instructions of each basic block, so that the thread stalls less."""
