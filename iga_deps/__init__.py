@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from iga_deps.api.running import execute as execute
     from iga_deps.api.running import run as run
     from iga_deps.api.running import run_launch as run_launch
+    from iga_deps.api.scheduling import schedule as schedule
     from iga_deps.api.usage import usage as usage
     from iga_deps.binary.fields import FieldArrays as FieldArrays
     from iga_deps.deps.depset import DepSet as DepSet
@@ -68,6 +69,7 @@ _MODULES = {
     "LocalMemory": "api.running",
     "KernelFault": "api.running",
     "Run": "api.running",
+    "schedule": "api.scheduling",
     "usage": "api.usage",
     "FieldArrays": "binary.fields",
     "DepSet": "deps.depset",

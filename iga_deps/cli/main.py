@@ -13,6 +13,7 @@ from iga_deps.errors import IgaDepsError, printable, suggestion
 COMMANDS = {
     "assign": "replace annotations and waiting syncs by correct ones",
     "lint": "check the annotations as written, on every path",
+    "schedule": "reorder each block so that it stalls less, then assign",
     "strip": "remove annotations, waiting syncs and dpas grouping",
     "explain": "show what each wait is for and what it costs",
     "deps": "list the dependencies between instructions",
