@@ -12,7 +12,8 @@ from iga_deps import IgaDepsError, Platform
 from iga_deps.api.assigning import Assignment
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.phases import assignment_edits
-from iga_deps.assigner.safety.distances import find_distances, need_of
+from iga_deps.assigner.safety.distances import find_distances
+from iga_deps.assigner.safety.pipes import pipe_byte
 from iga_deps.assigner.safety.rules import find_requirements
 from iga_deps.assigner.safety.scoreboard import Owner, Scoreboard
 from iga_deps.isa.swsb import PIPES
@@ -140,7 +141,7 @@ def test_where_paths_meet_a_producer_is_at_its_smallest_distance(one, other):
     def needs(first, second):
         program = requirements_of(diamond(first, second, "math.inv (1) r20.0:f r10.0:f"))
         found = find_distances(program).normal[len(program.requirements) - 2]
-        return [need_of(found, pipe) or 99 for pipe in range(PIPES)]
+        return [pipe_byte(found, pipe) or 99 for pipe in range(PIPES)]
 
     assert needs(one, other) == needs(other, one)
     assert needs(one, other) == list(map(min, needs(one, one), needs(other, other)))

@@ -4,6 +4,12 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import Fields
 from iga_deps.assigner.safety.kept import kept_pipe
+from iga_deps.assigner.safety.requirements import (
+    ALWAYS_DRAINS,
+    AWAITS_PREVIOUS,
+    DRAINS_FIRST,
+    WAITS_ABOVE_LABEL,
+)
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import ALL, NO_SWSB, UNUSED, Swsb, swsb_of
@@ -21,9 +27,10 @@ def _step(slot: Slot, slots: list[Slot], fields: Fields) -> Step:
     op = requirement.op
     step = Step(fields.target, requirement.place, op.instruction, _annotation(slot, fields))
     step.before = _inserted(slot, slots, fields) if slot.has_sync() else slot.prefix
-    if requirement.waits_above_label:
+    if requirement.has(WAITS_ABOVE_LABEL):
         step.before_label = len(step.before)
-    step.atomic = requirement.atomic or (step.atomic and op.message is not None)
+    if op.message is None:  # a send keeps its {Atomic}, even with EOT, where it opens no chain
+        step.atomic = requirement.atomic
     step.forward = requirement.forward
     return step
 
@@ -31,11 +38,13 @@ def _step(slot: Slot, slots: list[Slot], fields: Fields) -> Step:
 def _annotation(slot: Slot, fields: Fields) -> Swsb:
     if slot.use == UNUSED and slot.distance == 0:
         return NO_SWSB
-    requirement = slot.requirement
-    pipe = requirement.fixed.pipe
-    if not requirement.fixed.distance or slot.pipe != kept_pipe(fields.target, requirement):
+    requirement, kept = slot.requirement, slot.requirement.kept.in_field
+    if kept.distance and slot.pipe == kept_pipe(fields.target, requirement):
+        pipe = kept.pipe  # as the author spelled it
+    else:
         pipe = fields.spell(requirement, slot.pipe, slot.use)
-    swsb = swsb_of(pipe, slot.distance, slot.use, slot.token * i64(slot.use != UNUSED))
+    token: i64 = 0 if slot.use == UNUSED else slot.token
+    swsb = swsb_of(pipe, slot.distance, slot.use, token)
     return fields.target.spelling(requirement.op.instruction, swsb)
 
 
@@ -44,9 +53,9 @@ def _inserted(slot: Slot, slots: list[Slot], fields: Fields) -> tuple[Instructio
     requirement, prefix = slot.requirement, slot.prefix
     pipe, distance = slot.sync_pipe, slot.sync_distance
     field_drains = slot.pipe == ALL and slot.distance == 1
-    if requirement.drain_comes_first or (requirement.has_drain and not field_drains):
+    if requirement.has(DRAINS_FIRST) or (requirement.has(ALWAYS_DRAINS) and not field_drains):
         pipe, distance = ALL, 1
-    if requirement.awaits_previous and not prefix:
+    if requirement.has(AWAITS_PREVIOUS) and not prefix:
         prefix = fields.first_wait(requirement, slots[slot.index - 1].token)
     syncs = syncs_for(fields.sync, fields.sync_pipe(pipe), distance, slot.sync_src, slot.sync_dst)
     return prefix + tuple(syncs)

@@ -14,11 +14,14 @@ from iga_deps.assigner.emit import emit
 from iga_deps.assigner.notes import Remarks
 from iga_deps.assigner.padding import align, pad_to_anchors
 from iga_deps.assigner.safety.distances import Distances, find_distances
-from iga_deps.assigner.safety.joins import crowded_joins
+from iga_deps.assigner.safety.early_src import LateReads
+from iga_deps.assigner.safety.joins import joins_to_drain
 from iga_deps.assigner.safety.orders import add_order_waits, missing_orders
 from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.requirements import ALWAYS_DRAINS
 from iga_deps.assigner.safety.rules import find_requirements
 from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.assigner.safety.walk import TokenWalk
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.steps import Step
@@ -30,10 +33,10 @@ NOTABLE_LOSS: Final = 0.01  # of the modelled cycles
 class Outcome:
     """The steps of one assignment, and what its author may want to be told about it."""
 
-    def __init__(self, steps: list[Step], remarks: Remarks, crowded_joins: set[int]) -> None:
+    def __init__(self, steps: list[Step], remarks: Remarks, joins_to_drain: set[int]) -> None:
         self.steps: Final = steps  # the last is for the end of the text
         self.remarks = remarks
-        self.crowded_joins: Final = crowded_joins  # if there are any, the steps break rule C7
+        self.joins_to_drain: Final = joins_to_drain  # if there are any, the steps break rule C7
 
 
 def assignment_edits(kernel: Kernel, constraints: Constraints) -> Edits:
@@ -47,16 +50,16 @@ def edits_of(kernel: Kernel, steps: list[Step]) -> Edits:
 def assign_waits(kernel: Kernel, constraints: Constraints) -> Outcome:
     """Runs the phases, and runs them again where their result calls for stricter requirements."""
     drains_first = len(kernel) > 0 and drains_pipes(kernel, kernel.instructions[0])
-    crowded: set[int] = set()
+    drained_joins: set[int] = set()
     while True:
-        program = find_requirements(kernel, constraints, drains_first, crowded)
+        program = find_requirements(kernel, constraints, drains_first, drained_joins)
         outcome = _fit_to_offsets(program)
-        if outcome.crowded_joins:
-            # New drains can crowd further joins. Giving up on all then bounds the rounds.
-            crowded = set(program.joins) if crowded else outcome.crowded_joins
+        if outcome.joins_to_drain:
+            # The new drains can give further joins a sync. Draining at all bounds the rounds.
+            drained_joins = set(program.joins) if drained_joins else outcome.joins_to_drain
         elif not drains_first and _starts_with_new_drain(program, outcome.steps[0]):
             # A second run would keep that wait (O5), so let this one choose as the second would.
-            drains_first, crowded = True, set()
+            drains_first, drained_joins = True, set()
         else:
             return outcome
 
@@ -65,7 +68,7 @@ def _starts_with_new_drain(program: Program, step: Step) -> bool:
     if step.before:
         return drains_pipes(program.kernel, step.before[0])
     first = step.instruction.with_options(step.options())
-    return drains_pipes(program.kernel, first) and not program.requirements[0].has_drain
+    return drains_pipes(program.kernel, first) and not program.requirements[0].has(ALWAYS_DRAINS)
 
 
 def _fit_to_offsets(program: Program) -> Outcome:
@@ -77,13 +80,13 @@ def _fit_to_offsets(program: Program) -> Outcome:
     if not (constraints.keeps_offsets and kernel.anchors):
         align(kernel, free.steps[:-1])
         return free
-    if free.crowded_joins or pad_to_anchors(kernel, free.steps[:-1]) is None:
+    if free.joins_to_drain or pad_to_anchors(kernel, free.steps[:-1]) is None:
         return free
     # Try again, with as few instructions as possible before the last recorded offset.
     last = kernel.anchors[-1]
     before_last = set(range(last.index if last.is_entry else last.index + 1))
     tight = _place(program, distances, estimates, constraints.fixed_places | before_last)
-    anchor = None if tight.crowded_joins else pad_to_anchors(kernel, tight.steps[:-1])
+    anchor = None if tight.joins_to_drain else pad_to_anchors(kernel, tight.steps[:-1])
     if anchor is not None:
         raise kernel.error(
             min(anchor.index, len(kernel.instructions) - 1),
@@ -102,8 +105,9 @@ def _place(
 ) -> Outcome:
     """Before the places of `without_room`, nothing is inserted that can be avoided."""
     constraints = program.constraints
-    tracker = Tracker(program, distances, without_room)
-    Placement(tracker, estimates).solve()
+    tracker = Tracker(program, distances, without_room | set(program.joins))
+    late_reads = LateReads(tracker)
+    TokenWalk(tracker, late_reads, Placement(tracker, late_reads, estimates)).solve()
     slots = tracker.slots
     dropped: list[int] = []
     if constraints.keeps_orders:
@@ -112,4 +116,4 @@ def _place(
         for index, tokens in sorted(missing_orders(program, slots).items()):
             dropped += [program.requirements[index].place] * tokens.bit_count()
     remarks = Remarks(program.kernel, None, dropped, program.unknowns)
-    return Outcome(emit(slots, tracker.fields), remarks, crowded_joins(program, slots))
+    return Outcome(emit(slots, tracker.fields), remarks, joins_to_drain(program, slots))

@@ -1,4 +1,9 @@
-"""Runs the timing model along with the walk of a region, to put a price on each possible wait."""
+"""Runs the timing model along with the walk of a region, to put a price on each possible wait.
+
+An instruction's issue plus its tail (`estimates.py`) is a bound on when the text can end. The
+clock keeps the highest such bound so far. An instruction's *slack* is how long it can be held back
+without raising that. A delay within the slack is nearly free, and each cycle beyond costs `CYCLE`.
+"""
 
 from typing import Final, final
 
@@ -10,14 +15,25 @@ from iga_deps.assigner.choice.tuning import CYCLE
 from iga_deps.assigner.safety.pipes import REACH
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import MAX_DISTANCE, MAX_TOKENS, PIPES
 from iga_deps.timing.machine import Machine, slot_at
 
-# How `save` lays out the times that are still to come.
+# Saved times are one vector: the slack, when each pipe finishes, and three entries for each token.
 _SLACK: Final = 0
 _FIRST_PIPE: Final = 1
-_FIRST_TOKEN: Final = _FIRST_PIPE + PIPES
-_NO_TIMES: Final = vec[i64]([0] * (_FIRST_TOKEN + 3 * MAX_TOKENS))
+_SRC: Final = 0
+_DST: Final = 1
+_LATENCY: Final = 2
+_CYCLES_APART: Final = 2  # a guess for the instructions of a pipe before its last one
+
+
+def _token_entry(token: i64, part: i64) -> i64:
+    return _FIRST_PIPE + PIPES + 3 * token + part
+
+
+_NO_TIMES: Final = vec[i64]([0] * _token_entry(MAX_TOKENS, 0))
 
 
 @final
@@ -28,47 +44,50 @@ class Clock(Machine):
         super().__init__(estimates.branch_cycles)
         self.slots: Final = tracker.slots
         self.pipes: Final = tracker.pipes
-        self.tokens: Final[i64] = len(tracker.setter)
+        self.token_count: Final = tracker.token_count
         self.timings: Final = estimates.timings
         self.tails: Final = estimates.tails
-        # By instruction: its issue, and the machine's `counts` just before it.
+        # By instruction: the cycle of its issue, and the machine's `counts` just before it.
         self.issues: Final = vec[i64]([0] * len(tracker.slots))
         self.counts_at: Final = vec[i64]([0] * len(tracker.slots))
         self.latency: Final = vec[i64]([0] * MAX_TOKENS)  # of the last owner of each token
         self.end: i64 = 0  # when the text will end, as far as is known
         self.top: i64 = 0  # the first instruction of the region
-        self.last_uncounted: i64 = -1  # the last one in a pipe that no distance may count
+        # The last instruction that the machine counts in a pipe, although a distance may not.
+        self.last_uncounted: i64 = -1
 
     def save(self, following: i64, is_taken: bool) -> vec[i64]:
-        """The times to come, counted from the issue of `following`."""
-        now = self.now + self.branch_cycles * i64(is_taken)
-        saved = _NO_TIMES[: _FIRST_TOKEN + 3 * self.tokens]
-        saved[_SLACK] = 0 if is_taken else max(self.end - now - self.tails[following], 0)
+        """The times to come, counted from the issue of instruction `following`."""
+        now = self.now + self.branch_cycles if is_taken else self.now
+        saved = _NO_TIMES[: _token_entry(self.token_count, 0)]
+        if not is_taken:
+            saved[_SLACK] = max(self.end - now - self.tails[following], 0)
         for pipe in range(PIPES):
             saved[_FIRST_PIPE + pipe] = self.finish[slot_at(pipe, self.counts, 1)] - now
-        for token in range(self.tokens):
-            saved[_FIRST_TOKEN + 3 * token] = self.src_at[token] - now
-            saved[_FIRST_TOKEN + 3 * token + 1] = self.dst_at[token] - now
-            saved[_FIRST_TOKEN + 3 * token + 2] = self.latency[token]
+        for token in range(self.token_count):
+            saved[_token_entry(token, _SRC)] = self.src_at[token] - now
+            saved[_token_entry(token, _DST)] = self.dst_at[token] - now
+            saved[_token_entry(token, _LATENCY)] = self.latency[token]
         return saved
 
     def load(self, saved: vec[i64], first: i64) -> None:
-        """Start a region. With nothing saved, the machine is idle."""
+        """Start a region at instruction `first`. With nothing saved, the machine is idle."""
         self.idle()
         self.top, self.last_uncounted = first, -1
         now = self.now
         self.end = now + self.tails[first]
-        if not len(saved):
+        if len(saved) == 0:
             return
         self.end += saved[_SLACK]
         for pipe in range(PIPES):
-            for back in range(MAX_DISTANCE if saved[_FIRST_PIPE + pipe] > 0 else 0):
-                finish = now + saved[_FIRST_PIPE + pipe] - 2 * back
-                self.finish[slot_at(pipe, self.counts, back + 1)] = finish
-        for token in range(self.tokens):
-            self.src_at[token] = now + saved[_FIRST_TOKEN + 3 * token]
-            self.dst_at[token] = now + saved[_FIRST_TOKEN + 3 * token + 1]
-            self.latency[token] = saved[_FIRST_TOKEN + 3 * token + 2]
+            if saved[_FIRST_PIPE + pipe] > 0:
+                for age in range(MAX_DISTANCE):
+                    finish = now + saved[_FIRST_PIPE + pipe] - _CYCLES_APART * age
+                    self.finish[slot_at(pipe, self.counts, age + 1)] = finish
+        for token in range(self.token_count):
+            self.src_at[token] = now + saved[_token_entry(token, _SRC)]
+            self.dst_at[token] = now + saved[_token_entry(token, _DST)]
+            self.latency[token] = saved[_token_entry(token, _LATENCY)]
 
     def forget_slack(self, following: i64) -> None:
         self.end = self.now + self.tails[following]
@@ -79,23 +98,23 @@ class Clock(Machine):
         self.counts_at[index] = self.counts
 
     def distance_ready(self, index: i64, pipe: i64, distance: i64) -> i64:
+        """When a distance on this instruction passes."""
         return self.finish[self.awaited_slot(pipe, distance, self.counts_at[index])]
 
     def producer_ready(self, index: i64, wait: Wait) -> i64:
         """When the producer itself finishes. A distance may have to name a younger instruction."""
         pipe = wait.pipe
         distance = self.pipes.counts[pipe] - wait.number + 1
-        above = self.last_uncounted
-        while above >= max(self.top, index - REACH):
+        for above in range(self.last_uncounted, max(self.top, index - REACH) - 1, -1):
             if self.pipes.count_at(self.slots[above], pipe) < wait.number:
                 break
             requirement = self.slots[above].requirement
-            distance += i64(requirement.op.pipe == pipe and requirement.pipe != pipe)
-            above -= 1
+            if requirement.op.pipe == pipe and requirement.pipe != pipe:
+                distance += 1
         return self.distance_ready(index, pipe, distance)
 
     def expect(self, index: i64, issue: i64) -> None:
-        """An instruction cannot issue earlier than this, whatever is decided."""
+        """Take note that an instruction cannot issue earlier than this, whatever is decided."""
         issue = self.issues[index] = max(self.issues[index], issue)
         self.end = max(self.end, issue + self.tails[index])
 
@@ -111,8 +130,8 @@ class Clock(Machine):
         while index < current and issue > self.issues[index]:
             self.expect(index, issue)
             token = _token_set_by(self.slots[index])
-            if token >= 0 and self.owner[token] != index:
-                token = -1
+            if token != NO_TOKEN and self.owner[token] != index:
+                token = NO_TOKEN  # it has been set again since
             self.occupy(self.timings[index], issue, self.counts_at[index], token)
             issue += 1
             index += 1
@@ -120,24 +139,26 @@ class Clock(Machine):
             self.expect(current, issue)
 
     def advance(self, slot: Slot) -> None:
+        """Issue the instruction at hand."""
         index, token = slot.index, _token_set_by(slot)
         timing = self.timings[index]
-        self.expect(index, 0)
+        self.expect(index, self.issues[index])
         self.issue(index, timing, self.issues[index], token)
-        if token >= 0:
+        if token != NO_TOKEN:
             self.latency[token] = timing.until_dst
         elif timing.unit != slot.requirement.pipe and 0 <= timing.unit < PIPES:
             self.last_uncounted = index
 
 
 def _token_set_by(slot: Slot) -> i64:
-    return slot.token if slot.owns_token() else i64(-1)
+    return slot.token if slot.owns_token() else i64(NO_TOKEN)
 
 
-def blend(known: vec[i64], other: vec[i64], tokens: i64) -> None:
-    """Take from another path the times of `tokens`, where they are later."""
-    for token in range((len(known) - _FIRST_TOKEN) // 3):
-        first = _FIRST_TOKEN + 3 * token
-        if tokens >> token & 1 and other[first + 1] > known[first + 1]:
-            for index in range(first, first + 3):
-                known[index] = other[index]
+def take_later_times(saved: vec[i64], other: vec[i64], tokens: i64) -> None:
+    """Copy into `saved` the times that `tokens` have on another path, where those are later."""
+    while tokens:
+        token = lowest_bit(tokens)
+        tokens &= tokens - 1
+        if other[_token_entry(token, _DST)] > saved[_token_entry(token, _DST)]:
+            for entry in range(_token_entry(token, 0), _token_entry(token + 1, 0)):
+                saved[entry] = other[entry]

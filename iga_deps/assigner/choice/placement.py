@@ -1,229 +1,190 @@
-"""Walks the regions, gives each instruction its token, and places its waits.
+"""The policy of the walk: gives each instruction its token, and has its waits placed.
 
-State: the two scoreboards, and the times that are still to come. Join: that of the scoreboards;
-the times are those of the likeliest way in. Transfer: that of the `Tracker`. Tokens are chosen on
-the first visit of a region and then stay, while its waits are placed anew each time, so the last
-visit has seen every path.
+A token is chosen on the first visit of a region, and then stays. Along with the walk runs a clock.
+Each region starts with the times of the likeliest way into it.
 """
 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64, u8
 
 from iga_deps.assigner.choice import tuning
-from iga_deps.assigner.choice.clock import Clock, blend
-from iga_deps.assigner.choice.early_src import LateReads
+from iga_deps.assigner.choice.clock import Clock, take_later_times
+from iga_deps.assigner.choice.early_src import DummyChooser
 from iga_deps.assigner.choice.estimates import Estimates
-from iga_deps.assigner.choice.packing import PRICELESS, Packer
+from iga_deps.assigner.choice.packing import FORBIDDING_PRICE, Packer
 from iga_deps.assigner.choice.tokens import TokenChooser
+from iga_deps.assigner.safety.early_src import LateReads
 from iga_deps.assigner.safety.kept import names_token
-from iga_deps.assigner.safety.scoreboard import Scoreboard
-from iga_deps.assigner.safety.slots import Slot
-from iga_deps.assigner.safety.tracker import NO_NEEDS, Needs, Tracker
+from iga_deps.assigner.safety.requirements import CLOSED_FIELD, FREES_CHAIN_TOKENS
+from iga_deps.assigner.safety.slots import Slot, TokenNeeds
+from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.assigner.safety.walk import Policy
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
+from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.bits import lowest_bit
-from iga_deps.isa.swsb import ALL, DST, INC, NO_PIPE, SRC
-from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.isa.swsb import ALL, DST, INC, SRC
 from iga_deps.kernel.flow.loops import Loop
 from iga_deps.kernel.flow.regions import Exit
+from iga_deps.kernel.flow.worklist import Worklist
+
+_UNREACHED: Final = vec[i64]()  # in place of the times of a region that no edge has led to
 
 
 @final
-@mypyc_attr(acyclic=True)
-class _Top:
-    def __init__(self, normal: Scoreboard, fused: Scoreboard, times: vec[i64]) -> None:
-        self.normal: Final = normal
-        self.fused: Final = fused
-        self.times = times
-        self.is_loop = False
-
-
-@final
-class Placement(Dataflow):
-    def __init__(self, tracker: Tracker, estimates: Estimates) -> None:
-        program = tracker.program
-        super().__init__(program.regions, program.constraints.most_visits)
-        self.program: Final = program
+class Placement(Policy):
+    def __init__(self, tracker: Tracker, late_reads: LateReads, estimates: Estimates) -> None:
         self.tracker: Final = tracker
-        self.slots: Final = tracker.slots
+        self.needs: Final = tracker.needs
+        self.regions: Final = tracker.program.regions
+        self.free_tokens: Final = tracker.program.constraints.free_tokens
         self.loops: Final = estimates.loops
         self.clock: Final = Clock(tracker, estimates)
         self.packer: Final = Packer(tracker, self.clock)
         self.chooser: Final = TokenChooser(tracker, self.clock, estimates.loop_count)
-        self.late_reads: Final = LateReads(tracker, self.clock, estimates)
+        self.dummies: Final = DummyChooser(late_reads, self.clock, estimates)
         share = estimates.tails[0] * tuning.CYCLE // (tuning.PRICE_SHARE + estimates.token_count)
-        self.price: Final = min(max(share, tuning.LEAST_PRICE), tuning.MOST_PRICE)
-        self.tops: Final[list[_Top | None]] = [None] * len(self.regions)
-        self.repeated: Final = vec[i64]([0] * len(self.regions))
-        self.first_visit = True
+        self.sync_price: Final = min(max(share, tuning.LEAST_PRICE), tuning.MOST_PRICE)
+        # By region.
+        self.times: Final = [_UNREACHED] * len(self.regions)
+        self.heads_loop: Final = vec[u8]([0] * len(self.regions))
+        self.is_repeated: Final = vec[u8]([0] * len(self.regions))
+        self.is_first_visit = True
 
-    # One instruction
+    def enter(self, number: i64, is_first_visit: bool) -> None:
+        region, times = self.regions[number], self.times[number]
+        self.clock.load(times, region.start)
+        loop = self.loops[region.start]
+        if loop is not None and loop.start == region.start:
+            self.clock.forget_slack(region.start)  # only the first trip has it
+        self.packer.last_sync = -1
+        self.chooser.prefers_oldest = region.in_callee or (region.start > 0 and len(times) == 0)
+        self.is_first_visit = is_first_visit
 
-    def transfer(self, start: i64, end: i64) -> None:
-        for index in range(start, end):
-            self._step(self.slots[index])
-
-    def _step(self, slot: Slot) -> None:
-        tracker, requirement = self.tracker, slot.requirement
-        if requirement.kind & ENDS_THREAD:
-            slot.token = -1  # whether it needs one depends on its waits
-        tracker.begin(slot)
+    def choose_tokens(self, slot: Slot) -> None:
+        """First works out when the instruction can issue, since each choice is priced by that."""
+        requirement, needs = slot.requirement, self.needs
         self.clock.arrive(slot.index)
-        if tracker.owed.count:
-            self._time_waits(slot, 0)
-        needs = tracker.token_needs(slot)
-        if requirement.kind & DUMMY_READ and not requirement.is_closed:
-            needs = self.late_reads.use_dummy(slot, needs)
-        if needs is not NO_NEEDS:
-            self._expect(slot, needs)
+        if self.tracker.owed.count:
+            self._expect_distances(slot)
+        if requirement.kind & DUMMY_READ and not requirement.has(CLOSED_FIELD):
+            needs.src |= self.dummies.worthwhile_src_waits(slot)
+        if needs.src | needs.dst:
+            self._expect_tokens(slot)
         if needs.late:
-            needs = self.late_reads.retire(slot, needs, self._price_at(slot))
-            self._expect(slot, needs)
+            self.dummies.retire_late_reads(slot, needs.late, self._price_at(slot))
+            self._expect_tokens(slot)
         if requirement.takes_token:
-            needs = self._take_token(slot, needs)
-        if requirement.frees_chain_tokens:
-            needs = self._take_chain_tokens(slot, needs)
-        if needs is not NO_NEEDS:
-            known = tracker.owed.count
-            tracker.owe_tokens(slot, needs)
-            self._time_waits(slot, known)
-        if tracker.owed.count:
-            self.packer.pack(slot, self._price_at(slot))
-        tracker.issue(slot)
-        self.clock.advance(slot)
-        loop = self.loops[slot.index]
-        if loop is not None:
-            self._note_in_loop(slot, loop)
+            self._take_token(slot)
+        if requirement.has(FREES_CHAIN_TOKENS):
+            self._choose_chain_tokens(slot)
 
     def _price_at(self, slot: Slot) -> i64:
+        """The price of a sync before this instruction."""
         if not slot.has_room:
-            return PRICELESS >> 8
-        return self.price if self.loops[slot.index] is None else self.price // tuning.LOOP_WEIGHT
+            return FORBIDDING_PRICE
+        if self.loops[slot.index] is None:
+            return self.sync_price
+        return self.sync_price // tuning.LOOP_WEIGHT
 
-    def _time_waits(self, slot: Slot, first: i64) -> None:
-        clock, tracker = self.clock, self.tracker
-        for position in range(first, tracker.owed.count):
-            wait = tracker.owed.waits[position]
-            if wait.pipe == NO_PIPE:
-                wait.ready = clock.token_ready(wait.use, wait.token)
-                continue
+    def _expect_distances(self, slot: Slot) -> None:
+        clock, owed = self.clock, self.tracker.owed
+        for position in range(owed.count):
+            wait = owed.waits[position]
             if wait.pipe == ALL:
                 wait.ready = clock.distance_ready(wait.earliest, ALL, 1)
             else:
                 wait.ready = clock.producer_ready(slot.index, wait)
             clock.expect(slot.index, wait.ready)
 
-    def _expect(self, slot: Slot, needs: Needs) -> None:
-        clock = self.clock
-        dst = needs.dst | needs.fused_dst
-        rest = dst | needs.src | needs.fused_src
+    def _expect_tokens(self, slot: Slot) -> None:
+        clock, needs = self.clock, self.needs
+        rest = needs.src | needs.dst
         while rest:
             token = lowest_bit(rest)
             rest &= rest - 1
-            clock.expect(slot.index, clock.token_ready(DST if dst >> token & 1 else SRC, token))
+            use: i64 = DST if needs.dst & (1 << token) else SRC
+            clock.expect(slot.index, clock.token_ready(use, token))
 
-    def _take_token(self, slot: Slot, needs: Needs) -> Needs:
+    def _take_token(self, slot: Slot) -> None:
         tracker = self.tracker
-        if slot.requirement.kind & ENDS_THREAD and not tracker.eot_needs_token(slot, needs):
-            return needs
-        if slot.token < 0 and not names_token(slot.requirement):
-            self._choose_token(slot, self.program.constraints.free_tokens, needs)
+        if slot.requirement.kind & ENDS_THREAD and not tracker.eot_needs_token(slot):
+            return
+        if slot.token == NO_TOKEN and not names_token(slot.requirement):
+            self._choose_token(slot, self.free_tokens, self.needs)
         if slot.use == INC:
-            return needs
-        if tracker.normal.unfinished >> slot.token & 1:
+            return
+        if tracker.boards.normal.unfinished & (1 << slot.token):
             self.clock.expect(slot.index, self.clock.token_ready(DST, slot.token))
-        return tracker.set_token(slot, needs)
+        tracker.set_token(slot)
 
-    def _choose_token(self, slot: Slot, tokens: i64, needs: Needs) -> None:
+    def _choose_token(self, slot: Slot, tokens: i64, needs: TokenNeeds) -> None:
         loop, price = self.loops[slot.index], self._price_at(slot)
         slot.token = self.chooser.choose(slot.requirement, tokens, needs, loop, price)
 
-    def _take_chain_tokens(self, head: Slot, needs: Needs) -> Needs:
-        free = self.program.constraints.free_tokens
-        untaken = free & ~(1 << head.token) if head.owns_token() else free
-        member = head
-        while member.requirement.atomic:
-            member = self.slots[member.index + 1]
-            requirement = member.requirement
-            if names_token(requirement):
-                member.token = requirement.fixed.token
-            elif not requirement.takes_token or requirement.kind & ENDS_THREAD:
-                continue
-            elif member.token < 0:
+    def _choose_chain_tokens(self, head: Slot) -> None:
+        """The head of fused sends waits for the tokens of them all, so those are chosen now."""
+        untaken = self.free_tokens
+        if head.owns_token():
+            untaken &= ~(1 << head.token)
+        for member in self.tracker.fused_setters(head):
+            if member.token == NO_TOKEN:
                 self.clock.issues[member.index] = self.clock.issues[head.index]
-                self._choose_token(member, untaken or free, NO_NEEDS)
+                self._choose_token(member, untaken or self.free_tokens, TokenNeeds())
             untaken &= ~(1 << member.token)
-            needs = self.tracker.free_token(head, member, needs)
-        return needs
 
-    def _note_in_loop(self, slot: Slot, loop: Loop) -> None:
-        rest = self.tracker.awaited * i64(self.first_visit)
+    def place_waits(self, slot: Slot) -> None:
+        owed = self.tracker.owed
+        for position in range(owed.count):
+            wait = owed.waits[position]
+            if wait.is_for_token():
+                wait.ready = self.clock.token_ready(wait.use, wait.token)
+        self.packer.pack(slot, self._price_at(slot))
+
+    def advance(self, slot: Slot) -> None:
+        self.clock.advance(slot)
+        loop = self.loops[slot.index]
+        if loop is not None:
+            self._advance_in_loop(slot, loop)
+
+    def _advance_in_loop(self, slot: Slot, loop: Loop) -> None:
+        used: i64 = self.tracker.awaited if self.is_first_visit else 0
         if slot.owns_token():
-            rest |= 1 << slot.token
-        while rest:
-            self.chooser.note_use(loop, lowest_bit(rest), slot.index)
-            rest &= rest - 1
+            used |= 1 << slot.token
+        while used:
+            self.chooser.note_use(loop, lowest_bit(used), slot.index)
+            used &= used - 1
         if loop.end == slot.index + 1:
             self.clock.forget_slack(loop.end)  # the tails inside count a second trip
 
-    # Between regions
-
-    def load(self, number: i64, assumes_worst: bool) -> None:
-        tracker, top, region = self.tracker, self.tops[number], self.regions[number]
-        tracker.normal.clear()
-        tracker.fused.clear()
-        if assumes_worst:
-            reads_late = self.program.target.send_early_src
-            tracker.normal.assume_worst(tracker.tokens, reads_late)
-            if self.program.drops_masked:
-                tracker.fused.assume_worst(tracker.tokens, reads_late)
-        elif top is not None:
-            tracker.normal.copy(top.normal)
-            tracker.fused.copy(top.fused)
-        tracker.enter(region.start)
-        self.clock.load(vec[i64]() if top is None else top.times, region.start)
-        loop = self.loops[region.start]
-        if loop is not None and loop.start == region.start:
-            self.clock.forget_slack(region.start)  # only the first trip has it
-        self.packer.last_sync = -1
-        self.chooser.prefers_oldest = region.in_callee or (region.start > 0 and top is None)
-        self.first_visit = self.work.visits[number] == 1
-
-    def join(self, edge: Exit) -> bool:
-        normal, fused = self.tracker.normal, self.tracker.fused
-        start = self.regions[edge.target].start
-        times = self.clock.save(start, not edge.falls_through)
-        top = self.tops[edge.target]
-        if top is None:
-            tokens: i64 = len(normal.owners)
-            own_fused = Scoreboard(tokens) if self.program.drops_masked else fused
-            top = self.tops[edge.target] = _Top(Scoreboard(tokens), own_fused, times)
-        elif start < edge.end:  # most trips of a loop come this way
-            # What was sent before the loop is still on its way in the first trip.
-            blend(times, top.times, top.normal.unfinished & ~normal.unfinished)
-            top.times = times
-        elif top.is_loop:
-            pass
-        elif edge.falls_through:  # the likeliest way in, since a thread runs both arms
-            blend(times, top.times, top.normal.unfinished & ~normal.unfinished)
-            top.times = times
-        else:
-            blend(top.times, times, normal.unfinished)
-        if start < edge.end and not top.is_loop:
-            top.is_loop = True
-            self._repeat(edge.target, edge.end)
-        elif start > edge.end and self.first_visit:
+    def leave(self, edge: Exit, pending_there: i64, work: Worklist) -> None:
+        target, pending_here = edge.target, self.tracker.boards.normal.unfinished
+        start = self.regions[target].start
+        is_back_edge = start < edge.end
+        times, known = self.clock.save(start, not edge.falls_through), self.times[target]
+        # Most trips of a loop come by its back edge. Elsewhere the falling path is the likeliest,
+        # since a thread runs both arms of an `if`. The other ways add only their late tokens.
+        if len(known) == 0:
+            self.times[target] = times
+        elif is_back_edge or (edge.falls_through and not self.heads_loop[target]):
+            take_later_times(times, known, pending_there & ~pending_here)
+            self.times[target] = times
+        elif not self.heads_loop[target]:
+            take_later_times(known, times, pending_here)
+        if is_back_edge and not self.heads_loop[target]:
+            self.heads_loop[target] = 1
+            self._repeat_loop(target, edge.end, work)
+        elif start > edge.end and self.is_first_visit:
             self.chooser.note_branch(start)
-        grew = top.normal.join(normal)
-        return (self.program.drops_masked and top.fused.join(fused)) or grew
 
-    def _repeat(self, number: i64, end: i64) -> None:
-        """Place a loop's waits once more, now that the times of its last trip are known."""
+    def _repeat_loop(self, number: i64, end: i64, work: Worklist) -> None:
+        """Place a loop's waits once more, now that the times of its previous trip are known."""
         regions = self.regions
+        # The regions that stand for returns come last, and end at 0.
         while number < len(regions) and regions[number].start < end and regions[number].end > 0:
-            if self.work.visits[number] != 1 or self.repeated[number]:
+            if work.visits[number] != 1 or self.is_repeated[number]:
                 return
-            self.repeated[number] = 1
-            self.work.push(number)
+            self.is_repeated[number] = 1
+            work.push(number)
             number += 1

@@ -1,6 +1,6 @@
 """Puts a wait into a slot where it holds and fits, and can take it out again.
 
-Whoever places waits tries slots through this class, so no choice of theirs can be unsafe.
+Whoever places waits tries slots through this class, and commits the changes that it wants to keep.
 """
 
 from typing import Final, final
@@ -9,6 +9,12 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import NO_FIT
 from iga_deps.assigner.safety.pipes import REACH
+from iga_deps.assigner.safety.requirements import (
+    CLOSED_FIELD,
+    NO_SRC_IN_FIELD,
+    WAITS_ABOVE_LABEL,
+    WAITS_FOR_OTHERS,
+)
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.isa.swsb import ALL, DST, MAX_DISTANCE, NO_PIPE, SRC, UNUSED
@@ -17,10 +23,11 @@ from iga_deps.isa.syncs import sync_count
 
 @final
 class Change:
-    """A slot's field, or its syncs, as they were before one more wait was added."""
+    """A slot's field, or its syncs, as they were before `wait` was added."""
 
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, slot: Slot, wait: Wait) -> None:
         self.slot = slot
+        self.wait = wait
         self.in_sync = False
         self.pipe: i64 = NO_PIPE
         self.distance: i64 = 0
@@ -30,9 +37,8 @@ class Change:
         self.dst: i64 = 0
         self.ready: i64 = 0  # for whoever places the wait: the cycle at which it passes
 
-    def record(self, slot: Slot, in_sync: bool) -> None:
-        self.slot = slot
-        self.in_sync = in_sync
+    def record(self, slot: Slot, wait: Wait, in_sync: bool) -> None:
+        self.slot, self.wait, self.in_sync = slot, wait, in_sync
         self.pipe = slot.sync_pipe if in_sync else slot.pipe
         self.distance = slot.sync_distance if in_sync else slot.distance
         self.use, self.token = slot.use, slot.token
@@ -46,6 +52,9 @@ class Change:
         else:
             slot.pipe, slot.distance = self.pipe, self.distance
             slot.use, slot.token = self.use, self.token
+
+    def changes_field_token(self) -> bool:
+        return self.slot.use != self.use or self.slot.token != self.token
 
 
 @final
@@ -61,20 +70,22 @@ class SlotEditor:
         """Whether a wait in this slot would come after its producer."""
         if slot.index < wait.earliest:
             return False
-        if wait.pipe == NO_PIPE or wait.pipe == ALL or slot.index == self.pipes.next:
+        if wait.is_for_token() or wait.pipe == ALL or slot.index == self.pipes.current:
             return True
-        is_near = slot.index >= self.pipes.next - REACH
+        is_near = slot.index >= self.pipes.current - REACH
         return is_near and self.pipes.count_at(slot, wait.pipe) >= wait.number
 
     def add_to_field(self, slot: Slot, wait: Wait) -> Change | None:
         """None, with nothing changed, if `wait` would not hold or fit there."""
         requirement = slot.requirement
-        if requirement.is_closed or not self._serves(slot, wait):
+        if requirement.has(CLOSED_FIELD) or not self._field_serves(slot, wait):
             return None
         pipe, distance, use, token = slot.pipe, slot.distance, slot.use, slot.token
-        if wait.pipe == NO_PIPE and self._has_token_room(slot, wait):
-            use, token = use if use == DST else wait.use, wait.token
-        elif wait.pipe != NO_PIPE and self._has_distance_room(slot):
+        if wait.is_for_token() and _has_token_room(slot, wait):
+            token = wait.token
+            if use != DST:
+                use = wait.use
+        elif not wait.is_for_token() and _has_distance_room(slot):
             pipe, distance = self._widened(slot, pipe, distance, wait)
         else:
             return None
@@ -82,60 +93,47 @@ class SlotEditor:
         if spelled == NO_FIT and use == SRC and self._may_await_result(slot, token):
             use = DST
             spelled = self.fields.spell(requirement, pipe, use)
-        fixed = requirement.fixed
-        is_respelled = fixed.distance != 0 and spelled != fixed.pipe
-        if spelled == NO_FIT or (
-            is_respelled and (slot.has_room or pipe == NO_PIPE or spelled != ALL)
-        ):
+        if spelled == NO_FIT or not _respects_kept_distance(slot, pipe, spelled):
             return None
-        change = self._record(slot, False)
-        slot.pipe, slot.distance = spelled if spelled == ALL else pipe, distance
-        slot.use, slot.token = use, token
+        change = self._record(slot, wait, False)
+        slot.pipe = ALL if spelled == ALL else pipe
+        slot.distance, slot.use, slot.token = distance, use, token
         return change
 
-    def _serves(self, slot: Slot, wait: Wait) -> bool:
-        """An instruction that may be dropped or skipped holds only waits that it needs itself."""
+    def _field_serves(self, slot: Slot, wait: Wait) -> bool:
+        """An instruction that may be dropped (F1) or skipped (F2) waits only for its own sake."""
         requirement = slot.requirement
-        if slot.index == self.pipes.next and not requirement.waits_for_others:
+        if slot.index == self.pipes.current and not requirement.has(WAITS_FOR_OTHERS):
             return True
-        if wait.pipe == NO_PIPE and requirement.is_skippable():
+        if wait.is_for_token() and requirement.is_skippable():
             return False
-        return (requirement.never_dropped or not wait.is_fused) and self.reaches(slot, wait)
-
-    def _has_distance_room(self, slot: Slot) -> bool:
-        """Where no sync can be added, a kept wait may give way to a stronger one."""
-        return not slot.requirement.fixed.distance or (not slot.has_room and slot.pipe != NO_PIPE)
+        if wait.is_unmasked and not requirement.is_never_dropped():
+            return False
+        return self.reaches(slot, wait)
 
     def _may_await_result(self, slot: Slot, token: i64) -> bool:
         """Whether a `.src` may become a `.dst`. The result of an unknown owner may be far off."""
-        is_free = slot.requirement.fixed.use == UNUSED
-        return is_free and 0 <= self.tracker.setter[token] < slot.index
-
-    def _has_token_room(self, slot: Slot, wait: Wait) -> bool:
-        """The token half is empty, or the new wait does all that the old one did."""
-        if slot.use == UNUSED:
-            return not (wait.use == SRC and slot.requirement.resembles_dummy)
-        if slot.token != wait.token or (slot.use != SRC and slot.use != DST):
-            return False
-        return slot.requirement.fixed.use == UNUSED or not slot.has_room
+        is_kept = slot.requirement.kept.in_field.use != UNUSED
+        return not is_kept and 0 <= self.tracker.setter[token] < slot.index
 
     def _widened(self, slot: Slot, pipe: i64, distance: i64, wait: Wait) -> tuple[i64, i64]:
-        """One distance that covers both the given one and `wait`."""
+        """One pipe and distance that cover both the given ones and `wait`."""
         wanted: i64 = 1
         if wait.pipe != ALL:
             wanted = min(self.pipes.count_at(slot, wait.pipe) - wait.number + 1, MAX_DISTANCE)
         if pipe == NO_PIPE:
             return wait.pipe, wanted
-        return pipe if pipe == wait.pipe else i64(ALL), min(distance, wanted)
+        return (pipe if pipe == wait.pipe else i64(ALL)), min(distance, wanted)
 
     def add_to_sync(self, slot: Slot, wait: Wait, awaits_result: bool) -> Change | None:
-        """With `awaits_result`, a `.src` becomes a `.dst`."""
-        serves_one_path = slot.requirement.waits_above_label and slot.index != self.pipes.next
-        if serves_one_path or not self.reaches(slot, wait):
+        """None if `wait` would not hold there. With `awaits_result`, a `.src` becomes a `.dst`."""
+        # A sync above a label would serve a later instruction on only one of its paths.
+        is_bypassed = slot.requirement.has(WAITS_ABOVE_LABEL) and slot.index != self.pipes.current
+        if is_bypassed or not self.reaches(slot, wait):
             return None
-        change = self._record(slot, True)
+        change = self._record(slot, wait, True)
         bit: i64 = 1 << wait.token
-        if wait.pipe != NO_PIPE:
+        if not wait.is_for_token():
             pipe, distance = self._widened(slot, slot.sync_pipe, slot.sync_distance, wait)
             slot.sync_pipe, slot.sync_distance = pipe, distance
         elif wait.use == DST or awaits_result:
@@ -149,12 +147,12 @@ class SlotEditor:
         pipe = self.fields.sync_pipe(slot.sync_pipe)
         return sync_count(self.fields.sync, pipe, slot.sync_src, slot.sync_dst)
 
-    def _record(self, slot: Slot, in_sync: bool) -> Change:
+    def _record(self, slot: Slot, wait: Wait, in_sync: bool) -> Change:
         if self.changed == len(self.changes):
-            self.changes.append(Change(slot))
+            self.changes.append(Change(slot, wait))
         change = self.changes[self.changed]
         self.changed += 1
-        change.record(slot, in_sync)
+        change.record(slot, wait, in_sync)
         return change
 
     def undo(self, mark: i64) -> None:
@@ -163,14 +161,47 @@ class SlotEditor:
             self.changed -= 1
             self.changes[self.changed].undo()
 
-    def commit(self, change: Change) -> None:
-        """Retire what a change waits for."""
+    def commit(self) -> None:
+        """Make the changes final: their waits are placed, and what they wait for is retired."""
+        for position in range(self.changed):
+            self._retire(self.changes[position])
+            self.changes[position].wait.is_placed = True
+        self.changed = 0
+
+    def _retire(self, change: Change) -> None:
         slot, tracker = change.slot, self.tracker
         if change.in_sync:
             tracker.retire(slot.sync_src & ~change.src, slot.sync_dst & ~change.dst, True)
-            if not slot.requirement.waits_above_label:
+            # On the other paths to a label no token is pending, but the branch still is.
+            if not slot.requirement.has(WAITS_ABOVE_LABEL):
                 self.pipes.retire(slot, slot.sync_pipe, slot.sync_distance, True)
             return
-        if slot.use != change.use or slot.token != change.token:
+        if change.changes_field_token():
             tracker.retire_field_token(slot)
-        self.pipes.retire(slot, slot.pipe, slot.distance, slot.requirement.never_dropped)
+        self.pipes.retire(slot, slot.pipe, slot.distance, slot.requirement.is_never_dropped())
+
+
+# Where no sync can be added, a kept wait may give way to a stronger one. Elsewhere it stays as is.
+
+
+def _has_token_room(slot: Slot, wait: Wait) -> bool:
+    """The field names no token yet, or waits for the same one."""
+    if slot.use == UNUSED:
+        return not (wait.use == SRC and slot.requirement.has(NO_SRC_IN_FIELD))
+    if slot.token != wait.token or (slot.use != SRC and slot.use != DST):
+        return False
+    return slot.requirement.kept.in_field.use == UNUSED or not slot.has_room
+
+
+def _has_distance_room(slot: Slot) -> bool:
+    if not slot.requirement.kept.in_field.distance:
+        return True
+    return not slot.has_room and slot.pipe != NO_PIPE
+
+
+def _respects_kept_distance(slot: Slot, pipe: i64, spelled: i64) -> bool:
+    """Whether a kept distance may be spelled with this pipe."""
+    kept = slot.requirement.kept.in_field
+    if not kept.distance or spelled == kept.pipe:
+        return True
+    return not slot.has_room and pipe != NO_PIPE and spelled == ALL

@@ -5,7 +5,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.safety.requirements import Requirement
+from iga_deps.assigner.safety.requirements import DRAINS_FIRST, Requirement
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
@@ -16,6 +16,7 @@ from iga_deps.isa.syncs import syncs_for
 from iga_deps.isa.types import QUADWORD
 
 NO_FIT: Final = -2
+_SPELLINGS: Final = BARE - NO_PIPE + 1  # of a distance's pipe
 _USES: Final = NO_ACC + 1
 
 
@@ -24,12 +25,13 @@ class Fields:
     def __init__(self, target: Target) -> None:
         self.target: Final = target
         self.sync: Final = target.formats[OTHER_CLASS]
-        self.single: Final = target.strategy.single
-        fits = [0] * (len(target.formats) * (BARE + 2) * _USES)
+        self.has_one_pipe: Final = target.strategy.single  # whose distances are all bare
+        # A table of what each class of field can hold, by `_entry`.
+        fits = [0] * (len(target.formats) * _SPELLINGS * _USES)
         for field in target.formats:
             for pipe, use in field.legal:
                 fits[_entry(field.kind, pipe, use)] = 1
-        if target.mode.bits == 10:  # IGA takes it, which looks like an oversight
+        if target.mode.bits == 10:  # IGA takes a lone S@N on a send, which looks like an oversight
             fits[_entry(SEND_CLASS, SCALAR, UNUSED)] = 0
         self.fits: Final = vec[i64](fits)
 
@@ -40,7 +42,7 @@ class Fields:
     def spell(self, requirement: Requirement, pipe: i64, use: i64) -> i64:
         """How to name `pipe` beside `use`: as itself, `BARE`, the wider `ALL`, or `NO_FIT`."""
         kind = requirement.field_class
-        if self.single and pipe != NO_PIPE:
+        if self.has_one_pipe and pipe != NO_PIPE:
             pipe = BARE
         if self.fits[_entry(kind, pipe, use)]:
             return pipe
@@ -55,21 +57,22 @@ class Fields:
         return ALL if self.fits[_entry(kind, ALL, use)] else NO_FIT
 
     def sync_pipe(self, pipe: i64) -> i64:
-        return BARE if self.single and pipe != NO_PIPE else pipe
+        """How a sync names `pipe`."""
+        return BARE if self.has_one_pipe and pipe != NO_PIPE else pipe
 
     def first_wait(self, requirement: Requirement, token: i64) -> tuple[Instruction, ...]:
-        """A sync for the `.dst` of a token, with whatever else has to come first of all."""
-        drains = requirement.drain_comes_first
+        """A sync for the `.dst` of a token. It comes first of all, so A3 may want `A@1` on it."""
+        drains = requirement.has(DRAINS_FIRST)
         pipe = self.sync_pipe(ALL) if drains else NO_PIPE
         return tuple(syncs_for(self.sync, pipe, i64(drains), 0, 1 << token))
 
     def _bare_pipe(self, requirement: Requirement) -> i64:
-        """The pipe of a bare `@N`, where every implementation infers the same."""
+        """The pipe of a bare `@N` if every implementation infers the same one, or `NO_PIPE`."""
         instruction = requirement.op.instruction
         if instruction.operation.form is Form.BRANCH:
             return NO_PIPE
         if self.target.strategy.by_destination and instruction.source_traits & QUADWORD:
-            return NO_PIPE  # I for vISA, L for Mesa
+            return NO_PIPE  # vISA infers the integer pipe, and Mesa the long one
         pipe = self.target.trusted_bare_pipe(instruction)
         # nGEN takes the instruction's own pipe.
         return pipe if requirement.pipe == pipe or requirement.pipe == TOKEN else NO_PIPE
@@ -81,4 +84,4 @@ def drain_swsb(target: Target) -> Swsb:
 
 
 def _entry(kind: i64, pipe: i64, use: i64) -> i64:
-    return (kind * (BARE + 2) + pipe + 1) * _USES + use
+    return (kind * _SPELLINGS + pipe - NO_PIPE) * _USES + use

@@ -13,13 +13,12 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.program import Program, branch_targets
 from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND
 from iga_deps.deps.waits import NO_TOKEN, written_waits
 from iga_deps.isa.swsb import UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.regions import Exit, reversed_regions
-from iga_deps.kernel.offsets import UNSEEN
 
 # Each send has one of these ranks, and so has each point. A complete send is ordered before the
 # points whose rank is at most its own.
@@ -63,7 +62,7 @@ def input_uses(program: Program) -> TokenUses:
 def _split_at_labels(program: Program, uses: TokenUses) -> None:
     """Tell the syncs above each branch target from those below it."""
     kernel = program.kernel
-    targets = {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)} - {UNSEEN}
+    targets = branch_targets(kernel)
     # Several labels can stand among the syncs before one instruction. The first sees the most.
     first_targets = {int(program.index_at[place]): place for place in sorted(targets, reverse=True)}
     for index, target in first_targets.items():

@@ -1,12 +1,17 @@
-"""Decides which `dpas` carry `{Atomic}` and `{Fwd}`, and which set a token."""
+"""Decides which `dpas` carry `{Atomic}` and `{Fwd}`, and which set a token.
 
+A *run* is a row of `dpas` in one block. The chains in it that the author insists on stay as they
+are, and `deps/macros.py` groups the stretches between those into macros.
+"""
+
+from iga_deps.assigner.safety.kept import holds_wait
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS, Requirement
 from iga_deps.deps.macro_rules import Chain, Member, forward_fault, forwards, written_faults
 from iga_deps.deps.macros import DpasMacroBuilder
 from iga_deps.deps.ops import DUMMY_DPAS
 from iga_deps.isa.instruction import ATOMIC, FORWARD
-from iga_deps.isa.swsb import DST, NO_SWSB, SET, SRC
+from iga_deps.isa.swsb import NO_SWSB, SET
 
 
 def form_macros(program: Program) -> None:
@@ -19,7 +24,7 @@ def form_macros(program: Program) -> None:
         places.append(member.place)
         following = requirements[member.index + 1]
         if not following.kind & DPAS and following is not requirements[-1]:
-            places.append(following.place)  # it ends the run
+            places.append(following.place)  # the builder needs to see what ends the run
     for run in builder.runs(places):
         for stretch in _free_stretches(program, [by_place[place] for place in run]):
             for macro in builder.group(stretch):
@@ -50,7 +55,8 @@ def _free_stretches(program: Program, run: list[Requirement]) -> list[list[int]]
 
 
 def _leads_on(member: Requirement) -> bool:
-    return member.op.instruction.has(ATOMIC) or member.kind & DUMMY_DPAS != 0
+    """Whether the input chains it to the next `dpas`."""
+    return member.op.instruction.has(ATOMIC) or (member.kind & DUMMY_DPAS) != 0
 
 
 def _is_insisted_on(program: Program, member: Requirement) -> bool:
@@ -58,21 +64,24 @@ def _is_insisted_on(program: Program, member: Requirement) -> bool:
     notes = instruction.notes
     if notes is not None and (notes.keep or notes.after or notes.after_bytes):
         return True
-    return member.kept is not NO_SWSB or (program.constraints.keep_all and instruction.has(ATOMIC))
+    return member.kept.swsb is not NO_SWSB or (
+        program.constraints.keep_all and instruction.has(ATOMIC)
+    )
 
 
 def _keep_chain(program: Program, chain: list[Requirement]) -> None:
-    members = [Member(each.op.instruction, program.target) for each in chain]
+    """A chain may hold several macros, each of which ends at a member with a token."""
+    target = program.target
+    members = [Member(each.op.instruction, target) for each in chain]
     _cut_at_faults(program, chain, members)
     start = 0
     for end, requirement in enumerate(chain):
-        requirement.takes_token = (
-            requirement is chain[-1] or not requirement.atomic or requirement.kept.use == SET
-        )
+        sets_token = requirement.kept.swsb.use == SET
+        requirement.takes_token = requirement is chain[-1] or not requirement.atomic or sets_token
         following = None if requirement.takes_token else members[end + 1]
-        _keep_forward(program, requirement, forward_fault(members[end], following, program.target))
+        _keep_forward(program, requirement, forward_fault(members[end], following, target))
         if requirement.takes_token:
-            for position, fault in written_faults(members[start : end + 1], program.target, False):
+            for position, fault in written_faults(members[start : end + 1], target, False):
                 message = f"this dpas cannot stay in its {{Atomic}} chain: {fault}"
                 raise program.error(chain[start + position], message)
             start = end + 1
@@ -86,16 +95,16 @@ def _cut_at_faults(program: Program, chain: list[Requirement], members: list[Mem
         member = members[position]
         requirement.atomic = _leads_on(requirement)
         if requirement.kind & DUMMY_DPAS:
-            continue
+            continue  # the rules of a macro ignore it (M4)
         if macro is None:
             macro = Chain(member, target, False)
         else:
             macro.add(member)
-        if requirement is not chain[-1] and requirement.kept.use != SET:
+        if requirement is not chain[-1] and requirement.kept.swsb.use != SET:
             macro.forward = forwards(member, members[position + 1], target)
             following = chain[position + 1]
-            waits = following.kept.distance or following.kept.use in (SRC, DST)
-            if not (waits or following.kind & DUMMY_DPAS or macro.fault(members[position + 1])):
+            starts_macro = holds_wait(following.kept.swsb) or (following.kind & DUMMY_DPAS) != 0
+            if not starts_macro and not macro.fault(members[position + 1]):
                 continue
         requirement.atomic = requirement.atomic and requirement.op.instruction.is_kept()
         macro = None

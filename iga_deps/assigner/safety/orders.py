@@ -26,6 +26,7 @@ from iga_deps.assigner.safety.input_orders import (
     send_ranks,
 )
 from iga_deps.assigner.safety.program import Program
+from iga_deps.assigner.safety.requirements import CLOSED_FIELD
 from iga_deps.assigner.safety.slots import Slot
 from iga_deps.deps.waits import NO_TOKEN, waits_with, written_waits
 from iga_deps.hardware.target import Target
@@ -67,7 +68,7 @@ def _with_waits(uses: TokenUses, waits: dict[int, int]) -> TokenUses:
 def _output_uses(program: Program, slots: list[Slot]) -> TokenUses:
     uses = TokenUses(len(slots))
     for slot in slots:
-        if slot.use != UNUSED or slot.sync_dst or slot.requirement.has_kept_waits or slot.prefix:
+        if slot.use != UNUSED or slot.sync_dst or slot.requirement.has_kept_waits() or slot.prefix:
             uses.awaited[slot.index] = _awaited(slot, program.target)
             is_sync = slot.requirement.op.instruction.operation.form is Form.SYNC
             if slot.use == SET and (is_sync or slot.owns_token()):
@@ -82,7 +83,7 @@ def _awaited(slot: Slot, target: Target) -> i64:
     tokens = slot.sync_dst
     if slot.use == DST:
         tokens |= 1 << slot.token
-    if slot.requirement.has_kept_waits:
+    if slot.requirement.has_kept_waits():
         tokens |= waits_with(slot.requirement.op.instruction, NO_SWSB, target, False).dst
     for inserted in slot.prefix:
         tokens |= written_waits(inserted, target, False).dst
@@ -195,11 +196,11 @@ def add_order_waits(
 def _has_room(program: Program, slot: Slot, fields: Fields) -> bool:
     """Whether a `.dst` fits in its field, and serves the next instruction on every path."""
     requirement = slot.requirement
-    if slot.use != UNUSED or requirement.is_closed or requirement.has_kept_waits:
+    if slot.use != UNUSED or requirement.has(CLOSED_FIELD) or requirement.has_kept_waits():
         return False
     if requirement.op.pipe < 0 or requirement.op.instruction.operation.form is Form.BRANCH:
         return False
-    if requirement.is_skippable() or not requirement.never_dropped:
+    if requirement.is_skippable() or not requirement.is_never_dropped():
         return False
     if slot.index + 1 in program.region_starts:
         return False

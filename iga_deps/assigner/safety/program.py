@@ -19,94 +19,64 @@ from iga_deps.kernel.flow.regions import find_regions
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN, Jump
 
-JOINS: Final = (JOIN, ENDIF, WHILE)
+JOINS: Final = (JOIN, ENDIF, WHILE)  # the branches at which waiting channels are switched on
 # Stands for the end of the text. Like `illegal`, it can carry no annotation.
 _END: Final = Instruction(
     Operation(OPCODES["illegal"], "illegal"), UNGUARDED, 1, 0, None, None, (), NO_OPTIONS
 )
 
 
-def _within(sync: Instruction, count: i64) -> Instruction:
-    """The compiler lists 32 tokens even in a kernel that has 16."""
-    listed = sync.listed_tokens()
-    existing = listed & (1 << count) - 1
-    if listed == EVERY_TOKEN or listed == existing:
-        return sync
-    if not existing:
-        return sync_nop(sync.swsb, sync.has(COMPACTED))
-    return sync.with_sources((token_list(existing),))
-
-
-def _labelled_joins(kernel: Kernel) -> dict[int, int]:
-    """The place of each `join`, `endif` and `while` that a branch names, and of its first label.
-
-    The two differ if the input has waiting syncs between them.
-    """
-    instructions = kernel.instructions
-    targets = {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)}
-    joins: dict[int, int] = {}
-    for jump in kernel.jumps:
-        if jump.opcode in JOINS:
-            label: int = jump.index
-            while label > 0 and instructions[label - 1].only_waits():
-                label -= 1
-            while label <= jump.index and label not in targets:
-                label += 1
-            if label <= jump.index:
-                joins[jump.index] = label
-    return joins
-
-
 @final
 class Program:
-    """Waiting syncs are left out, unless they stay. The last entry is for the end of the text.
+    """The kernel without the waiting syncs that are replaced, and with an entry for its end.
 
-    An *index* counts these instructions, and a *place* those of the kernel.
+    An *index* counts these instructions, and a *place* counts those of the kernel.
     """
 
     def __init__(self, kernel: Kernel, constraints: Constraints) -> None:
         self.kernel: Final = kernel
         self.target: Final = kernel.target
         self.constraints: Final = constraints
+        self.joins: Final = _labelled_joins(kernel)
         self.instructions: Final[list[Instruction]] = []
         # For each place, the index of the first instruction at or after it.
         self.index_at: Final = vec[i64]([0] * (len(kernel.instructions) + 1))
-        self.joins: Final = _labelled_joins(kernel)  # their places (C7)
-        self._behind_labels: Final = {
-            place for join, label in self.joins.items() for place in range(label, join)
-        }
         self._select_instructions()
         self.jumps: Final = [self._renumbered(jump) for jump in kernel.jumps]
         self.graph: Final = FlowGraph(self.instructions, self.jumps)
         self.regions: Final = find_regions(self.graph)
         self.region_starts: Final = {int(region.start) for region in self.regions}
-        # `find_requirements` fills in the rest.
+
+        # `rules.py` fills in these. The two short lists spare each rule a walk over all.
         self.requirements: Final[list[Requirement]] = []
-        # The few that rules and workarounds look for. A walk over all would miss the cache.
-        self.notable: Final[list[Requirement]] = []
-        self.unknowns: list[Unknown] = []  # by their places in the kernel
         self.sends: Final[list[Requirement]] = []
-        self.drops_masked = False  # some instruction can be dropped with its waits (F1)
-        # The GRFs that the author's dummies read in a row, by the index of the last (E4).
+        self.rare: Final[list[Requirement]] = []  # those that some rule treats specially
+        self.unknowns: list[Unknown] = []  # their `index` is a place
+        # Set by `fused_eu.py` if any instruction can be dropped.
+        self.drops_masked = False
+        # `early_src.py` fills in these: for each send, its payload and the last two GRFs of that;
+        # and for the last of each row of the author's dummies, the GRFs that the row reads.
+        self.late_reads: Final[dict[int, tuple[DepSet, DepSet]]] = {}
         self.dummy_rows: Final[dict[int, DepSet]] = {}
 
     def _select_instructions(self) -> None:
-        instructions = self.instructions
+        constraints, instructions = self.constraints, self.instructions
+        # Even `keep` leaves no sync between a label and its join (C7).
+        misplaced = {place for join, label in self.joins.items() for place in range(label, join)}
         place: i64 = 0
         for instruction in self.kernel.instructions:
             self.index_at[place] = len(instructions)
             if not instruction.only_waits():
                 instructions.append(instruction)
-            elif self._stays(instruction, place):
-                instructions.append(_within(instruction, self.target.tokens))
+            elif (
+                instruction.is_kept()
+                or place in constraints.fixed_places
+                or (constraints.keep_all and place not in misplaced)
+            ):
+                instructions.append(_without_missing_tokens(instruction, self.target.tokens))
             place += 1
         self.index_at[place] = len(instructions)
         instructions.append(_END)
-
-    def _stays(self, sync: Instruction, place: i64) -> bool:
-        if sync.is_kept() or place in self.constraints.fixed_places:
-            return True
-        return self.constraints.keep_all and place not in self._behind_labels
 
     def _renumbered(self, jump: Jump) -> Jump:
         index_at = self.index_at
@@ -114,12 +84,15 @@ class Program:
         uip: i64 = UNSEEN if jump.uip == UNSEEN else index_at[jump.uip]
         return Jump(index_at[jump.index], jump.opcode, jip, uip)
 
+    def at_place(self, place: i64) -> Requirement:
+        return self.requirements[self.index_at[place]]
+
     def block_starts(self) -> set[int]:
         return {int(block.start) for block in self.graph.blocks}
 
     def of_kind(self, kinds: i64) -> list[Requirement]:
-        """Only kinds that make a requirement notable can be asked for."""
-        return [each for each in self.notable if each.kind & kinds]
+        """Only those kinds can be asked for that `rules.py` lists as rare."""
+        return [each for each in self.rare if each.kind & kinds]
 
     def after_syncs(self, index: i64) -> Requirement:
         """The first instruction from `index` on that is no waiting sync."""
@@ -129,3 +102,36 @@ class Program:
 
     def error(self, requirement: Requirement, message: str) -> IgaDepsError:
         return self.kernel.error(min(requirement.place, len(self.kernel.instructions) - 1), message)
+
+
+def branch_targets(kernel: Kernel) -> set[int]:
+    return {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)} - {UNSEEN}
+
+
+def _labelled_joins(kernel: Kernel) -> dict[int, int]:
+    """The place of each join that a branch names, with the place of its first label.
+
+    The two differ if the input has waiting syncs between them.
+    """
+    places = [int(jump.index) for jump in kernel.jumps if jump.opcode in JOINS]
+    targets = branch_targets(kernel) if places else set[int]()
+    joins: dict[int, int] = {}
+    for join in places:
+        first = join
+        while first > 0 and kernel.instructions[first - 1].only_waits():
+            first -= 1
+        labels = targets.intersection(range(first, join + 1))
+        if labels:
+            joins[join] = min(labels)
+    return joins
+
+
+def _without_missing_tokens(sync: Instruction, tokens: i64) -> Instruction:
+    """The compiler lists 32 tokens even in a kernel that has 16."""
+    listed = sync.listed_tokens()
+    existing = listed & ((1 << tokens) - 1)
+    if listed == EVERY_TOKEN or listed == existing:
+        return sync
+    if not existing:
+        return sync_nop(sync.swsb, sync.has(COMPACTED))
+    return sync.with_sources((token_list(existing),))

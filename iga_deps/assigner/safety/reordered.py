@@ -10,7 +10,7 @@ from typing import Final, final
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.input_orders import NO_RANK, input_uses, point_ranks, send_ranks
 from iga_deps.assigner.safety.program import Program
-from iga_deps.assigner.safety.rules import described
+from iga_deps.assigner.safety.rules import describe_instructions
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.flow.regions import block_edges
 from iga_deps.kernel.offsets import own
@@ -22,7 +22,7 @@ def order_pairs(moves: Edits) -> list[tuple[int, int]]:
     No instruction leaves its block, so on each path one point is enough: the one that now comes
     first in the first block that has any.
     """
-    original = described(moves.kernel, Constraints(moves.kernel))
+    original = describe_instructions(moves.kernel, Constraints(moves.kernel))
     new_places = [int(moves.layout.places[own(place)]) for place in range(len(moves.kernel) + 1)]
     search = _PairSearch(original, new_places)
     return [

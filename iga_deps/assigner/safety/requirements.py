@@ -1,4 +1,13 @@
-"""What has to have finished before an instruction issues, and what it leaves pending."""
+"""What has to have finished before an instruction issues, and what it leaves pending.
+
+The first phase of the assigner writes a `Requirement` for each instruction, and the later phases
+only read it. Its parts go by who writes them:
+
+- `rules.py` describes the instruction itself, and starts its `checks` and its `duties`. Each
+  workaround may add to those two, and never takes away.
+- `macros.py` and `chains.py` settle its place in an `{Atomic}` chain.
+- `fused_eu.py` says whether it can be dropped, and `kept.py` what stays of its annotation.
+"""
 
 from typing import Final, final
 
@@ -6,22 +15,41 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
 from iga_deps.deps.ops import SKIPPABLE, Op
-from iga_deps.isa.swsb import ALL, NO_SWSB
+from iga_deps.isa.swsb import ALL, NO_SWSB, Swsb
 from iga_deps.kernel.steps import NOTHING
 
-# An instruction whose pipe is disputed counts in none, and only `A@1` retires it.
+# Stands for the pipe of an instruction whose pipe is disputed. Only `A@1` retires such a one.
 DISPUTED: Final = ALL
-# An order that a builder asks for is a register past the real ones, which the earlier one writes.
+# An order between two instructions is modelled as a register that the earlier one writes. These
+# invented registers lie past the real ones.
 FIRST_ORDER: Final = 34816
 ORDERS: Final = 1024
-EVERYTHING: Final = depset_of([range(FIRST_ORDER + ORDERS)])
+ALL_POSITIONS: Final = depset_of([range(FIRST_ORDER + ORDERS)])
 
-# Kinds beyond those of `Op.kind`.
+# Kinds of instruction, as bits beside those of `Op.kind`.
 DPAS: Final = 1 << 40
-SETS_TOKEN: Final = 1 << 41  # rather than counting on it with `.inc`
-SEVERAL: Final = 1 << 42  # it stands for more than one instruction
-SLM_ACCESS: Final = 1 << 43  # any send to SLM, where a fence has to wait for all of them (E2)
-ANY_KIND: Final = (1 << 44) - 1
+SETS_TOKEN: Final = 1 << 41  # it sets its token, and does not count on it with `.inc`
+SEVERAL: Final = 1 << 42  # it is the union of several owners of a token
+SLM_ACCESS: Final = 1 << 43  # any send to SLM, where an SLM fence has to wait for all of them
+IN_ORDER: Final = 1 << 44  # it executes in an in-order pipe
+ANY_KIND: Final = (1 << 45) - 1
+
+# Duties: what the rules say about how an instruction waits, as bits.
+WAITS_BY_DRAIN: Final = 1  # if it waits for any pipe, then with `A@1`
+ALWAYS_DRAINS: Final = 2  # it has `A@1`, whatever is pending
+DRAINS_FIRST: Final = 4  # the first instruction that is inserted before it has `A@1` too
+AWAITS_PREVIOUS: Final = 8  # it starts with a wait for the `.dst` of the instruction before
+FREES_CHAIN_TOKENS: Final = 16  # it waits for the owners of all tokens that its chain sets
+WAITS_IN_PLACE: Final = 32  # none of its waits may move up to an earlier instruction
+WAITS_FOR_OTHERS: Final = 64  # its waits have to hold even where it is dropped or skipped
+WAITS_ABOVE_LABEL: Final = 128  # its syncs stand above its label, on the falling path only
+CLOSED_FIELD: Final = 256  # no wait may be added to its field
+NO_SRC_IN_FIELD: Final = 512  # no `.src` wait may be added to its field
+
+# What becomes of an instruction when its block runs with every channel off (F1).
+NEVER_DROPPED: Final = 0
+MAYBE_DROPPED: Final = 1
+DROPPED: Final = 2
 
 
 @mypyc_attr(acyclic=True)
@@ -35,7 +63,7 @@ class Access:
 
     def covers(self, other: "Access") -> bool:
         return (
-            other.kind & ~self.kind == 0
+            (other.kind & ~self.kind) == 0
             and self.writes.covers(other.writes)
             and self.reads.covers(other.reads)
         )
@@ -47,10 +75,46 @@ class Access:
 
 @final
 @mypyc_attr(acyclic=True)
-class Requirement(Access):
-    """The first phase writes these, and the later ones only read them."""
+class Checks:
+    """What is compared with the pending accesses before an instruction issues."""
 
-    def __init__(self, op: Op, index: i64, place: i64) -> None:
+    def __init__(self, reads: DepSet, writes: DepSet, rewrites: DepSet, send_class: i64) -> None:
+        # These two enjoy the exemptions of the instruction's own pipe or queue.
+        self.reads = reads
+        self.writes = writes
+        self.rewrites = rewrites  # conflicts with a pending write, in its own pipe too
+        self.exclusive = EMPTY  # conflicts with every pending access
+        self.awaits: i64 = 0  # the kinds of instruction that must not be pending at all
+        # This conflicts with the late reads of sends, but for those of `send_class` (E4).
+        self.overwrites = writes
+        self.send_class = send_class
+
+    def touched(self) -> i64:
+        """The `DepSet` summary of all that conflicts with a pending write."""
+        return self.reads.summary | self.rewrites.summary | self.changed()
+
+    def changed(self) -> i64:
+        """The `DepSet` summary of all that conflicts with a pending read."""
+        return self.writes.summary | self.overwrites.summary | self.exclusive.summary
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Kept:
+    """The part of the author's annotation that stays. What is not `in_field` moves to a sync."""
+
+    def __init__(self, swsb: Swsb) -> None:
+        self.swsb: Final = swsb
+        self.in_field = swsb
+
+
+NOTHING_KEPT: Final = Kept(NO_SWSB)
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Requirement(Access):
+    def __init__(self, op: Op, index: i64, place: i64, checks: Checks) -> None:
         self.reads = op.reads
         self.writes = op.writes
         self.kind = op.kind
@@ -59,59 +123,38 @@ class Requirement(Access):
         self.place: Final = place  # in the input kernel, which also has the waiting syncs
         self.pipe = op.pipe
         self.is_counted = True  # in the distances of its pipe
+        self.field_class: i64 = 0
+
+        self.checks = checks
+        self.duties: i64 = 0
+        self.prefix = NOTHING  # the instructions that a workaround inserts before it
+
         self.takes_token = False
         self.atomic = False
         self.forward = False
-
-        # What is checked before it issues. The head of an {Atomic} chain checks for all members.
-        self.check_reads = op.reads
-        self.check_writes = op.writes
-        self.rewrites = op.rewrites  # conflicts with a pending write, in its own pipe too
-        self.exclusive = EMPTY  # conflicts with every pending access
-        self.overwrites = op.writes  # conflicts with the late reads of sends (E4)
-        self.send_class: i64 = 0  # a send cannot overtake the late reads of its own class
-        self.awaits: i64 = 0  # the kinds of pending instruction that have to finish
-        self.awaits_pipes = False  # every in-order instruction has to finish
-        self.awaits_previous = False  # the `.dst` of the instruction before comes first of all
-        self.frees_chain_tokens = False  # the tokens that its chain sets have no owner left (E6)
-
-        # How it waits.
-        self.drains = False  # if it waits for a pipe at all, then with A@1
-        self.has_drain = False  # it has A@1, whatever is pending
-        self.drain_comes_first = False  # and so has whatever is inserted first before it
         self.continues_chain = False  # it follows an {Atomic}, so nothing may stand before it
-        self.waits_above_label = False
-        self.leaves = False  # for code that may expect nothing to be pending
-        self.waits_for_others = False  # its waits have to hold even where it does not run
 
-        # With fused EUs, masked instructions can be dropped along with their waits (F1).
-        self.no_mask: Final = op.instruction.guard.no_mask
-        self.may_run = True  # while others are dropped
-        self.never_dropped = True
+        self.dropping: i64 = NEVER_DROPPED
+        self.kept = NOTHING_KEPT
 
-        # Its field.
-        self.is_closed = False  # no wait may be added
-        self.has_kept_waits = False
-        self.resembles_dummy = False
-        self.field_class: i64 = 0
-        self.kept = NO_SWSB  # what the author wrote, as far as it stays
-        self.fixed = NO_SWSB  # the part of that which stays in the field
-        self.prefix = NOTHING  # what a workaround inserts before it
+    def has(self, duties: i64) -> bool:
+        """Whether it has any of these duties."""
+        return (self.duties & duties) != 0
 
-    def touched(self) -> i64:
-        """The summary of all that conflicts with a pending write."""
-        return self.check_reads.summary | self.rewrites.summary | self.changed()
-
-    def changed(self) -> i64:
-        """The summary of all that conflicts with a pending read."""
-        return self.check_writes.summary | self.overwrites.summary | self.exclusive.summary
+    def has_kept_waits(self) -> bool:
+        """True also of a waiting sync that stays, whose waits may all be in its list."""
+        return self.kept is not NOTHING_KEPT
 
     def is_skippable(self) -> bool:
         """Whether a token wait in its field serves no instruction but itself (F2)."""
-        return self.kind & SKIPPABLE != 0
+        return (self.kind & SKIPPABLE) != 0
 
-    def drain_first(self) -> None:
-        self.has_drain = self.drain_comes_first = True
+    def is_never_dropped(self) -> bool:
+        return self.dropping == NEVER_DROPPED
+
+    def waits_with_channels_off(self) -> bool:
+        """Whether its hazards count even while masked instructions are dropped (F1)."""
+        return self.dropping != DROPPED or self.has(WAITS_FOR_OTHERS)
 
     def __repr__(self) -> str:
         return f"<Requirement {self.index}: {self.op.instruction}>"

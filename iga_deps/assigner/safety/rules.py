@@ -1,4 +1,7 @@
-"""The first phase: turns the rules of the strict level into a requirement for each instruction."""
+"""The first phase: turns the rules of the strict level into a requirement for each instruction.
+
+Ids such as A3 name the rules of docs/model.md.
+"""
 
 from typing import Final
 
@@ -7,16 +10,24 @@ from mypy_extensions import i64
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.chains import close_chains
 from iga_deps.assigner.safety.joins import drain_ways_in
-from iga_deps.assigner.safety.kept import fix_fields
+from iga_deps.assigner.safety.kept import fit_kept_waits, keep_annotation
 from iga_deps.assigner.safety.macros import form_macros
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import (
+    ALL_POSITIONS,
+    ALWAYS_DRAINS,
     ANY_KIND,
+    CLOSED_FIELD,
     DISPUTED,
     DPAS,
-    EVERYTHING,
+    DRAINS_FIRST,
     FIRST_ORDER,
+    IN_ORDER,
     ORDERS,
+    WAITS_BY_DRAIN,
+    WAITS_FOR_OTHERS,
+    WAITS_IN_PLACE,
+    Checks,
     Requirement,
 )
 from iga_deps.assigner.safety.workarounds import apply_workarounds
@@ -36,187 +47,177 @@ from iga_deps.deps.ops import (
     SPECIAL,
     UNKNOWN_ADDRESS,
     UNKNOWN_LENGTH,
+    Op,
     build_ops,
 )
 from iga_deps.deps.unknowns import Unknown, find_unknowns
 from iga_deps.hardware.pipes import TOKEN
-from iga_deps.isa.instruction import ATOMIC, Instruction, Notes
+from iga_deps.isa.instruction import ATOMIC
 from iga_deps.isa.opcodes import INLINE, Form
-from iga_deps.isa.swsb import NO_ACC, NO_PIPE, NO_SWSB
+from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN
 
-_NOTABLE: Final = DPAS | FENCE | ENDS_THREAD | DUMMY_READ | INDIRECT_SOURCE | RAY_QUERY_CHECK
+_RARE_KINDS: Final = DPAS | FENCE | ENDS_THREAD | DUMMY_READ | INDIRECT_SOURCE | RAY_QUERY_CHECK
 
 
 def find_requirements(
-    kernel: Kernel, constraints: Constraints, drains_first: bool, crowded: set[int]
+    kernel: Kernel, constraints: Constraints, drains_first: bool, drained_joins: set[int]
 ) -> Program:
-    """With `drains_first`, the first instruction has `A@1` for the sake of code in front (O5)."""
-    program = described(kernel, constraints)
+    """With `drains_first`, the first instruction has `A@1`, for the sake of code in front (O5).
+
+    `drained_joins` are the places of the joins whose waits do not fit in their fields (C7).
+    """
+    program = describe_instructions(kernel, constraints)
     _mark_exits(program)
     _drain_after_special_accesses(program)
     if drains_first:
         _drain_first(program, 0)
-    if constraints.keep_all:
-        crowded = crowded | {join for join, label in program.joins.items() if label < join}
-    drain_ways_in(program, crowded)
     for earlier, later in constraints.orders:
-        _add_order(program, earlier, program.requirements[program.index_at[later]])
+        _add_order(program.at_place(earlier), program.at_place(later))
     form_macros(program)
     apply_workarounds(program)
+    drain_ways_in(program, drained_joins)
     close_chains(program)
-    fix_fields(program)
+    fit_kept_waits(program)
     return program
 
 
-def described(kernel: Kernel, constraints: Constraints) -> Program:
+def describe_instructions(kernel: Kernel, constraints: Constraints) -> Program:
+    """The requirements as far as each instruction shows them by itself."""
     program = Program(kernel, constraints)
-    _describe_all(program)
-    return program
-
-
-def _describe_all(program: Program) -> None:
+    ops = build_ops(program.graph, program.target, True)
     index_at = program.index_at
     place: i64 = 0
     kinds: i64 = 0
-    ops = build_ops(program.graph, program.target, True)
     for op in ops:
-        kinds |= op.kind
         index: i64 = len(program.requirements)
         while place + 1 < len(index_at) and index_at[place + 1] == index:
-            place += 1
-        requirement = Requirement(op, index, place)
-        program.requirements.append(requirement)
-        _describe(program, requirement, op.instruction)
-        if _is_notable(requirement):
-            program.notable.append(requirement)
+            place += 1  # past a waiting sync that is left out
+        _describe(program, Requirement(op, index, place, _checks_of(op)))
+        kinds |= op.kind
     if kinds & (UNKNOWN_ADDRESS | UNKNOWN_LENGTH):
-        program.unknowns = [
-            Unknown(
-                program.requirements[each.index].place,
-                each.kind,
-                each.is_written,
-                each.cause,
-                each.note,
+        for each in find_unknowns(ops):
+            place = program.requirements[each.index].place
+            program.unknowns.append(
+                Unknown(place, each.kind, each.is_written, each.cause, each.note)
             )
-            for each in find_unknowns(ops)
-        ]
+    return program
 
 
-def _is_notable(requirement: Requirement) -> bool:
-    if requirement.kind & _NOTABLE or requirement.atomic or requirement.has_drain:
-        return True
-    return requirement.kept is not NO_SWSB
+def _checks_of(op: Op) -> Checks:
+    reads = EMPTY if op.kind & DISCARDS_RESULT else op.reads  # D5
+    checks = Checks(reads, op.writes, op.rewrites, op.kind & SEND)
+    if op.kind & EXECUTES:
+        checks.awaits = SPECIAL  # A3
+    if op.kind & SEND and not op.kind & FENCE:
+        checks.awaits |= FENCE  # O1
+    if op.kind & BARRIER:
+        checks.awaits |= SLM_LOAD  # O2
+    return checks
 
 
-def _describe(program: Program, requirement: Requirement, instruction: Instruction) -> None:
+def _describe(program: Program, requirement: Requirement) -> None:
+    program.requirements.append(requirement)
     op = requirement.op
+    instruction = op.instruction
     form = instruction.operation.form
     requirement.takes_token = op.pipe == TOKEN
+    requirement.field_class = program.target.field_class(instruction)
     if form is Form.DPAS:
-        requirement.kind |= DPAS
+        requirement.kind |= DPAS  # `macros.py` decides on its {Atomic}
     elif instruction.has(ATOMIC):
         requirement.atomic = not op.kind & ENDS_THREAD
-    if op.kind & EXECUTES:
-        requirement.awaits = SPECIAL
     if op.pipe >= 0:
         _describe_pipe(requirement, form)
     if op.kind & SEND:
-        _describe_send(requirement)
         program.sends.append(requirement)
-    if op.kind & DISCARDS_RESULT:  # D5
-        requirement.check_reads = EMPTY
-    elif op.kind & DUMMY_READ and program.kernel.is_binary:
-        requirement.resembles_dummy = True
-    if op.kind & MODE_ACCESS:  # A3
-        requirement.awaits |= DPAS
-        requirement.has_drain = True
-    elif _is_special(requirement):
-        requirement.exclusive = EVERYTHING
-        requirement.has_drain = True
-    if program.constraints.serialize and op.kind & EXECUTES:
-        requirement.awaits = ANY_KIND
-        requirement.has_drain = True
-    _describe_field(program, requirement, instruction)
+    if _is_special(requirement):
+        _describe_special_access(requirement)
+    if program.constraints.serialize:
+        _serialize(requirement)
+    if form is Form.ILLEGAL:
+        requirement.duties |= CLOSED_FIELD
+    else:
+        keep_annotation(program, requirement)
     if instruction.notes is not None:
-        _describe_orders(program, requirement, instruction.notes)
+        checks = requirement.checks
+        checks.exclusive = checks.exclusive.union(depset_of(instruction.notes.after_bytes))
+        for place in instruction.notes.after:
+            _add_order(program.at_place(place), requirement)
+    if _is_rare(requirement):
+        program.rare.append(requirement)
 
 
-def _is_special(requirement: Requirement) -> bool:
-    """Inline machine code could be anything, so it is treated like a special register."""
-    return requirement.kind & SPECIAL != 0 or requirement.op.instruction.operation.opcode is INLINE
+def _is_rare(requirement: Requirement) -> bool:
+    if requirement.kind & _RARE_KINDS or requirement.atomic:
+        return True
+    return requirement.has(ALWAYS_DRAINS) or requirement.has_kept_waits()
 
 
 def _describe_pipe(requirement: Requirement, form: Form) -> None:
+    """A distance counts only the instructions that every implementation counts (D1)."""
     requirement.is_counted = not requirement.op.is_uncounted()
     if form is Form.NOP:
         requirement.pipe = NO_PIPE
-    elif requirement.op.other_pipe != NO_PIPE:
+        return
+    requirement.kind |= IN_ORDER
+    if requirement.op.other_pipe != NO_PIPE:
         requirement.pipe = DISPUTED
         requirement.is_counted = False
 
 
-def _describe_send(requirement: Requirement) -> None:
-    if not requirement.kind & FENCE:
-        requirement.awaits |= FENCE  # O1
-    if requirement.kind & BARRIER:
-        requirement.awaits |= SLM_LOAD  # O2
-    requirement.send_class = requirement.kind & SEND
+def _is_special(requirement: Requirement) -> bool:
+    """Inline machine code could do anything, so it is treated like a special register."""
+    if requirement.kind & SPECIAL:
+        return True
+    return requirement.op.instruction.operation.opcode is INLINE
 
 
-def _describe_field(program: Program, requirement: Requirement, instruction: Instruction) -> None:
-    target, constraints = program.target, program.constraints
-    requirement.field_class = target.field_class(instruction)
-    if instruction.operation.form is Form.ILLEGAL:
-        requirement.is_closed = True
-    elif instruction.swsb is not NO_SWSB and not instruction.swsb.fault:  # W2
-        meant = target.meaning(instruction, instruction.swsb)
-        requirement.kept = constraints.kept_swsb(instruction, meant)
-        if requirement.kept.use == NO_ACC and requirement.takes_token:
-            message = "this needs a token, but NoAccSBSet fills its field; remove that"
-            raise program.error(requirement, message)
-    if instruction.is_kept():
-        requirement.is_closed = True
-    elif instruction.only_waits():  # in code that cannot move, its field is the only room there is
-        requirement.is_closed = requirement.place not in constraints.fixed_places
-    requirement.has_kept_waits = requirement.kept is not NO_SWSB or instruction.operation.only_waits
+def _describe_special_access(requirement: Requirement) -> None:
+    """A3: a change of the float modes waits only for `dpas`, and any other for all accesses."""
+    requirement.duties |= ALWAYS_DRAINS
+    if requirement.kind & MODE_ACCESS:
+        requirement.checks.awaits |= DPAS
+    else:
+        requirement.checks.exclusive = ALL_POSITIONS
 
 
-def _describe_orders(program: Program, requirement: Requirement, notes: Notes) -> None:
-    """An order becomes an invented register, which the earlier instruction writes."""
-    requirement.exclusive = requirement.exclusive.union(depset_of(notes.after_bytes))
-    for place in notes.after:
-        _add_order(program, place, requirement)
+def _serialize(requirement: Requirement) -> None:
+    requirement.duties |= WAITS_IN_PLACE
+    if requirement.kind & EXECUTES:
+        requirement.checks.awaits = ANY_KIND
+        requirement.duties |= ALWAYS_DRAINS
 
 
-def _add_order(program: Program, place: i64, later: Requirement) -> None:
-    position = FIRST_ORDER + place % ORDERS
-    order = depset_of([range(position, position + 1)])
-    earlier = program.requirements[program.index_at[place]]
-    earlier.writes = earlier.writes.union(order)
-    later.exclusive = later.exclusive.union(order)
+def _add_order(earlier: Requirement, later: Requirement) -> None:
+    """Let the earlier one write an invented register, which the later one has to wait for."""
+    position = FIRST_ORDER + earlier.place % ORDERS
+    register = depset_of([range(position, position + 1)])
+    earlier.writes = earlier.writes.union(register)
+    later.checks.exclusive = later.checks.exclusive.union(register)
 
 
 def _mark_exits(program: Program) -> None:
-    """Unknown code assumes that nothing is pending (C5, C6)."""
-    leaving = [program.requirements[-1]]
+    """C5 and C6: unknown code assumes that nothing is pending, and any caller that no pipe is."""
+    exits = [program.requirements[-1]]
     for block in program.graph.blocks:
         if block.leaves or (program.constraints.fragment and block.branch is not None):
-            leaving.append(program.requirements[block.end - 1])
+            exits.append(program.requirements[block.end - 1])
         if block.returns:
             ret = program.requirements[block.end - 1]
-            ret.awaits_pipes = ret.drains = ret.waits_for_others = True
-    for requirement in leaving:
-        requirement.exclusive = requirement.overwrites = EVERYTHING
-        requirement.awaits |= SPECIAL | FENCE
-        requirement.drains = requirement.leaves = requirement.waits_for_others = True
+            ret.checks.awaits |= IN_ORDER
+            ret.duties |= WAITS_BY_DRAIN | WAITS_FOR_OTHERS
+    for requirement in exits:
+        requirement.checks.exclusive = requirement.checks.overwrites = ALL_POSITIONS
+        requirement.checks.awaits |= SPECIAL | FENCE
+        requirement.duties |= WAITS_BY_DRAIN | WAITS_FOR_OTHERS | WAITS_IN_PLACE
 
 
 def _drain_after_special_accesses(program: Program) -> None:
-    """Rule A3 asks for `A@1` on the very next instruction, on every path."""
+    """A3 asks for `A@1` on the very next instruction, on every path."""
     requirements = program.requirements
-    for requirement in program.notable:
+    for requirement in program.rare:
         if _is_special(requirement):
             last = requirement.index
             while requirements[last].atomic:  # a chain counts as one instruction
@@ -224,13 +225,12 @@ def _drain_after_special_accesses(program: Program) -> None:
             _drain_first(program, min(last + 1, len(requirements) - 1))
     for jump in program.jumps:
         if requirements[jump.index].kind & SPECIAL and jump.jip != UNSEEN:
-            _drain_first(program, jump.jip)
-            _drain_first(program, jump.jip if jump.uip == UNSEEN else jump.uip)
+            _drain_first(program, jump.jip)  # a write of `ip` has only one target
 
 
 def _drain_first(program: Program, index: i64) -> None:
-    """An `illegal` has no field, and passes the duty on."""
+    """An `illegal` has no field, so it passes the duty on to the next instruction."""
     instructions = program.instructions
-    while index + 1 < len(instructions) and instructions[index].operation.text == "illegal":
+    while index + 1 < len(instructions) and instructions[index].operation.form is Form.ILLEGAL:
         index += 1
-    program.requirements[index].drain_first()
+    program.requirements[index].duties |= ALWAYS_DRAINS | DRAINS_FIRST

@@ -14,11 +14,13 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.safety.requirements import (
+    ALL_POSITIONS,
     ANY_KIND,
     DPAS,
-    EVERYTHING,
+    IN_ORDER,
     SEVERAL,
     SLM_ACCESS,
+    Checks,
     Requirement,
 )
 from iga_deps.deps.depset import EMPTY, DepSet
@@ -98,7 +100,13 @@ class Owner:
 
 _NOBODY: Final = Owner(EMPTY, EMPTY, EMPTY, EMPTY, 0, NO_QUEUE, MIXED_LANES)
 _ANYBODY: Final = Owner(
-    EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING, ANY_KIND, NO_QUEUE, MIXED_LANES
+    ALL_POSITIONS,
+    ALL_POSITIONS,
+    ALL_POSITIONS,
+    ALL_POSITIONS,
+    ANY_KIND & ~IN_ORDER,
+    NO_QUEUE,
+    MIXED_LANES,
 )
 
 
@@ -178,7 +186,8 @@ class Scoreboard:
         src: i64 = 0
         dst: i64 = 0
         late: i64 = 0
-        touched, changed, awaits = requirement.touched(), requirement.changed(), requirement.awaits
+        checks = requirement.checks
+        touched, changed, awaits = checks.touched(), checks.changed(), checks.awaits
         if not (
             self._kinds & awaits or self._write_summary & touched or self._read_summary & changed
         ):
@@ -191,14 +200,13 @@ class Scoreboard:
             rest &= rest - 1
             bit: i64 = 1 << token
             owner = self.owners[token]
-            if owner.kind & awaits or (
-                owner.write_summary & touched and needs_result(requirement, owner)
-            ):
+            may_need_result = (owner.kind & awaits) | (owner.write_summary & touched)
+            if may_need_result and needs_result(checks, owner):
                 dst |= bit
             elif owner.read_summary & changed:
                 if self.reading & bit and _overwrites_source(requirement, owner):
                     src |= bit
-                if self.late_reading & bit and _overtakes_late_read(requirement, owner):
+                if self.late_reading & bit and _overtakes_late_read(checks, owner):
                     late |= bit
         return src, dst, late
 
@@ -230,6 +238,10 @@ class Scoreboard:
             return True
         owner = self.owners[token]
         return owner.writes is not EMPTY or (owner.kind & _AWAITED_WITHOUT_RESULT) != 0
+
+    def has_owner(self, token: i64, kinds: i64) -> bool:
+        """Whether an instruction of one of these kinds may be pending under the token."""
+        return (self.unfinished & (1 << token)) != 0 and (self.owners[token].kind & kinds) != 0
 
     def would_retire(self, token: i64, lanes: i64) -> bool:
         """Whether setting the token retires its owners for the instructions that follow (T2)."""
@@ -264,23 +276,15 @@ class Scoreboard:
 
     def narrow_mask(self) -> None:
         """A branch may have switched channels off, so equal lanes prove less from here on."""
-        for token in bit_numbers(self.unfinished):
+        rest = self.unfinished
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
             owner = self.owners[token]
             self.owners[token] = owner.with_lanes(after_mask_change(owner.lanes))
 
-    def late_readers(self, registers: DepSet, wholly: bool) -> i64:
-        """The tokens with pending late reads that `registers` hold in part, or `wholly`."""
-        tokens: i64 = 0
-        rest = self.late_reading
-        while rest:
-            late = self.owners[lowest_bit(rest)].last_grfs
-            if registers.covers(late) if wholly else registers.overlaps(late):
-                tokens |= rest & -rest
-            rest &= rest - 1
-        return tokens
-
-    def retire_late_reads(self, tokens: i64) -> None:
-        self.late_reading &= ~tokens
+    def retire_late_read(self, token: i64) -> None:
+        self.late_reading &= ~(1 << token)
 
     def is_written(self, registers: DepSet) -> bool:
         """Whether a pending result goes to any of `registers`."""
@@ -293,28 +297,30 @@ class Scoreboard:
         return f"<Scoreboard unfinished={self.unfinished:#x} reading={self.reading:#x}>"
 
 
-def needs_result(requirement: Requirement, owner: Owner) -> bool:
-    """Reading or overwriting a pending result is a hazard (T4)."""
+def needs_result(checks: Checks, owner: Owner) -> bool:
+    """Reading or overwriting a pending result is a hazard (T4). Other rules go by the kind."""
     writes = owner.writes
     return (
-        writes.overlaps(requirement.check_reads)
-        or writes.overlaps(requirement.check_writes)
-        or writes.overlaps(requirement.rewrites)
-        or writes.overlaps(requirement.exclusive)
+        (owner.kind & checks.awaits) != 0
+        or writes.overlaps(checks.reads)
+        or writes.overlaps(checks.writes)
+        or writes.overlaps(checks.rewrites)
+        or writes.overlaps(checks.exclusive)
     )
 
 
 def _overwrites_source(requirement: Requirement, owner: Owner) -> bool:
     """That is a hazard, except within one queue, which reads in order (T3)."""
-    if owner.reads.overlaps(requirement.exclusive):
+    checks = requirement.checks
+    if owner.reads.overlaps(checks.exclusive):
         return True
-    if not owner.reads.overlaps(requirement.check_writes):
+    if not owner.reads.overlaps(checks.writes):
         return False
     same_queue = owner.queue != NO_QUEUE and owner.queue == requirement.op.queue()
     return not (same_queue and may_overwrite(requirement.op.lanes(), owner.lanes))
 
 
-def _overtakes_late_read(requirement: Requirement, owner: Owner) -> bool:
+def _overtakes_late_read(checks: Checks, owner: Owner) -> bool:
     """Anything but a send of the owner's own class can overwrite its payload too early (E4)."""
-    is_same_class = (owner.kind & SEND) == requirement.send_class
-    return not is_same_class and owner.payload.overlaps(requirement.overwrites)
+    is_same_class = (owner.kind & SEND) == checks.send_class
+    return not is_same_class and owner.payload.overlaps(checks.overwrites)
