@@ -809,7 +809,7 @@ class _Writer:
                 self.emit(f"(W) jmpi {target}", adjacent=True)
         else:
             address = self.own_address(mark)
-            text = f"(W) add (1) r96.1<1>:d -{address}<0;1,0>:d {self.source('d', 1)}"
+            text = f"(W) add (1) r96.1<1>:d -{address}<0;1,0>:d r96.3<0;1,0>:d"
             self.emit(text, mark=mark if address == "ip" else None)
             self.emit(f"(W) add (1) r96.2<1>:d r96.1<0;1,0>:d [{mark}_call..{mark}]:d")
             self.maybe_other_work()
