@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Unpack
+from warnings import warn
 
 from iga_deps.api.options import TargetOptions, retargeted
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.notes import Remarks, offset_note, order_notes, unknown_notes
 from iga_deps.assigner.phases import NOTABLE_LOSS, assign_waits, edits_of
+from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
@@ -84,11 +86,31 @@ class Assignment:
         return [offset_note(remarks.kernel, loss)] if loss > NOTABLE_LOSS else []
 
     @cached_property
-    def binary(self) -> bytes:
-        """Machine code. Needs libiga64."""
+    def _assembled(self) -> tuple[bytes, list[str]]:
         from iga_deps.binary.code import assembled
 
-        return assembled(self.edits, self.kernel)
+        found: list[IgaDepsError] = []
+        return assembled(self.edits, self.kernel, found), [str(each) for each in found]
+
+    @property
+    def binary(self) -> bytes:
+        """Machine code. Needs libiga64. A builder's kernel issues its `warnings` as Python's."""
+        if self.edits.kernel.source is None:
+            for message in self.warnings:
+                warn(message, stacklevel=2)
+        return self._assembled[0]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the assembler finds doubtful in the code, though it encodes it. Needs libiga64."""
+        return self._assembled[1]
+
+    @cached_property
+    def zebin(self) -> bytes:
+        """A program that Intel's runtime loads, of a kernel whose builder was given `declare`."""
+        from iga_deps.binary.new_zebin import new_zebin
+
+        return new_zebin([(self.kernel, self.binary)])
 
 
 def assign(
