@@ -90,8 +90,8 @@ def test_the_orders_of_the_original_survive_reordering(between):
 LOOP = """
     top:
     math.inv (8) (lt)f0.0 r20:f r21:f
-    math.inv (8) (lt)f0.1 r22:f r23:f
     (f1.0) cont (8) latch latch
+    math.inv (8) (lt)f0.1 r22:f r23:f
     latch:
     {}
     (f0.0.any32h) while (8) top
@@ -100,9 +100,9 @@ LOOP = """
 
 
 def test_waits_that_do_not_fit_on_a_while_stand_on_each_way_to_it():
-    *_, branch, latch, _ = assign(parse(LOOP.format(""), "xehpg")).steps
+    _, branch, _, latch, _ = assign(parse(LOOP.format(""), "xehpg")).steps
     assert "$0.dst" in waits(branch)
-    assert str(latch.swsb) == "A@1" and latch.before_label == len(latch.before)
+    assert str(latch.swsb) == "A@1" and latch.before_label == len(latch.before) == 1
 
 
 @pytest.mark.parametrize("options", [{}, {"keep": True}, {"serialize": True}])
@@ -115,6 +115,13 @@ def test_a_kept_annotation_that_leaves_a_while_no_room_is_refused():
     text = LOOP.format("").replace("while (8) top", "while (8) top {F@2} // iga-deps: keep")
     with pytest.raises(IgaDepsError, match=r"do not fit beside what is kept; make that \{A@1\}"):
         iga_deps.assign(parse(text, "xehpg"))
+
+
+def test_a_fragment_is_refused_where_only_a_sync_behind_the_label_could_wait_for_a_branch():
+    text = "top:\n(W&f0.0) jmpi latch\nnop\nlatch:\n(f1.0) while (8) top\n"
+    with pytest.raises(IgaDepsError, match=r"2:1: this \(W\) branch has to be waited for"):
+        iga_deps.assign(parse(text, "xehpg"), fragment=True)
+    assign(parse(text.replace("latch:", "latch:\nnop"), "xehpg"), fragment=True)
 
 
 def test_padding_does_not_part_a_label_from_its_join():
