@@ -97,8 +97,10 @@ def add_offset(
         _add_global(code, global_pointer(dst), start, offset_of(offset), 1)
 
 
-def address_payload(code: Expansion, base: Pointer, offset: Offset, channels: int) -> Register:
-    """Registers with the address of each channel, as a message wants them."""
+def address_payload(
+    code: Expansion, base: Pointer, offset: Offset, channels: int = 1, room: int = 8
+) -> Register:
+    """Registers with the address of each channel. New 64-bit ones get `room` bytes."""
     if isinstance(base, Local):
         return _local_addresses(code, base, offset, channels)
     pointer = global_pointer(base)
@@ -107,7 +109,7 @@ def address_payload(code: Expansion, base: Pointer, offset: Offset, channels: in
         return pointer
     if channels > 1 and not is_scalar(pointer):
         raise IgaDepsError("an address for each channel fills whole registers and takes no offset")
-    addresses = code.temporary(8 * channels, "uq")
+    addresses = code.temporary(room, "uq")
     _add_global(code, addresses, pointer, offset, channels)
     return addresses
 

@@ -93,7 +93,7 @@ def _move_block(
     handles = []
     for rows, dwords in block_pieces(code, span):
         access = Access(operation, isinstance(base, Local), 4, dwords, True, cache=cache)
-        address = address_payload(code, base, start, 1)
+        address = address_payload(code, base, start)
         result, data = (rows, None) if operation == LOAD else (None, rows)
         handles.append(
             send(code, access, Channels(), address, result=result, data=data, memory=memory)

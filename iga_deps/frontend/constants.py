@@ -33,11 +33,12 @@ def check_constant(instruction: Instruction, constant: Immediate, position: i64)
         raise OperandError(f"this takes no constant; {_IN_A_REGISTER}")
     if type.bits != 32 and instruction.operation.opcode.name == "macl":
         raise OperandError(f"the constant of a macl is :d or :ud, not `{constant}`")
-    if not constant.text:  # With a spelling of its own, it is a pattern of bits.
-        _check_value(constant)
+    check_value(constant)
 
 
-def _check_value(constant: Immediate) -> None:
+def check_value(constant: Immediate) -> None:
+    if constant.text:  # With a spelling of its own, it is a pattern of bits.
+        return
     value, type = constant.value, constant.type
     if isinstance(value, int):
         if type.traits & INTEGER and not type.is_vector and not _fits(value, constant):

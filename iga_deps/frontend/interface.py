@@ -58,6 +58,7 @@ class Interface:
         self._declaration = declaration
         self._ids, self._inline, self._rest = ids, inline, rest
         self._offsets = {each.kind: each.offset for each in declaration.arguments}
+        self._scalars: dict[str, tuple[RegBuffer, int]] = {}  # with the bytes in use
         self.simd = declaration.simd
         self.arguments: dict[str, Register] = {
             each.name: self._scalar(each.offset, cast(TypeName, each.type))
@@ -69,6 +70,19 @@ class Interface:
         """Claim a buffer with an element for each channel, or with `count` rows of them."""
         row = grfs_for((self.simd * type_named(type).bits + 7) // 8, self._builder.target)
         return self._builder.claim(label, integer(count, "a count of rows", 1) * row, type)
+
+    def scalar(self, label: str, type: TypeName = "ud") -> Register:
+        """Claim one element, for a value that all channels share. It is never released.
+
+        Those of one label lie side by side in a register, and `usage` reports them together.
+        """
+        size = max(type_named(type).bits // 8, 4)
+        buffer, used = self._scalars.get(label, (None, 0))
+        start = used + -used % size
+        if buffer is None or start == buffer.size:
+            buffer, start = self._builder.claim(label, 1, lowest=True), 0
+        self._scalars[label] = buffer, start + size
+        return buffer.sub(start, type)
 
     def local_id(self, dimension: int = 0) -> Register:
         """The position of each channel's work-item in its work group, as :uw."""

@@ -70,6 +70,11 @@ def has_sendg(target: Target) -> bool:
     return "sendg" in target.opcodes
 
 
+def row_bytes(target: Target, channels: int, slot_bytes: int) -> int:
+    """A message with an address for each channel has room for at least a GRF's dwords."""
+    return max(channels, target.grf_bytes // 4) * slot_bytes
+
+
 def whole(register: Register | None, grfs: int) -> Register:
     """The payload of `grfs` registers that begins with `register`, or `null`."""
     if register is None:
@@ -91,7 +96,9 @@ def send(
 ) -> Handle:
     """Emit the message. `result` and `data` are payloads, and so have their lengths."""
     target = code.target
-    address = whole(address, grfs_for(channels.size * access.address_bytes, target))
+    is_block = access.transposed or access.is_2d
+    size = 1 if is_block else row_bytes(target, channels.size, access.address_bytes)
+    address = whole(address, grfs_for(size, target))
     result, data = result or payload(None, 0), data or payload(None, 0)
     if has_sendg(target):
         highest = max(address.number, result.number, data.number)

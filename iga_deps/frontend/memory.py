@@ -17,10 +17,10 @@ from iga_deps.frontend.builder import Handle, KernelBuilder
 from iga_deps.frontend.capabilities import XE3P, XE_HPC, generation_of
 from iga_deps.frontend.expansion import Expansion, from_channel, register_of, view
 from iga_deps.frontend.lengths import ATOMIC_OPERANDS, FIRST_ATOMIC, LOAD, STORE, grfs_for
-from iga_deps.frontend.lsc import Access, Caching, Channels, require_lsc, send, whole
-from iga_deps.frontend.rows import data_rows, deliver, is_packed, result_row
+from iga_deps.frontend.lsc import Access, Caching, Channels, require_lsc, row_bytes, send, whole
+from iga_deps.frontend.rows import data_rows, deliver, is_row, result_row
 from iga_deps.isa.instruction import Guard
-from iga_deps.isa.operands import Register
+from iga_deps.isa.operands import Immediate, Register
 from iga_deps.isa.types import FLOATING, INTEGER
 
 # fmt: off
@@ -60,14 +60,13 @@ def load(
     """
     with Expansion(builder, tag) as code:
         place = _Place(base, offset_of(offsets, plus), memory)
-        return _transfer(
-            code, LOAD, dst, place, _channels(builder, size, pred, no_mask), count, cache
-        )
+        channels = _channels(builder, size, pred, no_mask)
+        return _transfer(code, LOAD, register_of(dst, "the data"), place, channels, count, cache)
 
 
 def store(
     builder: KernelBuilder,
-    src: Vector,
+    src: Vector | Immediate,
     base: Pointer,
     offsets: Vector | int = 0,
     *,
@@ -80,12 +79,14 @@ def store(
     memory: str = "",
     tag: object = None,
 ) -> list[Handle]:
-    """Each channel stores its element of `src` at `base + offsets + plus`. See `load`."""
+    """Each channel stores its element of `src` at `base + offsets + plus`. See `load`.
+
+    A scalar or a constant gives all channels the same value.
+    """
     with Expansion(builder, tag) as code:
         place = _Place(base, offset_of(offsets, plus), memory)
-        return _transfer(
-            code, STORE, src, place, _channels(builder, size, pred, no_mask), count, cache
-        )
+        channels = _channels(builder, size, pred, no_mask)
+        return _transfer(code, STORE, _value(src), place, channels, count, cache)
 
 
 def atomic(
@@ -93,7 +94,7 @@ def atomic(
     operation: AtomicOperation,
     base: Pointer,
     offsets: Vector | int = 0,
-    *values: Vector,
+    *values: Vector | Immediate,
     result: Vector | None = None,
     plus: int = 0,
     size: int | None = None,
@@ -109,7 +110,7 @@ def atomic(
     that of the values or of the result, and otherwise :ud. For the rest, see `load`.
     """
     with Expansion(builder, tag) as code:
-        sources = [register_of(value, "a value") for value in values]
+        sources = [_value(value) for value in values]
         old = None if result is None else register_of(result, "the result")
         access = _atomic_access(code, operation, isinstance(base, Local), sources, old)
         place = _Place(base, offset_of(offsets, plus), memory)
@@ -138,10 +139,14 @@ class _Part(NamedTuple):
         """The elements of these channels."""
         return from_channel(register, self.code.target.grf_bytes, self.channels.first, self.total)
 
-    def exchange(self, access: Access, values: list[Register], dst: Register | None) -> Handle:
+    def exchange(
+        self, access: Access, values: list[Register | Immediate], dst: Register | None
+    ) -> Handle:
         """Send one element of each value for each channel, and put the answer into `dst`."""
         code, size = self.code, self.channels.size
-        data = data_rows(code, [self.of(value) for value in values], size)
+        data = data_rows(
+            code, [self.of(each) if isinstance(each, Register) else each for each in values], size
+        )
         own = None if dst is None else self.of(dst)
         result = result_row(code, own, size)
         handle = self.send(access, 0, result, data)
@@ -159,9 +164,11 @@ class _Part(NamedTuple):
         if not isinstance(base, Local):
             base = self.of(register_of(base, "an address in global memory"))
         own = Offset(offset.constant + plus, offset.register and self.of(offset.register))
-        address = address_payload(code, base, own, size)
-        if _overlaps(address, size * access.address_bytes, [result, data], code):
-            address = _copied(code, address, size * access.address_bytes)
+        used, room = size * access.address_bytes, row_bytes(code.target, size, access.address_bytes)
+        address = address_payload(code, base, own, size, room)
+        is_short = used < room and address.limit - address.number < grfs_for(room, code.target)
+        if is_short or _overlaps(address, room, [result, data], code):
+            address = _copied(code, address, used, room)
         return send(code, access, self.channels, address, result=result, data=data, memory=memory)
 
 
@@ -184,27 +191,28 @@ def _parts(code: Expansion, place: _Place, channels: Channels) -> Iterator[_Part
         yield _Part(code, place, channels._replace(size=size, first=first), channels.size)
 
 
+def _value(given: object) -> Register | Immediate:
+    return given if isinstance(given, Immediate) else register_of(given, "a value")
+
+
 def _transfer(
     code: Expansion,
     operation: int,
-    given: Vector,
+    data: Register | Immediate,
     place: _Place,
     channels: Channels,
     count: int,
     cache: Caching,
 ) -> list[Handle]:
-    data = register_of(given, "the data")
     if data.type.bits < 8:
         raise IgaDepsError(f"a channel loads or stores whole bytes, not {data.type}")
     access = Access(operation, isinstance(place.base, Local), data.type.bits // 8, cache=cache)
     count = integer(count, "the count of elements", 1, 64)
-    if count > 1 and (access.element_bytes < 4 or not is_packed(data, channels.size)):
-        raise IgaDepsError("with a `count`, the data fills a buffer with elements of 32 or 64 bits")
     handles: list[Handle] = []
     for part in _parts(code, place, channels):
         if count > 1:
             handles += _transfer_rows(part, access, data, count)
-        elif operation == LOAD:
+        elif operation == LOAD and isinstance(data, Register):
             handles.append(part.exchange(access, [], data))
         else:
             handles.append(part.exchange(access, [data], None))
@@ -212,8 +220,12 @@ def _transfer(
     return handles
 
 
-def _transfer_rows(part: _Part, access: Access, data: Register, count: int) -> Iterator[Handle]:
+def _transfer_rows(
+    part: _Part, access: Access, data: Register | Immediate, count: int
+) -> Iterator[Handle]:
     """Each of the `count` elements has a row of its own, which takes whole registers."""
+    if not isinstance(data, Register) or not is_row(part.code, data, part.total):
+        raise IgaDepsError("with a `count`, the data has 32 or 64 bits and fills whole registers")
     target = part.code.target
     row_grfs = grfs_for(part.total * access.element_bytes, target)
     part_grfs = grfs_for(part.channels.size * access.element_bytes, target)
@@ -242,16 +254,21 @@ def _overlaps(
     )
 
 
-def _copied(code: Expansion, register: Register, size: int) -> Register:
-    grf_bytes, copy = code.target.grf_bytes, code.temporary(size)
+def _copied(code: Expansion, register: Register, size: int, room: int) -> Register:
+    """The first `size` bytes of a payload, in a new one of `room` bytes."""
+    grf_bytes, copy = code.target.grf_bytes, code.temporary(room)
     for start in range(0, size, grf_bytes):
         operands = (view(each, grf_bytes, start, "ud") for each in (copy, register))
-        code.emit("mov", grf_bytes // 4, *operands)
+        code.emit("mov", min(size, grf_bytes) // 4, *operands)
     return copy
 
 
 def _atomic_access(
-    code: Expansion, operation: str, is_local: bool, values: list[Register], old: Register | None
+    code: Expansion,
+    operation: str,
+    is_local: bool,
+    values: list[Register | Immediate],
+    old: Register | None,
 ) -> Access:
     if operation not in _ATOMICS:
         raise unknown("atomic operation", operation, _ATOMICS)

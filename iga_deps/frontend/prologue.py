@@ -81,7 +81,7 @@ def _load_indirect(code: Expansion, span: Span, offset: Register | None) -> None
     for rows, dwords in block_pieces(code, span, 64 if has_surface else 4 * _MOST_OWORDS):
         if has_surface:
             access = Access(LOAD, False, 4, dwords, True, cache="cached", surface=_DATA_SURFACE)
-            address = address_payload(code, Local(), position, 1)
+            address = address_payload(code, Local(), position)
             send(code, access, Channels(), address, result=rows)
         else:
             _read_owords(code, rows, position)

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from typing import Final
 
 from iga_deps.errors import IgaDepsError
+from iga_deps.frontend.constants import check_value
 from iga_deps.frontend.expansion import Expansion, view
 from iga_deps.frontend.lengths import grfs_for
 from iga_deps.frontend.literals import TypeName
-from iga_deps.frontend.lsc import Channels, whole
-from iga_deps.isa.operands import Register
+from iga_deps.frontend.lsc import Channels, row_bytes, whole
+from iga_deps.frontend.operands import bits
+from iga_deps.isa.operands import Immediate, Operand, Register
 
 _UNSIGNED: Final[dict[int, TypeName]] = {8: "ub", 16: "uw", 32: "ud", 64: "ud"}  # by bits
 
@@ -23,32 +25,52 @@ def is_packed(register: Register, channels: int) -> bool:
     return register.first_bit == 0 and last == channels - 1
 
 
-def data_rows(code: Expansion, values: list[Register], channels: int) -> Register:
+def is_row(code: Expansion, register: Register, channels: int) -> bool:
+    """Whether it fills a row exactly, so that a message may use its registers as they are."""
+    is_full = register.type.bits >= 32 and channels >= code.target.grf_bytes // 4
+    return is_full and is_packed(register, channels)
+
+
+def data_rows(code: Expansion, values: list[Register | Immediate], channels: int) -> Register:
     """A payload with a row for each value. A value that is a row already is not copied."""
     if not values:
         return whole(None, 0)
-    grf_bytes = code.target.grf_bytes
-    row_grfs = grfs_for(channels * _slot_bytes(values[0]), code.target)
-    if len(values) == 1 and values[0].type.bits >= 32 and is_packed(values[0], channels):
-        return whole(values[0], row_grfs)
+    grf_bytes, first = code.target.grf_bytes, values[0]
+    row_grfs = _row_grfs(code, first, channels)
+    if len(values) == 1 and isinstance(first, Register) and is_row(code, first, channels):
+        return whole(first, row_grfs)
     rows = code.temporary(len(values) * row_grfs * grf_bytes)
     for number, value in enumerate(values):
         row = view(rows, grf_bytes, number * row_grfs * grf_bytes)
+        if isinstance(value, Immediate):
+            _fill(code, row, value, channels)
+            continue
         for _, size, elements, slots in _pieces(code, value, row, channels, "ud"):
             code.emit("mov", size, slots, elements)
     return whole(rows, len(values) * row_grfs)
 
 
-def result_row(code: Expansion, dst: Register | None, channels: int) -> Register:
-    """The payload in which a result for `dst` arrives. Call `deliver` after the message.
+def _fill(code: Expansion, row: Register, constant: Immediate, channels: int) -> None:
+    check_value(constant)
+    pattern = constant.bits()
+    if pattern is None or constant.type.is_vector:
+        raise IgaDepsError(f"`{constant}` cannot be stored; give its pattern with `bits`")
+    grf_bytes, slot = code.target.grf_bytes, _slot_bytes(constant)
+    size = min(channels, 2 * grf_bytes // slot)
+    for first in range(0, channels, size):
+        for byte in range(0, slot, 4):
+            slots = view(row, grf_bytes, first * slot + byte, "ud", slot // 4)
+            code.emit("mov", size, slots, bits(pattern >> 8 * byte & 0xFFFFFFFF, "ud"))
 
-    That is `dst` itself only if the row fills its registers, so that nothing beside it is lost.
-    """
+
+def result_row(code: Expansion, dst: Register | None, channels: int) -> Register:
+    """The payload in which a result for `dst` arrives. Call `deliver` after the message."""
     if dst is None:
         return whole(None, 0)
-    size = channels * _slot_bytes(dst)
-    is_row = dst.type.bits >= 32 and is_packed(dst, channels) and size % code.target.grf_bytes == 0
-    return whole(dst if is_row else code.temporary(size), grfs_for(size, code.target))
+    grfs = _row_grfs(code, dst, channels)
+    if is_row(code, dst, channels):
+        return whole(dst, grfs)
+    return whole(code.temporary(grfs * code.target.grf_bytes), grfs)
 
 
 def deliver(code: Expansion, dst: Register | None, row: Register, channels: Channels) -> None:
@@ -70,8 +92,12 @@ def deliver(code: Expansion, dst: Register | None, row: Register, channels: Chan
         )
 
 
-def _slot_bytes(value: Register) -> int:
+def _slot_bytes(value: Operand) -> int:
     return max(value.type.bits // 8, 4)
+
+
+def _row_grfs(code: Expansion, value: Operand, channels: int) -> int:
+    return grfs_for(row_bytes(code.target, channels, _slot_bytes(value)), code.target)
 
 
 def _pieces(
@@ -81,18 +107,18 @@ def _pieces(
 
     They move unsigned integers of up to 32 bits, for which every platform allows any stride.
     """
-    grf_bytes, bits, slot = code.target.grf_bytes, value.type.bits, _slot_bytes(value)
+    grf_bytes, width, slot = code.target.grf_bytes, value.type.bits, _slot_bytes(value)
     region = value.layout(channels, False)
     stride = region.element(1) if channels > 1 else 1
     if region.last_element(channels) != stride * (channels - 1):
         raise IgaDepsError(f"the elements of `{value}` do not lie an even stride apart")
-    pitch, halves = stride * bits // 8, slot // 4
+    pitch, halves = stride * width // 8, slot // 4
     size = min(channels, 2 * grf_bytes // max(slot, pitch))
-    slot_stride = halves if slot_type == "ud" else 32 // bits
+    slot_stride = halves if slot_type == "ud" else 32 // width
     for first in range(0, channels, size):
         for byte in range(0, slot, 4):
             elements = view(
-                value, grf_bytes, first * pitch + byte, _UNSIGNED[bits], stride * halves
+                value, grf_bytes, first * pitch + byte, _UNSIGNED[width], stride * halves
             )
             slots = view(row, grf_bytes, first * slot + byte, slot_type, slot_stride)
             yield first, size, elements, slots

@@ -6,10 +6,10 @@ from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.lengths import transfer_of
-from iga_deps.hardware.messages import UGM, UNKNOWN, Message, block_grfs, decode_message
+from iga_deps.hardware.messages import UGM, UNKNOWN, decode_message, message_block_grfs
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import MOV, Form, Spelling
+from iga_deps.isa.opcodes import MOV, Form
 from iga_deps.isa.operands import OMITTED, File, Immediate, Register
 
 SHAPE_DWORD: Final = 7  # of the header
@@ -35,24 +35,12 @@ def check_known_shape(
     data = payload.operand
     if shape == UNKNOWN or not isinstance(data, Register) or data.file is not File.GRF:
         return
-    transposed, vnni = _transforms(send, message)
-    needed = block_grfs(shape, transfer.data_bytes, transposed, vnni)
+    needed = message_block_grfs(send, message.descriptor, shape)
     room = payload.length
     if room == UNKNOWN and data.limit != OMITTED:
         room = data.limit - data.number
     if room != UNKNOWN and needed > room:
         raise IgaDepsError(f"the shape in r{header.number} takes {needed} GRFs, not {room}")
-
-
-def _transforms(send: Instruction, message: Message) -> tuple[bool, bool]:
-    """Whether the block is transposed, and whether it is put in VNNI order."""
-    operation, descriptor = send.operation, message.descriptor
-    if operation.transfer is not None:
-        data_size = operation.text.split(".")[2]
-        return "t" in data_size, "v" in data_size
-    if operation.spelling is Spelling.GENERALIZED:
-        return descriptor >> 10 & 1 != 0, descriptor >> 9 & 1 != 0
-    return descriptor >> 15 & 1 != 0, descriptor >> 7 & 1 != 0
 
 
 def _moved_shape(header: i64, earlier: list[Instruction], start: i64) -> i64:
