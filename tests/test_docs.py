@@ -42,7 +42,7 @@ RELEASED_PAGES = [
     for page in ["README.md", *(f"docs/{name}.md" for name in names.split())]
 ]
 # The upgrade steps that a released page needs, as old text and new text.
-UPGRADES = {}
+UPGRADES = {"python examples/schedule.py xehpc": "iga-deps schedule"}
 SHELL = f"""
 iga-deps() {{ {shlex.join(COMMAND)} "$@"; }}
 python() {{ {shlex.quote(sys.executable)} "$@"; }}
