@@ -52,7 +52,7 @@ def calls(kernel: Kernel, annotations: bool = False) -> list[Call | str]:
     script: list[Call | str] = []
     for place, instruction in enumerate(kernel.instructions):
         script += labels.get(place, [])
-        script.append(_call(instruction, annotations))
+        script.append(call_of(instruction, annotations))
     return [*script, *labels.get(len(kernel), [])]
 
 
@@ -73,7 +73,7 @@ def rebuild(
     return builder.build()
 
 
-def _call(instruction: Instruction, annotations: bool) -> Call:
+def call_of(instruction: Instruction, annotations: bool = False) -> Call:
     notes = instruction.notes
     if notes is not None and (notes.reads or notes.writes is not None):
         raise IgaDepsError(f"`{instruction}`: this example does not replay stated extents")

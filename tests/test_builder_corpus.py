@@ -1,5 +1,6 @@
 """A kernel that is rebuilt through KernelBuilder gets the same annotations as its text."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import iga_deps
 import replay
 from iga_deps.binary.fields import FieldArrays
+from iga_deps.isa.opcodes import Form
 from support import flags_for_old_operands
 
 SAMPLE = """
@@ -72,3 +74,25 @@ def test_the_corpus(corpus, platform, iga64):
             checks.append(pool.submit(check_bits, iga64, platform, *assigned_rebuild(kernel)))
     for check in checks:
         check.result()
+
+
+def kind_of(instruction):
+    """What the refusals of `emit` mostly depend on."""
+    types = [each.type.name for each in (instruction.dst, *instruction.sources) if each]
+    descriptor = str(instruction.sources[-1]) if instruction.operation.form is Form.SEND else ""
+    return instruction.operation.text, instruction.size, descriptor, *types
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("platform", ["xelp", "xehpg", "mtl", "xehpc", "xe2", "xe3", "xe3p"])
+def test_emit_takes_every_kind_of_instruction_that_todays_compilers_write(corpus, platform):
+    paths = corpus.glob(f"{platform}/*.asm", ("current", "field"))
+    seen = set()
+    for path in paths if os.environ.get("IGA_DEPS_WHOLE_CORPORA") else paths[::12]:
+        (kernel,) = iga_deps.load(path)
+        for instruction in kernel.instructions:
+            has_target = instruction.names_code or instruction.operation.form is Form.BRANCH
+            if not has_target and (kind := kind_of(instruction)) not in seen:
+                seen.add(kind)
+                assert replay.rebuild([replay.call_of(instruction)], kernel.target)
+    assert len(seen) > 100

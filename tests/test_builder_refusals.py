@@ -132,6 +132,13 @@ def test_an_operand_stops_at_a_gap_and_a_named_register_at_none():
         builder.emit("mov", 16, swapped.reg(32), F)
 
 
+def test_the_addresses_of_a_load_may_go_on_in_src1():
+    builder = KernelBuilder("xe3")
+    builder.emit("send.ugm", 32, grf(11), grf(27), payload(43, 2), 0, 0x4200580)
+    with pytest.raises(IgaDepsError, match="0 GRFs for its data, not 1"):
+        builder.emit("send.ugm", 32, grf(11), grf(27), payload(43, 1), 0, 0x4200580)
+
+
 def shaped(shape):
     builder = KernelBuilder("xe2")
     builder.emit("mov", 1, grf(4, "ud", 7), imm(shape, "ud"), no_mask=True)

@@ -169,12 +169,17 @@ def check_lengths(send: Instruction, message: Message, transfer: Transfer, targe
         _check_length("its result", message.dst.length, least, most)
     if isinstance(message.src0.operand, Indirect):  # It gathers addresses and data in one list.
         return
-    operands = transfer.operands
-    _check_length("its data", message.src1.length, operands * least, operands * most)
+    least, most = transfer.operands * least, transfer.operands * most
+    fewest = widest = src0 = message.src0.length
     if transfer.shape == "lanes":
-        least = grfs_for(size * transfer.address_bytes, target)
-        most = grfs_for(row * transfer.address_bytes, target)
-        _check_length("its addresses", message.src0.length, least, most)
+        fewest = grfs_for(size * transfer.address_bytes, target)
+        widest = grfs_for(row * transfer.address_bytes, target)
+    src1 = message.src1.length
+    # The hardware joins the two sources, so Mesa may put half of the addresses into src1.
+    if src0 > 0 and src1 > 0 and not transfer.operands and fewest <= src0 + src1 <= widest:
+        return
+    _check_length("its data", src1, least, most)
+    _check_length("its addresses", src0, fewest, widest)
 
 
 def _check_length(what: str, length: i64, least: i64, most: i64) -> None:
