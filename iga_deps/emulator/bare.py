@@ -11,8 +11,8 @@ from iga_deps.emulator.code import Code, Loaded
 from iga_deps.emulator.launch.arguments import Arrays, little_endian_bytes
 from iga_deps.emulator.machine import Job
 from iga_deps.emulator.messages.memory import Memory, Space
-from iga_deps.emulator.registers import MASK, Array, extent, packed
-from iga_deps.emulator.threads import Threads
+from iga_deps.emulator.registers import MASK, Array, extent, packed, span
+from iga_deps.emulator.threads import Threads, lines_of
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import BANKS, File, Register
@@ -41,6 +41,7 @@ def read_registers(threads: Threads, target: Target, name: str, dtype: Any, coun
     """A row of `count` elements for each thread."""
     size = np.dtype(dtype).itemsize
     start = position_of(name, size, count * size, target)
+    threads.use(lines_of(span(start, count * size)))
     data = np.empty((threads.count, count * size), np.uint8)
     data[threads.column_slots] = packed(start, count * size, 1).read(threads.registers).T
     rows: Array = data.view(dtype)
@@ -90,7 +91,8 @@ class Setup:
         code = Code([Loaded(self._kernel, _CODE_ADDRESS, {})], self.memory)
         return Job(code, 1, self._threads, self._prepare, ends_with_text=True)
 
-    def _prepare(self, registers: Array, first_group: int) -> None:
-        registers[MASK // 4] = self._mask
+    def _prepare(self, threads: Threads, first_group: int) -> None:
+        threads.registers[MASK // 4] = self._mask
         for start, data in self._contents:
-            packed(start, data.shape[1], 1).write(registers, data.T)
+            threads.use(lines_of(span(start, data.shape[1])))
+            packed(start, data.shape[1], 1).write(threads.registers, data.T)

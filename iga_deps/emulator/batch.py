@@ -166,7 +166,9 @@ class Batch:
             if head.indirect_sources or head.indirect_dst:
                 checker.note_indirect(stretch.accesses[0], threads)
             pending = checker.check(stretch, pending, threads)
+            threads.use(stretch.lines)
             head.run(threads)
+        threads.use(block.body_stretch.lines)
         pending = checker.check(block.body_stretch, pending, threads)
         for step in block.body:
             self._number = step.site.number

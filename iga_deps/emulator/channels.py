@@ -1,7 +1,5 @@
 """Which channels of an instruction are enabled: the execution mask, and the predicate."""
 
-from functools import cached_property
-
 import numpy as np
 
 from iga_deps.emulator.registers import FLAGS, Array, span
@@ -26,17 +24,10 @@ class Enabled:
     def __init__(self, bits: Array, size: int) -> None:
         self.bits = bits
         self.size = size
+        is_everywhere = not np.count_nonzero(bits != span(0, size))
+        self.blend = None if is_everywhere else spread(bits, size)  # what `Elements.write` takes
 
-    @cached_property
-    def is_everywhere(self) -> bool:
-        return bool(self.bits.min() == span(0, self.size))
-
-    @cached_property
-    def blend(self) -> Array | None:
-        """What `Elements.write` takes."""
-        return None if self.is_everywhere else spread(self.bits, self.size)
-
-    @cached_property
+    @property
     def flags(self) -> Array | None:
         """A boolean for each channel of each column, or None if all are true."""
         return None if self.blend is None else self.blend != 0
@@ -56,9 +47,11 @@ class FlagBits:
         return bits
 
     def write(self, threads: Threads, truth: Array, enabled: Enabled) -> None:
-        """`truth` has a row for each channel. A disabled channel keeps its bit."""
-        rows = np.broadcast_to(truth, (self.size, threads.width))
-        bits = np.einsum("c,ct->t", _WEIGHTS[: self.size], rows)
+        """`truth` has a row for each channel, or one for all. A disabled channel keeps its bit."""
+        if len(truth) == 1:
+            bits = truth[0] * np.uint32(ALL_CHANNELS)
+        else:
+            bits = np.einsum("c,ct->t", _WEIGHTS[: self.size], truth)
         flags = threads.window[self._row]
         flags ^= (flags ^ bits << self._shift) & enabled.bits << self._shift
 
@@ -114,7 +107,7 @@ class Channels:
     def unpredicated(self, threads: Threads) -> Enabled:
         enabled = threads.enabled_cache.get(self._key)
         if not isinstance(enabled, Enabled):
-            bits = threads.present & (span(0, self.size) & ALL_CHANNELS)
+            bits = threads.present & span(0, self.size)
             if not self._no_mask:
                 bits &= threads.masks >> self._offset
             enabled = threads.enabled_cache[self._key] = Enabled(bits, self.size)

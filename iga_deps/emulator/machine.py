@@ -17,12 +17,12 @@ from iga_deps.emulator.faults import Fault
 from iga_deps.emulator.junk import junk
 from iga_deps.emulator.messages.memory import PER_GROUP, Buffer
 from iga_deps.emulator.races.checker import Checker
-from iga_deps.emulator.registers import ACCUMULATORS, CONTROL, Array
 from iga_deps.emulator.threads import Threads, register_rows
 
 DEFAULT_MAX_STEPS = 1_000_000
 # With more threads than this, the operands of an instruction no longer fit the CPU's cache.
 _BATCH_THREADS = 1024
+_LARGE_BLOCK = 30 << 20
 _BATCH_BYTES = 256 << 20  # for the registers and the private, scratch and local memory of a batch
 
 
@@ -32,7 +32,7 @@ class Job(NamedTuple):
     code: Code
     groups: int
     group_size: int  # in threads
-    prepare: Callable[[Array, int], None]
+    prepare: Callable[[Threads, int], None]
     ends_with_text: bool = False
 
 
@@ -67,6 +67,9 @@ class Machine:
         return max(min(_BATCH_THREADS // size, _BATCH_BYTES // group_bytes), 1)
 
     def run(self, groups_per_batch: int) -> None:
+        # Once glibc has freed a large block, it keeps smaller ones for reuse. Until then, each of
+        # numpy's temporary arrays would be fetched from the system anew, at twice the cost.
+        np.empty(_LARGE_BLOCK, np.uint8)
         # Disabled channels compute on junk, and overflow is part of what instructions mean.
         with np.errstate(all="ignore"):
             for first in range(0, self.job.groups, groups_per_batch):
@@ -80,7 +83,8 @@ class Machine:
         self._first_thread = numbers.start
         self.threads = None  # so that two batches never take memory at once
         self._renew_memory(groups)
-        self.threads = Threads(self._registers(numbers, groups), job.group_size)
+        self.threads = Threads(self._rows, numbers, job.group_size, options.seed)
+        job.prepare(self.threads, groups.start)
         self.checker.start_batch(numbers.start)
         trace = options.trace
         traced = trace - numbers.start if trace is not None and trace in numbers else None
@@ -99,12 +103,6 @@ class Machine:
             total = self.job.groups * self.job.group_size
             executed = self.executed + int(batch.executed.sum())
             self._options.progress(self._first_thread + batch.ended, total, executed)
-
-    def _registers(self, numbers: range, groups: range) -> Array:
-        registers: Array = np.bitwise_xor.outer(*junk(self._rows, numbers, self._options.seed))
-        registers[CONTROL // 4 : ACCUMULATORS // 4] = 0
-        self.job.prepare(registers, groups.start)
-        return registers
 
     def _copies(self, buffer: Buffer, groups: int) -> int:
         return groups if buffer.owner == PER_GROUP else groups * self.job.group_size

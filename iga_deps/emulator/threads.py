@@ -6,13 +6,45 @@ in it. When that has wasted more time than moving columns would take, the select
 together.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from iga_deps.emulator.registers import GRFS, MASK, Array, Elements
+from iga_deps.emulator.junk import junk
+from iga_deps.emulator.registers import (
+    ACCUMULATORS,
+    CARRIES,
+    CONTROL,
+    GRFS,
+    MASK,
+    Array,
+    Elements,
+    span,
+)
 
 ALL_CHANNELS = 0xFFFFFFFF
-_ROWS_MOVED_PER_STEP = 12  # moving so many rows of a column costs as much as one instruction on it
+_LINE = 64  # bytes; registers come into use a line at a time
+_LINE_ROWS = _LINE // 4
+_ROWS_PER_STEP = 16  # to move so many rows takes a third of the time of an instruction
 _LEAST_GAIN = 16  # columns; below that numpy's overhead outweighs the width
+
+
+def lines_of(positions: int) -> int:
+    """The lines in which some positions lie, as bits. An accumulator brings its upper halves."""
+    accumulators = positions & span(ACCUMULATORS, CARRIES - ACCUMULATORS)
+    positions |= accumulators << (CARRIES - ACCUMULATORS)
+    words = np.frombuffer(positions.to_bytes(positions.bit_length() // 64 * 8 + 8, "little"), "<u8")
+    return int.from_bytes(np.packbits(words != 0, bitorder="little").tobytes(), "little")
+
+
+def _row_ranges(lines: int) -> Iterator[slice]:
+    """The rows of each run of consecutive lines."""
+    while lines:
+        lowest = lines & -lines
+        rest = lines & (lines + lowest)
+        first, end = lowest.bit_length() - 1, (lines ^ rest).bit_length()
+        yield slice(first * _LINE_ROWS, end * _LINE_ROWS)
+        lines = rest
 
 
 class Disagreement(Exception):
@@ -26,15 +58,32 @@ class Disagreement(Exception):
 
 
 class Threads:
-    def __init__(self, registers: Array, group_size: int) -> None:
-        self.registers = registers
-        self.count: int = registers.shape[1]
+    """Most kernels use few of their registers. So a line gets its junk only when it is first
+    needed, and until then it takes no memory and is never moved.
+
+    `numbers` are those of the threads in the launch.
+    """
+
+    def __init__(self, rows: int, numbers: range, group_size: int, seed: int) -> None:
+        self.registers: Array = np.zeros((rows, len(numbers)), np.uint32)
+        self.count = len(numbers)
         self.group_size = group_size  # the threads of a work-group have consecutive slots
         self.column_slots = np.arange(self.count)
         self.float_mode = 0  # cr0.0, which the selected threads share while floats are computed
         self.enabled_cache: dict[object, object] = {}  # holds until the masks change
         self._wasted = 0
+        self._junk = junk(rows, numbers, seed)
+        self._lines_in_use = lines_of(span(CONTROL, ACCUMULATORS - CONTROL))  # these start as 0
+        self.use(lines_of(span(0, CONTROL)))
         self.select(np.ones(self.count, bool))
+
+    def use(self, lines: int) -> None:
+        """Has to come before the first access to any of these lines."""
+        if fresh := lines & ~self._lines_in_use:
+            self._lines_in_use |= fresh
+            places, owners = self._junk
+            for rows in _row_ranges(fresh):
+                self.registers[rows] = places[rows, None] ^ owners[self.column_slots]
 
     def select(self, members: Array) -> None:
         """Chooses the threads that execute from now on. `members` goes by slot."""
@@ -73,11 +122,13 @@ class Threads:
         return values
 
     def uniform(self, elements: Elements) -> list[int]:
-        """The values of elements that steer an instruction, such as a message descriptor."""
-        return self.agreed(elements.read(self.window))
+        """The values of elements that steer an instruction, such as a message descriptor.
 
-    def agreed(self, values: Array) -> list[int]:
-        """The first column of `values`. Raises `Disagreement` unless all threads share it."""
+        Raises `Disagreement` unless all the selected threads share them.
+        """
+        if elements.positions[-1] >= GRFS:
+            self.use(lines_of(elements.touched))
+        values = elements.read(self.window)
         first = values[:, :1]  # the window starts with a selected thread
         if self.width > 1:
             differs = values != first
@@ -92,18 +143,15 @@ class Threads:
         if self.idle_columns < max(self.width // 4, _LEAST_GAIN):
             return
         self._wasted += steps * self.idle_columns
-        needed = self.width - self.idle_columns
-        moved = min(needed, self.idle_columns)
-        if self._wasted * _ROWS_MOVED_PER_STEP > moved * len(self.registers):
-            self._narrow(needed)
+        if self._wasted * _ROWS_PER_STEP > self._lines_in_use.bit_count() * _LINE_ROWS * self.width:
+            self._narrow()
 
-    def _narrow(self, needed: int) -> None:
-        """Swaps the selected threads at the back of the window into the gaps at its front."""
-        gaps = (~self.selected[:needed]).nonzero()[0]
-        stragglers = needed + self.selected[needed:].nonzero()[0]
-        here, there = np.concatenate([gaps, stragglers]), np.concatenate([stragglers, gaps])
-        self.window[:, here] = self.window[:, there]
-        self.slots[here] = self.slots[there]
+    def _narrow(self) -> None:
+        """Moves the selected threads to the front of the window."""
+        order = np.argsort(~self.selected, kind="stable")
+        for rows in _row_ranges(self._lines_in_use):
+            self.window[rows] = self.window[rows].take(order, axis=1)
+        self.slots[:] = self.slots[order]
         self._wasted = 0
         self.select(self.members)
 

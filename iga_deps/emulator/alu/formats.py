@@ -72,10 +72,13 @@ def float_values(bits: Array, type: Type) -> Array:
 def float_bits(values: Array, type: Type, rounding: int) -> Array:
     """Rounds floats to a type, and gives their bits."""
     native = _NATIVE.get(type.name)
-    if native is None or (rounding != NEAREST and values.dtype != native):
-        values = _rounded(values.astype(np.float64), FORMATS[type.name], rounding)
     if native is not None:
-        return values.astype(native, copy=False).view(UNSIGNED[type.bits // 8])
+        nearest = values.astype(native, copy=False)
+        unsigned = nearest.view(UNSIGNED[nearest.itemsize])
+        if rounding == NEAREST or nearest.itemsize >= values.itemsize:
+            return unsigned
+        return redirected(unsigned, nearest, values - nearest, rounding)
+    values = _rounded(values.astype(np.float64), FORMATS[type.name], rounding)
     match type.name:
         case "bf":
             return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
@@ -89,19 +92,29 @@ def float_bits(values: Array, type: Type, rounding: int) -> Array:
     return values.astype(np.float32).view(np.uint32)
 
 
+def redirected(bits: Array, nearest: Array, error: Array, rounding: int) -> Array:
+    """From the bits of the nearest float to those that a directed rounding chooses.
+
+    The exact value is `nearest + error`. Floats of one sign are ordered like their bits.
+    """
+    is_inexact = (error > 0) | (error < 0)  # an infinite value has an error of NaN
+    is_negative = np.signbit(nearest)
+    is_too_large = is_inexact & (np.signbit(error) != is_negative)
+    chosen: Array = bits - is_too_large
+    if rounding != TOWARD_ZERO:
+        chosen += is_inexact & (is_negative == (rounding == DOWN))
+    return chosen
+
+
 def _rounded(values: Array, format: Format, rounding: int) -> Array:
     """Doubles, each moved to a value that a narrower format has."""
     exponents = np.maximum(np.frexp(values)[1] - 1, format.least_exponent) - format.fraction_bits
     rounded = np.ldexp(_TO_INTEGER[rounding](np.ldexp(values, -exponents)), exponents)
     overflows = (np.abs(rounded) > format.largest) & np.isfinite(values)
-    return np.where(overflows, overflowed(values, format, rounding), rounded)
-
-
-def overflowed(values: Array, format: Format, rounding: int) -> Array:
-    """What values become that are too large: infinite, unless the rounding leads towards zero."""
+    # What is too large becomes infinite, unless the rounding leads towards zero.
     above = np.inf if rounding in (NEAREST, UP) else format.largest
     below = -np.inf if rounding in (NEAREST, DOWN) else -format.largest
-    return np.where(values > 0, above, below)
+    return np.where(overflows, np.where(values > 0, above, below), rounded)
 
 
 def flushed(values: Array, format: Format) -> Array:
@@ -113,9 +126,12 @@ def truncated(values: Array, type: Type) -> Array:
     """Floats as integers of a type: cut towards zero, and clamped. NaN gives 0."""
     least, greatest = limits(type)
     dtype = integer_dtype(type)
-    integers = values.astype(dtype)
-    if not least <= float(values.min()) <= float(values.max()) <= greatest:
-        integers = np.where(values >= float(greatest + 1), dtype.type(greatest), integers)
-        integers = np.where(values <= float(least), dtype.type(least), integers)
-        integers = np.where(np.isnan(values), dtype.type(0), integers)
+    if type.bits < 64:
+        clamped = np.clip(values.astype(np.float64), least, greatest)
+        clamped[np.isnan(clamped)] = 0
+        return clamped.astype(np.int64 if type.name == "ud" else np.int32).astype(dtype)
+    # No float equals the greatest value of these types.
+    integers: Array = np.maximum(values, least).astype(dtype)
+    integers[values >= float(greatest)] = greatest
+    integers[np.isnan(values)] = 0
     return integers

@@ -8,7 +8,7 @@ time gives what rounding the exact value would have given (Boldo and Melquiond, 
 
 import numpy as np
 
-from iga_deps.emulator.alu.formats import DOWN, FORMATS, NEAREST, TOWARD_ZERO, UP, overflowed
+from iga_deps.emulator.alu.formats import DOWN, NEAREST, redirected
 from iga_deps.emulator.registers import Array
 
 _SPLITTER = 2.0**27 + 1
@@ -47,13 +47,9 @@ def _to_odd(value: Array, error: Array) -> Array:
 
 def _directed(value: Array, error: Array, rounding: int) -> Array:
     """From the nearest double to the one that another rounding mode chooses."""
-    if rounding == UP:
-        return np.where(error > 0, np.nextafter(value, np.inf), value)
-    if rounding == DOWN:
-        return np.where(error < 0, np.nextafter(value, -np.inf), value)
-    if rounding == TOWARD_ZERO:
-        return np.where(np.sign(error) * value < 0, np.nextafter(value, 0), value)
-    return value
+    if rounding == NEAREST:
+        return value
+    return redirected(value.view(np.uint64), value, error, rounding).view(np.float64)
 
 
 def _signed_zero(result: Array, product: Array, addend: Array, rounding: int) -> Array:
@@ -66,8 +62,9 @@ def _signed_zero(result: Array, product: Array, addend: Array, rounding: int) ->
 
 def fused_narrow(a: Array, b: Array, c: Array, rounding: int) -> Array:
     """`a * b + c` of singles, as a double that is rounded to odd."""
-    product, addend = np.multiply(a, b, dtype=np.float64), c.astype(np.float64)
-    return _signed_zero(_to_odd(*_exact_sum(product, addend)), product, addend, rounding)
+    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
+    total, error = _exact_sum(product, addend)
+    return _signed_zero(_to_odd(total, error) if error.any() else total, product, addend, rounding)
 
 
 def fused_single(a: Array, b: Array, c: Array) -> Array:
@@ -76,7 +73,7 @@ def fused_single(a: Array, b: Array, c: Array) -> Array:
     Rounding twice only goes wrong for a double that lies halfway between two singles, or among
     their denormals. Those are few, and only they pay for the error.
     """
-    total = np.multiply(a, b, dtype=np.float64) + c
+    total = a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)
     result = total.astype(np.float32)
     doubtful = total.view(np.uint64).astype(np.uint32) & _BELOW_SINGLE == (_BELOW_SINGLE + 1) // 2
     doubtful |= (result.view(np.uint32) & 0x7FFFFFFF) - 1 < _LEAST_NORMAL_SINGLE
@@ -110,8 +107,7 @@ def _unscaled(scaled: Array, error: Array, exponent: Array, rounding: int) -> Ar
     result = np.ldexp(scaled, exponent)
     lost = scaled - np.ldexp(result, -exponent)
     if rounding != NEAREST:
-        result = _directed(result, lost + error, rounding)
-        return np.where(np.isinf(lost), overflowed(scaled, FORMATS["df"], rounding), result)
+        return _directed(result, lost + error, rounding)
     if not lost.any():
         return result
     # What looked like a tie was none if the error lies on the same side.

@@ -64,6 +64,8 @@ class Unit:
     def multiply(self, a: Array, b: Array) -> Array:
         if self._rounds_like_numpy(a):
             return a * b
+        if a.dtype == np.float32:
+            return a.astype(np.float64) * b.astype(np.float64)  # which is exact
         return self.fused(a, b, np.copysign(0, a * b))  # this zero leaves every product as it is
 
     def fused(self, a: Array, b: Array, c: Array) -> Array:

@@ -20,7 +20,8 @@ from iga_deps.emulator.launch.linking import Linker
 from iga_deps.emulator.machine import Job
 from iga_deps.emulator.messages.memory import PER_THREAD, Buffer, Memory, Space, aligned
 from iga_deps.emulator.messages.surfaces import HANDLE_ALIGNMENT, SURFACE_STATE_BYTES
-from iga_deps.emulator.registers import GRFS, MASK, STATE, Array
+from iga_deps.emulator.registers import GRFS, MASK, STATE, Array, span
+from iga_deps.emulator.threads import Threads, lines_of
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
 
@@ -238,8 +239,9 @@ class _Start:
         left = math.prod(grid.local_size) - simd * np.arange(self._group_size)
         self._masks = (1 << np.minimum(left, simd)) - 1  # the last thread may be partial
 
-    def __call__(self, registers: Array, first_group: int) -> None:
-        by_group = registers.reshape(len(registers), -1, self._group_size)
+    def __call__(self, threads: Threads, first_group: int) -> None:
+        threads.use(lines_of(span(GRFS, 4 * len(self._first_registers))))
+        by_group = threads.registers.reshape(len(threads.registers), -1, self._group_size)
         r0 = GRFS // 4
         by_group[r0 : r0 + len(self._first_registers)] = self._first_registers[:, None]
         numbers = first_group + np.arange(by_group.shape[1])

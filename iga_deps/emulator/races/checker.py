@@ -5,6 +5,8 @@ each pending access to the threads that have it, as the bits of their slots. Wha
 an access is worked out once, and after that costs one look into a dictionary.
 """
 
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from iga_deps.emulator.races.pending import (
     pending_of,
 )
 from iga_deps.emulator.registers import GRFS, TOKEN_MASKS, Array, span
-from iga_deps.emulator.threads import Threads
+from iga_deps.emulator.threads import Threads, lines_of
 from iga_deps.hardware.pipes import TOKEN
 
 MISSING_TOKEN = "missing-token"
@@ -54,12 +56,16 @@ def after_jump(state: State) -> State:
 
 
 class Stretch:
-    """Instructions that always run together, and what they themselves leave pending."""
+    """Instructions that always run together, and what they themselves leave pending.
+
+    `lines` are those of the registers that they access.
+    """
 
     def __init__(self, accesses: list[Access]) -> None:
         self.accesses = accesses
         self.setters = [each for each in accesses if each.token != NO_TOKEN and each.held_writes]
         self.meetings = [Meeting(MISSING_TOKEN, one, one, 0) for one in accesses if one.lacks_token]
+        self.lines = lines_of(reduce(or_, [each.reads | each.writes for each in accesses], 0))
         self.left: State = {}
         for position, access in enumerate(accesses):
             pending = pending_of(access)
