@@ -7,7 +7,7 @@ import numpy as np
 
 from iga_deps.emulator import faults, registers
 from iga_deps.emulator.bare import read_registers
-from iga_deps.emulator.launch.files import Mismatch
+from iga_deps.emulator.launch.files import Launch, Mismatch
 from iga_deps.emulator.machine import Machine
 from iga_deps.emulator.races.checker import MISSING_TOKEN, Race
 from iga_deps.emulator.registers import Array
@@ -64,7 +64,7 @@ class Run:
         self.is_complete = machine.fault is None
         self.warnings = warnings
         self.mismatches: list[Mismatch] = []
-        self.arguments: list[Any] = []  # as they are afterwards
+        self.launch: Launch | None = None  # with its arguments as they are afterwards
         self.path = [_stretch(machine, numbers) for numbers in machine.path]
         self._machine = machine
         self._groups = groups
@@ -116,7 +116,7 @@ class KernelFault(IgaDepsError):
 
 def describe_mismatch(mismatch: Mismatch) -> str:
     return (
-        f"argument {mismatch.argument} differs in {mismatch.count:,} of"
+        f"argument {mismatch.argument} differs in {mismatch.differing:,} of"
         f" {counted(mismatch.size, 'element')}; the first is {list(mismatch.element)},"
         f" which is {mismatch.found!s} and should be {mismatch.expected!s}"
     )

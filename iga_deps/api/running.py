@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -13,7 +14,7 @@ from iga_deps.api.run_reports import KernelFault as KernelFault
 from iga_deps.api.run_reports import Run as Run
 from iga_deps.binary.elf import MAGIC, Elf
 from iga_deps.binary.image import Code
-from iga_deps.binary.loader import Loaded, placed_at
+from iga_deps.binary.loader import Copy, Loaded, MachineCode, placed_at
 from iga_deps.binary.zebin import Zebin
 from iga_deps.emulator.bare import Setup
 from iga_deps.emulator.launch.arguments import Arguments, grid_of
@@ -51,15 +52,16 @@ def run(
     kernel: str | None = None,
     member: str | None = None,
     platform: str | None = None,
+    code: Kernel | None = None,
     check: bool = True,
     **options: Unpack[RunOptions],
 ) -> Run:
     """Launch a kernel of a zebin, given as a path or as bytes. Arrays change in place.
 
-    With `check`, a race or a fault raises `KernelFault`.
+    `code` runs in place of the kernel's own. With `check`, a race or a fault raises `KernelFault`.
     """
     launch = Launch(global_size, local_size, list(arguments), kernel)
-    return _checked(launched(*_opened(program, platform), launch, member, options), check)
+    return _checked(launched(*_opened(program, platform), launch, member, options, code), check)
 
 
 def run_launch(
@@ -69,13 +71,14 @@ def run_launch(
     kernel: str | None = None,
     member: str | None = None,
     platform: str | None = None,
+    code: Kernel | None = None,
     check: bool = True,
     **options: Unpack[RunOptions],
 ) -> Run:
     """Like `run` for a launch file, whose expected results are checked too."""
     read = read_launch(os.fspath(launch))
     read = read._replace(kernel=kernel or read.kernel)
-    return _checked(launched(*_opened(program, platform), read, member, options), check)
+    return _checked(launched(*_opened(program, platform), read, member, options, code), check)
 
 
 def execute(
@@ -111,16 +114,17 @@ def launched(
     launch: Launch,
     member: str | None,
     options: RunOptions,
+    code: Kernel | None = None,
 ) -> Run:
     """What the calls and the command share. The arrays of `launch` change in place."""
-    loaded = _chosen(data, path, request, launch.kernel, member)
+    loaded = _chosen(data, path, request, launch.kernel, member, code)
     kernel, image = loaded.kernel, loaded.program()
 
     def decode(name: str) -> tuple[Kernel, Code]:
-        other = _chosen(image, kernel.path, request, name, None)
+        other = _chosen(image, path, request, name, None)
         return other.kernel, other.code
 
-    with placed_at(kernel.path):
+    with placed_at(path):
         zebin = _zebin(image)
         assert zebin.info_section is not None
         interface = Interface(zebin.info_section.data, loaded.code.name)
@@ -132,9 +136,11 @@ def launched(
     arguments.arrays.write_back()
     ignored = [f"the launch's key `{key}` means nothing" for key in launch.ignored]
     result = Run(machine, grid.groups[: grid.dimensions], ignored + arguments.warnings)
-    result.arguments = launch.arguments
+    result.launch = launch._replace(
+        kernel=loaded.code.name, local_size=grid.local_size[: grid.dimensions]
+    )
     if result.is_complete:
-        result.mismatches = launch.mismatches(launch.arguments)
+        result.mismatches = launch.mismatches()
     return result
 
 
@@ -152,12 +158,17 @@ def _opened(program: Source, platform: str | None) -> tuple[bytes, str, Request]
 
 
 def _chosen(
-    data: bytes, path: str, request: Request, name: str | None, member: str | None
+    data: bytes,
+    path: str,
+    request: Request,
+    name: str | None,
+    member: str | None,
+    code: Kernel | None = None,
 ) -> Loaded:
     if not is_machine_code(data, path):
         raise IgaDepsError(
             "this is text, and a launch needs a zebin, whose `.ze_info` describes the arguments;"
-            " put the text into one with `iga-deps patch`, or call `iga_deps.execute`",
+            " name the zebin, and give the text with --code",
             path,
         )
     file = Program(data, path, request, name, member).file
@@ -171,7 +182,18 @@ def _chosen(
         raise IgaDepsError(
             f"a launch runs one kernel, and this has {len(copies):,}: {choice}", path
         )
-    return file.decoded(copies[0], movable=True)
+    return file.decoded(copies[0], True) if code is None else _replaced(file, copies[0], code)
+
+
+def _replaced(file: MachineCode, copy: Copy, kernel: Kernel) -> Loaded:
+    """The kernel's own code is not decoded, so this works without libiga64."""
+    platforms = [each.name for each in file.platforms(copy.member, copy.name)]
+    if kernel.target.name not in platforms:
+        theirs = " or ".join(platforms) or "an unknown GPU"
+        message = f"this is for {kernel.target.name}, and {file.path} is for {theirs}"
+        raise IgaDepsError(message, kernel.path)
+    program = partial(file.container.content, file.members[copy.member])
+    return Loaded(kernel, file.codes(copy.member)[copy.number], copy, program)
 
 
 def _zebin(image: bytes) -> Zebin:
@@ -199,7 +221,7 @@ def _ran(job: Job, options: RunOptions) -> Machine:
     if settings.trace is not None and not 0 <= settings.trace < threads:
         raise IgaDepsError(f"there is no thread {settings.trace}; the last is {threads - 1}")
     machine = Machine(job, settings)
-    machine.run(machine.groups_per_batch())
+    machine.run()
     return machine
 
 

@@ -27,6 +27,7 @@ from iga_deps.cli.files import STDIN
 from iga_deps.cli.outputs import InputFiles, write_output
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError, printable
+from iga_deps.kernel.kernel import Kernel
 
 USAGE = "[options] PROGRAM [LAUNCH.npz]"
 EXAMPLE = """example:
@@ -55,6 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "launch", metavar="LAUNCH", nargs="?", help="sizes, arguments and expected results"
     )
     add_selection(parser)
+    parser.add_argument(
+        "--code", metavar="FILE.asm", help="run this text in place of the kernel's own code"
+    )
     group = parser.add_argument_group("launch")
     for name, what in (("global", "work-items in all"), ("local", "work-items in a group")):
         group.add_argument(
@@ -94,23 +98,32 @@ def run(arguments: argparse.Namespace) -> int:
     if output == STDIN:
         raise IgaDepsError("the report goes to standard output, so -o needs the name of a file")
     if output is not None:
-        inputs = [path, *arguments.arg, *filter(None, [arguments.launch])]
+        inputs = [path, *arguments.arg, *filter(None, [arguments.launch, arguments.code])]
         InputFiles(inputs).is_replaced_by(output, arguments.launch)
     program = settings.read(path), settings.name(path), settings.request(path)
+    code = None if arguments.code is None else _only_kernel(settings, arguments.code)
+    own = copied(launch) if output else launch
     with _progress() as progress:
         options = RunOptions(seed=arguments.seed, max_steps=arguments.max_steps, progress=progress)
-        result = launched(*program, copied(launch) if output else launch, arguments.member, options)
+        result = launched(*program, own, arguments.member, options, code)
     for warning in result.warnings:
         report(f"{arguments.launch or 'iga-deps'}: warning: {warning}")
     if arguments.format == "text":
         _show(result, arguments.launch, len(launch.expected))
     else:
-        _emit(result, settings.name(path), arguments.format)
+        _emit(result, settings.name(arguments.code or path), arguments.format)
     if output is not None and result.diagnostics:
         report(f"{output}: note: not written, since the results of this run cannot be trusted")
-    elif output is not None:
-        write_output(output, launch._replace(kernel=result.kernel.name).to_bytes(result.arguments))
+    elif output is not None and result.launch is not None:
+        write_output(output, result.launch.to_bytes(launch.arguments))
     return FOUND if result.failed else FINE
+
+
+def _only_kernel(settings: Settings, path: str) -> Kernel:
+    kernel, *others = settings.load(path)
+    if others:
+        raise IgaDepsError("--code takes one kernel, and this holds several", path)
+    return kernel
 
 
 def _launch(arguments: argparse.Namespace) -> Launch:

@@ -58,7 +58,7 @@ class Machine:
         self._rows = max(register_rows(each.target.grf_bytes, each.target.grfs) for each in kernels)
         self._first_thread = 0
 
-    def groups_per_batch(self) -> int:
+    def _groups_per_batch(self) -> int:
         size = self.job.group_size
         owned = self.job.code.memory.owned
         group_bytes = 4 * self._rows * size + sum(
@@ -66,7 +66,8 @@ class Machine:
         )
         return max(min(_BATCH_THREADS // size, _BATCH_BYTES // group_bytes), 1)
 
-    def run(self, groups_per_batch: int) -> None:
+    def run(self) -> None:
+        groups_per_batch = self._groups_per_batch()
         # Once glibc has freed a large block, it keeps smaller ones for reuse. Until then, each of
         # numpy's temporary arrays would be fetched from the system anew, at twice the cost.
         np.empty(_LARGE_BLOCK, np.uint8)

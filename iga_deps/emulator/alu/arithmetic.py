@@ -60,6 +60,10 @@ def _is_in(operand: Operand | None, file: File) -> bool:
     return isinstance(operand, Register) and operand.file is file
 
 
+def _unsigned(type: Type) -> Type:
+    return TYPES[f"u{8 * size_of(type)}"]
+
+
 def _moved(elements: Elements, distance: int) -> Elements:
     return elements_at(tuple([at + distance for at in elements.positions]), elements.size)
 
@@ -76,6 +80,7 @@ class Arithmetic(Step):
         operands = list(instruction.sources[: 1 if self._name == "movi" else None])
         self._saturates = "sat" in modifier_of(dst)
         self._copies_bits = self._only_copies(meaning, dst, operands)
+        self._keeps_denormals = meaning.copies or meaning.raw_source is not None
         self._type = self._type_of(dst)
         self._is_floating = any(is_float(self._type_of(each)) for each in operands)
         self._decode_results(dst)
@@ -86,8 +91,15 @@ class Arithmetic(Step):
         table = truth_table(instruction.operation) if self._name == "bfn" else 0
         self._unit = Unit(instruction, self._type, table)
         self._dtype = self._work_type(operands)
-        self._sources = [self._source(each) for each in operands]
-        self._source_types = [each.type for each in operands]
+        self._sources = [
+            self._source(each, position == meaning.raw_source)
+            for position, each in enumerate(operands)
+        ]
+        self._flushable = [
+            (position, FORMATS[each.type.name])
+            for position, each in enumerate(operands)
+            if is_float(each.type) and not self._keeps_denormals
+        ]
         self._names_ip = instruction.names_code
         self.uses_float_mode = self._is_floating or is_float(self._type)
         self.is_dynamic = bool(self.indirect_sources) or self.indirect_dst is not None
@@ -105,7 +117,7 @@ class Arithmetic(Step):
         )
 
     def _type_of(self, operand: Operand) -> Type:
-        return TYPES[f"u{8 * size_of(operand.type)}"] if self._copies_bits else operand.type
+        return _unsigned(operand.type) if self._copies_bits else operand.type
 
     def _place(self, operand: Operand, is_written: bool) -> Place:
         instruction, target = self.site.instruction, self.site.target
@@ -122,18 +134,22 @@ class Arithmetic(Step):
             self.indirect_sources.append(place)
         return place
 
-    def _source(self, operand: Operand) -> Source | Constant:
-        type = self._type_of(operand)
+    def _source(self, operand: Operand, is_raw: bool) -> Source | Constant:
+        type, dtype = self._type_of(operand), self._dtype
+        if is_raw:
+            type, dtype = _unsigned(type), np.dtype(np.int64)
         if isinstance(operand, Immediate):
-            return Constant(operand, type, self.channels.size, self._dtype)
+            return Constant(operand, type, self.channels.size, dtype)
         if _is_in(operand, File.NULL):
-            return Constant(Immediate(0, type), type, 1, self._dtype)
+            return Constant(Immediate(0, type), type, 1, dtype)
         place = self._place(operand, False)
         self.reads |= place.touched
-        return Source(place, type, modifier_of(operand), self._dtype, self._meaning.is_logic)
+        return Source(place, type, modifier_of(operand), dtype, self._meaning.is_logic)
 
     def _decode_results(self, dst: Operand) -> None:
         instruction, meaning = self.site.instruction, self._meaning
+        if isinstance(dst, Register) and dst.bank.name == "ce":
+            raise Unsupported("`ce0` can only be read")
         self._dst = None if _is_in(dst, File.NULL) else self._place(dst, True)
         if isinstance(self._dst, Elements):
             self.writes |= self._dst.touched
@@ -221,19 +237,15 @@ class Arithmetic(Step):
         values = [source.read(registers) for source in self._sources]
         if self.uses_float_mode:
             self._unit.rounding = threads.float_mode >> _ROUNDING_SHIFT & 3
-            for position, type in enumerate(self._source_types):
-                if self._flushes(type, threads.float_mode):
-                    values[position] = formats.flushed(values[position], FORMATS[type.name])
+            for position, format in self._flushable:
+                if format.keeps_denormals & ~threads.float_mode:
+                    values[position] = formats.flushed(values[position], format)
         if self._name == "sel":
             values.append(self._choice(threads))
         elif self._acc is not None and self._meaning.reads_acc:
             values.append(self._accumulator(self._acc, registers))
         result: Array = self._function(self._unit, *values)
         return result
-
-    def _flushes(self, type: Type, float_mode: int) -> bool:
-        format = FORMATS.get(type.name)
-        return bool(format and format.keeps_denormals & ~float_mode and not self._meaning.copies)
 
     def _choice(self, threads: Threads) -> Array:
         predicate = self.channels.predicate
@@ -256,7 +268,7 @@ class Arithmetic(Step):
         if result.dtype.kind == "f":
             return formats.truncated(result, type).view(unsigned)
         if self._saturates:
-            result = np.clip(result, *formats.limits(type))
+            result = formats.clamped(result, type)
         return converted(result, unsigned)
 
     def _float_bits(self, result: Array, float_mode: int) -> Array:
@@ -268,7 +280,7 @@ class Arithmetic(Step):
         if self.site.instruction.operation.form is Form.MATH:
             rounding = NEAREST  # the math unit has no rounding modes
         bits = formats.float_bits(result, type, rounding)
-        if self._flushes(type, float_mode):
+        if FORMATS[type.name].keeps_denormals & ~float_mode and not self._keeps_denormals:
             kept = formats.flushed(formats.float_values(bits, type), FORMATS[type.name])
             return formats.float_bits(kept, type, NEAREST)
         return bits

@@ -78,7 +78,7 @@ def float_bits(values: Array, type: Type, rounding: int) -> Array:
         if rounding == NEAREST or nearest.itemsize >= values.itemsize:
             return unsigned
         return redirected(unsigned, nearest, values - nearest, rounding)
-    values = _rounded(values.astype(np.float64), FORMATS[type.name], rounding)
+    values = rounded(values.astype(np.float64), FORMATS[type.name], rounding)
     match type.name:
         case "bf":
             return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
@@ -106,15 +106,15 @@ def redirected(bits: Array, nearest: Array, error: Array, rounding: int) -> Arra
     return chosen
 
 
-def _rounded(values: Array, format: Format, rounding: int) -> Array:
+def rounded(values: Array, format: Format, rounding: int) -> Array:
     """Doubles, each moved to a value that a narrower format has."""
     exponents = np.maximum(np.frexp(values)[1] - 1, format.least_exponent) - format.fraction_bits
-    rounded = np.ldexp(_TO_INTEGER[rounding](np.ldexp(values, -exponents)), exponents)
-    overflows = (np.abs(rounded) > format.largest) & np.isfinite(values)
+    moved = np.ldexp(_TO_INTEGER[rounding](np.ldexp(values, -exponents)), exponents)
+    overflows = (np.abs(moved) > format.largest) & np.isfinite(values)
     # What is too large becomes infinite, unless the rounding leads towards zero.
     above = np.inf if rounding in (NEAREST, UP) else format.largest
     below = -np.inf if rounding in (NEAREST, DOWN) else -format.largest
-    return np.where(overflows, np.where(values > 0, above, below), rounded)
+    return np.where(overflows, np.where(values > 0, above, below), moved)
 
 
 def flushed(values: Array, format: Format) -> Array:
@@ -122,14 +122,25 @@ def flushed(values: Array, format: Format) -> Array:
     return np.where(np.abs(values) < 2.0**format.least_exponent, values * 0, values)
 
 
+def clamped(values: Array, type: Type) -> Array:
+    """Integers, each moved to the nearest value that an integer type has."""
+    least, greatest = limits(type)
+    if not values.dtype.hasobject:  # numpy refuses a bound that the array could not hold
+        least, greatest = (
+            max(least, np.iinfo(values.dtype).min),
+            min(greatest, np.iinfo(values.dtype).max),
+        )
+    return np.minimum(np.maximum(values, least), greatest)
+
+
 def truncated(values: Array, type: Type) -> Array:
     """Floats as integers of a type: cut towards zero, and clamped. NaN gives 0."""
     least, greatest = limits(type)
     dtype = integer_dtype(type)
     if type.bits < 64:
-        clamped = np.clip(values.astype(np.float64), least, greatest)
-        clamped[np.isnan(clamped)] = 0
-        return clamped.astype(np.int64 if type.name == "ud" else np.int32).astype(dtype)
+        fitting = np.clip(values.astype(np.float64), least, greatest)
+        fitting[np.isnan(fitting)] = 0
+        return fitting.astype(np.int64 if type.name == "ud" else np.int32).astype(dtype)
     # No float equals the greatest value of these types.
     integers: Array = np.maximum(values, least).astype(dtype)
     integers[values >= float(greatest)] = greatest

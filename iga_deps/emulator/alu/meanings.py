@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iga_deps.emulator.alu import bit_fields
+from iga_deps.emulator.alu.formats import FORMATS, TOWARD_ZERO, rounded
 from iga_deps.emulator.alu.unit import Unit
 from iga_deps.emulator.registers import Array, blended
 
@@ -40,6 +41,7 @@ class Meaning(NamedTuple):
     is_logic: bool = False  # `-` on a source inverts its bits
     copies: bool = False  # it only moves floats, so that denormals and NaNs pass unchanged
     reads_acc: bool = False  # the implicit accumulator is one more source
+    raw_source: int | None = None  # the source that counts as unsigned bits, whatever its type
     second: str = ""  # "acc", "flag", or "next" for the registers behind the destination
 
 
@@ -123,13 +125,21 @@ def _fraction(unit: Unit, a: Array) -> Array:
     return fraction
 
 
+def _round_stochastically(unit: Unit, a: Array, random: Array) -> Array:
+    """Random bits are added to those that the destination lacks, and then these are cut off."""
+    wide, narrow = FORMATS[unit.source_types[0].name], FORMATS[unit.dst_type.name]
+    exponent = np.maximum(np.frexp(a)[1] - 1, wide.least_exponent) - wide.fraction_bits
+    noise = random % (1 << 13 if wide.fraction_bits > 10 else 1 << 8)
+    return rounded(a + np.copysign(np.ldexp(noise.astype(float), exponent), a), narrow, TOWARD_ZERO)
+
+
 MEANINGS = {
     # Moves and selections
     "mov": _both(lambda unit, a: a, copies=True),
     "movi": _both(lambda unit, a: a, copies=True),
     "sel": _both(_select, copies=True),
     "sel with a condition": _both(_extreme, EXACT),
-    "csel": _both(lambda unit, a, b, c: np.where(unit.compare(c, 0), a, b), EXACT),
+    "csel": _both(lambda unit, a, b, c: np.where(unit.compare(c, 0), a, b), EXACT, copies=True),
     # Comparisons
     "cmp": _both(Unit.compare, EXACT),
     "cmpn": Meaning(Unit.compare, EXACT, _compare_with_nans),
@@ -174,6 +184,7 @@ MEANINGS = {
     "rndu": _float(lambda unit, a: np.ceil(a)),
     "rnde": _float(lambda unit, a: np.rint(a)),
     "rndz": _float(lambda unit, a: np.trunc(a)),
+    "srnd": _float(_round_stochastically, raw_source=1),
     "frc": _float(_fraction),
     # The math unit
     "math.inv": _precisely(np.reciprocal),

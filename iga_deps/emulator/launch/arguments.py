@@ -13,6 +13,7 @@ from iga_deps.emulator.registers import Array
 from iga_deps.errors import IgaDepsError, counted
 
 MOST_WORK_ITEMS = 1024  # in a group
+MOST_IN_ALL = 1 << 36
 MOST_LOCAL_BYTES = 1 << 20
 _USUAL_GROUP = 64
 _DTYPES = {
@@ -75,6 +76,8 @@ def grid_of(global_size: Any, local_size: Any, interface: Interface) -> Grid:
         raise IgaDepsError(f"the local size {list(group)} does not divide the global size {whole}")
     if math.prod(group) > MOST_WORK_ITEMS:
         raise IgaDepsError(f"the local size {group} has more than {MOST_WORK_ITEMS:,} work-items")
+    if math.prod(whole) > MOST_IN_ALL:
+        raise IgaDepsError(f"the global size {whole} has more than {MOST_IN_ALL:,} work-items")
     return grid
 
 

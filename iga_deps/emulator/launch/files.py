@@ -19,10 +19,10 @@ _UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class Mismatch(NamedTuple):
-    """Buffer `argument` differs in `count` of its `size` elements. The first is at `element`."""
+    """Buffer `argument` has `size` elements. The first of those `differing` is at `element`."""
 
     argument: int
-    count: int  # type: ignore[assignment]
+    differing: int
     size: int
     element: tuple[int, ...]
     found: Any
@@ -41,10 +41,10 @@ class Launch(NamedTuple):
     atol: float = 0.0
     ignored: tuple[str, ...] = ()  # the keys of the file that mean nothing
 
-    def mismatches(self, results: list[Any]) -> list[Mismatch]:
+    def mismatches(self) -> list[Mismatch]:
         found = []
         for number, expected in sorted(self.expected.items()):
-            result = results[number]
+            result = self.arguments[number]
             differs = ~self._agree(result, expected)
             if differs.any():
                 first = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
@@ -67,15 +67,20 @@ class Launch(NamedTuple):
         with np.errstate(all="ignore"):
             return np.asarray(np.isclose(result, precise, self.rtol, self.atol, equal_nan=True))
 
-    def to_bytes(self, results: list[Any]) -> bytes:
-        """A file of this launch that expects `results`."""
-        content = {"format": FORMAT, "kernel": self.kernel, "rtol": self.rtol, "atol": self.atol}
+    def to_bytes(self, inputs: list[Any]) -> bytes:
+        """A file that starts from `inputs`, and expects the arguments as they are now."""
+        content: dict[str, Any] = {
+            "format": FORMAT,
+            "kernel": self.kernel,
+            "rtol": self.rtol,
+            "atol": self.atol,
+        }
         content |= {"global": self.global_size, "local": self.local_size}
-        for number, (given, result) in enumerate(zip(self.arguments, results, strict=True)):
+        for number, (given, result) in enumerate(zip(inputs, self.arguments, strict=True)):
             if isinstance(given, LocalMemory):
                 content[f"local{number}"] = given.size
             elif isinstance(given, bytes):
-                content[f"bytes{number}"] = np.frombuffer(given, np.uint8)  # type: ignore[assignment]
+                content[f"bytes{number}"] = np.frombuffer(given, np.uint8)
             else:
                 content[f"arg{number}"] = given
                 if np.ndim(given):

@@ -1,10 +1,14 @@
 """Loads the code and the data of a zebin at their addresses, and applies its relocations."""
 
+from bisect import bisect_right
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
 from iga_deps.binary.image import Code, Relocation
+from iga_deps.binary.listing import relocation_note
+from iga_deps.binary.walk import split_instructions
 from iga_deps.binary.zebin import Zebin, kernel_name
 from iga_deps.emulator.code import Loaded
 from iga_deps.emulator.messages.memory import Buffer
@@ -82,14 +86,19 @@ class Linker:
         address = self._addresses[code.section] = (len(self.loaded) + 1) * _CODE_SPACING
         relocated: dict[int, Instruction] = {}
         self.loaded.append(Loaded(kernel, address, relocated))
-        offsets = np.array(kernel.offsets())
-        for relocation in code.relocations:
-            index = int(np.searchsorted(offsets, relocation.offset, "right")) - 1
-            if index < len(kernel):
-                value = int.from_bytes(self._field(relocation), "little")
-                instruction = relocated.get(index, kernel.instructions[index])
-                is_last = relocation.offset - offsets[index] >= _LAST_SOURCE_BYTE
-                relocated[index] = _with_constant(instruction, value, is_last)
+        # The kernel may be an edited text, in which only a comment marks each relocation.
+        marked = {relocation_note(each): each for each in code.relocations}
+        starts = [0, *accumulate(map(len, split_instructions(code.data)))] if marked else []
+        for anchor in kernel.anchors:
+            if anchor.is_entry:
+                continue
+            if anchor.name not in marked:
+                raise kernel.error(anchor.index, f"the program has no relocation `{anchor.name}`")
+            relocation = marked[anchor.name]
+            byte = relocation.offset - starts[bisect_right(starts, relocation.offset) - 1]
+            instruction = relocated.get(anchor.index, kernel.instructions[anchor.index])
+            value = int.from_bytes(self._field(relocation), "little")
+            relocated[anchor.index] = _with_constant(instruction, value, byte >= _LAST_SOURCE_BYTE)
 
     def _field(self, relocation: Relocation) -> bytes:
         if relocation.kind not in _FIELDS:

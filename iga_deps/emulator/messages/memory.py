@@ -13,6 +13,7 @@ from iga_deps.errors import counted
 
 SHARED, PER_GROUP, PER_THREAD = range(3)  # who has a copy of a buffer
 _ALIGNMENT = 64
+_LARGEST_BLOCK = 4096  # bytes of zeros behind a buffer, for a load that may overhang
 _NEAR = 1 << 27  # an address so close before a buffer was probably meant for it
 
 
@@ -28,7 +29,7 @@ class Buffer:
         self.size = size
         self.owner = owner
         self.stride = aligned(max(size, 1), _ALIGNMENT)  # from one copy to the next
-        self.data = np.zeros(self.stride if owner == SHARED else 0, np.uint8)
+        self.data = np.zeros(self.stride + _LARGEST_BLOCK if owner == SHARED else 0, np.uint8)
         self.is_written = False
 
     @staticmethod
@@ -52,6 +53,9 @@ class Request(NamedTuple):
 
     `places` says where each lay in the array of all channels, unless all are enabled. At each
     address, elements of `size` bytes are accessed at the byte offsets `components`.
+
+    Behind a surface the hardware reads zeros, and the compiler counts on that when it rounds the
+    size of a block up. So a block that is loaded `may_overhang`.
     """
 
     addresses: Array
@@ -60,6 +64,7 @@ class Request(NamedTuple):
     size: int
     verb: str
     threads: Threads
+    may_overhang: bool = False
 
     @staticmethod
     def of(
@@ -98,6 +103,7 @@ class Space:
     def __init__(self, buffer: Buffer | None = None) -> None:
         self._bases: list[int] = []
         self._buffers: list[Buffer] = []
+        self._is_surface = buffer is not None
         if buffer is not None:
             self.map(0, buffer)
 
@@ -129,6 +135,8 @@ class Space:
         # The compiler may load a whole dword for the last bytes of a buffer.
         size = aligned(buffer.size, 4) if request.verb == "reads" else buffer.size
         reach = int(request.components[-1]) + request.size
+        if request.may_overhang and self._is_surface and buffer.owner == SHARED:
+            reach = min(reach, request.size)
         if greatest + reach > base + size:
             raise self._outside(request, int(addresses[addresses > base + size - reach].min()))
         offsets = addresses + (request.components - base)[:, None]
@@ -142,7 +150,7 @@ class Space:
         amount = counted(int(request.components[-1]) + request.size, "byte")
         where = f"at address {address % (1 << 64):#x}, where no buffer lies"
         for base, buffer in zip(self._bases, self._buffers, strict=True):
-            if -_NEAR < address - base < buffer.size + _NEAR or self._bases == [0]:
+            if -_NEAR < address - base < buffer.size + _NEAR or self._is_surface:
                 size = counted(buffer.size, "byte")
                 where = f"at offset {address - base:,} of {buffer.name}, which has {size}"
                 if address < base + buffer.size:

@@ -118,6 +118,7 @@ class Transfer:
             values = self._data.read(threads.window).astype(UNSIGNED[self._size], copy=False)
             space.store(request, values.reshape(len(components), -1))
             return
+        request = request._replace(may_overhang=len(addresses) == 1)
         values = space.load(request, addresses.size).reshape(-1, threads.width)
         blend = None
         if flags is not None:
