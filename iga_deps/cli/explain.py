@@ -3,12 +3,14 @@
 import argparse
 import os
 import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from iga_deps import reports
 from iga_deps.api.loading import read_file
 from iga_deps.api.reporting import explain
 from iga_deps.cli.arguments import add_report_options, add_target_options, count, number
-from iga_deps.cli.console import FINE, emit, emit_kernels
+from iga_deps.cli.console import FINE, STDIN, emit, emit_kernels
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel
@@ -20,11 +22,15 @@ from iga_deps.reports.loops import Loop
 from iga_deps.reports.samples import names_for
 from iga_deps.reports.unitrace import Profile, parse_profile
 
+if TYPE_CHECKING:
+    from iga_deps.api.running import Run
+
 USAGE = "[options] FILE"
 EXAMPLE = """\
 examples:
   iga-deps explain kernel.asm --summary
-  iga-deps explain edited.asm --against kernel.asm --loop 120"""
+  iga-deps explain edited.asm --against kernel.asm --loop 120
+  iga-deps explain program.zebin --launch good.npz --summary"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +68,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile-kernel", metavar="NAME", help="the kernel's name in the profile, if it differs"
     )
+    parser.add_argument(
+        "--launch",
+        metavar="FILE",
+        help="run the program with this launch file of `iga-deps run`, and time the path it takes",
+    )
+    parser.add_argument(
+        "--thread",
+        metavar="N",
+        type=number,
+        help="with --launch, the thread to follow (default: 0)",
+    )
     add_target_options(parser)
 
 
@@ -72,11 +89,12 @@ def run(arguments: argparse.Namespace) -> int:
 
         return dump_config(settings, [arguments.path])
     _check_options(arguments)
-    kernels = settings.load_named(arguments.path, arguments.kernel)
+    real = _traced(settings, arguments, arguments.path, arguments.kernel)
+    kernels = settings.load_named(arguments.path, real.kernel.name if real else arguments.kernel)
     if len(kernels) > 1 and (arguments.pc or arguments.loop):
         names = listed([kernel.name for kernel in kernels])
         raise IgaDepsError(f"an offset needs --kernel, one of {names}", arguments.path)
-    explanations = _explained(kernels, settings, arguments)
+    explanations = _explained(kernels, settings, arguments, real)
     selections = [_selection(each, arguments) for each in explanations]
     loop = None if arguments.loop is None else _loop(explanations[0], arguments.loop)
     pairs = list(zip(explanations, selections, strict=True))
@@ -94,10 +112,28 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise IgaDepsError("--line and --pc go with neither --summary nor --loop")
     if arguments.summary and arguments.format == "html":
         raise IgaDepsError("a page always has its listing; leave out --summary")
+    if arguments.thread is not None and arguments.launch is None:
+        raise IgaDepsError("--thread needs --launch")
+    if arguments.launch is not None and STDIN in (arguments.path, arguments.against):
+        raise IgaDepsError("with --launch, the program has to be a file")
+
+
+def _traced(
+    settings: Settings, arguments: argparse.Namespace, path: str, name: str | None
+) -> "Run | None":
+    """A run of the program at `path`, if there is a launch."""
+    if arguments.launch is None:
+        return None
+    from iga_deps.api.running import launched, read_launch
+
+    launch = read_launch(arguments.launch)
+    launch = launch._replace(kernel=name or launch.kernel)
+    program = settings.read(path), settings.name(path), settings.request(path)
+    return launched(*program, launch, arguments.member, {"trace": arguments.thread or 0})
 
 
 def _explained(
-    kernels: list[Kernel], settings: Settings, arguments: argparse.Namespace
+    kernels: list[Kernel], settings: Settings, arguments: argparse.Namespace, real: "Run | None"
 ) -> list[Explanation]:
     profile, name = _profile(arguments), arguments.profile_kernel
     if len(kernels) > 1 and name is not None:
@@ -107,10 +143,21 @@ def _explained(
     if profile is not None:  # a program seldom runs all of its kernels
         kernels = [kernel for kernel in kernels if names_for(profile, kernel)] or kernels
     olds = {} if arguments.against is None else _older(kernels, settings, arguments.against)
-    return [
-        explain(kernel, against=olds.get(kernel.name), profile=profile, profile_kernel=name)
-        for kernel in kernels
-    ]
+    explanations = []
+    for kernel in kernels:
+        old = olds.get(kernel.name)
+        old_run = None if old is None else _traced(settings, arguments, arguments.against, old.name)
+        explanations.append(
+            explain(
+                kernel,
+                against=old,
+                profile=profile,
+                profile_kernel=name,
+                run=real,
+                against_run=old_run,
+            )
+        )
+    return explanations
 
 
 def _profile(arguments: argparse.Namespace) -> Profile | None:
@@ -123,6 +170,9 @@ def _profile(arguments: argparse.Namespace) -> Profile | None:
 
 def _older(kernels: list[Kernel], settings: Settings, path: str) -> dict[str, Kernel]:
     """By the new kernels' names. A lone kernel is compared with a lone one of any name."""
+    if len(kernels) == 1:
+        with suppress(IgaDepsError):  # of a large library, only that kernel is then decoded
+            return {kernels[0].name: settings.load_named(path, kernels[0].name)[0]}
     olds = settings.load(path)
     if len(kernels) == len(olds) == 1:
         return {kernels[0].name: olds[0]}

@@ -9,11 +9,12 @@ state, and so does an earlier wait that has already retired that part.
 from typing import Final, final
 
 from librt.vecs import append, vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.paths import ENTERS, KIND, LEAVES, STEPS_OVER, TARGET_SHIFT, Paths
+from iga_deps.deps.paths import ENTERS, LEAVES, STEPS_OVER, Paths, arc_kind, arc_target, make_arc
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import ALL, PIPES
+from iga_deps.kernel.flow.graph import Block, active_node, block_of_node, idle_node
 from iga_deps.reports.timing import Model
 
 _MOST_BLOCKS: Final = 200  # of one search; what lies further back has long finished
@@ -25,6 +26,26 @@ _NO_SITE: Final = -1
 _RESULTS: Final = PIPES
 _SOURCES: Final = PIPES + 1
 _INTERLOCKS: Final = PIPES + 2
+
+
+@final
+@mypyc_attr(acyclic=True)
+class _Walk:
+    """A backward walk that has passed `node`, still looks for `state`, and may pass `reach` more
+    instructions. Inside a subroutine, `site` is the block whose call it has entered that by.
+    """
+
+    def __init__(self, node: i64, site: i64, state: i64, reach: i64) -> None:
+        self.node: Final = node
+        self.site: Final = site
+        self.state: Final = state
+        self.reach: Final = reach
+
+
+def _site_after(walk: _Walk, kind: i64) -> i64:
+    if kind == ENTERS:  # it comes from the block after the call
+        return block_of_node(walk.node) - 1
+    return i64(_NO_SITE) if kind == LEAVES else walk.site
 
 
 @final
@@ -53,46 +74,47 @@ class Causes:
         return list(dict.fromkeys(self.found))
 
     def _search(self, index: i64, sought: i64, state: i64) -> None:
-        """Breadth first. An entry of the queue is a node that has been passed, the call site that
-        its path came back from, the state, and how many more instructions are within reach.
-        """
-        paths, blocks = self.paths, self.paths.graph.blocks
-        first = blocks[paths.block_of[index]]
+        """Goes breadth first, so that the nearest blocks are searched before the limit is met."""
+        paths = self.paths
+        first = paths.graph.blocks[paths.block_of[index]]
         reach: i64 = _IN_ORDER_REACH if sought < PIPES or sought == _INTERLOCKS else _FOREVER
         state = self._scan(max(first.start, index - reach), index, sought, state)
         reach -= index - first.start
         if not state or reach <= 0:
             return
-        queue: list[tuple[i64, i64, i64, i64]] = [(2 * first.number, _NO_SITE, state, reach)]
-        queue.append((2 * first.number + 1, _NO_SITE, state, reach))
+        nodes = (active_node(first.number), idle_node(first.number))
+        queue = [_Walk(node, _NO_SITE, state, reach) for node in nodes]
         seen: set[tuple[i64, i64, i64]] = set()
-        for node, site, state, reach in queue:
-            for arc in self._arcs_back(node, site):
-                earlier, kind = arc >> TARGET_SHIFT, arc & KIND
-                inside = (node >> 1) - 1 if kind == ENTERS else _NO_SITE if kind == LEAVES else site
-                key = (earlier, inside, state)
-                if kind == STEPS_OVER or key in seen:
+        for walk in queue:
+            for arc in self._arcs_back(walk.node, walk.site):
+                earlier, site = arc_target(arc), _site_after(walk, arc_kind(arc))
+                if arc_kind(arc) == STEPS_OVER or (earlier, site, walk.state) in seen:
                     continue
                 if len(seen) == _MOST_BLOCKS:
                     return
-                seen.add(key)
-                block = blocks[
-                    min(earlier >> 1, len(blocks) - 1)
-                ]  # an exit is as empty as the last
-                size = min(block.end - block.start, reach)
-                rest = self._scan(block.end - size, block.end, sought, state)
-                if rest and reach > size:
-                    queue.append((earlier, inside, rest, reach - size))
+                seen.add((earlier, site, walk.state))
+                block = self._block_of(earlier)
+                size = min(block.end - block.start, walk.reach)
+                rest = self._scan(block.end - size, block.end, sought, walk.state)
+                if rest and walk.reach > size:
+                    queue.append(_Walk(earlier, site, rest, walk.reach - size))
+
+    def _block_of(self, node: i64) -> Block:
+        """The exit of a subroutine has no block, and gets the last one, which is empty."""
+        blocks = self.paths.graph.blocks
+        return blocks[min(block_of_node(node), len(blocks) - 1)]
 
     def _arcs_back(self, node: i64, site: i64) -> vec[i64]:
-        """A path that came back from a call leaves the subroutine through that call alone."""
-        backward, arcs = self.paths.backward, vec[i64]()
+        """A walk that has entered a subroutine from a call site leaves it through that call alone."""
+        graph, backward, arcs = self.paths.graph, self.paths.backward, vec[i64]()
         start = backward.starts[node]
         for number in range(start, min(backward.starts[node + 1], start + _MOST_BLOCKS)):
-            if backward.arcs[number] & KIND == LEAVES and site != _NO_SITE:
-                if self.paths.graph.blocks[site].callee == node >> 1:
-                    idle = i64(not self.paths.graph.reached(2 * site))
-                    return append(arcs, 2 * site + idle << TARGET_SHIFT | LEAVES)
+            if arc_kind(backward.arcs[number]) == LEAVES and site != _NO_SITE:
+                if graph.blocks[site].callee == block_of_node(node):
+                    call = (
+                        active_node(site) if graph.reached(active_node(site)) else idle_node(site)
+                    )
+                    return append(arcs, make_arc(call, LEAVES))
                 break
             arcs = append(arcs, backward.arcs[number])
         return arcs
@@ -123,6 +145,6 @@ class Causes:
 
     def _pass_tokens(self, index: i64, sought: i64, tokens: i64) -> i64:
         waits = self.model.waits[index]
-        if waits.token >= 0 and tokens >> waits.token & 1 and self.model.ops[index].pipe == TOKEN:
+        if waits.token >= 0 and (tokens >> waits.token) & 1 and self.model.ops[index].pipe == TOKEN:
             self.found.append(index)
         return tokens & ~(waits.dst | waits.claimed | (waits.src if sought == _SOURCES else 0))

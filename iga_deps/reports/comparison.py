@@ -57,7 +57,7 @@ class Comparison:
 
 
 def compare(
-    kernel: Kernel, executed: list[int] | None, new: Model, new_loops: list[Loop]
+    kernel: Kernel, executed: list[range] | None, new: Model, new_loops: list[Loop]
 ) -> Comparison:
     """`executed` is the path of a real thread through the older `kernel`, if that is known."""
     old = Model(Subject(kernel))

@@ -111,7 +111,7 @@ class Row:
 class Explanation:
     """`profile_kernel` chooses among the names in the profile, where the kernel's own does not.
 
-    `executed` has the indices of the instructions that a real thread ran, in order, and
+    `executed` has the stretches of instructions that a real thread ran, in order, and
     `executed_before` the same for the kernel `against`.
     """
 
@@ -121,8 +121,8 @@ class Explanation:
         against: Kernel | None = None,
         profile: Profile | None = None,
         profile_kernel: str | None = None,
-        executed: list[int] | None = None,
-        executed_before: list[int] | None = None,
+        executed: list[range] | None = None,
+        executed_before: list[range] | None = None,
     ) -> None:
         kernel, model = subject.kernel, Model(subject)
         samples = None
@@ -140,7 +140,7 @@ class Explanation:
             None if against is None else compare(against, executed_before, model, loops)
         )
         self.errors: Final = sum([finding.is_error() for finding in find_all(subject, False)])
-        uses, required = strict_uses(subject, looks_near=True)
+        uses, required = strict_uses(subject)
         self._arguments: Final = (
             kernel,
             against,
@@ -295,7 +295,7 @@ class Explanation:
         note = "" if rule is None else f"a rule asks for it here ({rule})"
         if not producers:
             retired = record.retires
-            idle = "it retires nothing" if retired == NOBODY else "no hazard nearby needs it"
+            idle = "it retires nothing" if retired == NOBODY else "no hazard needs it"
             note = note or idle
             if retired != NOBODY and stall is None:
                 producers.append(Producer(retired, index, _RETIRED, ""))

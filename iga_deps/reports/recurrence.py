@@ -2,17 +2,17 @@
 
 from typing import Final, NamedTuple, final
 
-from librt.vecs import append, vec
+from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import NO_LIMIT, DepSet
+from iga_deps.deps.depset import DepSet
 from iga_deps.deps.edges import READ_AFTER_WRITE
+from iga_deps.deps.last_writers import LastWriters
 from iga_deps.deps.names import describe
-from iga_deps.reports.dependencies import latency_of
 from iga_deps.reports.timing import Model
+from iga_deps.timing.latency import latency_of
 
 _ROUNDS: Final = 3  # trips after which the longest chain has overtaken what merely feeds it
-_MASK: Final = 0xFFFFFFFF
 
 
 class Link(NamedTuple):
@@ -32,13 +32,13 @@ def cycles_per_trip(chain: list[Link]) -> float:
 
 @final
 @mypyc_attr(acyclic=True)
-class _Writer:
-    """The step that last wrote some bytes of a row, and the writers of the row's other bytes."""
+class _Edge:
+    """Step `consumer` reads what step `producer` wrote, and may issue `latency` cycles after it."""
 
-    def __init__(self, step: i64, mask: i64, other: "_Writer | None") -> None:
-        self.step: Final = step
-        self.mask = mask
-        self.other = other
+    def __init__(self, producer: i64, consumer: i64, latency: i64) -> None:
+        self.producer: Final = producer
+        self.consumer: Final = consumer
+        self.latency: Final = latency
 
 
 @final
@@ -47,11 +47,15 @@ class Recurrences:
 
     def __init__(self, model: Model) -> None:
         self.model: Final = model
-        self.writers: Final[list[_Writer | None]] = [None] * (NO_LIMIT >> 5)
+        self.writers: Final = LastWriters()
         self.trip = vec[i64]()
 
     def longest(self, trip: vec[i64]) -> list[Link]:
-        """The cycle of read-after-write edges with the most latency for each trip that it spans."""
+        """The cycle of read-after-write edges with the most latency for each trip that it spans.
+
+        Each step has one deciding producer, so following those from any step ends in a cycle or at
+        a step without producers.
+        """
         self.trip = trip
         deciders = self._deciders(self._edges())
         visitors = vec[i64]([-1] * len(trip))
@@ -70,48 +74,28 @@ class Recurrences:
                     best, best_cycles = steps, cycles
         return [self._link(deciders[step], step) for step in best]
 
-    def _edges(self) -> vec[i64]:
-        """Producer, consumer and latency of each, by consumer."""
-        ops, trip, edges = self.model.ops, self.trip, vec[i64]()
+    def _edges(self) -> list[_Edge]:
+        """In the order of their consumers. A producer may be of the trip before."""
+        ops, trip, writers = self.model.ops, self.trip, self.writers
+        edges: list[_Edge] = []
+        writers.clear()
         for step in range(len(trip)):  # the trip before
-            self._write(step, ops[trip[step]].writes)
+            writers.write(step, ops[trip[step]].writes)
         for step in range(len(trip)):
-            last: i64 = -1
-            for row in ops[trip[step]].reads.rows:
-                writer = self.writers[row >> 32]
-                while writer is not None:
-                    if writer.mask & row and writer.step != last:
-                        last = writer.step
-                        edges = append(append(append(edges, last), step), self._latency(last, step))
-                    writer = writer.other
-            self._write(step, ops[trip[step]].writes)
-        for index in trip:
-            for row in ops[index].writes.rows:
-                self.writers[row >> 32] = None
+            for producer in writers.writers_of(ops[trip[step]].reads):
+                edges.append(_Edge(producer, step, self._latency(producer, step)))
+            writers.write(step, ops[trip[step]].writes)
         return edges
 
-    def _write(self, step: i64, writes: DepSet) -> None:
-        for row in writes.rows:
-            kept = self.writers[row >> 32] = _Writer(step, row & _MASK, self.writers[row >> 32])
-            writer = kept.other
-            while writer is not None:
-                writer.mask &= ~row
-                if writer.mask:
-                    kept = writer
-                else:
-                    kept.other = writer.other
-                writer = writer.other
-
-    def _deciders(self, edges: vec[i64]) -> vec[i64]:
-        """For each step, the producer that it would wait for longest were nothing else to wait."""
+    def _deciders(self, edges: list[_Edge]) -> vec[i64]:
+        """For each step, the producer whose result comes last if only results are waited for."""
         starts = vec[i64]([0] * len(self.trip))
         deciders = vec[i64]([-1] * len(self.trip))
         for _ in range(_ROUNDS):
-            for edge in range(0, len(edges), 3):
-                producer, consumer = edges[edge], edges[edge + 1]
-                if starts[producer] + edges[edge + 2] > starts[consumer]:
-                    starts[consumer] = starts[producer] + edges[edge + 2]
-                    deciders[consumer] = producer
+            for edge in edges:
+                arrival = starts[edge.producer] + edge.latency
+                if arrival > starts[edge.consumer]:
+                    starts[edge.consumer], deciders[edge.consumer] = arrival, edge.producer
         return deciders
 
     def _shared(self, producer: i64, consumer: i64) -> DepSet:

@@ -1,11 +1,12 @@
 """The path along which `explain` times a kernel: a real thread's, or else an assumed one."""
 
+from bisect import bisect_right
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.kernel.flow.graph import FlowGraph
+from iga_deps.kernel.flow.graph import Block, FlowGraph
 from iga_deps.reports.timing import Cost, Floor, Model, Written
 from iga_deps.reports.traces import Leg
 from iga_deps.reports.trips import ASSUMED_TRIPS, Router, Span, is_taken
@@ -76,12 +77,27 @@ class TimedPath:
         return stretches
 
 
-def legs_of_run(graph: FlowGraph, executed: list[int]) -> list[Leg]:
-    """The blocks of a real thread's path, given the indices of the instructions that it ran."""
-    by_end = {int(block.end) - 1: block for block in graph.blocks[:-1]}
-    blocks = [by_end[index] for index in executed if index in by_end]
-    following = [int(block.number) for block in blocks[1:]] + [-1]
-    return [Leg(blocks[n], is_taken(blocks[n], following[n])) for n in range(len(blocks))]
+def legs_of_run(graph: FlowGraph, executed: list[range]) -> list[Leg]:
+    """The path of a real thread, given the stretches of instructions that it ran.
+
+    A thread may start in the middle of a block, so a leg can be a part of one.
+    """
+    starts = [int(block.start) for block in graph.blocks]
+    parts: list[Block] = []
+    for stretch in executed:
+        for number in range(bisect_right(starts, stretch.start) - 1, len(starts) - 1):
+            block = graph.blocks[number]
+            start, end = max(int(block.start), stretch.start), min(int(block.end), stretch.stop)
+            if start >= end:
+                break
+            is_whole = start == block.start and end == block.end
+            parts.append(block if is_whole else Block(number, start, end))
+    legs: list[Leg] = []
+    for place, part in enumerate(parts):
+        block = graph.blocks[part.number]
+        following: i64 = parts[place + 1].number if place + 1 < len(parts) else i64(-1)
+        legs.append(Leg(part, part.end == block.end and is_taken(block, following)))
+    return legs
 
 
 def _by_level(spans: list[Span]) -> list[dict[int, Span]]:

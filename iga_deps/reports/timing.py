@@ -9,7 +9,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ADDRESS, EMPTY, FLAGS, POSITIONS, DepSet
+from iga_deps.deps.depset import ADDRESS, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE
 from iga_deps.deps.macro_rules import Member, can_forward, control_fault, type_fault
 from iga_deps.deps.ops import DISCARDS_READ, DUMMY_DPAS, EXECUTES, SPECIAL, Op
@@ -21,7 +21,7 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, NO_PIPE, PIPES, SRC
-from iga_deps.linter.dataflow.hazards import FLAG_FILE, Hazards
+from iga_deps.linter.dataflow.hazards import Hazards
 from iga_deps.reports.traces import Leg, find_traces
 from iga_deps.timing.latency import DPAS_UNIT, Latencies, Timing
 from iga_deps.timing.machine import Machine
@@ -341,4 +341,4 @@ class Floor(Run):
             return bool(self.hazards.write_after_read(producer, reads, op, False))
         if producer.instruction.operation.form is Form.BRANCH:
             return reads.overlaps(op.writes, 0, ADDRESS)
-        return (reads.difference(FLAG_FILE) if self.free_flags else reads).overlaps(op.writes)
+        return (reads.difference(FLAG_BITS) if self.free_flags else reads).overlaps(op.writes)

@@ -1,4 +1,4 @@
-"""Finds the loops of a kernel, and the route that does the work through each.
+"""Finds the route that does the work: through a kernel, and through one trip of each loop.
 
 Compilers put the arm that skips a loop, or that only clears its results, on the fall-through
 path. So a route does not follow the text. At each predicated forward branch it takes the arm with
@@ -11,6 +11,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.kernel.flow.graph import Block
+from iga_deps.kernel.flow.loops import Loop, find_loops
 from iga_deps.kernel.offsets import UNSEEN
 from iga_deps.reports.timing import Floor, Model
 from iga_deps.reports.traces import FOLLOWED, Leg
@@ -24,12 +25,12 @@ _HEAVIEST: Final = 1 << 60  # nested calls can double a weight at every level
 
 @final
 class Span:
-    """The blocks from the target of a backward branch to the last branch that leads there."""
+    """A loop, with the route of one trip through it."""
 
-    def __init__(self, head: Block, latch: Block) -> None:
-        self.head: Final = head
-        self.latch: Final = latch
-        self.depth = 1
+    def __init__(self, loop: Loop) -> None:
+        self.head: Final = loop.head
+        self.latch: Final = loop.latch
+        self.depth: Final[int] = loop.depth
         self.trip: list[Leg] = []  # empty if the loop is not timed
 
 
@@ -44,17 +45,19 @@ class Router:
         graph = model.subject.graph
         self.blocks: Final = graph.blocks
         self._size: Final[i64] = len(graph.instructions)
-        self._latches: Final = _find_latches(graph.blocks)
-        self._latch_numbers: Final = {int(latch.number) for latch in self._latches.values()}
+        self.spans: Final = [Span(loop) for loop in find_loops(graph)]
+        self._latch_numbers: Final = {int(span.latch.number) for span in self.spans}
         self._ways: Final = _find_ways(graph.blocks)
-        self._weights: Final = _block_weights(model, self._latches, self._ways)
+        self._weights: Final = _block_weights(model, self.spans, self._ways)
         self._taken: Final = _count_edges(run or [])
         self._exit_weights: Final[dict[int, int]] = {}  # of the route from each block to its end
         self._to_exit: Final = self._choose_ways(0, len(graph.blocks) - 1, self._exit_weights)
         # Each trip of an outer loop holds one of every inner loop, so a deep nest would take
         # quadratic time. This many instructions may be routed, and small loops go first.
         self._budget: i64 = 3 * self._size + 2000
-        self.spans: Final = self._find_spans()
+        sizes = [(int(span.latch.end - span.head.start), n) for n, span in enumerate(self.spans)]
+        for _, number in sorted(sizes):
+            self._find_trip(self.spans[number])
 
     def routes(self) -> list[list[Leg]]:
         """The route from the entry to the end, and then routes through the blocks that it skips."""
@@ -82,36 +85,19 @@ class Router:
             visited[leg.block.number] = True
         return legs
 
-    def _find_spans(self) -> list[Span]:
-        spans = [Span(self.blocks[head], self._latches[head]) for head in sorted(self._latches)]
-        sizes = [(int(span.latch.end - span.head.start), n) for n, span in enumerate(spans)]
-        numbers = sorted([number for _, number in sorted(sizes) if self._find_trip(spans[number])])
-        loops = [spans[number] for number in numbers]
-        open_ends: list[int] = []
-        for span in loops:
-            while open_ends and open_ends[-1] < span.latch.end:
-                open_ends.pop()
-            open_ends.append(span.latch.end)
-            span.depth = len(open_ends)
-        return loops
-
-    def _find_trip(self, span: Span) -> bool:
-        """False if the span is no loop, since its head does not lead to its latch."""
+    def _find_trip(self, span: Span) -> None:
         size = span.latch.end - span.head.start
         if size > self._budget:
-            return True
+            return
         self._budget -= size
         onward = self._choose_ways(span.head.number, span.latch.number, {})
-        if span.head is not span.latch and span.head.number not in onward:
-            return False
+        legs: list[Leg] = []
         block = span.head
         while block is not span.latch:
-            if not self._pass(block, onward[block.number], span.trip):
-                span.trip.clear()
-                return True
+            if block.number not in onward or not self._pass(block, onward[block.number], legs):
+                return
             block = self.blocks[onward[block.number]]
-        span.trip.append(Leg(block, True))
-        return True
+        span.trip = [*legs, Leg(block, True)]
 
     def _choose_ways(self, first: i64, last: i64, route_weights: dict[int, int]) -> dict[int, int]:
         """For each block from `first` on, the next block of its heaviest route to block `last`.
@@ -171,11 +157,6 @@ def _backward_target(block: Block) -> int:
     return earlier if is_backward else _NOWHERE
 
 
-def _find_latches(blocks: list[Block]) -> dict[int, Block]:
-    """By the target of a backward branch, the last block that branches there."""
-    return {_backward_target(block): block for block in blocks if _backward_target(block) >= 0}
-
-
 def _find_ways(blocks: list[Block]) -> list[list[int]]:
     """For each block, the later blocks that can come next.
 
@@ -208,7 +189,7 @@ def _forward_ways(block: Block) -> list[int]:
     return [following, *targets] if block.predicated else targets
 
 
-def _block_weights(model: Model, latches: dict[int, Block], ways: list[list[int]]) -> list[int]:
+def _block_weights(model: Model, spans: list[Span], ways: list[list[int]]) -> list[int]:
     """The cycles of each block over the assumed trips of the loops around it.
 
     They are those of the floor, so that annotations change no route.
@@ -216,11 +197,12 @@ def _block_weights(model: Model, latches: dict[int, Block], ways: list[list[int]
     blocks = model.subject.graph.blocks
     if all([len(onward) < 2 for onward in ways]):
         return [0] * len(blocks)
-    closing = {int(latch.number) for latch in latches.values()}
+    opening = {int(span.head.number) for span in spans}
+    closing = {int(span.latch.number) for span in spans}
     floor, depth = Floor(model, False), 0
     weights: list[int] = []
     for block in blocks:
-        depth += int(block.number in latches)
+        depth += int(block.number in opening)
         floor.rest()
         runs: int = ASSUMED_TRIPS ** min(depth, _DEEPEST_WEIGHED)
         weights.append(runs * floor.time([Leg(block, block.number in closing)]))

@@ -28,7 +28,7 @@ def loop_verdict(explanation: Explanation, chosen: Loop | None = None) -> list[s
     kernel, samples = explanation.kernel, explanation.samples
     loop = chosen or explanation.hottest_loop()
     if loop is None:
-        absence = "The launch runs no loop." if samples is None else "No sample lies in a loop."
+        absence = "The thread runs no loop." if samples is None else "No sample lies in a loop."
         return [absence] if explanation.loops else []
     place = loop_place(kernel, loop)
     if samples is not None:
@@ -65,7 +65,7 @@ def kernel_verdict(explanation: Explanation) -> list[str]:
 def _path_text(explanation: Explanation) -> str:
     path = explanation.path
     if path.is_real:
-        return ", on the path of the launch's longest thread"
+        return ", on the path that a thread of the launch took"
     text = ""
     if path.repeated_levels is not None:
         levels = counted(path.repeated_levels, "level")
