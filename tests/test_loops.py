@@ -167,7 +167,9 @@ def test_a_trip_runs_an_inner_loop_that_is_tested_at_its_top():
 
 
 def test_a_recursive_call_is_followed_once():
-    text = looped("(W) call (1) r9.0 sub") + f"{END}sub:\n(W) call (1) r8.0 sub\n(W) ret (1) r9.0"
+    text = (
+        looped("(W) call (1) r9.0 sub") + f"{END}sub:\n(W&f1.0) call (1) r8.0 sub\n(W) ret (1) r9.0"
+    )
     assert only_loop(text).cycles_per_trip == 4 * 23
 
 

@@ -10,7 +10,8 @@ from iga_deps import reports
 from iga_deps.api.loading import read_file
 from iga_deps.api.reporting import explain
 from iga_deps.cli.arguments import add_report_options, add_target_options, count, number
-from iga_deps.cli.console import FINE, STDIN, emit, emit_kernels
+from iga_deps.cli.console import FINE, emit, emit_kernels
+from iga_deps.cli.files import STDIN
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel

@@ -105,7 +105,7 @@ class Causes:
         return blocks[min(block_of_node(node), len(blocks) - 1)]
 
     def _arcs_back(self, node: i64, site: i64) -> vec[i64]:
-        """A walk that has entered a subroutine from a call site leaves it through that call alone."""
+        """A walk leaves a subroutine only through the call that it has entered by."""
         graph, backward, arcs = self.paths.graph, self.paths.backward, vec[i64]()
         start = backward.starts[node]
         for number in range(start, min(backward.starts[node + 1], start + _MOST_BLOCKS)):
