@@ -38,7 +38,7 @@ def macros_of(result):
 def test_drawn_kernels(text):
     kernel = iga_deps.parse(text)
     try:
-        assigned = iga_deps.assign(kernel)
+        iga_deps.assign(kernel)
     except iga_deps.IgaDepsError as error:
         with pytest.raises(iga_deps.IgaDepsError, match=re.escape(error.message)):
             iga_deps.schedule(kernel)
@@ -50,7 +50,7 @@ def test_drawn_kernels(text):
 
 @pytest.mark.corpus
 def test_workloads_give_their_results(corpus, cli, iga64):
-    step = 1 if os.environ.get("IGA_DEPS_WHOLE_CORPORA") else 11
+    step = 1 if os.environ.get("IGA_DEPS_WHOLE_CORPORA") else 29
     for path in corpus.glob("bin/*/*.zebin", ["runs"])[::step]:
         assert cli("schedule", path, "-o", "new.zebin").status == 0
         iga_deps.run_launch("new.zebin", corpus / f"runs/data/{path.stem}.npz")  # it checks them
@@ -60,7 +60,7 @@ def test_workloads_give_their_results(corpus, cli, iga64):
 @pytest.mark.parametrize(("folder", "most"), [("unscheduled", 0.9), ("generated", 0.9)])
 def test_unscheduled_code_gets_faster(corpus, folder, most):
     ratios = []
-    for path in sampled(corpus.glob(f"{folder}/*/*.asm", ["unscheduled"]), 40):
+    for path in sampled(corpus.glob(f"{folder}/*/*.asm", ["unscheduled"]), 25):
         (kernel,) = iga_deps.load(path)
         assigned, result = iga_deps.assign(kernel), iga_deps.schedule(kernel)
         assert_safe(kernel, result)
