@@ -7,6 +7,7 @@ import iga_deps
 from iga_deps import IgaDepsError, KernelBuilder
 from iga_deps.frontend.addresses import Local, add_offset
 from iga_deps.frontend.blocks import Matrix, load_2d, load_block, matrix, store_2d, store_block
+from iga_deps.frontend.buffers import Span
 from iga_deps.frontend.integers import multiply
 from iga_deps.frontend.memory import atomic, load, store
 from iga_deps.frontend.messages import end_thread
@@ -225,7 +226,7 @@ def test_a_message_has_its_tag_its_memory_and_a_handle_to_wait_for():
     assert [emitted[index].notes.memory for index in waiting.notes.after] == ["c", "c"]
 
 
-X, P = grf(10, "f"), grf(4, "uq", 0)
+X, P, INDICES = grf(10, "f"), grf(4, "uq", 0), grf(12, "ud")
 
 
 def described(builder, type="uw"):
@@ -240,6 +241,16 @@ def described(builder, type="uw"):
         ("xe2", "the buffer `x` ends", lambda b, x: load(b, x, P, 4, size=16, count=2)),
         ("xe2", "use `Local`", lambda b, x: load(b, X, x.sub(), size=16)),
         ("xe2", "an offset is an integer", lambda b, x: load(b, X, P, X, size=16)),
+        (
+            "xe2",
+            "would overwrite `r12",
+            lambda b, x: load(b, INDICES, P, INDICES, size=16, count=9),
+        ),
+        (
+            "xe2",
+            "would overwrite `r1.0",
+            lambda b, x: load_block(b, Span([range(64, 384)]), P, x.sub()),
+        ),
         ("xe2", "no cache", lambda b, x: load(b, X, Local(), 4, size=16, cache="cached")),
         ("xe2", "takes two values", lambda b, x: atomic(b, "icas", P, 0, x, size=16)),
         ("xe2", "works on floats", lambda b, x: atomic(b, "fadd", P, 0, x, size=16)),
@@ -259,7 +270,7 @@ def described(builder, type="uw"):
 def test_a_refused_message_leaves_no_instruction_and_no_claim(platform, message, misuse):
     builder = KernelBuilder(platform)
     x = builder.claim("x", 1)
-    builder.claim("named", 16, at=4)
+    builder.claim("named", 24, at=2)
     free = builder.registers.free
     with pytest.raises(IgaDepsError, match=message):
         misuse(builder, x)

@@ -101,9 +101,12 @@ def address_payload(
     code: Expansion, base: Pointer, offset: Offset, channels: int = 1, room: int = 8
 ) -> Register:
     """Registers with the address of each channel. New 64-bit ones get `room` bytes."""
+    code.check_intact(offset.register, channels)
     if isinstance(base, Local):
+        code.check_intact(base.offset, 1)
         return _local_addresses(code, base, offset, channels)
     pointer = global_pointer(base)
+    code.check_intact(pointer, channels)
     has_offset = offset != (0, None)
     if not has_offset and is_packed(pointer, channels):
         return pointer

@@ -23,11 +23,11 @@ from iga_deps.frontend.buffers import RegBuffer, Span
 from iga_deps.frontend.builder import Handle, KernelBuilder
 from iga_deps.frontend.capabilities import XE_HPC, generation_of
 from iga_deps.frontend.expansion import Expansion, register_of, view
-from iga_deps.frontend.lengths import LOAD, LOAD_2D, STORE, STORE_2D, VECTORS, grfs_for
 from iga_deps.frontend.literals import TypeName
 from iga_deps.frontend.lsc import Access, Caching, Channels, require_lsc, send, whole
 from iga_deps.frontend.operands import grf, imm
-from iga_deps.frontend.shapes import SHAPE_DWORD, packed_shape
+from iga_deps.frontend.rules.lengths import LOAD, LOAD_2D, STORE, STORE_2D, VECTORS, grfs_for
+from iga_deps.frontend.rules.shapes import SHAPE_DWORD, packed_shape
 from iga_deps.hardware.messages import block_grfs
 from iga_deps.isa.operands import Register
 

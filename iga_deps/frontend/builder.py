@@ -19,10 +19,10 @@ from iga_deps.frontend.arguments import check_label, check_name, integer, shown
 from iga_deps.frontend.buffers import RegBuffer
 from iga_deps.frontend.extents import Registers, byte_runs
 from iga_deps.frontend.grammar import destination_of, is_arithmetic, operation_for, sources_of
-from iga_deps.frontend.lengths import spelled
 from iga_deps.frontend.literals import Mnemonic, TypeName
-from iga_deps.frontend.restrictions import Restrictions
-from iga_deps.frontend.shapes import check_known_shape
+from iga_deps.frontend.rules.instructions import Restrictions
+from iga_deps.frontend.rules.lengths import spelled
+from iga_deps.frontend.rules.shapes import check_known_shape
 from iga_deps.frontend.targets import label_numeric_targets
 from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.platform import Platform

@@ -9,11 +9,12 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import shown, type_named
 from iga_deps.frontend.buffers import RegBuffer
 from iga_deps.frontend.builder import KernelBuilder
-from iga_deps.frontend.lengths import grfs_for
 from iga_deps.frontend.literals import Mnemonic, TypeName
 from iga_deps.frontend.regions import region_of
+from iga_deps.frontend.rules.lengths import grfs_for
 from iga_deps.frontend.sharing import GRF, shared_register
-from iga_deps.isa.operands import File, Operand, Register
+from iga_deps.hardware.checks import end_byte_of
+from iga_deps.isa.operands import OMITTED, File, Operand, Register
 
 
 @final
@@ -30,6 +31,7 @@ class Expansion:
         self.tag: Final = tag
         self._checkpoint: Final = builder.checkpoint()
         self._temporaries: Final[list[RegBuffer]] = []
+        self._results: Final[list[range]] = []  # the bytes that its messages have filled so far
 
     def __enter__(self) -> "Expansion":
         return self
@@ -53,6 +55,28 @@ class Expansion:
     def release_temporaries(self) -> None:
         while self._temporaries:
             self.builder.release(self._temporaries.pop(0))
+
+    def note_result(self, register: Register, channels: int) -> None:
+        self._results.append(self._bytes_of(register, channels))
+
+    def check_intact(self, operand: object, channels: int) -> None:
+        """Refuse an operand that an earlier message of the same call has overwritten."""
+        if isinstance(operand, Register):
+            read = self._bytes_of(operand, channels)
+            for result in self._results:
+                if read.start < result.stop and result.start < read.stop:
+                    raise IgaDepsError(
+                        f"this takes several messages, and one of them would overwrite `{operand}`"
+                        " before the next has read it; load into other registers"
+                    )
+
+    def _bytes_of(self, register: Register, channels: int) -> range:
+        start = register.number * self.target.grf_bytes
+        if register.length != OMITTED:
+            return range(start, start + register.length * self.target.grf_bytes)
+        return range(
+            start + register.first_bit // 8, start + end_byte_of(register, channels, False)
+        )
 
     def emit(self, mnemonic: Mnemonic, size: int, *operands: Operand) -> None:
         """Emit arithmetic that runs in all channels, whatever the execution mask."""

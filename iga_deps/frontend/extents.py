@@ -9,7 +9,7 @@ from iga_deps.frontend.buffers import RegBuffer, Span
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import OMITTED, File, Register
 
-# A range holds GRF numbers.
+# A range stands for the GRFs with those numbers.
 Part: TypeAlias = RegBuffer | Span | Register | range
 Registers: TypeAlias = Part | Sequence[Part]
 
@@ -35,7 +35,7 @@ def _runs(part: object, grf_bytes: int) -> list[range]:
         return part.runs
     if isinstance(part, range) and part.step == 1:
         return [range(part.start * grf_bytes, part.stop * grf_bytes)]
-    # How far a subregister or a region reaches depends on an execution size.
+    # Only whole registers count: without an execution size, a region has no known end.
     if isinstance(part, Register) and part.file is File.GRF:
         if part.sub == OMITTED and part.region is None:
             count = 1 if part.length == OMITTED else int(part.length)

@@ -71,7 +71,7 @@ def is_arithmetic(operation: Operation) -> bool:
 
 
 def destination_of(operation: Operation, given: tuple[object, ...], size: i64) -> Operand | None:
-    """The first of the operands, if the instruction has a destination. Checks their number."""
+    """Check the number of operands, and give the first if it is a destination."""
     signature = _signature(operation, given)
     first: i64 = 0 if signature.destination == NONE else 1
     _check_count(operation, given, first + signature.least, first + signature.most)

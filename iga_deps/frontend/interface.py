@@ -11,11 +11,11 @@ from iga_deps.frontend.buffers import RegBuffer, Span
 from iga_deps.frontend.builder import KernelBuilder
 from iga_deps.frontend.capabilities import XE3P, XE_HPC, generation_of
 from iga_deps.frontend.expansion import Expansion, view
-from iga_deps.frontend.lengths import grfs_for, has_lsc
 from iga_deps.frontend.literals import TypeName
 from iga_deps.frontend.lsc import has_sendg
 from iga_deps.frontend.operands import grf
 from iga_deps.frontend.prologue import keep_denormals, load_arguments, load_local_ids
+from iga_deps.frontend.rules.lengths import grfs_for, has_lsc
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import Register
 from iga_deps.isa.types import TYPES

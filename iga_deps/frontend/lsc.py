@@ -10,8 +10,8 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.arguments import unknown
 from iga_deps.frontend.builder import Handle
 from iga_deps.frontend.expansion import Expansion
-from iga_deps.frontend.lengths import LOAD, LOAD_2D, STORE_2D, VECTORS, grfs_for, has_lsc
 from iga_deps.frontend.operands import mnemonic, payload
+from iga_deps.frontend.rules.lengths import LOAD, LOAD_2D, STORE_2D, VECTORS, grfs_for, has_lsc
 from iga_deps.frontend.sharing import GRF
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Guard
@@ -100,6 +100,7 @@ def send(
     size = 1 if is_block else row_bytes(target, channels.size, access.address_bytes)
     address = whole(address, grfs_for(size, target))
     result, data = result or payload(None, 0), data or payload(None, 0)
+    code.note_result(result, channels.size)
     if has_sendg(target):
         highest = max(address.number, result.number, data.number)
         opcode = "sendgx" if highest > _LAST_PLAIN_GRF else "sendg"

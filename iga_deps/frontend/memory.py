@@ -16,9 +16,9 @@ from iga_deps.frontend.buffers import RegBuffer
 from iga_deps.frontend.builder import Handle, KernelBuilder
 from iga_deps.frontend.capabilities import XE3P, XE_HPC, generation_of
 from iga_deps.frontend.expansion import Expansion, from_channel, register_of, view
-from iga_deps.frontend.lengths import ATOMIC_OPERANDS, FIRST_ATOMIC, LOAD, STORE, grfs_for
 from iga_deps.frontend.lsc import Access, Caching, Channels, require_lsc, row_bytes, send, whole
 from iga_deps.frontend.rows import data_rows, deliver, is_row, result_row
+from iga_deps.frontend.rules.lengths import ATOMIC_OPERANDS, FIRST_ATOMIC, LOAD, STORE, grfs_for
 from iga_deps.isa.instruction import Guard
 from iga_deps.isa.operands import Immediate, Register
 from iga_deps.isa.types import FLOATING, INTEGER
@@ -144,9 +144,8 @@ class _Part(NamedTuple):
     ) -> Handle:
         """Send one element of each value for each channel, and put the answer into `dst`."""
         code, size = self.code, self.channels.size
-        data = data_rows(
-            code, [self.of(each) if isinstance(each, Register) else each for each in values], size
-        )
+        own_values = [self.of(each) if isinstance(each, Register) else each for each in values]
+        data = data_rows(code, own_values, size)
         own = None if dst is None else self.of(dst)
         result = result_row(code, own, size)
         handle = self.send(access, 0, result, data)
@@ -160,12 +159,14 @@ class _Part(NamedTuple):
         result: Register | None = None,
         data: Register | None = None,
     ) -> Handle:
+        """Emit one message, whose addresses lie `plus` bytes beyond those of the access."""
         code, (base, offset, memory), size = self.code, self.place, self.channels.size
         if not isinstance(base, Local):
             base = self.of(register_of(base, "an address in global memory"))
         own = Offset(offset.constant + plus, offset.register and self.of(offset.register))
         used, room = size * access.address_bytes, row_bytes(code.target, size, access.address_bytes)
         address = address_payload(code, base, own, size, room)
+        # With few channels, the author's own addresses may end before the message's payload does.
         is_short = used < room and address.limit - address.number < grfs_for(room, code.target)
         if is_short or _overlaps(address, room, [result, data], code):
             address = _copied(code, address, used, room)

@@ -11,9 +11,9 @@ from iga_deps.frontend.arguments import shown, unknown
 from iga_deps.frontend.builder import Handle, KernelBuilder
 from iga_deps.frontend.capabilities import XE2, XE3, XE_HPG, generation_of
 from iga_deps.frontend.expansion import Expansion
-from iga_deps.frontend.lengths import has_lsc
 from iga_deps.frontend.lsc import has_sendg
 from iga_deps.frontend.operands import arf, grf, imm, mnemonic, null, payload
+from iga_deps.frontend.rules.lengths import has_lsc
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import File, Register
 

@@ -17,9 +17,9 @@ from iga_deps.frontend.buffers import RegBuffer, Span
 from iga_deps.frontend.builder import KernelBuilder
 from iga_deps.frontend.capabilities import XE2, XE_HPC, generation_of
 from iga_deps.frontend.expansion import Expansion, view
-from iga_deps.frontend.lengths import LOAD
 from iga_deps.frontend.lsc import Access, Channels, has_sendg, send, whole
 from iga_deps.frontend.operands import arf, grf, imm, null
+from iga_deps.frontend.rules.lengths import LOAD
 from iga_deps.isa.operands import Register
 
 # What r0 holds when a thread starts.

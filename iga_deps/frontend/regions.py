@@ -19,7 +19,8 @@ LAST_OF_THREE: Final = 3  # <H>
 
 _UNEVEN: Final = -1
 _WIDEST_STRIDE: Final = 4  # of every position but SOURCE
-_KNOWN: Final[list[Region | None]] = [None] * (34 * 33 * 9 * 3)  # a slot for each legal key
+# Each region is made once. There is a slot for every V, W, H and spelling that `_region` can get.
+_KNOWN: Final[list[Region | None]] = [None] * (34 * 33 * 9 * 3)
 
 
 def region_of(shape: object) -> Region | None:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import Final
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.frontend.constants import check_value
 from iga_deps.frontend.expansion import Expansion, view
-from iga_deps.frontend.lengths import grfs_for
 from iga_deps.frontend.literals import TypeName
 from iga_deps.frontend.lsc import Channels, row_bytes, whole
 from iga_deps.frontend.operands import bits
+from iga_deps.frontend.rules.constants import check_value
+from iga_deps.frontend.rules.lengths import grfs_for
 from iga_deps.isa.operands import Immediate, Operand, Register
 
 _UNSIGNED: Final[dict[int, TypeName]] = {8: "ub", 16: "uw", 32: "ud", 64: "ud"}  # by bits
@@ -35,6 +35,8 @@ def data_rows(code: Expansion, values: list[Register | Immediate], channels: int
     """A payload with a row for each value. A value that is a row already is not copied."""
     if not values:
         return whole(None, 0)
+    for value in values:
+        code.check_intact(value, channels)
     grf_bytes, first = code.target.grf_bytes, values[0]
     row_grfs = _row_grfs(code, first, channels)
     if len(values) == 1 and isinstance(first, Register) and is_row(code, first, channels):
@@ -77,6 +79,7 @@ def deliver(code: Expansion, dst: Register | None, row: Register, channels: Chan
     """Move a result to `dst` if it has arrived elsewhere, in the channels that got one."""
     if dst is None or dst.number == row.number:
         return
+    code.note_result(dst, channels.size)
     pieces = _pieces(code, dst, row, channels.size, _UNSIGNED[dst.type.bits])
     for first, size, elements, slots in pieces:
         offset = channels.first + first

@@ -1,6 +1,7 @@
 """Refuses an instruction whose footprint would be wrong or meaningless on its target.
 
-This is no assembler: restrictions that leave the footprint clear are not checked.
+This is no assembler: restrictions that leave the footprint clear are not checked. A builder goes
+on to check more, in `frontend/rules`.
 """
 
 from typing import Final
@@ -86,7 +87,7 @@ def result_grfs(instruction: Instruction) -> i64:
 
 
 def high_half_grfs(instruction: Instruction) -> i64:
-    """How many GRFs after its low halves a `mullh` puts the high ones."""
+    """The distance in GRFs from the low halves of a `mullh`'s products to the high halves."""
     return 2 if instruction.size == 32 else 1
 
 

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.allocator import RegAllocator
 from iga_deps.frontend.capabilities import XE2, XE_HPC, generation_of
-from iga_deps.frontend.lengths import check_lengths, has_lsc, transfer_of
+from iga_deps.frontend.rules.lengths import check_lengths, has_lsc, transfer_of
 from iga_deps.hardware.messages import SLM, UGM, Message, Payload, decode_message
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import EX_BSO, Instruction

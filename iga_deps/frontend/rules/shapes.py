@@ -5,7 +5,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
-from iga_deps.frontend.lengths import transfer_of
+from iga_deps.frontend.rules.lengths import transfer_of
 from iga_deps.hardware.messages import UGM, UNKNOWN, decode_message, message_block_grfs
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction

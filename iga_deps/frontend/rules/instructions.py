@@ -11,8 +11,8 @@ from mypy_extensions import i64
 from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.allocator import RegAllocator
 from iga_deps.frontend.capabilities import XE3, XE3P, XE_HPC, XE_LP, Capabilities, generation_of
-from iga_deps.frontend.constants import check_constant
-from iga_deps.frontend.message_rules import check_message
+from iga_deps.frontend.rules.constants import check_constant
+from iga_deps.frontend.rules.messages import check_message
 from iga_deps.hardware.checks import end_byte_of, high_half_grfs, result_grfs
 from iga_deps.hardware.systolic import DESTINATION, dpas_grfs, dpas_operand
 from iga_deps.hardware.target import Target
@@ -60,6 +60,8 @@ _SPECIAL_COUNTS: Final = {"fc": 4, "msg": 8}
 
 @final
 class Restrictions:
+    """The checks for one builder. They also tell its allocator which registers are in use."""
+
     def __init__(self, target: Target, allocator: RegAllocator) -> None:
         self.target: Final = target
         self.allocator: Final = allocator
@@ -156,6 +158,7 @@ class Restrictions:
             self._check_indirect(instruction, operand, position)
 
     def _check_register(self, instruction: Instruction, register: Register, position: i64) -> None:
+        # Nearly every operand has one of these three types, which are allowed everywhere.
         if register.type is not F and register.type is not UD and register.type is not _D:
             self._check_type(instruction, register.type, position)
         if register.modifier or register.region is not None:
@@ -199,7 +202,7 @@ class Restrictions:
     def _check_architectural(
         self, instruction: Instruction, register: Register, position: i64
     ) -> None:
-        """The registers other than the GRFs."""
+        """Check a register that is no GRF, such as `acc0` or `sr0`."""
         file, name = register.file, register.bank.name
         if file is File.ACC:
             operation = instruction.operation
@@ -229,7 +232,7 @@ class Restrictions:
             raise IgaDepsError(f"the offset of `{operand}` has to be even in the second source")
 
     def _check_kinds(self, instruction: Instruction, dst: Operand) -> None:
-        """Whether the operation exists for these integers or floats."""
+        """Check that the operation exists for these integers or floats."""
         opcode, sources = instruction.operation.opcode, instruction.sources
         if instruction.traits() & FLOATING and opcode in _ON_INTEGERS:
             raise IgaDepsError("this works on integers; `reinterpret` gives the bits of a float")
@@ -246,7 +249,7 @@ class Restrictions:
             if _is_dword(factor.type) and not dst.type.traits & QUADWORD:
                 raise IgaDepsError(
                     f"{self.target.name} multiplies only by 16-bit integers, so the last source is"
-                    f" :w or :uw, not `{factor}`; a wider product takes a `mul` and a `mach`"
+                    f" :w or :uw, not `{factor}`; `multiply` takes wider factors"
                 )
 
     def _rounds(self, result: Type, value: Type, random_bits: Type) -> bool:
@@ -319,7 +322,7 @@ def _check_condition(instruction: Instruction, test: str) -> None:
 
 
 def _check_sum(operand: Register, factor: Type) -> None:
-    """The destination or src0 of a `dpas`."""
+    """Check the destination or src0 of a `dpas`."""
     if factor.traits & INTEGER:
         allowed = ["d", "ud"]
     else:

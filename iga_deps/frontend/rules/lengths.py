@@ -170,6 +170,7 @@ def check_lengths(send: Instruction, message: Message, transfer: Transfer, targe
     if isinstance(message.src0.operand, Indirect):  # It gathers addresses and data in one list.
         return
     least, most = transfer.operands * least, transfer.operands * most
+    # A transposed message has a single address, whatever its length says.
     fewest = widest = src0 = message.src0.length
     if transfer.shape == "lanes":
         fewest = grfs_for(size * transfer.address_bytes, target)

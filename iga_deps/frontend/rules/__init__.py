@@ -1,0 +1,1 @@
+"""What `emit` refuses beyond the checks that the parser makes too."""
