@@ -1,26 +1,37 @@
 """Instructions can be replaced and moved, and whatever a writer writes is the edited kernel."""
 
+import ctypes.util
+import os
 from itertools import pairwise
 from random import Random
 
 import pytest
 
 import iga_deps
-from iga_deps import IgaDepsError, KernelBuilder
+from iga_deps import IgaDepsError, KernelBuilder, Program
 from iga_deps.api.assigning import Assignment
-from iga_deps.isa.instruction import NO_MASK, Condition, Options
+from iga_deps.assigner.padding import aligned
+from iga_deps.binary.library import VARIABLE
+from iga_deps.isa.instruction import COMPACTED, NO_MASK, Condition, Options
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import BANKS, Immediate, Label, Register
 from iga_deps.isa.swsb import NO_SWSB, Swsb
 from iga_deps.isa.syncs import sync_nop
+from iga_deps.isa.types import F
 from iga_deps.kernel.edits import Edits, rearranged, reordering, unchanged_steps
+from iga_deps.kernel.offsets import own
 from iga_deps.reports.statements import source_lines
 from iga_deps.text.output import edited_kernel
 from iga_deps.text.replacements import written_text
 from support import END, bundled, load, parse, write
+from zebins import FILES
+
+needs_libiga = pytest.mark.skipif(
+    not (os.environ.get(VARIABLE) or ctypes.util.find_library("iga64")), reason="needs libiga64"
+)
 
 A, B, C = (f"mov (8|M0) r{number}:f 1.0:f" for number in (1, 2, 3))
-SYNC = sync_nop(Swsb.parse("A@1"))
+SYNC = sync_nop(Swsb.parse("@1"))
 OTHER_FLAG = Condition("lt", Register(BANKS["f"], 1, 0))
 
 
@@ -116,7 +127,7 @@ def test_a_distance_follows_the_read_of_ip_that_it_counts_from():
 
 def test_a_builders_tags_and_orders_follow_a_move():
     builder = KernelBuilder("xehpc")
-    registers = [Register(BANKS["r"], n, 0, iga_deps.isa.types.F) for n in range(3)]
+    registers = [Register(BANKS["r"], n, 0, F) for n in range(3)]
     first = builder.emit("mov", 8, registers[1], registers[0])
     builder.emit("mov", 8, registers[2], registers[0], tag="second")
     builder.wait(first)
@@ -149,7 +160,7 @@ def test_moves_that_are_refused(text, order, message):
 @pytest.mark.parametrize(
     ("index", "change", "message"),
     [
-        (0, {"dst": Register(BANKS["r"], 200, 0, iga_deps.isa.types.F)}, "past the last register"),
+        (0, {"dst": Register(BANKS["r"], 200, 0, F)}, "past the last register"),
         (0, {"is_relocated": True}, "what the comments say"),
         (1, {"sources": (Label("M"),)}, "where code leads"),
     ],
@@ -204,7 +215,8 @@ def test_a_renamed_register_survives_composition():
 
 
 def changed(random, instruction):
-    if instruction.operation.form is not Form.ALU or instruction.names_code:
+    is_fixed = instruction.names_code or instruction.is_relocated or instruction.has(COMPACTED)
+    if instruction.operation.form is not Form.ALU or is_fixed:
         return instruction
     *others, last = instruction.sources
     if isinstance(last, Immediate) and isinstance(last.value, int) and random.random() < 0.5:
@@ -227,7 +239,7 @@ def drawn_edits(random, kernel):
     instructions = [changed(random, x) if random.random() < 0.1 else x for x in instructions]
     steps = rearranged(kernel, instructions).steps
     for step in steps:
-        if random.random() < 0.2:
+        if random.random() < 0.2 and step.instruction.operation.form is Form.ALU:
             step.swsb = random.choice([NO_SWSB, Swsb.parse("@2")])
         if random.random() < 0.1:
             step.before = (SYNC,) * random.randint(1, 2)
@@ -259,3 +271,49 @@ def test_written_text_parses_to_the_edited_kernel(name):
     written(second)
     written(first.then(second))
     assert facts(edited_kernel(first.then(second))) == facts(edited_kernel(second))
+
+
+def code_facts(kernel):
+    """What machine code keeps. A listing names its labels after their offsets."""
+    instructions, _, anchors, jumps = facts(kernel)
+    bare = [
+        each.replace(notes=None, sources=() if each.operation.form is Form.BRANCH else each.sources)
+        for each in instructions
+    ]
+    return bare, anchors, jumps
+
+
+@needs_libiga
+@pytest.mark.parametrize("name", ["xelp-pointers", "xehpg-debug", "xehpc-stack", "xe3-stack"])
+def test_a_written_container_loads_as_the_edited_kernel(name, tmp_path):
+    random = Random(name)
+    program = Program.load(write(tmp_path / "given", FILES[f"{name}.zebin"]))
+    drawn = [Edits(kernel, drawn_edits(random, kernel)) for kernel in program.kernels]
+    edits = [aligned(each) for each in drawn]
+    assert any(each.reorders for each in edits)
+    output = Program.load(write(tmp_path / "output", program.rewritten(edits).data))
+    for each, loaded in zip(edits, output.kernels, strict=True):
+        assert code_facts(loaded) == code_facts(edited_kernel(each))
+        lines = governing_lines(each.kernel)
+        by_place = list(governing_lines(loaded).values())
+        for step in each.steps:
+            assert (
+                by_place[each.layout.places[own(step.index)]] == lines[step.instruction.identity()]
+            )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_builders_text_and_steps_give_the_edited_kernel(seed):
+    random = Random(seed)
+    builder = KernelBuilder("xe2")
+    for number in range(30):
+        if number % 10 == 0:
+            builder.label(f"L{number}")
+        register = Register(BANKS["r"], 1 + number, 0, F)
+        builder.emit("mov", 8, register, Immediate(1.5, F), keep=number % 7 == 0)
+    builder.emit("jmpi", 1, "L10")
+    kernel = builder.build()
+    edits = Edits(kernel, drawn_edits(random, kernel))
+    written(edits)
+    emitted = [each for step in edits.steps for each in (*step.before, step.emitted())]
+    assert emitted == edited_kernel(edits).instructions

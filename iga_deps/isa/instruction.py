@@ -147,19 +147,19 @@ class Notes:
         after: Sequence[int] = (),
         after_bytes: Sequence[range] = (),
     ) -> None:
-        self.keep = keep  # its annotation stays as written
-        self.pinned = pinned  # the token that it sets stays, and waits are still added
-        self.dummy = dummy  # an assigner inserted it, and may remove it like a waiting sync
-        self.external = external  # it branches out of this code, or its target is set later
-        self.reaches = reaches  # the label to which the constant that it adds to `ip` leads
-        self.memory = memory  # messages with different names here touch different memory
-        self.ignore = list(ignore)  # the linter's rules that are not to report it
-        self.reads: dict[int, list[range]] = dict(reads or {})  # by source position
-        self.writes = writes
-        self.overrides_dst = overrides_dst  # `writes` holds even if the instruction shows another
-        self.tag = tag  # whatever a frontend wants to find it by
-        self.after = list(after)  # the indices of the instructions that have to finish first
-        self.after_bytes = list(after_bytes)  # the bytes whose accesses have to finish first
+        self.keep: Final = keep  # its annotation stays as written
+        self.pinned: Final = pinned  # the token that it sets stays, and waits are still added
+        self.dummy: Final = dummy  # an assigner inserted it, and may remove it like a waiting sync
+        self.external: Final = external  # it branches out of this code, or its target is set later
+        self.reaches: Final = reaches  # the label to which the constant that it adds to `ip` leads
+        self.memory: Final = memory  # messages with different names here touch different memory
+        self.ignore: Final = list(ignore)  # the linter's rules that are not to report it
+        self.reads: Final[dict[int, list[range]]] = dict(reads or {})  # by source position
+        self.writes: Final = writes
+        self.overrides_dst: Final = overrides_dst  # `writes` even replaces a known destination
+        self.tag: Final = tag  # whatever a frontend wants to find it by
+        self.after: Final = list(after)  # the indices of the instructions that have to finish first
+        self.after_bytes: Final = list(after_bytes)  # the bytes whose accesses have to finish first
 
     def replace(self, **changes: Any) -> "Notes":
         """Notes like these, but for the arguments that are given."""
@@ -225,7 +225,7 @@ class Instruction:
         self.sources: Final = sources
         self.source_traits: Final = traits
         self.options: Final = options
-        self.notes = notes
+        self.notes: Final = notes
         self.names_code: Final = names_code  # an operand is a label, or `ip`
         self.is_relocated: Final = is_relocated  # the loader fills in its immediate
         # Where it stands in its kernel's text, if any. The braces lie between `body_end` and `end`.

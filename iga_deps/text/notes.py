@@ -14,7 +14,7 @@ from iga_deps.isa.operands import Immediate
 from iga_deps.isa.syncs import is_dummy
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.markers import COMMENT
-from iga_deps.kernel.offsets import MESA_RELOCATION, PROLOG, Anchor, own
+from iga_deps.kernel.offsets import PROLOG, Anchor, own
 from iga_deps.kernel.source import Source, decode
 from iga_deps.text.scanner import SLASH, is_blank
 
@@ -253,39 +253,32 @@ def is_prolog_comment(source: Source, start: i64, end: i64) -> bool:
 
 
 def find_anchors(
-    instructions: list[Instruction], labels: dict[str, int], source: Source, prologs: list[int]
+    instructions: list[Instruction], labels: dict[str, int], source: Source, seen: list[Anchor]
 ) -> list[Anchor]:
-    """`prologs` are the places below a comment that names the prolog.
+    """All anchors in the order of the code, with those that the parser has `seen` on its way.
 
     Each relocated instruction is replaced in the list by one that says so.
     """
-    data = source.data
-    anchors: dict[tuple[int, bool], Anchor] = {}
+    found = seen.copy()
     if PROLOG in labels:
-        anchors[labels[PROLOG], True] = Anchor(PROLOG, labels[PROLOG], True)
-    for index in prologs:
-        anchors[index, True] = Anchor(PROLOG, index, True)
-    for position in _occurrences(instructions, data, _RELOCATION, b"Y"):
+        found.append(Anchor(PROLOG, labels[PROLOG], True))
+    for position in _occurrences(instructions, source.data, _RELOCATION, b"Y"):
         index = _count_before(instructions, position) - 1
         if source.line_start(position) < instructions[index].end <= position:
-            instructions[index] = instructions[index].replace(is_relocated=True)
-            anchors[index, False] = Anchor(_relocation_at(source, position), index, False)
-    for index in _mesa_relocations(instructions):
-        instructions[index] = instructions[index].replace(is_relocated=True)
-        anchors[index, False] = Anchor(MESA_RELOCATION, index, False)
-    return sorted(anchors.values(), key=Anchor.point)
+            found.append(Anchor(_relocation_at(source, position), index, False))
+    anchors = {int(anchor.point()): anchor for anchor in found}
+    for anchor in anchors.values():
+        if not anchor.is_entry:
+            instructions[anchor.index] = instructions[anchor.index].replace(is_relocated=True)
+    return [anchors[point] for point in sorted(anchors)]
 
 
-def _mesa_relocations(instructions: list[Instruction]) -> list[int]:
+def is_mesa_relocation(instruction: Instruction) -> bool:
     """Mesa records their offsets outside the code, in which only a placeholder shows them."""
-    found: list[int] = []
-    for index in range(i64(len(instructions))):
-        instruction = instructions[index]
-        if instruction.operation.opcode is MOV and not instruction.is_relocated:
-            source = instruction.sources[0]
-            if isinstance(source, Immediate) and source.value == _MESA_PLACEHOLDER:
-                found.append(index)
-    return found
+    if instruction.operation.opcode is not MOV:
+        return False
+    source = instruction.sources[0]
+    return isinstance(source, Immediate) and source.value == _MESA_PLACEHOLDER
 
 
 def _relocation_at(source: Source, position: i64) -> str:

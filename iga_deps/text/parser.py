@@ -14,9 +14,10 @@ from iga_deps.isa.operands import Label
 from iga_deps.isa.swsb import unencodable
 from iga_deps.kernel.kernel import MAX_INSTRUCTIONS, Kernel
 from iga_deps.kernel.markers import COMMENT
+from iga_deps.kernel.offsets import MESA_RELOCATION, PROLOG, Anchor
 from iga_deps.kernel.source import Source
 from iga_deps.text.header import Header
-from iga_deps.text.notes import find_anchors, is_prolog_comment, read_notes
+from iga_deps.text.notes import find_anchors, is_mesa_relocation, is_prolog_comment, read_notes
 from iga_deps.text.operands import parse_type
 from iga_deps.text.scanner import (
     CLOSE,
@@ -68,7 +69,7 @@ def parse_source(
     except IgaDepsError as error:
         raise _mesa_refusal(source) or error from None
     instructions, labels = parser.instructions, parser.labels
-    anchors = find_anchors(instructions, labels, source, parser.prologs)
+    anchors = find_anchors(instructions, labels, source, parser.anchors)
     try:
         return Kernel(
             header.name,
@@ -145,7 +146,7 @@ class _Parser:
         self.statements: Final = StatementParser(self.scanner)
         self.instructions: Final[list[Instruction]] = []
         self.labels: Final[dict[str, int]] = {}
-        self.prologs: Final[list[int]] = []
+        self.anchors: Final[list[Anchor]] = []
         self.target: Target | None = None
         self.statement_start: i64 = 0
         self.must_stop = False  # any further error would only be a consequence of the last one
@@ -206,7 +207,7 @@ class _Parser:
         start = scanner.position
         scanner.position = self.source.line_end(start)
         if is_prolog_comment(self.source, start, scanner.position):
-            self.prologs.append(len(self.instructions))
+            self.anchors.append(Anchor(PROLOG, len(self.instructions), True))
         # A header line starts with `//.`. So does `//.declare`, which is most of a dump.
         if data[start + 2] != DOT or data[start + 3] == ord("d"):
             return
@@ -273,4 +274,6 @@ class _Parser:
         if instruction.swsb.token >= target.mode.tokens:
             instruction = _with_unencodable_token(instruction, target)
         self.statements.check(instruction, target)
+        if is_mesa_relocation(instruction):
+            self.anchors.append(Anchor(MESA_RELOCATION, len(self.instructions), False))
         self.instructions.append(instruction)
