@@ -201,6 +201,7 @@ CALL = "call (8) r9.0 r6.0"
     [
         f"{READ_IP}\n(W&f0.0) jmpi L\n(W) mov (1) r10:ud r11:ud\nL:\n{JUMP.format(64)}",
         f"{READ_IP}\n(W&f0.0) mov (1) r10:ud r11:ud\n{JUMP.format(48)}",
+        f"{READ_IP}\n(W&f0.0.any) add (1) r10:ud r10:ud 48:ud\n(W) mov (1) ip:ud r10:ud",
         f"{READ_IP}\nmov (1) r10:ud r11:ud\n{JUMP.format(48)}",
         f"{READ_IP}\n(W) mov (1) r[a0.0]:ud r11:ud\n{JUMP.format(48)}",
         f"{READ_IP}\n(W&f0.0) jmpi L\n{READ_IP}\nL:\n{JUMP.format(64)}",
@@ -235,6 +236,11 @@ def test_one_callers_counter_is_not_anothers_return_address():
         ret (8) r4.8
     """)
     assert kernel.references.fixed == []
+
+
+def test_a_predicated_call_still_writes_the_slot_that_its_callee_returns_by():
+    text = f"(W) add (1) r9:d r2:d 1:w\n(f0.0) call (8) r9.0 F\n{END}F:\nret (8) r9.0"
+    assert parse(text).references.fixed == []
 
 
 NOTED_SUM = f"{LESS_IP}\n(W) add (1) r6:d r6:d {{}}:d // iga-deps: reaches L\n"

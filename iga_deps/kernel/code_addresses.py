@@ -12,6 +12,7 @@ The flow graph lets a subroutine return to every one of its callers. So that one
 not reach another, they go round the call on an edge of their own, and a `ret` drops them.
 """
 
+from collections.abc import Callable
 from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
@@ -93,8 +94,10 @@ class _Value:
 
 @final
 class Sum:
-    """Instruction `index` adds its source `position` to the address of `point`, or to some target
-    less that address. In the second case the sum `serves_call`: it is right for one branch only.
+    """Instruction `index` adds the constant in its source `position` to the address of `point`.
+
+    If it `serves_call`, it adds the constant to some target less that address. The result is then
+    the distance from one particular branch to the target, and is wrong for any other.
     """
 
     def __init__(self, index: i64, position: i64, point: i64, serves_call: bool) -> None:
@@ -124,32 +127,26 @@ class AddressUses:
         self.unproved.pop(index, None)
 
 
-class SumReader:
-    """Says where the constant of a sum leads."""
-
-    def place_reached(self, sum: Sum) -> i64:
-        """The place, or -1 if no instruction starts there."""
-        raise NotImplementedError
-
-
 @final
 class AddressFlow(Dataflow):
-    """`ip_calls` are the calls that serve to read `ip`. Counts of bytes are followed only in the
-    `watched` dwords, from which a branch may get its target.
+    """One run of the analysis, over one flow graph.
+
+    `place_reached` says where the constant of a sum leads, or gives -1. `ip_calls` are the calls
+    that serve to read `ip`. What does not come from `ip` is followed only in the `watched` dwords.
     """
 
     def __init__(
         self,
         graph: FlowGraph,
         target: Target,
-        reader: SumReader,
+        place_reached: Callable[[Sum], int],
         ip_calls: set[int],
         watched: set[int],
     ) -> None:
         super().__init__(find_regions(graph), _MOST_VISITS)
         self._instructions: Final = graph.instructions
         self._dwords: Final = Dwords(target)
-        self._reader: Final = reader
+        self._place_reached: Final = place_reached
         self._ip_calls: Final = ip_calls
         self._watched: Final = watched
         self._marks: Final = self._dwords.marks(watched)  # those, and all that have held a value
@@ -186,7 +183,9 @@ class AddressFlow(Dataflow):
         if not self._is_reached:
             return False
         if edge.end in self._call_ends and not edge.falls_through:
-            state = {dword: value.passed(True) for dword, value in state.items()}
+            # A callee finds its return slot written, even if the call has a predicate.
+            slot = self._dwords.written(self._instructions[edge.end - 1], list(state))
+            state = {n: value.passed(True) for n, value in state.items() if n not in slot}
         if top is None:
             self._tops[edge.target] = state.copy()
             return True
@@ -273,7 +272,7 @@ class AddressFlow(Dataflow):
             self._uses.unproved[index] = _NOT_FOLLOWED
         self._overwrite(instruction)
         for dword, value in made.items():
-            is_certain = not _may_be_skipped(instruction)
+            is_certain = not _may_be_skipped(instruction, value)
             self._store(dword, value if is_certain else value.joined(self._state.get(dword)))
 
     def _results(self, index: i64, instruction: Instruction) -> dict[int, _Value]:
@@ -327,7 +326,7 @@ class AddressFlow(Dataflow):
         add = self._instructions[index]
         source, addend = add.sources[position], add.sources[1 - position]
         constant = addend.element(0) if isinstance(addend, Immediate) else None
-        if value is None or (_may_be_skipped(add) and not is_ip(add.dst)):
+        if value is None or (_may_be_skipped(add, value) and not is_ip(add.dst)):
             return None
         if value.kind == _ROWS and constant is not None and not _modifier(source):
             return value if constant % TABLE_ROW_BYTES == 0 else None
@@ -340,14 +339,14 @@ class AddressFlow(Dataflow):
         elif constant is None or _modifier(source) or add.is_relocated:
             return None
         else:
-            sum = Sum(index, 1 - position, value.about, value.kind == _LESS_ADDRESS)
+            addition = Sum(index, 1 - position, value.about, value.kind == _LESS_ADDRESS)
             result = _Value(_CALL_DISTANCE, index)
-            if not sum.serves_call:
-                place = self._reader.place_reached(sum)
+            if not addition.serves_call:
+                place = self._place_reached(addition)
                 if place < 0:
                     return None
                 result = _Value(_ADDRESS, landing(place))
-            self._uses.sums[index] = sum
+            self._uses.sums[index] = addition
         if not is_ip(source):
             self._state[self._dwords.of_channel(add, source, 0)] = value.used()
         return result
@@ -360,7 +359,8 @@ class AddressFlow(Dataflow):
             for dword in self._dwords.written(instruction, list(state)):
                 value = state[dword]
                 # In divergent code, even an instruction without a predicate may be skipped.
-                if _may_be_skipped(instruction) or (value.is_raw and not instruction.guard.no_mask):
+                is_masked = value.is_raw and not instruction.guard.no_mask
+                if is_masked or _may_be_skipped(instruction, value):
                     state[dword] = value.joined(None)
                 else:
                     del state[dword]
@@ -375,10 +375,15 @@ def _modifier(operand: Operand | None) -> str:
     return operand.modifier if isinstance(operand, Register) else ""
 
 
-def _may_be_skipped(instruction: Instruction) -> bool:
-    """Whether it has a predicate. A compiler's `any16h` only asks whether the block runs at all."""
+def _may_be_skipped(instruction: Instruction, value: _Value) -> bool:
+    """Whether a predicate may keep an instruction from making or overwriting `value`.
+
+    With fused EUs, a compiler guards `(W)` code with `any16h` or the like, which holds whenever the
+    block really runs. That is trusted only for values whose constants are never rewritten.
+    """
     guard = instruction.guard
-    return guard.flag is not None and not (guard.no_mask and guard.group.startswith("any"))
+    is_block_guard = guard.no_mask and guard.group.startswith("any")
+    return guard.flag is not None and (value.comes_from_ip() or not is_block_guard)
 
 
 def _keeps_whole_dwords(instruction: Instruction) -> bool:
@@ -396,4 +401,6 @@ def _from_constant(instruction: Instruction) -> _Value | None:
     has_constant = any([isinstance(each, (Immediate, Label)) for each in instruction.sources])
     if not has_constant or instruction.is_relocated:
         return None
-    return _Value(_NUMBER) if opcode is MOV else _Value(_UNEXPLAINED) if opcode is ADD else None
+    if opcode is ADD:
+        return _Value(_UNEXPLAINED)
+    return _Value(_NUMBER) if opcode is MOV else None

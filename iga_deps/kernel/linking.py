@@ -13,7 +13,7 @@ from iga_deps.isa.operands import Immediate, Label, is_ip
 from iga_deps.isa.types import D
 from iga_deps.kernel.bisection import count_below
 from iga_deps.kernel.branch_inputs import BranchInputs, Dwords
-from iga_deps.kernel.code_addresses import AddressFlow, AddressUses, Sum, SumReader
+from iga_deps.kernel.code_addresses import AddressFlow, AddressUses, Sum
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.offsets import (
     UNSEEN,
@@ -51,7 +51,7 @@ def place_at(offsets: vec[i64], offset: int) -> int:
 
 
 @final
-class Linker(SumReader):
+class Linker:
     def __init__(
         self, instructions: list[Instruction], labels: dict[str, int], target: Target
     ) -> None:
@@ -169,13 +169,13 @@ class Linker(SumReader):
         consumers: dict[int, set[int]] = {}
         for branch, add in uses.taken_sums.items():
             consumers.setdefault(add, set()).add(branch)
-        labels = Counter([self._noted_label(sum) for sum in uses.sums.values()])
+        labels = Counter([self._noted_label(addition) for addition in uses.sums.values()])
         for index in sorted(uses.sums):
-            sum = uses.sums[index]
-            if sum.serves_call:
-                self._link_call_distance(sum, consumers.get(index, set()))
+            addition = uses.sums[index]
+            if addition.serves_call:
+                self._link_call_distance(addition, consumers.get(index, set()))
             else:
-                self._link_address(sum, labels[self._noted_label(sum)] > 1)
+                self._link_address(addition, labels[self._noted_label(addition)] > 1)
         for index in computed:
             opcode = self.instructions[index].operation.opcode
             if opcode in (JMPI, BRD, BRC) and index not in uses.taken_sums:
@@ -189,7 +189,8 @@ class Linker(SumReader):
         unresolved = self.jumps.copy()
         for _ in range(_MOST_ROUNDS):
             graph = FlowGraph(self.instructions, list(self.jumps.values()))
-            uses = AddressFlow(graph, self.target, self, self.ip_calls, watched).uses(first)
+            flow = AddressFlow(graph, self.target, self._place_reached, self.ip_calls, watched)
+            uses = flow.uses(first)
             disproved.update([n for n, place in resolved.items() if uses.targets.get(n) != place])
             targets = {n: place for n, place in uses.targets.items() if n not in disproved}
             if targets == resolved:
@@ -199,58 +200,61 @@ class Linker(SumReader):
             self.jumps.update({n: Jump(n, JMPI, place, place) for n, place in resolved.items()})
         raise LinkError(first, "too many jumps here depend on one another to be followed")
 
-    def place_reached(self, sum: Sum) -> i64:
+    def _place_reached(self, addition: Sum) -> int:
         """A `reaches` note outranks the constant, which an edit of the text may have outdated."""
-        label = self._noted_label(sum)
+        label = self._noted_label(addition)
         if not label:
-            return self._place_by_constant(sum)
-        place = self._labelled(sum.index, Label(label))
-        while sum.serves_call and place < len(self.instructions) and place not in self.jumps:
+            return self._place_by_constant(addition)
+        place = self._labelled(addition.index, Label(label))
+        while addition.serves_call and place < len(self.instructions) and place not in self.jumps:
             place += 1
         return place
 
-    def _noted_label(self, sum: Sum) -> str:
-        notes = self.instructions[sum.index].notes
+    def _noted_label(self, addition: Sum) -> str:
+        notes = self.instructions[addition.index].notes
         return "" if notes is None else notes.reaches
 
-    def _place_by_constant(self, sum: Sum) -> i64:
-        constant = self.instructions[sum.index].sources[sum.position]
+    def _place_by_constant(self, addition: Sum) -> i64:
+        constant = self.instructions[addition.index].sources[addition.position]
         assert isinstance(constant, Immediate)
         distance = D.extend(constant.element(0) or 0)
-        return self._place_after(place_of(sum.point), -distance if sum.serves_call else distance)
-
-    def _link_address(self, sum: Sum, shares_label: bool) -> None:
-        """Lines can be copied and a label cannot, so the note on a copy names the wrong place."""
-        place = self.place_reached(sum)
-        if shares_label and place != self._place_by_constant(sum):
-            raise LinkError(
-                sum.index,
-                f"this constant does not lead to `{self._noted_label(sum)}`, and another line has"
-                " the same note. If this one is a copy, give it a label of its own",
-            )
-        self.found.displacements.append(
-            Displacement(sum.index, sum.position, sum.point, landing(place))
+        return self._place_after(
+            place_of(addition.point), -distance if addition.serves_call else distance
         )
 
-    def _link_call_distance(self, sum: Sum, consumers: set[int]) -> None:
+    def _link_address(self, addition: Sum, shares_label: bool) -> None:
+        """Lines can be copied and a label cannot, so the note on a copy names the wrong place."""
+        place = self._place_reached(addition)
+        if shares_label and place != self._place_by_constant(addition):
+            raise LinkError(
+                addition.index,
+                f"this constant does not lead to `{self._noted_label(addition)}`, and another line"
+                " has the same note. If this one is a copy, give it a label of its own",
+            )
+        self.found.displacements.append(
+            Displacement(addition.index, addition.position, addition.point, landing(place))
+        )
+
+    def _link_call_distance(self, addition: Sum, consumers: set[int]) -> None:
         """The sum is the distance from one branch to the target, and no other may take it."""
-        place, label = self.place_reached(sum), self._noted_label(sum)
+        place, label = self._place_reached(addition), self._noted_label(addition)
         if label and not consumers <= {place}:
-            place = self._place_by_constant(
-                sum
-            )  # the note is a copy, but the constant may be right
+            # The note is a copy, but the constant may be right.
+            place = self._place_by_constant(addition)
             if consumers != {place}:
                 raise LinkError(
-                    sum.index,
+                    addition.index,
                     f"the note names the call at `{label}`, but another one takes this sum. Put a"
                     " label on that call, and name it here",
                 )
         if consumers <= {place} and place in self.jumps and self.jumps[place].jip == UNSEEN:
             self.found.displacements.append(
-                Displacement(sum.index, sum.position, own(place), sum.point)
+                Displacement(addition.index, addition.position, own(place), addition.point)
             )
         else:
-            self._fix_all(sum.index, "adds a distance that is not that to the call which takes it")
+            self._fix_all(
+                addition.index, "makes a distance that does not fit the call which takes it"
+            )
 
     def _fix_reach(self, index: i64, counts_rows: bool) -> None:
         """Compilers follow a computed jump with a table of jumps, and may land just behind it."""
