@@ -48,6 +48,7 @@ _WEIGHTS = {
     "accumulation": 1,
     "structure": 7,
     "jump": 3,
+    "diamond": 4,
     "call": 3,
     "unseen": 0.5,
     "computed_branch": 1,
@@ -735,6 +736,8 @@ class _Writer:
         end, after = f"{name}_end", f"{name}_after"
         if kind == "goto-else":
             self.branch("goto", join, end)
+        if kind == "while" and self.chance(0.3):
+            self.add_late_flags()
         self.label(join)
         if kind == "if-else":
             self.branch("else", end, end)
@@ -751,6 +754,37 @@ class _Writer:
         else:
             self.branch("endif" if kind == "if" else "join", opened[-1].join if opened else after)
             self.label(after)
+
+    def add_late_flags(self):
+        """Flags from several token instructions, so that the waits of a `while` may not fit."""
+        for channels in ("(8|M0)", "(8|M8)"):
+            operands = f"{self.dst('f', 8, 1)} {self.source('f', 8, packed=True)}"
+            self.emit(f"math.inv {channels} (lt)f0.0 {operands}", "math")
+
+    def add_diamond(self):
+        """Two paths that leave different things pending, and a use of those where they meet.
+
+        All of it names the same three registers, so what holds on only one path decides a wait.
+        """
+        pool, self.pool = self.pool, range(12, 15)
+        name = f"D{next(self.names)}"
+        self.add_send()
+        self.emit(f"{self.guard(1, no_mask=True)}jmpi {name}_other")
+        self.add_arm()
+        if self.chance(0.5):
+            self.emit(f"(W) jmpi {name}_met")
+            self.label(f"{name}_other")
+            self.add_arm()
+        else:
+            self.label(f"{name}_other")
+        self.label(f"{name}_met")
+        self.add_arm()
+        self.pick(self.add_arithmetic, self.add_send)()
+        self.pool = pool
+
+    def add_arm(self):
+        for _ in range(self.pick(0, 1, 1, 2)):
+            self.pick(*[self.add_send] * 3, self.add_arithmetic, self.add_math, self.add_flag)()
 
     def add_jump(self):
         """Jumps and their labels fall anywhere, which gives irreducible loops too."""

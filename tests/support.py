@@ -59,11 +59,31 @@ def may_fix_its_layout(text):
     return bool(re.search(r"(jmpi|call \(1\) r63\.0) r[12]\d\.", text))
 
 
-def is_fair_refusal(text, error, keep=False):
-    """Whether a drawn kernel has a place where no sync can go, or arbitrary waits to be kept."""
-    if may_fix_its_layout(text) or (keep and re.search(r"[@$]|sync\.(nop|all)", text)):
-        return bool(error.place)
-    return "{Atomic}" in error.message and "Atomic" in text
+# Why a drawn kernel may be refused. Each of these is a part of a message.
+CANNOT_MOVE = "so the code that it may reach cannot move"
+IN_A_CHAIN = [
+    "this needs a wait, so it cannot be in an {Atomic} chain",
+    "this {Atomic} chain is still open where its block ends",
+    "this depends on an earlier member of its {Atomic} chain",
+]
+KEPT_IN_A_CHAIN = [
+    "cannot stay inside an {Atomic} chain",
+    "this is fused with the send before it, so it needs a token of its own",
+    "this dummy dpas destroys its accumulator",
+]
+BRANCH_TO_A_JOIN = "this (W) branch has to be waited for at its target"
+
+
+def is_fair_refusal(text, error, keep=False, fragment=False):
+    """Whether a drawn kernel is refused for one of the reasons that its text and options allow."""
+    reasons = [BRANCH_TO_A_JOIN] if fragment else []
+    if "Atomic" in text:
+        reasons += IN_A_CHAIN
+    if may_fix_its_layout(text):
+        reasons.append(CANNOT_MOVE)
+    if keep or may_fix_its_layout(text):  # code that cannot move keeps its annotations
+        reasons += KEPT_IN_A_CHAIN
+    return bool(error.place) and any(reason in error.message for reason in reasons)
 
 
 def sampled(paths, count):

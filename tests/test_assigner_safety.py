@@ -13,9 +13,12 @@ from iga_deps.api.assigning import Assignment
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.phases import assignment_edits
 from iga_deps.assigner.safety.distances import find_distances
+from iga_deps.assigner.safety.early_src import LateReads
 from iga_deps.assigner.safety.pipes import pipe_byte
 from iga_deps.assigner.safety.rules import find_requirements
 from iga_deps.assigner.safety.scoreboard import Owner, Scoreboard
+from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.assigner.safety.walk import Policy, TokenWalk
 from iga_deps.isa.swsb import PIPES
 from strategies import PLATFORMS, kernels, seeded_kernel
 from support import END, assign, is_fair_refusal, load, parse, store, waits
@@ -56,6 +59,17 @@ def test_a_region_that_assumes_the_worst_is_safe(most_visits):
         assert_safe(kernel, Assignment(edits).kernel)
         differs = differs or Assignment(edits).text != iga_deps.assign(kernel).text
     assert differs
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [("mov (16) r4:d 0:w\nmov (16) r5:d r4:d", "still owed a wait"), (load(20), "without a token")],
+)
+def test_an_instruction_does_not_issue_under_a_policy_that_does_nothing(text, complaint):
+    program = requirements_of(text)
+    tracker = Tracker(program, find_distances(program), set())
+    with pytest.raises(AssertionError, match=complaint):
+        TokenWalk(tracker, LateReads(tracker), Policy()).solve()
 
 
 def requirements_of(text):

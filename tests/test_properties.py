@@ -39,10 +39,14 @@ def check_assignment(text, **options):
         result = assign(kernel, **options)
     except IgaDepsError as error:
         lacks_a_token = "fused" in error.message and len(options.get("reserve_tokens", ())) == 15
-        assert lacks_a_token or is_fair_refusal(text, error, options.get("keep"))
+        keep, fragment = options.get("keep"), options.get("fragment")
+        assert lacks_a_token or is_fair_refusal(text, error, keep, fragment)
         return
     if options.get("keep"):
-        assert len(result.steps) == len(kernel)
+        # Only a sync between a label and its join goes (C7).
+        for index in set(range(len(kernel))) - {step.index for step in result.steps}:
+            following = next(each for each in kernel.instructions[index:] if not each.only_waits())
+            assert following.operation.text in ("join", "endif", "while")
     elif not may_fix_its_layout(text):
         assert iga_deps.strip(result.kernel).text == iga_deps.strip(kernel).text
 

@@ -84,6 +84,8 @@ def sample():
         r"-ip<",
         r"jmpi r96.*\n.*jmpi J",
         r"\nnop",
+        r"send.*\nD\d+_met:",
+        r"math\.inv .*f0\.0.*\n\w+:\n\(~?f0\.0\) while",
         r"EOT",
     ],
 )

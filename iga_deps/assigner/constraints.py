@@ -13,7 +13,11 @@ from iga_deps.kernel.kernel import Kernel
 
 @final
 class Constraints:
-    """One value for one kernel. Orders that a builder asks for are in its instructions' notes."""
+    """One value for one kernel. Most arguments are the options of `assign`.
+
+    `keeps_offsets` overrides what `move` and the kernel imply. `orders` are pairs of places, the
+    first of which has to finish before the second issues; they replace the input's orders (O3).
+    """
 
     def __init__(
         self,
@@ -33,7 +37,8 @@ class Constraints:
     ) -> None:
         self.fixed_places: Final = kernel.fixed_places()
         # Where nothing at all may move, the author's waits are the ones that are known to fit.
-        self.keep_all: Final = keep or 0 < len(self.fixed_places) == len(kernel.instructions)
+        is_all_fixed = 0 < len(self.fixed_places) == len(kernel.instructions)
+        self.keep_all: Final = keep or is_all_fixed
         self.fragment: Final = fragment
         self.serialize: Final = serialize
         self.macros: Final = "none" if serialize else macros
@@ -52,36 +57,37 @@ class Constraints:
         self.named_tokens: Final = self._named_tokens(kernel)
         self.free_tokens: Final = _free_tokens(kernel, reserved, self.named_tokens)
 
-    def keeps(self, instruction: Instruction) -> bool:
-        return self.keep_all or instruction.is_kept()
-
     def kept_swsb(self, instruction: Instruction, meant: Swsb) -> Swsb:
         """The part of an annotation that stays: all of it, a token that is named, or nothing."""
-        is_named = _token_of(meant) & self.named_tokens != 0
-        if self.keeps(instruction):
-            return meant if is_named or not _token_of(meant) else meant.with_token(UNUSED, 0)
+        token = _token_bit(meant)
+        is_named = (token & self.named_tokens) != 0
+        if self.keep_all or instruction.is_kept():
+            return meant.with_token(UNUSED, 0) if token and not is_named else meant
         if (meant.use == SET or meant.use == INC) and is_named:
             return NO_SWSB.with_token(meant.use, meant.token)
         return NO_SWSB
 
     def _named_tokens(self, kernel: Kernel) -> i64:
-        """Tokens that the kernel lacks are dropped, unless a note insists on them."""
+        """The tokens of the annotations that stay, as bits.
+
+        One that the kernel lacks is dropped, or is an error if a note insists on it.
+        """
         existing: i64 = (1 << kernel.target.tokens) - 1
         named: i64 = 0
         for index, instruction in enumerate(kernel.instructions):
             notes = instruction.notes
             is_noted = notes is not None and (notes.keep or notes.pinned)
             if self.keep_all or is_noted:
-                listed = instruction.listed_tokens()
-                tokens = _token_of(instruction.swsb) | (0 if listed == EVERY_TOKEN else listed)
+                tokens, listed = _token_bit(instruction.swsb), instruction.listed_tokens()
+                if listed != EVERY_TOKEN:
+                    tokens |= listed
                 if is_noted and tokens & ~existing:
                     raise _missing_token(kernel, index, int(tokens).bit_length() - 1)
                 named |= tokens & existing
         return named
 
 
-def _token_of(swsb: Swsb) -> i64:
-    """As a bit."""
+def _token_bit(swsb: Swsb) -> i64:
     return 0 if swsb.use == UNUSED or swsb.use == NO_ACC else 1 << swsb.token
 
 
@@ -114,4 +120,4 @@ def _free_tokens(kernel: Kernel, reserved: tuple[int, ...], named: i64) -> i64:
         free &= ~(1 << token)
     if not free:
         raise IgaDepsError("every token is reserved; leave the assigner at least one")
-    return free & ~int(named) or free
+    return (free & ~int(named)) or free

@@ -55,7 +55,7 @@ def assign_waits(kernel: Kernel, constraints: Constraints) -> Outcome:
         program = find_requirements(kernel, constraints, drains_first, drained_joins)
         outcome = _fit_to_offsets(program)
         if outcome.joins_to_drain:
-            # The new drains can give further joins a sync. Draining at all bounds the rounds.
+            # If the new drains give further joins a sync, drain at all of them and be done.
             drained_joins = set(program.joins) if drained_joins else outcome.joins_to_drain
         elif not drains_first and _starts_with_new_drain(program, outcome.steps[0]):
             # A second run would keep that wait (O5), so let this one choose as the second would.
@@ -65,9 +65,10 @@ def assign_waits(kernel: Kernel, constraints: Constraints) -> Outcome:
 
 
 def _starts_with_new_drain(program: Program, step: Step) -> bool:
+    """Whether the output begins with an `A@1` that was only chosen, and that no rule asks for."""
     if step.before:
         return drains_pipes(program.kernel, step.before[0])
-    first = step.instruction.with_options(step.options())
+    first = step.emitted()
     return drains_pipes(program.kernel, first) and not program.requirements[0].has(ALWAYS_DRAINS)
 
 
@@ -93,7 +94,8 @@ def _fit_to_offsets(program: Program) -> Outcome:
             f"the container records the offset of `{anchor.name}`, and the waits before it do not"
             " fit in the room that the input leaves; if that offset may move, pass --move",
         )
-    # At worst, each instruction before that offset is waited for at once.
+    # Finding what this costs is slow. At worst, each instruction before that offset is waited for
+    # at once, and mostly even that is too little for a note.
     worst_loss = sum([each.until_dst for each in estimates.timings[: program.index_at[last.index]]])
     if int(worst_loss) > NOTABLE_LOSS * int(estimates.tails[0]):
         tight.remarks = tight.remarks._replace(steps_if_moved=free.steps)

@@ -68,8 +68,10 @@ def _move_waits_above_label(program: Program, join: Requirement) -> None:
 
 
 def _refuse_unwaited_branch(program: Program, branch: Requirement, join: Requirement) -> None:
-    """In a fragment a join may leave for unknown code, and only its own field can wait for the
-    branch to it. With fused EUs that wait can be dropped while the branch runs (F1)."""
+    """In a fragment a join may leave for unknown code, so the branch to it has to have finished.
+
+    Only the join's own field can wait for that, and F1 can drop it while a `(W)` branch runs.
+    """
     always_accesses = branch.op.instruction.guard.no_mask and (branch.kind & ACCESSES) != 0
     if program.constraints.fragment and always_accesses and not join.is_never_dropped():
         raise program.error(
