@@ -17,10 +17,12 @@ def main(build: Callable[..., iga_deps.Kernel], description: str | None, *option
     for name in optional:
         parser.add_argument(name, nargs="?")
     parser.add_argument("-o", type=Path, metavar="FILE", help="write a zebin, and print nothing")
+    parser.add_argument("--schedule", action="store_true", help="reorder the instructions first")
     arguments = parser.parse_args()
     given = [value for name in optional if (value := getattr(arguments, name)) is not None]
     try:
-        result = iga_deps.assign(build(arguments.platform, *given))
+        kernel = build(arguments.platform, *given)
+        result = iga_deps.schedule(kernel) if arguments.schedule else iga_deps.assign(kernel)
         if arguments.o:
             arguments.o.write_bytes(result.zebin)
         else:

@@ -2,7 +2,7 @@
 
 For one step along k, a `dpas` takes 8 rows of A with 8 dwords each, row after row. Of B it takes
 the same 8 dwords from one row for each channel, but transposed: a register has one dword of each
-row. Both ways of loading below see only dwords, so neither depends on the type of the elements.
+row. Both ways of loading below move plain bits, so neither depends on the type of the elements.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from iga_deps.frontend.blocks import load_2d, matrix, store_2d
 from iga_deps.frontend.integers import multiply
 from iga_deps.frontend.interface import Interface
 from iga_deps.frontend.memory import load, store
-from iga_deps.frontend.operands import Operand, Register, bits, imm
+from iga_deps.frontend.operands import Register, bits, imm
 
 ROWS = 8  # of one dpas, which is also the number of GRFs in its result and in its part of B
 STEP_DWORDS = 8
@@ -91,29 +91,32 @@ class GatheredTiles:
         ):
             product(builder, start, kernel.group_id(dimension), tile_bytes)
             add_offset(builder, pointer, pointer, start)
-        self.a_offsets = self._two_rows(imm(row_bytes, "ud"))
-        self.b_offsets = self._channels_times(row_bytes, 1)
+        self.a_offsets = self._four_rows(row_bytes)
+        self.b_offsets = self._multiples([0x76543210], row_bytes)
 
-    def _channels_times(self, factor: int, grfs: int) -> RegBuffer:
-        """A new buffer that begins with 0, `factor`, 2 * `factor` and so on for 8 channels."""
+    def _multiples(self, patterns: list[int], factor: Register | int) -> RegBuffer:
+        """A new buffer with `factor` times each hexadecimal digit, from the lowest digit on."""
         builder = self.builder
-        offsets, numbers = builder.claim("offsets", grfs), builder.claim("offsets", 1, "uw")
-        builder.emit("mov", 8, numbers, bits(0x76543210, "uv"), no_mask=True)
-        builder.emit("mov", 8, offsets, numbers, no_mask=True)
-        multiply(builder, 8, offsets, offsets, factor, no_mask=True)
-        builder.release(numbers)
+        offsets, digits = builder.claim("offsets", len(patterns)), builder.claim("offsets", 1, "uw")
+        for number, pattern in enumerate(patterns):
+            builder.emit("mov", 8, digits.region(16 * number, 8), bits(pattern, "uv"), no_mask=True)
+        builder.emit("mov", 8 * len(patterns), offsets, digits, no_mask=True)
+        multiply(builder, 8 * len(patterns), offsets, offsets, factor, no_mask=True)
+        builder.release(digits)
         return offsets
 
-    def _two_rows(self, pitch: Operand) -> RegBuffer:
-        """The offsets of 8 dwords in a row, and then those of 8 in the next row."""
-        offsets = self._channels_times(4, 2)
-        self.builder.emit("add", 8, offsets.reg(STEP_BYTES), offsets, pitch, no_mask=True)
-        return offsets
+    def _four_rows(self, pitch: Register | int) -> RegBuffer:
+        """The offsets with which 16 channels move 4 rows of 32 bytes, as 64-bit elements."""
+        rows = self._multiples([0x11110000, 0x33332222], pitch)
+        columns = self._multiples([0x32103210, 0x32103210], 8)
+        self.builder.emit("add", 16, rows, rows, columns, no_mask=True)
+        self.builder.release(columns)
+        return rows
 
     def load_step(self, a: RegBuffer, b: RegBuffer) -> None:
         builder, (m, n, row_bytes) = self.builder, self.problem
-        for row in range(0, m, 2):
-            part = a.reg(row * STEP_BYTES, type="ud")
+        for row in range(0, m, 4):
+            part = a.reg(row * STEP_BYTES, type="uq")
             load(builder, part, self.a, self.a_offsets, plus=row * row_bytes, size=16, no_mask=True)
         for row in range(0, n, 8):
             part = b.reg(row * STEP_BYTES, type="ud")
@@ -123,9 +126,9 @@ class GatheredTiles:
 
     def store(self, c: RegBuffer) -> None:
         builder, (m, n, _) = self.builder, self.problem
-        offsets = self._two_rows(self.c_pitch)
-        for row in range(0, m, 2):
+        offsets = self._four_rows(self.c_pitch)
+        for row in range(0, m, 4):
             for column in range(0, n, 8):
-                part = c.reg(4 * (column * m + 8 * row))
+                part = c.reg(4 * (column * m + 8 * row), type="uq")
                 store(builder, part, self.c, offsets, plus=4 * column, size=16, no_mask=True)
-            builder.emit("mad", 16, offsets, offsets, self.c_pitch, imm(2, "uw"), no_mask=True)
+            builder.emit("mad", 16, offsets, offsets, self.c_pitch, imm(4, "uw"), no_mask=True)

@@ -49,10 +49,11 @@ def test_add_adds_below_n(platform, run):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_softmax_matches_numpy(platform, run):
+@pytest.mark.parametrize("finish", [iga_deps.assign, iga_deps.schedule])
+def test_softmax_matches_numpy(platform, finish, iga64):
     x = np.random.default_rng(0).normal(100, 5, (3, 64)).astype("f4")
     y = np.zeros_like(x)
-    run(softmax.build(platform), x.size, 64, x, y)
+    iga_deps.run(finish(softmax.build(platform)).zebin, x.size, 64, x, y)
     powers = np.exp(x - x.max(1, keepdims=True))
     np.testing.assert_allclose(y, powers / powers.sum(1, keepdims=True), rtol=1e-5)
 
