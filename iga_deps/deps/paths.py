@@ -23,20 +23,20 @@ STEPS_OVER: Final = 4  # from one side of a call to the other
 _REVERSED: Final = [PLAIN, BACK, LEAVES, ENTERS, STEPS_OVER]
 
 # An arc is one number, with its target above its kind.
-TARGET_SHIFT: Final = 3
-KIND: Final = 7
+_TARGET_SHIFT: Final = 3
+_KIND_BITS: Final = 7
 
 
 def make_arc(target: i64, kind: i64) -> i64:
-    return (target << TARGET_SHIFT) | kind
+    return (target << _TARGET_SHIFT) | kind
 
 
 def arc_target(arc: i64) -> i64:
-    return arc >> TARGET_SHIFT
+    return arc >> _TARGET_SHIFT
 
 
 def arc_kind(arc: i64) -> i64:
-    return arc & KIND
+    return arc & _KIND_BITS
 
 
 @final

@@ -6,19 +6,16 @@ from typing import TYPE_CHECKING, Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR, DepSet, depset_of
-from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
+from iga_deps.deps.depset import DepSet, depset_of
 from iga_deps.deps.effects import find_effects, places_that_run_unseen_code
 from iga_deps.deps.entries import graph_with_entries, pinned_places
-from iga_deps.deps.ops import FENCE, SPECIAL, Op, build_ops
+from iga_deps.deps.ops import build_ops
 from iga_deps.deps.paths import Paths
 from iga_deps.deps.walks import find_edges
-from iga_deps.hardware.messages import NO_QUEUE
-from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.names import short_name
 from iga_deps.reports.names import Names
-from iga_deps.timing.latency import FLAG_CYCLES, Latencies
+from iga_deps.timing.latency import Latencies, latency_of
 
 if TYPE_CHECKING:
     from bitarray import frozenbitarray
@@ -154,26 +151,3 @@ class Dependencies:
 
     def __repr__(self) -> str:
         return f"<Dependencies of {short_name(self.kernel.name)}: {len(self)} edges>"
-
-
-def latency_of(table: Latencies, producer: Op, consumer: Op, kind: i64) -> i64:
-    """The cycles from the issue of the one until the other may issue."""
-    if kind == ORDER:
-        return table.until_dst(producer) if producer.kind & (FENCE | SPECIAL) else 1
-    if producer.pipe == TOKEN:
-        if kind != WRITE_AFTER_READ:
-            return table.until_dst(producer)
-        is_queued = producer.queue() != NO_QUEUE and producer.queue() == consumer.queue()
-        return 1 if is_queued else table.until_src(producer)
-    if kind != READ_AFTER_WRITE:
-        return 1 if producer.pipe == consumer.pipe else table.until_dst(producer)
-    writes, reads = producer.writes, consumer.reads
-    if writes.has_only_grfs():
-        return table.until_dst(producer)
-    # The hardware itself holds back a read of a flag, of `a0` or of an accumulator.
-    is_waited = writes.overlaps(reads, 0, ADDRESS) or writes.overlaps(reads, SCALAR, FLAGS)
-    latency = table.until_dst(producer) * i64(is_waited)
-    if writes.overlaps(reads, ACCUMULATORS):
-        return max(latency, table.until_accumulator(producer))
-    is_flag = writes.overlaps(reads, FLAGS) or not is_waited
-    return max(latency, FLAG_CYCLES * i64(is_flag))
