@@ -2,7 +2,8 @@
 
 import pytest
 
-from support import load, store
+import iga_deps
+from support import END, load, parse, store
 from test_linter import FENCE, RAW, dpas, expect
 
 WAR, WAW = "write-after-read", "write-after-write"
@@ -264,3 +265,62 @@ def test_with_fused_eus_an_instruction_that_is_dropped_still_counts(wait, mark):
         end:""",
         "xehpg",
     )
+
+
+def test_only_the_error_level_trusts_the_hardware_to_hold_back_the_read_of_an_address():
+    reads = f"mov (16) r10:d r[a0.0]<1;1,0>:d // strict: {RAW}, iga-deps: reads r20-r23"
+    expect(f"(W) mov (1) a0.0:uw r2.0:uw\n{reads}", "xe2")
+
+
+def test_an_instruction_that_reads_a_flag_may_also_write_it():
+    second = f"(f0.0) cmp (16) (lt)f0.0 null:d r4:d r5:d // strict: {RAW}, strict: {WAW}"
+    expect(f"cmp (16) (lt)f0.0 null:f r2:f r3:f\n{second}")
+
+
+def test_on_xelp_two_long_writes_keep_their_order():
+    expect("mov (4) r10:q r2:d\nmov (4) r10:q r3:d\nsync.nop null {@1}", "xelp", "")
+
+
+def test_only_sends_are_taken_to_exclude_each_other():
+    loaded, root = "load.ugm.d32.a32 (8) r20:1 [r4:1]", "math.sqt (8) r20:f r2:f"
+    for first, second in [(loaded, root), (root, loaded)]:
+        expect(f"(f0.0) {first} {{$1}}\n(~f0.0) {second} {{$2}} // error: {WAW}", "xehpg")
+
+
+def test_a_disputed_instruction_needs_the_wait_in_its_usual_pipe_too():
+    text = "mul (8) r10:d r2:d r3:d\n(W) jmpi on {L@1}\nnop\non:"
+    expect(f"{text}\nmov (8) r11:f r10:f // strict: {RAW}")
+
+
+@pytest.mark.parametrize(
+    ("integers", "longs", "wait"), [(1, 0, "A@1"), (1, 3, "A@2"), (4, 2, "A@3"), (5, 5, "A@6")]
+)
+def test_the_cure_for_a_disputed_instruction_is_the_shorter_distance(integers, longs, wait):
+    before = "mov (8) r30:d 0:w\nmov (8) r20:df r22:df\n" * 3
+    after = "mov (8) r30:d 0:w\n" * integers + "mov (8) r20:df r22:df\n" * longs
+    text = f"{before}mul (8) r10:d r2:d r3:d\n{after}sync.nop null {{I@{integers + 1}}}"
+    kernel = parse(f"{text}\nmov (8) r11:f r10:f\n{END}")
+    assert [each.help for each in iga_deps.lint(kernel, strict=True)] == [f"use {{{wait}}}"]
+
+
+@pytest.mark.parametrize("later", range(8))
+def test_the_cure_is_the_longest_distance_that_will_do(later):
+    kernel = parse(
+        f"{floats(5)}\nmov (16) r10:f 0.0:f\n{floats(later)}\nmov (16) r11:d r10:d\n{END}"
+    )
+    assert [each.help for each in iga_deps.lint(kernel)] == [f"use {{F@{min(later + 1, 7)}}}"]
+
+
+def test_a_token_wait_after_the_last_dummy_loses_no_other_fact():
+    expect(f"""
+        {load(20, 6)} {{$2}}
+        (W) send.ugm (1) null r10 null:0 0x0 0x0200C504 {{$1}}
+        (W) jmpi on
+        nop
+        on:
+        (W) mov (1) null:ud r10.0:ud {{$1.src}}
+        mov (16) r12:f 0.0:f
+        sync.nop null {{$3.dst}}
+        mov (16) r13:d r12:d // error: {RAW}
+        mov (16) r14:d r20:d // error: {RAW}
+        mov (16) r10:d 0:w // strict: early-overwrite""")

@@ -46,7 +46,7 @@ def find_all(
     return findings.in_text_order()
 
 
-def strict_uses(subject: Subject, looks_near: bool = False) -> tuple[WaitUses, dict[int, str]]:
+def strict_uses(subject: Subject) -> tuple[WaitUses, dict[int, str]]:
     """What each wait is good for; and the waits that a rule asks for by position, with why."""
     return _Analysis(subject, DEFAULT_LIMITS).trace_waits()
 

@@ -12,7 +12,6 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
 from iga_deps.isa.opcodes import Form
 
-FLAG_FILE: Final = FLAG_BITS
 _FLAGS_AND_ACC: Final = depset_of([range(FLAGS, POSITIONS)])
 _FLAGS_ACC_AND_A0: Final = A0.union(_FLAGS_AND_ACC)
 
