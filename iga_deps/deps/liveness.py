@@ -12,7 +12,7 @@ from bitarray import bitarray, frozenbitarray
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import DepSet, grf_of_row
+from iga_deps.deps.depset import DepSet, grf_of_row, row_mask, row_number
 from iga_deps.hardware.target import Target
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.graph import FlowGraph
@@ -38,10 +38,17 @@ class Liveness(Dataflow):
         self.reads: Final = reads
         self.kills: Final = kills
         self.grf_bytes: Final = target.grf_bytes
-        self.size: Final = target.grfs * target.grf_bytes
-        self.live: Final = bitarray(self.size)  # the state of the walk at hand
+        self.grfs: Final = target.grfs
+        # For each instruction, how many GRFs have a live byte before it.
+        self.counts: Final = vec[i64]([0] * len(reads))
+        # The state of the walk at hand, and two views of it: as one integer for each row of a
+        # `DepSet`, and as one for each GRF.
+        self.live: Final = bitarray(target.grfs * target.grf_bytes, "little")
+        self._by_row: Final = memoryview(self.live).cast("I")
+        self._by_grf: Final = memoryview(self.live).cast("Q" if target.grf_bytes == 64 else "I")
+        self.count: i64 = 0
         # A state is never changed once it is here, so regions can share one.
-        self.at_end: Final = [bitarray(self.size)] * len(self.regions)
+        self.at_end: Final = [self.live.copy()] * len(self.regions)
         # The regions that have instructions, in the order of the text.
         spans = sorted([(int(r.start), n) for n, r in enumerate(self.regions) if r.start < r.end])
         self._starts: Final = [start for start, _ in spans]
@@ -55,43 +62,32 @@ class Liveness(Dataflow):
         self.transfer(index, self.regions[number].end)
         return frozenbitarray(self.live)
 
-    def grfs_before_each(self) -> list[int]:
-        """For each instruction, the GRFs that have a live byte before it, as bits of an integer."""
-        # In this view of the state, each GRF is one integer.
-        by_grf = memoryview(self.live).cast("Q" if self.grf_bytes == 64 else "I")
-        result = [0] * len(self.reads)
-        for number in self._numbers:
-            self.load(number, False)
-            region = self.regions[number]
-            grfs = int.from_bytes(bitarray(map(bool, by_grf), "little").tobytes(), "little")
-            for index in range(region.end - 1, region.start - 1, -1):
-                self.transfer(index, index + 1)
-                for row in self.kills[index].rows:
-                    grf = int(grf_of_row(row, self.grf_bytes))
-                    if grf < len(by_grf) and not by_grf[grf]:
-                        grfs &= ~(1 << grf)
-                grfs |= self.reads[index].grfs(self.grf_bytes)
-                result[index] = grfs
-        return result
-
     def load(self, number: i64, assumes_worst: bool) -> None:
         self.live[:] = self.at_end[number]
+        self.count = self.grfs - self._by_grf.tolist().count(0)
 
     def transfer(self, start: i64, end: i64) -> None:
         for index in range(end - 1, start - 1, -1):
-            self._set(self.kills[index], 0)
-            self._set(self.reads[index], 1)
+            self._set(self.kills[index], False)
+            self._set(self.reads[index], True)
+            self.counts[index] = self.count  # the last visit of a region has its final state
 
     def join(self, edge: Exit) -> bool:
         known = self.at_end[edge.target]
         self.at_end[edge.target] = known | self.live
         return self.at_end[edge.target] != known
 
-    def _set(self, positions: DepSet, value: int) -> None:
-        edges = positions.edges()
-        for run in range(0, len(edges), 2):
-            if edges[run] < self.size:
-                self.live[edges[run] : edges[run + 1]] = value
+    def _set(self, positions: DepSet, is_live: bool) -> None:
+        for row in positions.rows:
+            grf = grf_of_row(row, self.grf_bytes)
+            if grf < self.grfs:
+                number, mask = row_number(row), row_mask(row)
+                old: i64 = self._by_row[number]
+                new = old | mask if is_live else old & ~mask
+                if new != old:
+                    was_live = self._by_grf[grf] != 0
+                    self._by_row[number] = new
+                    self.count += i64(self._by_grf[grf] != 0) - i64(was_live)
 
 
 def _in_reverse_postorder(regions: list[Region]) -> list[Region]:

@@ -6,10 +6,9 @@ from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
-from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, UNUSED, Swsb
+from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_PIPE, NO_SWSB, SET, SRC, Swsb
 
 EVERY_TOKEN: Final = 0xFFFFFFFF  # what `sync.allrd null` and `sync.allwr null` list
 NO_TOKEN: Final = -1
@@ -55,7 +54,7 @@ def waits_with(instruction: Instruction, written: Swsb, target: Target, strict: 
     if swsb.use == SET or swsb.use == INC:
         if operation.form is Form.SYNC or target.strategy.classify(instruction) == TOKEN:
             token = swsb.token
-    if not is_encodable(instruction, swsb, target):
+    if not target.is_encodable(instruction, swsb):
         swsb = NO_SWSB  # it waits for nothing (W2), though later waits can still name its token
     listed = instruction.listed_tokens()
     lists_dst = listed != 0 and operation.function == "allwr"
@@ -63,15 +62,7 @@ def waits_with(instruction: Instruction, written: Swsb, target: Target, strict: 
 
 
 def is_encodable(instruction: Instruction, swsb: Swsb, target: Target) -> bool:
-    """Whether the field of `instruction` has bits for `swsb`, as `Target.meaning` gives it.
-
-    A send that waits without setting a token counts, since older assemblers and compilers write
-    that. Current IGA refuses it.
-    """
-    field = target.field_format(instruction)
-    if field.kind == SEND_CLASS and swsb.use != INC and (swsb.use == UNUSED or not swsb.distance):
-        field = target.formats[OTHER_CLASS]
-    return field.holds(swsb.pipe, swsb.use)
+    return target.is_encodable(instruction, swsb)
 
 
 def distance_pipe(instruction: Instruction, swsb: Swsb, target: Target, strict: bool) -> i64:

@@ -14,7 +14,7 @@ from iga_deps.isa.fields import DPAS_CLASS, MATH_CLASS, OTHER_CLASS, SEND_CLASS,
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import MOV, Form
 from iga_deps.isa.pickling import Recipe
-from iga_deps.isa.swsb import BARE, DST, NO_PIPE, SET, Swsb
+from iga_deps.isa.swsb import BARE, DST, INC, NO_PIPE, SET, UNUSED, Swsb
 from iga_deps.isa.types import DOUBLE
 
 LARGE_GRF: Final = 256
@@ -106,6 +106,21 @@ class Target:
         if meant.use == SET and meant.pipe == BARE and self.is_token_alu(instruction):
             return meant.with_token(DST, meant.token)
         return meant
+
+    def is_encodable(self, instruction: Instruction, swsb: Swsb) -> bool:
+        """Whether the field of `instruction` has bits for `swsb`, as `meaning` gives it.
+
+        A send that waits without setting a token counts, since older assemblers and compilers write
+        that. Current IGA refuses it.
+        """
+        field = self.field_format(instruction)
+        if (
+            field.kind == SEND_CLASS
+            and swsb.use != INC
+            and (swsb.use == UNUSED or not swsb.distance)
+        ):
+            field = self.formats[OTHER_CLASS]
+        return field.holds(swsb.pipe, swsb.use)
 
     def trusted_bare_pipe(self, instruction: Instruction) -> i64:
         """The pipe in which a bare `@N` counts at the strict level, or `NO_PIPE` (D1)."""

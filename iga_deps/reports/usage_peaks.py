@@ -5,13 +5,14 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.depset import EMPTY
+from iga_deps.deps.depset import EMPTY, NO_LIMIT, DepSet, depset_of, grf_of_row
 from iga_deps.deps.effects import sure_writes
 from iga_deps.deps.liveness import Liveness
 from iga_deps.deps.subject import Subject
 from iga_deps.deps.waits import NO_WAITS, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.loops import find_loops, innermost_loops
 from iga_deps.kernel.flow.regions import Exit, find_regions
 
 
@@ -35,14 +36,37 @@ def live_peak(subject: Subject) -> Peak:
     ops = subject.ops(False)
     reads = [EMPTY if op.instruction.only_waits() else op.reads for op in ops]
     kills = [sure_writes(op) for op in ops]
-    live = Liveness(subject.graph, subject.target, reads, kills, True).grfs_before_each()
-    in_use = _RegistersInUse(subject)
-    in_use.solve()
-    counts = vec[i64]([0] * len(ops))
+    _add_beginnings(subject, kills)
+    counts = Liveness(subject.graph, subject.target, reads, kills, True).counts
     for index, op in enumerate(ops):
-        if not op.instruction.only_waits():
-            counts[index] = (live[index] & in_use.before[index]).bit_count()
+        if op.instruction.only_waits():
+            counts[index] = 0
     return _peak(counts)
+
+
+def _add_beginnings(subject: Subject, kills: list[DepSet]) -> None:
+    """Let each GRF that the text writes before it reads it be free until that write.
+
+    A message reads all of its header, though the code may set only one dword of it. The other bytes
+    would then be live from the start of the kernel. But inside a loop they may come from the trip
+    before, so there the register begins just ahead of the outermost loop.
+    """
+    ops, grf_bytes = subject.ops(False), subject.target.grf_bytes
+    loops = innermost_loops(find_loops(subject.graph), len(ops))
+    is_mentioned = vec[i64]([0] * (NO_LIMIT // grf_bytes))
+    for index, op in enumerate(ops):
+        for row in op.reads.rows:
+            is_mentioned[grf_of_row(row, grf_bytes)] = 1
+        for row in op.writes.rows:
+            grf = grf_of_row(row, grf_bytes)
+            if not is_mentioned[grf]:
+                is_mentioned[grf] = 1
+                place, loop = index, loops[index]
+                while loop is not None:
+                    place, loop = loop.start - 1, loop.parent
+                if place >= 0:
+                    whole = depset_of([range(grf * grf_bytes, (grf + 1) * grf_bytes)])
+                    kills[place] = kills[place].union(whole)
 
 
 def token_peak(subject: Subject) -> Peak:
@@ -58,42 +82,6 @@ def _peak(counts: vec[i64]) -> Peak:
         if counts[index] > highest:
             highest, place = counts[index], index
     return Peak(highest, place)
-
-
-@final
-class _RegistersInUse(Dataflow):
-    """Finds the GRFs that may hold a value at all, as bits of an integer.
-
-    A message reads all of its header, though the code may set only one dword of it. The other bytes
-    are then live from the start of the kernel, but the register is free until that write.
-
-    State: the kernel's inputs, and the GRFs that some path has written. Join: union.
-    """
-
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(find_regions(subject.graph))
-        grf_bytes = subject.target.grf_bytes
-        self.writes: Final = [op.writes.grfs(grf_bytes) for op in subject.ops(False)]
-        inputs = written = 0  # an input is a GRF that the text reads before it writes it
-        for op, writes in zip(subject.ops(False), self.writes, strict=True):
-            inputs |= op.reads.grfs(grf_bytes) & ~written
-            written |= writes
-        self.before: Final = [0] * len(self.writes)  # for each instruction
-        self.at_top: Final = [inputs] * len(self.regions)
-        self.grfs = 0
-
-    def load(self, number: i64, assumes_worst: bool) -> None:
-        self.grfs = self.at_top[number]
-
-    def transfer(self, start: i64, end: i64) -> None:
-        for index in range(start, end):
-            self.before[index] = self.grfs
-            self.grfs |= self.writes[index]
-
-    def join(self, edge: Exit) -> bool:
-        known = self.at_top[edge.target]
-        self.at_top[edge.target] = known | self.grfs
-        return self.at_top[edge.target] != known
 
 
 @final
