@@ -1,15 +1,12 @@
 """Containers and raw code: what they load as, and what damage to them does."""
 
-import ctypes.util
 import io
-import os
 import random
 import re
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import zstandard
 from elftools.elf.elffile import ELFFile
 
 import iga_deps
@@ -18,17 +15,14 @@ from iga_deps.api.loading import kernels_in
 from iga_deps.binary import disassembler, listing
 from iga_deps.binary.containers import Container
 from iga_deps.binary.fields import FieldArrays
-from iga_deps.binary.library import VARIABLE, assemble
+from iga_deps.binary.library import assemble
 from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.hardware.catalog import builtin_texts
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.offsets import UNSEEN
-from zebins import FILES
+from zebins import FILES, compressed, needs_library
 
-pytestmark = pytest.mark.skipif(
-    not (os.environ.get(VARIABLE) or ctypes.util.find_library("iga64")),
-    reason="needs libiga64: apt-get install libigc1",
-)
+pytestmark = needs_library
 
 STACK = FILES["xehpc-stack.zebin"]
 HOLDER = "Intel_Symbol_Table_Void_Program"
@@ -354,10 +348,9 @@ def test_a_32_bit_zebin():
     ]
 
 
-def test_the_limit_on_instructions(monkeypatch):
-    monkeypatch.setattr(listing, "MAX_INSTRUCTIONS", 3)
-    assert len(load(code_of("nop\n" * 3, "xelp"), platform="xelp")[0]) == 3
-    assert "at most 3 instructions" in refusal(code_of("nop\n" * 4, "xelp"), platform="xelp")
+def test_the_limit_on_instructions():
+    code = code_of("sync.nop null {Compacted}", "xelp") * 2_000_001
+    assert "at most 2,000,000 instructions" in refusal(code, platform="xelp")
 
 
 def test_a_zebin_without_symbols_is_cut_at_its_padding():
@@ -457,10 +450,6 @@ def test_what_the_runtime_loads_is_read_in_full(kind):
         return [(kernel.name, kernel.target.grfs, len(kernel)) for kernel in load(data)]
 
     assert summary(HARMLESS[kind]) == summary(STACK)
-
-
-def compressed(data):
-    return zstandard.ZstdCompressor().compress(data)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """`extract`, `patch`, and `assign` and `fix` on containers and raw code."""
 
-import ctypes.util
 import json
 import os
 import pickle
@@ -16,20 +15,27 @@ import iga_deps
 from assembled import Assembled, assert_same_program
 from iga_deps import IgaDepsError, Program
 from iga_deps.api.patching import UnsafeText
-from iga_deps.binary.library import VARIABLE
 from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.linter.rules import RULES
 from support import BAD, END, GOOD, load, sampled, write
-from zebins import FILES, Zebin, assert_same_zebin, code_sections, members, sections
-
-pytestmark = pytest.mark.skipif(
-    not (os.environ.get(VARIABLE) or ctypes.util.find_library("iga64")),
-    reason="needs libiga64: apt-get install libigc1",
+from zebins import (
+    FILES,
+    INSERTED,
+    MARK,
+    Zebin,
+    archive,
+    assert_same_zebin,
+    code_sections,
+    edited,
+    grown,
+    members,
+    needs_library,
+    sections,
 )
 
+pytestmark = needs_library
+
 ZEBINS = ["xelp-32", "xelp-pointers", "xehpg-debug", "xehpc-stack", "xe3-stack"]
-MARK = "0x7E57AB1E"
-INSERTED = f"(W) mov (1|M0) null<1>:ud {MARK}:ud"
 
 
 @pytest.fixture
@@ -123,17 +129,6 @@ def test_the_dumps_of_a_program_give_its_code_with_the_bits_that_they_hide(corpu
         dumps = (folder / path.parent.name).glob(f"{path.stem}-*.asm")
         patched = iga_deps.patch(path, {str(dump): dump.read_bytes() for dump in dumps})
         assert code_sections(patched.data) == code_sections(path.read_bytes()), path
-
-
-def edited(text, old, new, count=1):
-    assert re.search(old, text)
-    return re.sub(old, new, text, count=count)
-
-
-def grown(text, label="_entry"):
-    """`text` with one more instruction, and annotations that are right for that."""
-    text = edited(text, rf"(?m)^{label}:\n", rf"\g<0>{INSERTED}\n")
-    return iga_deps.assign(iga_deps.parse(text)).text
 
 
 def test_extracted_text_names_all_that_the_container_records(saved):
@@ -243,13 +238,6 @@ def test_what_would_mislead_goes_with_a_note(cli, saved):
         assert f"`{name}`" in err and name not in new and f".rela{name}" not in new
     assert "bindless" in err and new[".text.nested"] == same[".text.nested"]
     assert path.read_bytes() == FILES["xehpg-debug.zebin"]
-
-
-def archive(*parts):
-    data = b"!<arch>\n"
-    for name, content in parts:
-        data += b"%-48s%-10d`\n" % (name + b"/", len(content)) + content + bytes(len(content) % 2)
-    return data
 
 
 def test_an_archive_keeps_names_and_order_and_loses_its_source(cli):

@@ -1,15 +1,28 @@
-"""What a zebin or an archive holds, read with pyelftools and `iga64` and without the product."""
+"""Makes containers for the tests, and reads them with pyelftools and `iga64`, not the product."""
 
+import ctypes.util
 import io
+import os
 import re
 import struct
 import tarfile
 from pathlib import Path
 
+import pytest
+import zstandard
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 
+import iga_deps
 from assembled import Assembled, assert_same_program
+from iga_deps.binary.library import VARIABLE
+
+MARK = "0x7E57AB1E"
+INSERTED = f"(W) mov (1|M0) null<1>:ud {MARK}:ud"
+needs_library = pytest.mark.skipif(
+    not (os.environ.get(VARIABLE) or ctypes.util.find_library("iga64")),
+    reason="needs libiga64: apt-get install libigc1",
+)
 
 with tarfile.open(Path(__file__).parent / "data/binary/containers.tar.xz") as _archive:
     FILES = {member.name: _archive.extractfile(member).read() for member in _archive}
@@ -20,7 +33,7 @@ def members(data):
     if not data.startswith(b"!<arch>\n"):
         return [("", data)]
     found, start = [], 8
-    while start < len(data):
+    while data[start:].strip(b"\0"):
         name, size = (
             data[start : start + 16].decode().rstrip(" /"),
             int(data[start + 48 : start + 58]),
@@ -159,3 +172,44 @@ def assert_same_zebin(old, new):
             is_padded = len(code) % 64 == 0 and len(code) - len(_without_zeros(code)) >= 128
             assert is_padded or code[-128::16] == b"\x60" * 8
     assert old.recorded() == new.recorded()
+
+
+def archive(*parts):
+    """An archive of (name, content) pairs, without the fillers that align them."""
+    data = b"!<arch>\n"
+    for name, content in parts:
+        data += b"%-48s%-10d`\n" % (name + b"/", len(content)) + content + bytes(len(content) % 2)
+    return data
+
+
+def host(*images):
+    """A host file with each image at a multiple of 16, and the stretch that each takes."""
+    data, places = b"\x7fELF" + bytes(60), []
+    for image in images:
+        places.append(slice(len(data), len(data) + len(image)))
+        data += image + b"the host's own bytes"
+        data += bytes(-len(data) % 16)
+    return data, places
+
+
+def compressed(data):
+    return zstandard.ZstdCompressor(10).compress(data)
+
+
+def decompressed(data):
+    """As SYCL does it: all the bytes go to the decoder, and the first frame gives the size."""
+    reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+    content = reader.read()
+    assert len(content) == zstandard.frame_content_size(data)
+    return content
+
+
+def edited(text, old, new, count=1):
+    assert re.search(old, text)
+    return re.sub(old, new, text, count=count)
+
+
+def grown(text, label="_entry", lines=INSERTED):
+    """`text` with more instructions, and annotations that are right for that."""
+    text = edited(text, rf"(?m)^{label}:\n", rf"\g<0>{lines}\n")
+    return iga_deps.assign(iga_deps.parse(text)).text

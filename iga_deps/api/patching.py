@@ -139,12 +139,15 @@ class Program:
     def zebins(self) -> dict[str, bytes]:
         """Each member that has a chosen kernel as a program of its own, by the member's name."""
         file = self.file
-        members = [file.members[number] for number in file.chosen]
-        chosen = [each for each in members if file.kernel in (None, *each.outline.names)]
-        for member in chosen:
+        zebins = {}
+        for number in file.chosen:
+            member = file.members[number]
+            if file.kernel not in (None, *member.outline.names):
+                continue
             if member.part.kind is not Kind.ZEBIN:
                 raise IgaDepsError(f"this is {member.part.kind.value}, not a zebin", self.path)
-        return {member.name: file.container.content(member) for member in chosen}
+            zebins[member.name] = file.program(number)
+        return zebins
 
     # Writing
 

@@ -94,18 +94,18 @@ class Container:
         if not any(member.outline.names for member in self.members):
             raise IgaDepsError("the container holds no kernels")
 
-    def content(self, member: Member) -> bytes:
+    def content(self, member: Member) -> memoryview:
         frame = member.place.frame
         data = self.data if frame is None else self.unpacked(*frame)
-        return data[member.part.start : member.part.end]
+        return memoryview(data)[member.part.start : member.part.end]
 
     def codes(self, member: Member) -> list[Code]:
         content = self.content(member)
         if member.part.kind is Kind.ZEBIN:
             return zebin.Zebin(elf.Elf(content)).codes()
-        if content.startswith(elf.MAGIC):
-            content = _device_binary(elf.Elf(content))
-        return patch_tokens.read_patch_tokens(content)[1]
+        is_bare = content[: len(elf.MAGIC)] != elf.MAGIC
+        program = bytes(content) if is_bare else _device_binary(elf.Elf(content))
+        return patch_tokens.read_patch_tokens(program)[1]
 
     def unpacked(self, start: int, end: int) -> bytes:
         if self._unpacked[0] != start:

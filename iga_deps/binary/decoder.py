@@ -24,14 +24,14 @@ class Decoder:
         self._platforms: dict[tuple[Device, str], list[Platform]] = {}
         self._seen: dict[tuple[Platform, ...], int] = {}
         self._numbers: dict[tuple[Device, str], int] = {}
-        self._disassemblers: dict[Platform, Disassembler] = {}
+        self._disassemblers: dict[int, Disassembler] = {}  # by encoding, which DG2 and MTL share
         self._uses_fp64: tuple[list[Code], bool] = ([], False)  # of the latest program
 
     def platforms(self, device: Device, name: str) -> list[Platform]:
         """Those that a kernel of this name may be for. Empty if none is known."""
         key = device, name if name in self._configured else ""
         if key not in self._platforms:
-            if str(device):
+            if device.is_stated():
                 self._platforms[key] = possible_platforms(device, self.request, name)
             elif self.request.names_platform(name):
                 self._platforms[key] = [self._resolved(name, [])[0].platform]
@@ -57,7 +57,7 @@ class Decoder:
             name = short_name(code.name)
             raise IgaDepsError(f"the kernel `{name}` has no instructions; is it damaged?")
         platform, origin = self._settled(code, program, device)
-        stated = [Layer(origin, {"platform": platform})] if str(device) else []
+        stated = [Layer(origin, {"platform": platform})] if device.is_stated() else []
         target, origins = self._resolved(code.name, stated)
         listing = self._listing(code, platform)
         *smaller, largest = _register_counts(listing, target, "grf" in origins)
@@ -73,7 +73,7 @@ class Decoder:
     def _settled(self, code: Code, program: list[Code], device: Device) -> tuple[Platform, str]:
         """The platform, and where that comes from."""
         possible = self.platforms(device, code.name)
-        if not possible and not str(device):
+        if not possible and not device.is_stated():
             what = "raw machine code" if self.is_raw else "this container"
             raise IgaDepsError(f"{what} does not name its platform; pass -p NAME")
         if not possible:
@@ -99,9 +99,11 @@ class Decoder:
             raise IgaDepsError(f"{short_name(name)}: {error.message}") from None
 
     def _listing(self, code: Code, platform: Platform) -> Listing:
-        if platform not in self._disassemblers:
-            self._disassemblers[platform] = Disassembler(platform, self.is_raw)
-        return Listing(code, self._disassemblers[platform])
+        encoding = platform.container.iga_platform
+        if encoding not in self._disassemblers:
+            self._disassemblers[encoding] = Disassembler(platform, self.is_raw)
+        self._disassemblers[encoding].platform = platform
+        return Listing(code, self._disassemblers[encoding])
 
 
 class UnknownDevice(IgaDepsError):

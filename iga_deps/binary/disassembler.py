@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 
 from iga_deps.binary.library import LibraryError, disassemble
 from iga_deps.binary.walk import COMPACTED_NOP
@@ -43,7 +43,7 @@ class Disassembler:
         known = self._known
         if len(known) > _MOST_KNOWN:
             known.clear()
-        fresh = [each for each in dict.fromkeys(instructions) if each not in known]
+        fresh = list(dict.fromkeys(filterfalse(known.__contains__, instructions)))
         if not self.is_raw:
             _refuse_illegal(fresh)
         for start in range(0, len(fresh), _INSTRUCTIONS_AT_ONCE):
@@ -75,13 +75,14 @@ class Disassembler:
 
     def _reserved(self, instructions: list[bytes]) -> dict[int, int]:
         """The field of each instruction in which that has no meaning, by its index."""
-        mask = (1 << require_mode(self.platform.mode).bits) - 1
-        reserved = _reserved_fields(self.platform.mode)
+        mode = self.platform.mode
+        mask = (1 << require_mode(mode).bits) - 1
+        fields = [(each[1] | each[2] << 8) & mask for each in instructions]
+        reserved = {value for value in set(fields) if _is_reserved(mode, value)}
         return {
             index: value
-            for index, each in enumerate(instructions)
-            if (value := (each[1] | each[2] << 8) & mask) in reserved
-            if each[0] & OPCODE_MASK != ILLEGAL_OPCODE
+            for index, value in enumerate(fields if reserved else [])
+            if value in reserved and instructions[index][0] & OPCODE_MASK != ILLEGAL_OPCODE
         }
 
 
@@ -100,14 +101,15 @@ def _with_option(line: bytes, option: str) -> bytes:
 
 
 @cache
-def _reserved_fields(mode_name: str) -> frozenset[int]:
-    """The values that mean nothing. They are the same for every class."""
-    mode = require_mode(mode_name)
-    field = FieldFormat(mode, OTHER_CLASS)
-    reserved = set()
-    for value in range(1 << mode.bits):
-        try:
-            field.decode(value)
-        except IgaDepsError:
-            reserved.add(value)
-    return frozenset(reserved)
+def _is_reserved(mode: str, value: int) -> bool:
+    """The values that mean nothing are the same for every class of instruction."""
+    try:
+        _format_of(mode).decode(value)
+    except IgaDepsError:
+        return True
+    return False
+
+
+@cache
+def _format_of(mode: str) -> FieldFormat:
+    return FieldFormat(require_mode(mode), OTHER_CLASS)

@@ -6,32 +6,39 @@ A later run has to replace them, or the code would grow each time. Those of a co
 from iga_deps.isa.instruction import ATOMIC, Instruction
 from iga_deps.isa.operands import Immediate
 from iga_deps.isa.swsb import SRC
-from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read
+from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read, is_null_mov
 from iga_deps.kernel.kernel import Kernel
 
 
 def own_dummies(kernel: Kernel) -> list[int]:
     """Their indices. One that a relocation lies in is not ours."""
     instructions = kernel.instructions
-    indices = [index for index, each in enumerate(instructions) if not each.only_waits()]
-    found = _late_reads(instructions, indices) if kernel.target.send_early_src else []
-    if kernel.target.leading_byte_block and len(indices) > 1:
-        first, second = instructions[indices[0]], instructions[indices[1]]
-        if _moves_one_to_null(first) and second.has(ATOMIC):  # rule E7
-            found.insert(0, indices[0])
+    found = _before_leading_block(instructions) if kernel.target.leading_byte_block else []
+    if kernel.target.send_early_src:
+        found += _late_reads(instructions)
     return [index for index in found if not instructions[index].is_relocated]
 
 
-def _late_reads(instructions: list[Instruction], indices: list[int]) -> list[int]:
+def _before_leading_block(instructions: list[Instruction]) -> list[int]:
+    """Rule E7: a kernel may not start with a write-combining block."""
+    working = (index for index, each in enumerate(instructions) if not each.only_waits())
+    first, second = next(working, None), next(working, None)
+    if first is None or second is None or not instructions[second].has(ATOMIC):
+        return []
+    return [first] if _moves_one_to_null(instructions[first]) else []
+
+
+def _late_reads(instructions: list[Instruction]) -> list[int]:
     """Rule E4: a row of ours begins with a read that waits for a `.src` and for nothing else.
 
     IGC and nGEN put a `mov` of a constant in front of theirs.
     """
     found: list[int] = []
     is_foreign = False
-    for index in indices:
-        instruction = instructions[index]
-        if not is_dummy_read(instruction):
+    for index, instruction in enumerate(instructions):
+        if not is_null_mov(instruction):
+            is_foreign = is_foreign and instruction.only_waits()
+        elif not is_dummy_read(instruction):
             is_foreign = is_constant_null_mov(instruction)
         elif not is_foreign:
             swsb = instruction.swsb

@@ -6,7 +6,6 @@ recursively, and it reads short where a size lies.
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from iga_deps.binary.image import cut, damaged, read_name
@@ -142,6 +141,7 @@ class Elf:
         if not 0 < self._header.names < len(self._rows):
             raise damaged("the table of section names is missing")
         self._names = self._content(self._header.names)
+        self._sections: list[Section] = []
 
     def _section_table(self) -> list[tuple[int, ...]]:
         header, layout = self._header, self._class.section
@@ -153,16 +153,16 @@ class Elf:
             layout = struct.Struct(f"{layout.format}{header.section_bytes - layout.size}x")
         return list(layout.iter_unpack(table))
 
-    @cached_property
-    def _headers(self) -> list[_SectionHeader]:
-        return list(map(_SectionHeader._make, self._rows))
-
-    @cached_property
+    @property
     def sections(self) -> list[Section]:
-        return [
-            Section(n, self._name(self._names, h.name), h.type, self._content(n), h.link, h.info)
-            for n, h in enumerate(self._headers)
-        ]
+        if not self._sections:
+            self._sections = [
+                Section(
+                    number, self._name(self._names, name), kind, self._content(number), link, info
+                )
+                for number, (name, kind, _, _, _, _, link, info, _, _) in enumerate(self._rows)
+            ]
+        return self._sections
 
     def named(self, prefix: bytes) -> list[tuple[str, int, int]]:
         """The name, offset and size of each section whose name begins with `prefix`."""
@@ -174,7 +174,7 @@ class Elf:
         ]
 
     def _content(self, number: int) -> bytes:
-        _, kind, _, _, offset, size, *_ = self._rows[number]
+        _, kind, _, _, offset, size, _, _, _, _ = self._rows[number]
         if kind in _WITHOUT_BYTES:
             return b""
         content = cut(self._data, offset, size, f"section {number}")
@@ -198,9 +198,9 @@ class Elf:
         header = self._header
         table_end = header.sections_at + header.section_count * header.section_bytes
         parts = [(0, self._class.header.size, -1), (header.sections_at, table_end, -1)]
-        for number, each in enumerate(self._headers):
-            if each.size and each.has_bytes():
-                parts.append((each.offset, each.offset + each.size, number))
+        for number, (_, kind, _, _, offset, size, _, _, _, _) in enumerate(self._rows):
+            if size and kind not in _WITHOUT_BYTES:
+                parts.append((offset, offset + size, number))
         return sorted(parts)
 
     def size(self) -> int:
@@ -263,7 +263,9 @@ class Elf:
         A file that would be smaller than `size` is filled up with zeros before its section table.
         """
         parts = []
-        for section, header in zip(self.sections, self._headers, strict=True):
+        for section, header in zip(
+            self.sections, map(_SectionHeader._make, self._rows), strict=True
+        ):
             content = contents.get(section.number, section.data)
             if section.number == self._header.names:
                 content = section.data

@@ -45,13 +45,14 @@ def _overruns(kernel: Kernel, starts: list[int]) -> list[int]:
     functions = {0, *starts} | {blocks[each.callee].start for each in blocks if each.callee >= 0}
     # Only these are walked from, since dead code may follow the end, such as a row of `nop`s.
     stack = [2 * block.number for block in blocks[:-1] if block.start in functions]
-    seen, found = set(stack), []
+    forms = [instruction.operation.form for instruction in kernel.instructions]
+    illegal = {index for index, form in enumerate(forms) if form is Form.ILLEGAL}
+    seen = set(stack)
+    found: list[int] = []
     while stack:
         node = stack.pop()
         block = blocks[node >> 1]
-        if kernel.instructions[block.end - 1].operation.form is Form.ILLEGAL:
-            found.append(block.end - 1)
-            continue
+        found += illegal.intersection(range(block.start, block.end))
         for successor in graph.local_successors(node):
             start = blocks[successor >> 1].start
             if start == len(kernel) or (start == block.end and start in functions):

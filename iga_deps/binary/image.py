@@ -18,6 +18,9 @@ class Device(NamedTuple):
     core_family: int | None = None
     revision: int | None = None
 
+    def is_stated(self) -> bool:
+        return bool(self.ip_version or self.product or self.core_family)
+
     def __str__(self) -> str:
         parts = [
             self.ip_version and "IP version " + ".".join(map(str, self.ip_version)),

@@ -31,8 +31,7 @@ _BRANCH_OPCODE = re.compile(rb"[\x20-\x2f\xa0-\xaf]")  # in the first byte, whos
 _RELOCATION_NAMES = {1: "ADDR", 2: "ADDR_32", 3: "ADDR_32_HI", 7: "ADDR_16"}
 _NUMBER = re.compile(rb"(?<=\s)-?(?:0x[0-9A-F]+|\d+)(?!\S)")
 _TWO_DIGIT_GRF = re.compile(rb"r(\d\d+)")
-_TO_NULL = b"null<1>:ud"
-_PAIR_AT_ZERO = 0b1000  # the top of an 8-bit field that has a token and a distance of 0
+_PAIR_AT_ZERO = re.compile(rb"[\x80-\x8f]")  # an 8-bit field that has a token and a distance of 0
 
 
 class Listing:
@@ -59,8 +58,7 @@ class Listing:
         """Some comments depend on what the code means, so such a kernel is parsed twice."""
         kernel = self._parsed(path, target, movable, {}, [])
         reached = reached_places(kernel)
-        assert kernel.source is not None
-        dummies = own_dummies(kernel) if _TO_NULL in kernel.source.data else []
+        dummies = own_dummies(kernel)
         if reached or dummies:
             kernel = self._parsed(path, target, movable, reached, dummies)
         # Raw code records nothing, but the parser knows Mesa's relocations by their constant.
@@ -148,8 +146,9 @@ class Listing:
 
         But a distance of 0 is not printed, which would leave a plain wait.
         """
-        for index, instruction in enumerate(self._instructions):
-            if instruction[1] >> 4 == _PAIR_AT_ZERO and b":df" in lines[index]:
+        fields = bytes(map(itemgetter(1), self._instructions))
+        for index in [match.start() for match in _PAIR_AT_ZERO.finditer(fields)]:
+            if b":df" in lines[index]:
                 lines[index] = lines[index].replace(b".dst", b"")
 
     def _mark_relocations(self, lines: list[bytes]) -> set[int]:

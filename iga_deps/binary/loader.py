@@ -75,8 +75,8 @@ class RawCode:
         part = Part(Kind.RAW, 0, len(data), [], 0)
         self.members = [Member("", Place(), part, Outline(len(data), Device(), [name]))]
 
-    def content(self, member: Member) -> bytes:
-        return self.data
+    def content(self, member: Member) -> memoryview:
+        return memoryview(self.data)
 
     def codes(self, member: Member) -> list[Code]:
         return [self.code]
@@ -200,7 +200,7 @@ class MachineCode:
             if fingerprint not in self._by_fingerprint:
                 self._by_fingerprint[fingerprint] = self._read_copies(member, fingerprint)
             found = self._by_fingerprint[fingerprint]
-            self._copies[member] = [Copy(member, *copy[1:]) for copy in found]
+            self._copies[member] = [Copy._make((member, *copy[1:])) for copy in found]
         return self._copies[member]
 
     def _fingerprint(self, number: int) -> Hashable:
@@ -209,9 +209,8 @@ class MachineCode:
             return None
         member = self.members[number]
         content, note = self.container.content(member), member.outline.device_note
-        view = memoryview(content)
         platforms = self._decoder.identity(member.outline.device, member.outline.names)
-        return platforms, _digest(view[: note.start], view[note.stop :])
+        return platforms, _digest(content[: note.start], content[note.stop :])
 
     def _read_copies(self, member: int, fingerprint: Hashable) -> list[Copy]:
         device = self.members[member].outline.device
@@ -233,6 +232,9 @@ class MachineCode:
                 self._latest = member, self.container.codes(self.members[member])
         return self._latest[1]
 
+    def program(self, member: int) -> bytes:
+        return bytes(self.container.content(self.members[member]))
+
     def decoded(self, copy: Copy, movable: bool = False) -> Loaded:
         """A `movable` kernel is to go back into this file, whose writer moves what it records."""
         member, codes = self.members[copy.member], self.codes(copy.member)
@@ -243,7 +245,7 @@ class MachineCode:
             except UnknownDevice as error:
                 error.message += ", or choose another member with -p NAME" if member.name else ""
                 raise
-        return Loaded(kernel, code, copy, partial(self.container.content, member))
+        return Loaded(kernel, code, copy, partial(self.program, copy.member))
 
     def each_kernel(
         self,
@@ -289,7 +291,7 @@ class MachineCode:
             return loaded
         assert loaded.kernel.source is not None
         source = Source(loaded.kernel.source.original(), self.path_of(copy.member))
-        program = partial(self.container.content, self.members[copy.member])
+        program = partial(self.program, copy.member)
         code = self.codes(copy.member)[copy.number]
         return Loaded(loaded.kernel.replace(source=source), code, copy, program)
 

@@ -6,26 +6,27 @@ so does this. A YAML library takes longer to import than most programs take to a
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from iga_deps.binary.image import Grants, damaged, read_name
 from iga_deps.kernel.offsets import PROLOG
+from iga_deps.names import short_name
 
 SECTION_TYPE = 0xFF000011
 # The keys that hold an offset at which threads may start, and the labels of those places.
 START_LABELS = {
-    b"offset_to_skip_per_thread_data_load": PROLOG,
-    b"offset_to_skip_set_ffid_gp": "after_set_ffid",
+    "offset_to_skip_per_thread_data_load": PROLOG,
+    "offset_to_skip_set_ffid_gp": "after_set_ffid",
 }
-_GRF_COUNT = b"grf_count"
+_GRF_COUNT = "grf_count"
 _MAX_DIGITS = 10
 
-_TOP_KEY = re.compile(rb"\n(\w+):(.*)")
+_TOP_KEY = re.compile(rb"\n\w+:(.*)")
 _ITEM = re.compile(rb"\n *- ")
-_VALUE = rb": *(\"[^\"\n]*\"|'[^'\n]*'|\S*)"
+_VALUE = re.compile(rb": *(\"[^\"\n]*\"|'[^'\n]*'|\S*)")
 _ENVIRONMENT_KEYS = re.compile(rb"execution_env:.*\n( +)")
 _LOCAL_ARGUMENT = re.compile(rb"addrmode: *[\"']?slm\b")
-_NUMBER = re.compile(rb"\n +(%b)%b" % (b"|".join([_GRF_COUNT, *START_LABELS]), _VALUE))
 
 
 Span = tuple[int, int]  # where a piece of the text starts and ends
@@ -52,25 +53,49 @@ def read_environments(data: bytes, key: str) -> dict[str, Environment]:
     text = b"\n" + data  # so that every line begins alike
     found = {}
     for start, end, column in _items(text, key):
-        named = re.compile(rb"\n[ -]{%d}name%b" % (column, _VALUE)).search(text, start, end)
+        named = _name_key(column).search(text, start, end)
         name = read_name(named[1].strip(b"\"'")) if named else ""
         if not name:
             raise damaged(f"one of the `{key}` in `.ze_info` lacks its name")
-        numbers = {each[1]: _number(each, name) for each in _NUMBER.finditer(text, start, end)}
-        grfs = numbers.pop(_GRF_COUNT, Number(0, 0, 0)).value
+        numbers = {
+            each: _number(each, match, name)
+            for each in (_GRF_COUNT, *START_LABELS)
+            if (match := _find_key(text, each, start, end))
+        }
+        grfs = numbers.pop(_GRF_COUNT).value if _GRF_COUNT in numbers else 0
         starts = {START_LABELS[each]: number for each, number in numbers.items() if number.value}
         found[name] = Environment(grfs or None, starts, slice(start, end - 1))
     return found
 
 
+@cache
+def _name_key(column: int) -> re.Pattern[bytes]:
+    """An argument has a name too, which is indented further."""
+    return re.compile(rb"\n[ -]{%d}name%b" % (column, _VALUE.pattern))
+
+
+def _find_key(
+    text: bytes, key: str, start: int = 0, end: int | None = None
+) -> re.Match[bytes] | None:
+    """Its value is the first group. Most lines describe arguments, and `find` skips them fast."""
+    word = b" %b:" % key.encode()
+    while (start := text.find(word, start, end) + 1) > 0:
+        if not text[text.rfind(b"\n", 0, start) + 1 : start].strip():
+            return _VALUE.match(text, start + len(key))
+    return None
+
+
 def _items(text: bytes, key: str) -> Iterator[tuple[int, int, int]]:
     """The start and end of each item of a list at the top level, and the column of its keys."""
-    tops = list(_TOP_KEY.finditer(text))
-    for top, end in zip(tops, [*(each.start() for each in tops[1:]), len(text)], strict=False):
-        if top[1].decode() != key:
-            continue
-        if top[2].partition(b"#")[0].strip(b" \r\0[]"):
+    heading = b"\n%b:" % key.encode()
+    start = 0
+    while (start := text.find(heading, start)) >= 0:
+        top = _TOP_KEY.match(text, start)
+        assert top is not None
+        if top[1].partition(b"#")[0].strip(b" \r\0[]"):
             raise damaged(f"`{key}` in `.ze_info` is not a list")
+        following = _TOP_KEY.search(text, top.end())
+        start = end = following.start() if following else len(text)
         if first := _ITEM.search(text, top.end(), end):
             dashes = list(re.compile(re.escape(first[0]) + b" *").finditer(text, top.end(), end))
             ends = [*(dash.start() for dash in dashes[1:]), end]
@@ -78,11 +103,11 @@ def _items(text: bytes, key: str) -> Iterator[tuple[int, int, int]]:
                 yield dash.start(), item_end, len(dash[0]) - 1
 
 
-def _number(match: re.Match[bytes], name: str) -> Number:
-    digits = match[2].strip(b"\"'\0")
+def _number(key: str, match: re.Match[bytes], name: str) -> Number:
+    digits = match[1].strip(b"\"'\0")
     if not digits.isdigit() or len(digits) >= _MAX_DIGITS:
-        raise damaged(f"`{match[1].decode()}` of `{name}` in `.ze_info` is not a number")
-    start = match.start(2) + match[2].index(digits) - 1
+        raise damaged(f"`{key}` of `{short_name(name)}` in `.ze_info` is not a number")
+    start = match.start(1) + match[1].index(digits) - 1
     return Number(int(digits), start, start + len(digits))
 
 
@@ -94,10 +119,6 @@ def read_grants(item: bytes) -> Grants:
 
 def has_local_argument(item: bytes) -> bool:
     return _LOCAL_ARGUMENT.search(item) is not None
-
-
-def _find_key(item: bytes, key: str) -> re.Match[bytes] | None:
-    return re.search(rb"\n +%b%b" % (key.encode(), _VALUE), item)
 
 
 def _value_of(item: bytes, key: str) -> bytes:
