@@ -39,9 +39,9 @@ LONG = [f"_ZTSN4gemm4TileI{'NS_5ShapeILi1EEE' * 9}NS_5ShapeILi{n}EEEEE" for n in
 
 
 def faulty(zebin):
-    """With the last wait for a result taken out of the kernel `leaf`."""
+    """With the last `@1` of the kernel `leaf` taken away."""
     (kernel,) = iga_deps.load(write("faulty.zebin", zebin), kernel="leaf")
-    index = max(n for n, each in enumerate(kernel.instructions) if "@1,$0.dst" in str(each.swsb))
+    index = max(n for n, each in enumerate(kernel.instructions) if str(each.swsb) == "@1")
     at = zebin.index(sections(zebin)[".text.leaf"]) + kernel.offsets()[index] + 1
     return zebin[:at] + b"\0" + zebin[at + 1 :]
 
@@ -189,16 +189,15 @@ def test_an_image_that_does_not_fit_says_what_would_help(cli):
         assert status == 2 and not Path("new.so").exists()
         return int(re.search(r"@0x40 would be ([\d,]+) bytes larger", err)[1].replace(",", "")), err
 
-    assert cli("strip", write("k.zebin", XEHPC), "--in-place").status == 0
+    assert cli("strip", write("k.zebin", FILES["xehpc-stack.zebin"]), "--in-place").status == 0
     stripped = Path("k.zebin").read_bytes()
     roomy = archive((b"64.pvc", stripped), (b"generic_ir", IR))
-    options = ["--serialize"]
-    assert cli("assign", write("k.ar", roomy), *options, "-o", "new.ar").status == 0
-    excess, err = too_large("assign", write("lib.so", host(roomy)[0]), *options)
+    assert cli("assign", write("k.ar", roomy), "-o", "new.ar").status == 0
+    excess, err = too_large("assign", write("lib.so", host(roomy)[0]))
     assert excess == Path("new.ar").stat().st_size - len(roomy) and "would make room" in err
-    assert cli("assign", "lib.so", *options, "--drop-ir", "--in-place").status == 0
+    assert cli("assign", "lib.so", "--drop-ir", "--in-place").status == 0
     write("tight.so", host(stripped)[0])
-    assert "would not make enough room" in too_large("assign", "tight.so", *options)[1]
+    assert "would not make enough room" in too_large("assign", "tight.so")[1]
     text = iga_deps.extract("tight.so")["leaf"]
     write("k.asm", grown(text, "_entry", "\n".join([INSERTED] * 200)))
     assert "even without the SPIR-V" in too_large("patch", "tight.so", "k.asm")[1]

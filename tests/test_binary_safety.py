@@ -368,7 +368,11 @@ def test_the_offsets_of_a_folder_from_ocloc_stay(cli, iga64, ocloc, tmp_path):
     for key in ("relocations", "entries"):
         before, after = ([row for row in z.recorded()[key] if "leaf" in row[0]] for z in (old, new))
         assert before == after != []
-    status, _, err = cli("assign", "-p", "pvc", "--serialize", folder / ".text.nested.asm")
+    path = folder / ".text.leaf.asm"
+    write(
+        path, f"{load(20)} {{$1}}\n{load(21)} {{$2}}\nadd (16) r9:f r20:f r21:f\n{path.read_text()}"
+    )
+    status, _, err = cli("assign", "-p", "pvc", path)
     assert status == 2 and "`iga-deps assign PROGRAM -o NEW`" in err
 
 

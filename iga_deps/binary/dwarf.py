@@ -331,10 +331,11 @@ def _reordered_rows(sequence: list[_Row], new: NewCode) -> list[_Row]:
 
 
 def _opcodes_between(previous: _Row, row: _Row) -> bytes:
+    """A table may lack the opcodes that it never uses, so only what changes is set."""
     parts = [
         bytes([_SET_FILE]) + _leb128(row.file) if row.file != previous.file else b"",
         bytes([_ADVANCE_LINE]) + _leb128(row.line - previous.line, signed=True),
-        bytes([_SET_COLUMN]) + _leb128(row.column),
+        bytes([_SET_COLUMN]) + _leb128(row.column) if row.column != previous.column else b"",
         bytes([_NEGATE_STATEMENT]) if row.is_negated != previous.is_negated else b"",
         bytes([_COPY]),
     ]
@@ -353,7 +354,7 @@ def _read_header(reader: _Reader) -> tuple[bytes, _Header, list[str]]:
     step = reader.fixed(1)
     reader.take(2 if version >= 4 else 1)
     line_base, line_range, opcode_base = struct.unpack("<b2B", reader.take(3))
-    if not line_range or opcode_base <= _FIXED_ADVANCE_PC:
+    if not line_range or opcode_base <= _SET_FILE:
         raise damaged("the line table lacks opcodes")
     header = _Header(step, line_base, line_range, opcode_base, b"\0" + reader.take(opcode_base - 1))
     folders, files = _tables_of_version_5(reader) if version == 5 else _older_tables(reader)

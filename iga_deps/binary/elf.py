@@ -4,6 +4,7 @@ The `ELFFile` of pyelftools would not do: it cannot write, it follows links betw
 recursively, and it reads short where a size lies.
 """
 
+import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -17,7 +18,7 @@ DEBUG = ".debug_"  # begins the name of each debug section
 ADDRESS_64, ADDRESS_32 = 1, 2  # types of relocation
 RELOCATED_BYTES = {ADDRESS_64: 8, ADDRESS_32: 4}
 
-_SECTION_ALIGNMENT = 8  # as the compiler has it, so that a program does not outgrow its place
+_SECTION_ALIGNMENT = 8
 _RELOCATABLE, _INTEL_GPU = 1, 205  # `e_type` and `e_machine` of a zebin
 _ALLOCATED_AND_EXECUTABLE = 6  # `sh_flags`
 _WITHOUT_BYTES = (NULL, NOBITS)
@@ -281,12 +282,12 @@ def _laid_out(
     headers = []
     for header, content in parts:
         if header.has_bytes():
-            out += bytes(-len(out) % _SECTION_ALIGNMENT)
+            out += bytes(-len(out) % _alignment(header.offset))
             header = header._replace(offset=len(out), size=len(content))
             out += content
         headers.append(header._replace(offset=min(header.offset, len(out))))
     table = _packed(records.section, headers)
-    out += bytes(-len(out) % _SECTION_ALIGNMENT)
+    out += bytes(-len(out) % _alignment(first.sections_at))
     spare = max(size - len(out) - len(table), 0)
     out += bytes(spare - spare % _SECTION_ALIGNMENT)
     # Only a debugger's copy of a zebin has segments, and they would point at the old places.
@@ -295,6 +296,11 @@ def _laid_out(
     )
     records.header.pack_into(out, 0, *first)
     return bytes(out) + table + bytes(spare % _SECTION_ALIGNMENT)
+
+
+def _alignment(old_offset: int) -> int:
+    """A part is aligned no better than it was, or a program would outgrow its place for nothing."""
+    return math.gcd(old_offset, _SECTION_ALIGNMENT)
 
 
 def new_elf(sections: list[Section], symbols: list[Symbol]) -> bytes:
