@@ -35,7 +35,16 @@ INTERPRETED = (
     "hardware/platform.py",
     "hardware/schema.py",
 )
-COMPILED_EVEN_SO = ("binary/code.py",)
+COMPILED_EVEN_SO = (
+    "binary/code.py",
+    "binary/disassembler.py",
+    "binary/dummies.py",
+    "binary/elf.py",
+    "binary/listing.py",
+    "binary/walk.py",
+    "binary/ze_info.py",
+    "binary/zebin.py",
+)
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 LEVEL = os.environ.get("IGA_DEPS_OPT", "3")
 
