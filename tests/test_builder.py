@@ -393,3 +393,8 @@ def test_a_tag_that_keeps_its_handle_is_freed():
     del record
     gc.collect()
     assert alive() is None
+
+
+def test_help_shows_docstrings_in_a_compiled_build_too():
+    assert "`no_mask` is `(W)`" in KernelBuilder.emit.__doc__
+    assert "Collects one kernel" in KernelBuilder.__doc__ and "r10.2<2>:w" in grf.__doc__
