@@ -1,5 +1,7 @@
 """Compiles the hot modules with mypyc. Everything else is declared in pyproject.toml."""
 
+import ast
+import json
 import marshal
 import os
 import re
@@ -45,6 +47,8 @@ COMPILED_EVEN_SO = (
     "binary/ze_info.py",
     "binary/zebin.py",
 )
+# Frontends call these, so `help` and their editors have to see the docstrings.
+DOCUMENTED = ("allocator", "buffers", "builder", "integers", "operands")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 LEVEL = os.environ.get("IGA_DEPS_OPT", "3")
 
@@ -111,9 +115,26 @@ def extensions():
         group_name="iga_deps.engine",
     )
     engine.include_dirs.append("build/iga_deps")
+    for module in DOCUMENTED:
+        keep_docstrings(module)
     if os.name == "posix":
         tune(engine)
     return [engine, *stubs]
+
+
+def keep_docstrings(module):
+    """mypyc gives each function only its signature. Append the docstring of that name."""
+    tree = ast.parse(Path(f"iga_deps/frontend/{module}.py").read_text(encoding="utf-8"))
+    definitions = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.ClassDef)]
+    docstrings = {each.name: ast.get_docstring(each) or "" for each in definitions}
+    path = Path(f"build/__native_iga_deps___frontend___{module}.c")
+    signature = r'PyDoc_STR\(("(\w+)\(.*?--\\n\\n")'
+    code = re.sub(
+        signature,
+        lambda found: f"{found[0]} {json.dumps(docstrings.get(found[2], ''))}",
+        path.read_text(),
+    )
+    path.write_text(code)
 
 
 def tune(engine):
@@ -182,6 +203,10 @@ class BuildModules(build_py):
     def run(self):
         """The platforms are also stored parsed, since importing tomllib would slow every start."""
         super().run()
+        # An editor that finds a compiled module reads no source beside it, but it reads a stub.
+        for module in DOCUMENTED:
+            source = f"iga_deps/frontend/{module}.py"
+            self.copy_file(source, str(Path(self.build_lib, source).with_suffix(".pyi")))
         folder = Path(self.build_lib, "iga_deps/platforms")
         paths = sorted(folder.glob("*.toml"))
         tables = {path.stem: tomllib.loads(path.read_text(encoding="utf-8")) for path in paths}
