@@ -1,9 +1,8 @@
-"""Finds whom a wait can be held up by, by walking backward from it along every path.
+"""Finds the instructions that can hold up a wait, by walking backward from it along every path.
 
-State: what is still looked for, which is a set of tokens, a distance, or some interlocks.
-Join: none; a block is entered once with each state, nearest first.
-Transfer: an instruction that is waited for is a cause. It ends the search for its part of the
-state, and so does an earlier wait that has already retired that part.
+A walk's state is what it still looks for: a set of tokens, a distance, or a set of interlocks. An
+instruction that is waited for is a cause, and ends the search for its part of the state. So does an
+earlier wait that has already retired that part. Each block is entered once with each state.
 """
 
 from typing import Final, final
@@ -22,7 +21,7 @@ _IN_ORDER_REACH: Final = 32  # instructions, which take longer to issue than any
 _FOREVER: Final = 1 << 40  # time alone never retires a token
 _NO_SITE: Final = -1
 
-# What a search looks for, besides a distance in the pipe of that number.
+# What a search looks for. A smaller number stands for a distance in the pipe of that number.
 _RESULTS: Final = PIPES
 _SOURCES: Final = PIPES + 1
 _INTERLOCKS: Final = PIPES + 2

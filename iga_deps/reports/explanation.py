@@ -31,7 +31,7 @@ _RETIRED: Final = "retired by it"
 @final
 @mypyc_attr(acyclic=True)
 class Producer:
-    """Why a wait is there: it keeps `consumer` from `index`. Both are instructions."""
+    """Why a wait is there: instruction `consumer` must not overtake instruction `index`."""
 
     def __init__(self, index: int, consumer: int, reason: str, registers: str) -> None:
         self.index: Final = index
@@ -46,7 +46,7 @@ class Producer:
 @final
 @mypyc_attr(acyclic=True)
 class Wait:
-    """`stall` is in modelled cycles, over the timed path. The first producer decides it.
+    """`stall` is in modelled cycles, over the timed path. Its first producer takes longest.
 
     `note` names a rule that needs the wait, or stands in for missing producers.
     Only a wait made from a profile has `samples`.

@@ -70,7 +70,7 @@ def _write_producer(out: StringWriter, kernel: Kernel, wait: Wait, producer: Pro
 
 
 def write_number(out: StringWriter, value: i64, base: i64, width: i64 = 0) -> None:
-    """Flush right, and no digit for a decimal 0. Compiled code calls `format` slowly."""
+    """Aligned to the right, with blanks for a decimal 0. `format` is slow from compiled code."""
     power: i64 = 1
     width -= 1 + 2 * i64(base == 16)
     while power * base <= value:

@@ -23,8 +23,9 @@ _BINDING: Final = 0.75  # the share of a trip from which something counts as its
 class Loop(NamedTuple):
     """The instructions from `first` to `last`. `trip` has the stretches that a trip runs.
 
-    `bound` is `unit`, `chain`, `issue` or `stalls`. It is empty, and the figures are 0, for a loop
-    that is nested too deeply to be timed. `threads` would keep the busiest unit or the issue busy.
+    `bound` says what limits a trip: `unit`, `chain`, `issue` or `stalls`. It is empty, and the
+    figures are 0, for a loop that is nested too deeply to be timed. `threads` is how many threads
+    it would take to keep the busiest unit or the issue port busy.
     """
 
     first: int
@@ -148,7 +149,10 @@ class _LoopTimer:
         return steps
 
     def _busiest(self, steps: vec[i64]) -> tuple[str, int]:
-        """As in the floor, every `dpas` directly after another continues a macro."""
+        """The unit with the most work in a trip, and its cycles.
+
+        As in the floor, every `dpas` directly after another continues a macro.
+        """
         busy, timings = self.busy, self.model.timings
         busiest = steps[len(steps) - 1]
         previous: i64 = -1

@@ -7,7 +7,7 @@ from iga_deps.isa.opcodes import Form
 
 
 def macro_ends(subject: Subject) -> dict[int, str]:
-    """By the last member of each."""
+    """A sentence for each macro, by the index of its last member."""
     for instruction in subject.instructions:
         if instruction.operation.form is Form.DPAS:
             return {m.members[-1]: f"macro of {len(m)} ends: {m.reason}" for m in _macros(subject)}

@@ -12,7 +12,7 @@ _SLOTS: Final = 1 << 12
 
 @final
 class Names:
-    """One slot for each hash. A dictionary would compare its keys through the interpreter."""
+    """A cache with one slot for each hash. A dictionary would compare its keys far more slowly."""
 
     def __init__(self, grf_bytes: i64) -> None:
         self.grf_bytes: Final = grf_bytes
@@ -20,7 +20,7 @@ class Names:
         self.names: Final = [""] * _SLOTS
 
     def of(self, positions: DepSet) -> str:
-        slot = positions.__hash__() & _SLOTS - 1
+        slot = positions.__hash__() & (_SLOTS - 1)
         if not self.sets[slot].equals(positions):
             self.sets[slot], self.names[slot] = positions, describe(positions, self.grf_bytes)
         return self.names[slot]

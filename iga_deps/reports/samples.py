@@ -21,7 +21,10 @@ _UNSPELLED: Final = frozenset(
 
 @final
 class Samples:
-    """By instruction: its `counts` by reason, and the samples of the waits that it has `caused`.
+    """A profile's samples of one kernel.
+
+    For each instruction, `counts` has its own samples by reason, and `caused` the samples of the
+    waits that it can be behind. `causes` lists those producers for each instruction and reason.
 
     The hardware does not say which of several producers was the late one, so each gets them all.
     """
@@ -103,9 +106,9 @@ def name_for(profile: Profile, kernel: Kernel, chosen: str | None) -> str:
 
 
 def _fitting(runs: list[list[Sample]], kernel: Kernel, profile: Profile) -> list[list[Sample]]:
-    """Those in which every offset starts an instruction.
+    """The tables of samples in which every offset starts an instruction.
 
-    A run that fits badly beside one that fits is another kernel of the same name. A single stray
+    A table that fits badly beside one that fits is another kernel of the same name. A single stray
     offset that breaks the order of a table is more likely damage.
     """
     strays = [[s for s in run if not 0 <= kernel.index_at(s.offset) < len(kernel)] for run in runs]

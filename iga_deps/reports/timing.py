@@ -1,7 +1,8 @@
 """The static cost model: one thread, scheduler estimates, and nothing measured on a GPU.
 
-`cycles` times the annotations as written. The `floor` times the same traces with each
-instruction waiting for exactly what it has a hazard with, which no annotations can reach.
+A `Run` steps the machine along paths through a kernel. `Written` waits as the annotations say, and
+gives the kernel's cycles. `Floor` waits for exactly the hazards, and gives a lower bound that no
+annotations can reach.
 """
 
 from typing import Final, final
@@ -27,7 +28,10 @@ from iga_deps.timing.latency import DPAS_UNIT, Latencies, Timing
 from iga_deps.timing.machine import Machine
 
 SLOWEST_MEMORY: Final = 1000
-INTERLOCK: Final = 4  # beside the kinds of edges: the hardware holds back a read
+# A cause of a stall besides the kinds of edges: the hardware holds back the read of a flag, of `a0`
+# or of an accumulator.
+INTERLOCK: Final = 4
+_SPECIAL_SUMMARY: Final = 1 << 62  # a bit that no summary of registers has
 
 
 @final
@@ -50,7 +54,7 @@ class Stall:
 
 @final
 class Cost:
-    """`stalls` is keyed by the id of a wait."""
+    """The waiting syncs, the modelled cycles and the floor. `stalls` is keyed by `wait_id`."""
 
     def __init__(self, syncs: int, cycles: int, floor: int, stalls: dict[int, Stall]) -> None:
         self.syncs: Final = syncs
@@ -114,7 +118,8 @@ class Run:
         self.machine: Final = Machine(model.latencies.branch)
         self.stalls: dict[int, Stall] = {}
         self.previous: i64 = NOBODY  # the last instruction other than a waiting sync
-        # When the instruction at hand can issue, what decides that, and whom it waits for.
+        # For the instruction at hand: when it can issue, the cause that decides that, and the
+        # instruction that it waits for.
         self.ready: i64 = 0
         self.cause: i64 = NOBODY
         self.blocker: i64 = NOBODY
@@ -141,7 +146,7 @@ class Run:
         return machine.now - start
 
     def take_stalls(self) -> dict[int, Stall]:
-        """Those since the last call, keyed by `wait_id` of the instruction and the cause."""
+        """The stalls since the last call, keyed by `wait_id` of the instruction and the cause."""
         stalls, self.stalls = self.stalls, {}
         return stalls
 
@@ -167,7 +172,7 @@ class Run:
 
 @final
 class Written(Run):
-    """The cause of a stall is the part of the annotation that waits longest."""
+    """Waits as annotated. The cause of a stall is the part of the annotation that waits longest."""
 
     def step(self, index: i64, op: Op) -> None:
         model = self.model
@@ -204,7 +209,11 @@ class Written(Run):
 @final
 @mypyc_attr(acyclic=True)
 class _Flight:
-    """An instruction that has issued. `sequence` counts those of its pipe."""
+    """An instruction that has issued and may not have finished.
+
+    It has read its sources at cycle `src` and finishes at `dst`. `sequence` numbers the
+    instructions of its pipe.
+    """
 
     def __init__(self, index: i64, op: Op, src: i64, dst: i64, sequence: i64) -> None:
         self.index: Final = index
@@ -213,14 +222,15 @@ class _Flight:
         self.dst: Final = dst
         self.sequence: Final = sequence
         self.writes = op.writes
-        # Which rows make it worth a closer look, among a consumer's accesses and among its writes.
-        self.written_rows: Final[i64] = -1 if op.kind & SPECIAL else op.writes.summary
-        self.read_rows: Final = op.reads.summary
+        # Summaries of its footprints, which rule out most consumers with one `&`. Every instruction
+        # depends on one that writes a special register.
+        self.write_summary: Final[i64] = -1 if op.kind & SPECIAL else op.writes.summary
+        self.read_summary: Final = op.reads.summary
 
 
 @final
 class Floor(Run):
-    """The cause of a stall is the kind of the edge that ends last, or `INTERLOCK`."""
+    """Waits for hazards alone. The cause of a stall is the kind of the last, or `INTERLOCK`."""
 
     def __init__(self, model: Model, notes_stalls: bool = True) -> None:
         super().__init__(model)
@@ -235,6 +245,7 @@ class Floor(Run):
         self.interlocked: Final = vec[i64]([0] * PIPES)
 
     def branched(self) -> None:
+        """A taken branch outlasts every in-order instruction (C4)."""
         self.previous = NOBODY
         self.flights = [flight for flight in self.flights if flight.op.pipe == TOKEN]
 
@@ -289,17 +300,17 @@ class Floor(Run):
                 self.interlocked[pipe] = max(self.interlocked[pipe], flight.sequence)
 
     def _await_flights(self, index: i64, op: Op) -> None:
-        """Also drops those that have finished."""
+        """Holds an instruction back for its hazards, and forgets the flights that have finished."""
         flights, now = self.flights, self.machine.now
         written = op.writes.summary
-        touched = op.reads.summary | written | op.rewrites.summary | 1 << 62
+        touched = op.reads.summary | written | op.rewrites.summary | _SPECIAL_SUMMARY
         kept: i64 = 0
         for flight in flights:
             if flight.dst > now:
                 flights[kept] = flight
                 kept += 1
-                is_near = flight.written_rows & touched or flight.read_rows & written
-                if is_near and flight.dst > self.ready:
+                may_conflict = (flight.write_summary & touched) | (flight.read_summary & written)
+                if may_conflict and flight.dst > self.ready:
                     self._await(flight, index, op)
         while len(flights) > kept:
             flights.pop()

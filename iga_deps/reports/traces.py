@@ -1,4 +1,9 @@
-"""The paths that the cost model times. Together they visit every block."""
+"""The paths along which `cost` times a kernel, to compare sets of annotations.
+
+Each *trace* starts at the first block that no earlier one has visited, so together they visit every
+block. A trace falls through each predicated forward branch, and takes a backward one the first few
+times. These are not the paths that a thread is likely to take: `trips.py` finds those.
+"""
 
 from typing import Final, final
 
@@ -8,8 +13,9 @@ from iga_deps.isa import opcodes
 from iga_deps.kernel.flow.graph import Block, FlowGraph
 from iga_deps.kernel.offsets import UNSEEN
 
-LOOP_TRIPS: Final = 3  # how often a backward branch is taken
-CALLS: Final = 16  # and how often a call is followed
+_BACKWARD_TAKEN: Final = 3  # how often each backward branch is taken
+_CALLS_FOLLOWED: Final = 16  # and how often each call is followed
+# The branches that a path can take. It falls through the others, since a thread runs both arms.
 FOLLOWED: Final = [opcodes.JMPI, opcodes.BRD, opcodes.GOTO, opcodes.WHILE]
 _END: Final = -1
 # A nest of n loops runs its innermost 3 * n + 1 times. So that time stays in proportion, nothing is
@@ -40,6 +46,7 @@ def find_traces(graph: FlowGraph) -> list[list[Leg]]:
 class _Tracer:
     def __init__(self, graph: FlowGraph) -> None:
         self.blocks: Final = graph.blocks
+        # By block: the first trace that has visited it, and how often its branch has been reached.
         self.first_trace: Final = [-1] * len(graph.blocks)
         self.reached: Final = [0] * len(graph.blocks)
         self.returns: list[int] = []
@@ -61,12 +68,17 @@ class _Tracer:
             block = self.blocks[following]
 
     def _next(self, block: Block) -> tuple[i64, bool]:
+        """The next block or `_END`, and whether a branch is taken to get there."""
         following = block.number + 1
         if block.branch is None:
             return _END if block.ends_path else following, False
         self.reached[block.number] += 1
         if block.calls():
-            if block.callee == UNSEEN or self.reached[block.number] > CALLS or self.budget < 0:
+            if (
+                block.callee == UNSEEN
+                or self.reached[block.number] > _CALLS_FOLLOWED
+                or self.budget < 0
+            ):
                 return _END, False
             self.returns.append(following)
             return block.callee, True
@@ -79,6 +91,6 @@ class _Tracer:
             return _END, False
         if earlier > block.number:
             return (following, False) if block.predicated else (block.jip, True)
-        if self.reached[block.number] <= LOOP_TRIPS and self.budget >= 0:
+        if self.reached[block.number] <= _BACKWARD_TAKEN and self.budget >= 0:
             return earlier, True
         return following if block.predicated else _END, False

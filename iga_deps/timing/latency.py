@@ -5,7 +5,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, POSITIONS, SCALAR, DepSet
+from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR
 from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
 from iga_deps.deps.ops import FENCE, SPECIAL, Op
 from iga_deps.hardware.messages import (
@@ -21,18 +21,20 @@ from iga_deps.hardware.messages import (
 )
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.platform import Latency
-from iga_deps.isa.bits import lowest_bit
-from iga_deps.isa.instruction import Instruction, flag_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import PIPES
+from iga_deps.timing.interlocks import FIRST_OF_ACCUMULATORS, interlocks_of, predicate_interlocks
+from iga_deps.timing.interlocks import INTERLOCKS as INTERLOCKS
+from iga_deps.timing.interlocks import lowest_interlock as lowest_interlock
 
 LONE_DPAS: Final = 2  # added to every figure of a dpas that continues no macro
 FLAG_CYCLES: Final = 16  # until a flag or a0 is written
+# A *unit* is what an instruction keeps busy: the pipes, then the queues, and then one more for the
+# sends whose queue is not known.
 UNITS: Final[i64] = PIPES + QUEUES + 1
 DPAS_UNIT: Final = PIPES + DPAS_QUEUE
-INTERLOCKS: Final = 64
-_SLOTS: Final = 256
-_HALF: Final = 0xFFFFFFFF
+UNKNOWN_QUEUE_UNIT: Final[i64] = UNITS - 1
+_CACHE_SLOTS: Final = 256
 
 
 @final
@@ -40,9 +42,8 @@ _HALF: Final = 0xFFFFFFFF
 class Timing:
     """The cycles of one instruction, counted from its issue.
 
-    The hardware holds back a read of a flag, `a0` or an accumulator until it is written. Those
-    interlocks are bits: from 0 a byte of the flags each, from 16 a dword of `a0`, and from 32
-    half of a 64-byte accumulator.
+    Its `unit` is `busy` for some cycles, it has read its sources after `until_src`, and it has
+    finished after `until_dst`. A `sync` has the unit -1. `interlocks.py` explains the rest.
     """
 
     def __init__(self, unit: i64, busy: i64, until_src: i64, until_dst: i64) -> None:
@@ -55,64 +56,29 @@ class Timing:
         self.interlocks_written: i64 = 0
 
     def until_written(self, interlock: i64) -> i64:
-        return i64(FLAG_CYCLES) if interlock < 32 else self.until_accumulator
+        return i64(FLAG_CYCLES) if interlock < FIRST_OF_ACCUMULATORS else self.until_accumulator
 
 
-def lowest_interlock(bits: i64) -> i64:
-    return lowest_bit(bits & _HALF) if bits & _HALF else 32 + lowest_bit(bits >> 32)
-
-
-_PASSIVE: Final = Timing(-1, 1, 0, 0)
-
-
-def _interlocks(positions: DepSet) -> i64:
-    rows = positions.rows
-    found: i64 = 0
-    last = len(rows) - 1
-    while last >= 0 and rows[last] >> 32 >= ADDRESS // 32:
-        start = rows[last] >> 32 << 5
-        if ACCUMULATORS <= start < POSITIONS:
-            found |= 1 << 32 + min((start - ACCUMULATORS) >> 5, 30)
-        elif FLAGS <= start < ACCUMULATORS:
-            found |= _groups(rows[last], 8) << ((start - FLAGS) >> 3)
-        elif start < ADDRESS + 64:
-            found |= _groups(rows[last], 4) << 16 + ((start - ADDRESS) >> 2)
-        last -= 1
-    return found
-
-
-def _groups(mask: i64, size: i64) -> i64:
-    """A bit for each `size` of the low 32 bits, set if any of those is."""
-    found: i64 = 0
-    for group in range(32 // size):
-        found |= i64(mask >> group * size & (1 << size) - 1 != 0) << group
-    return found
-
-
-def _predicate(instruction: Instruction) -> i64:
-    """The exact footprint of a token instruction leaves out its predicate, but it still waits."""
-    flag = instruction.guard.flag
-    if flag is None:
-        return 0
-    first = flag_bit(flag) + instruction.offset
-    return (2 << ((first + instruction.size - 1) >> 3)) - (1 << (first >> 3))
+_WITHOUT_UNIT: Final = Timing(-1, 1, 0, 0)
 
 
 def unit_of(op: Op) -> i64:
-    """The pipe or queue that an op keeps busy. Sends of unknown queues share the last."""
     if op.pipe != TOKEN:
         return op.pipe
     queue = op.queue()
-    return UNITS - 1 if queue < 0 else PIPES + queue
+    return UNKNOWN_QUEUE_UNIT if queue < 0 else PIPES + queue
 
 
-def _width_step(op: Op) -> i64:
+def _extra_passes(op: Op) -> i64:
+    """A pipe takes 8 channels at a time. This counts the passes after the first."""
     size = op.instruction.size
     return 0 if size <= 8 else 1 if size == 16 else 3
 
 
 @final
 class Latencies:
+    """The timing of each instruction on one platform. `memory_factor` makes memory slower."""
+
     def __init__(self, table: Latency, memory_factor: i64 = 1) -> None:
         self.table: Final = table
         self.alu: Final[i64] = table.alu
@@ -120,28 +86,28 @@ class Latencies:
         self.branch: Final[i64] = table.branch
         self.dpas: Final = vec[i64](list(table.dpas))
         self.memory_factor: Final = memory_factor
-        self._shared: Final = [_PASSIVE] * _SLOTS
+        self._cache: Final = [_WITHOUT_UNIT] * _CACHE_SLOTS
 
     def timing(self, op: Op, continues_macro: bool = False) -> Timing:
         unit = unit_of(op)
         if unit < 0:
-            return _PASSIVE
+            return _WITHOUT_UNIT
         extra = LONE_DPAS * i64(unit == DPAS_UNIT and not continues_macro)
         busy, dst = self.busy(op) + extra, self.until_dst(op) + extra
         src = self.until_src(op) + extra
-        read, written = _interlocks(op.reads), _interlocks(op.writes)
+        read, written = interlocks_of(op.reads), interlocks_of(op.writes)
         if op.pipe == TOKEN:
-            read |= _predicate(op.instruction)
-        # Most instructions share their timing with many others.
-        slot = (unit * 37 + busy * 11 + src * 3 + dst + (read + 5 * written) % 251) % _SLOTS
-        timing = self._shared[slot]
+            read |= predicate_interlocks(op.instruction)
+        # Most instructions have the same timing as many others, so the objects are shared.
+        slot = (unit * 37 + busy * 11 + src * 3 + dst + (read + 5 * written) % 251) % _CACHE_SLOTS
+        timing = self._cache[slot]
         if timing.unit == unit and timing.busy == busy and timing.until_dst == dst:
             same_interlocks = (
                 timing.interlocks_read == read and timing.interlocks_written == written
             )
             if same_interlocks and timing.until_src == src:
                 return timing
-        timing = self._shared[slot] = Timing(unit, busy, src, dst)
+        timing = self._cache[slot] = Timing(unit, busy, src, dst)
         timing.until_accumulator = self.until_accumulator(op)
         timing.interlocks_read, timing.interlocks_written = read, written
         return timing
@@ -153,7 +119,7 @@ class Latencies:
             return 1
         if operation.form is Form.DPAS:
             return operation.repeat
-        return (_width_step(op) + 1) * (4 if operation.form is Form.MATH else 1)
+        return (_extra_passes(op) + 1) * (4 if operation.form is Form.MATH else 1)
 
     def until_src(self, op: Op) -> i64:
         message = op.message
@@ -169,12 +135,12 @@ class Latencies:
         if operation.form is Form.DPAS:
             return self.dpas[operation.repeat - 1]
         if operation.form is Form.MATH:
-            return self.math + 4 * _width_step(op)
-        return self.alu + _width_step(op)
+            return self.math + 4 * _extra_passes(op)
+        return self.alu + _extra_passes(op)
 
     def until_accumulator(self, op: Op) -> i64:
         is_math = op.instruction.operation.form is Form.MATH
-        return self.until_dst(op) if is_math else 6 + _width_step(op)
+        return self.until_dst(op) if is_math else 6 + _extra_passes(op)
 
     def _send(self, message: Message, size: i64) -> i64:
         table = self.table
