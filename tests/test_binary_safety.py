@@ -349,6 +349,15 @@ def test_a_note_says_when_raw_code_moves(cli):
     assert cli("assign", "new.krn2", "-o", "same.krn2") == (0, "", "")
 
 
+def test_a_dump_of_mesa_stays_a_multiple_of_16_bytes(cli, iga64):
+    path = raw(f"sync.nop null {{Compacted}}\nmov (8) r1:f r2:f {{Compacted}}\n{END}", name="k.bin")
+    assert cli("assign", "-p", "xehpc", "--in-place", path).status == 0
+    once = path.read_bytes()
+    assert len(once) == 48 and "sync.nop" in iga64.disassemble("xehpc", once).splitlines()[-1]
+    assert cli("assign", "-p", "xehpc", "--in-place", path) == (0, "", "")
+    assert path.read_bytes() == once and cli("lint", "--strict", "-p", "xehpc", path).status == 0
+
+
 def test_a_note_says_that_mesa_rejects_macros(cli):
     path = raw(f"{DPAS}\n{DPAS.replace('r40', 'r70')}\n{END}", "xe2", "k.krn2")
     assert "for Mesa, pass --macros none" in cli("assign", path, "-o", "new.krn2").err

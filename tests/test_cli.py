@@ -13,6 +13,7 @@ import pytest
 import iga_deps
 from conftest import COMPILED
 from iga_deps.cli.diffs import unified_diff
+from iga_deps.cli.main import COMMANDS
 from support import BAD, GOOD, bundled, load, run, write
 
 ASSIGNED = iga_deps.assign(iga_deps.parse(BAD)).text
@@ -24,6 +25,11 @@ def test_version_and_help(cli):
     assert cli("--version") == (0, f"iga-deps {iga_deps.__version__} ({build})\n", "")
     assert "--reserve-tokens" in cli("assign", "--help").out
     assert cli().status == cli("asign").status == cli("assign").status == 2
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_ends_with_an_example(cli, command):
+    assert re.search(rf"\nexample.*:\n(  .*\n)*  .*iga-deps {command} ", cli(command, "--help").out)
 
 
 def test_assign_writes_where_it_is_told(cli):

@@ -57,6 +57,26 @@ def test_an_interrupt(stalled, tmp_path, jobs):
     assert sorted(os.listdir(tmp_path)) == ["a.asm", "b.asm"]
 
 
+def test_an_interrupt_of_all_processes_while_work_is_queued(tmp_path):
+    """As from a terminal. The files behind the pipes are still waiting for a worker."""
+    names = [f"{number}.asm" for number in range(60)]
+    for name in names:
+        os.mkfifo(tmp_path / name)
+    for _ in range(3):
+        process = subprocess.Popen(
+            [*COMMAND, "assign", *names, "--in-place", "-j", "2"],
+            cwd=tmp_path,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+        )
+        with open(tmp_path / names[0], "w"):  # once it is being read
+            os.killpg(process.pid, signal.SIGINT)
+            lines = process.communicate(timeout=60)[1].splitlines()
+        assert len(lines) == 1 and "interrupted" in lines[0] and process.returncode == 130
+
+
 @pytest.mark.parametrize("delay", [0.005, 0.1])
 def test_a_second_interrupt(stalled, delay):
     process, writer = stalled("-j", "2")

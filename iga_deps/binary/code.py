@@ -233,8 +233,8 @@ def described(edits: Edits, old: bytes | None) -> dict[str, object]:
         {"line": kernel.line(n), "old_offset": offsets[n], "new_offset": None, "field": None}
         for n in range(len(kernel.instructions))
     ]
-    for row in rows:
-        row["before"] = ""
+    for index, row in enumerate(rows):
+        row["before"], row["landing"] = "", layout.landing_offset(index)
     codes = [] if old is None else step_codes(edits, old)
     for number, step in enumerate(edits.steps):
         row = rows[step.index]

@@ -14,9 +14,12 @@ from iga_deps.binary.loader import Copy, MachineCode, RawCode, placed_at
 from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.binary.zebin_writer import ZebinWriter
 from iga_deps.errors import IgaDepsError, counted
-from iga_deps.isa.encoding import NATIVE_BYTES
+from iga_deps.isa.encoding import NATIVE_BYTES, inserted_bytes
+from iga_deps.isa.swsb import NO_SWSB
+from iga_deps.isa.syncs import sync_nop
 from iga_deps.names import listed
 
+_MESA_SUFFIX = ".bin"
 _Changes = Mapping[int, Mapping[int, NewCode]]  # by member, and then by the kernel's place in it
 
 
@@ -28,7 +31,9 @@ def rewritten(
     if not changes:
         return file.data, []
     if isinstance(file.container, RawCode):
-        return _raw(file.container.code, *changes.values())
+        (new,) = changes.values()
+        data = new.data + _raw_padding(file, file.container.code, len(new.data))
+        return data, [] if data == file.data else notes_on_raw_code(new)
     by_member = _with_twins(file, changes)
     with placed_at(file.path):
         writer = _ContainerWriter(file.container, by_member, drop_ir)
@@ -193,11 +198,20 @@ def _spliced(data: bytes, part: Part, pieces: list[tuple[int, bytes]]) -> bytes:
     return b"".join([*parts, view[position : part.end]])
 
 
-def _raw(old: Code, new: NewCode) -> tuple[bytes, list[str]]:
-    """The zeros after the code stay, and so does Mesa's rounding up to a native instruction."""
+def _raw_padding(file: MachineCode, old: Code, size: int) -> bytes:
+    """The zeros after the code stay, and so does Mesa's rounding up to a native instruction.
+
+    Mesa counts the code that it reads back in those, and would overwrite half of one at the end.
+    """
     zeros = old.padding.removeprefix(COMPACTED_NOP)
-    is_rounded = zeros != old.padding and (len(new.data) - len(old.data)) % NATIVE_BYTES == 0
-    return new.data + (old.padding if is_rounded else zeros), notes_on_raw_code(new)
+    growth = (size - len(old.data)) % NATIVE_BYTES
+    if zeros != old.padding:
+        return zeros if growth else old.padding
+    if growth and size % NATIVE_BYTES and not zeros and file.path.endswith(_MESA_SUFFIX):
+        # Unlike Mesa's own filler, this is one that `iga64` can read as well.
+        form = file.platforms(0, old.name)[0].container.iga_platform
+        return inserted_bytes(sync_nop(NO_SWSB, True), 0, form)
+    return zeros
 
 
 def notes_on_raw_code(new: NewCode) -> list[str]:
