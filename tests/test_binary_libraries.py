@@ -12,7 +12,7 @@ import iga_deps
 from iga_deps import IgaDepsError, Program
 from iga_deps.binary import containers, decoder
 from iga_deps.names import chosen_name, demangled, short_name
-from support import run, write
+from support import write
 from zebins import (
     FILES,
     INSERTED,
@@ -127,15 +127,17 @@ def test_configuration_tells_kernels_with_the_same_code_apart(cli):
     assert sizes[0] != sizes[2] and sizes[1] == sizes[3]
 
 
-def test_the_kernels_of_one_file_are_shared_among_processes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_kernels_of_one_file_are_shared_among_processes(cli, monkeypatch):
+    monkeypatch.setattr("iga_deps.binary.loader._BATCH_BYTES", 1)
+    monkeypatch.setattr("iga_deps.binary.loader._HELD_BYTES", 1)
     write("fat.ar", archive((b"a", faulty(XELP)), (b"b", FILES["xe3-stack.zebin"])))
     for command in (["lint", "--format", "json"], ["assign", "-o", "/dev/stdout"]):
-        alone, shared = (run(*command, "fat.ar", "-j", count) for count in (1, 2))
-        assert alone.stdout == shared.stdout != b"" and alone.returncode == shared.returncode
+        alone, shared = (cli(*command, "fat.ar", "-j", count) for count in (1, 2))
+        assert alone == shared and alone.out
 
 
 def test_a_long_run_on_one_file_shows_a_bar(cli, monkeypatch):
+    monkeypatch.setattr("iga_deps.binary.loader._BATCH_BYTES", 1)
     monkeypatch.setattr("iga_deps.cli.jobs._QUIET_SECONDS", 0)
     monkeypatch.setattr("iga_deps.cli.jobs.is_terminal", lambda stream: True)
     monkeypatch.setenv("FORCE_COLOR", "1")

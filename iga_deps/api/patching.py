@@ -11,7 +11,7 @@ from iga_deps.api.options import TargetOptions, argument_layer, names
 from iga_deps.binary.containers import Kind
 from iga_deps.binary.image import NewCode
 from iga_deps.binary.listing import text_of, written_name
-from iga_deps.binary.loader import Copy, Loaded, MachineCode, Spread, in_turn
+from iga_deps.binary.loader import Copy, Loaded, MachineCode, Spread
 from iga_deps.errors import IgaDepsError, counted
 from iga_deps.hardware.settings import Layer, Request
 from iga_deps.kernel.edits import Edits
@@ -119,7 +119,7 @@ class Program:
             rows.append(ListedKernel(copy.name, member, platform, copy.size, copy.grfs))
         return rows
 
-    def texts(self, spread: Spread = in_turn) -> dict[str, bytes]:
+    def texts(self, spread: Spread = map) -> dict[str, bytes]:
         """The text of each kernel by its name, or by `MEMBER/NAME` where members differ in it."""
         by_name = defaultdict(list)
         for copy, text in self.file.each_kernel(_text_of, movable=True, spread=spread):
@@ -155,7 +155,7 @@ class Program:
         self,
         editor: Editor,
         drop_ir: bool = False,
-        spread: Spread = in_turn,
+        spread: Spread = map,
         copies: list[Copy] | None = None,
     ) -> tuple[Patched, list[str]]:
         """The program after `editor` has seen each distinct kernel, and the editor's messages."""

@@ -25,7 +25,9 @@ from iga_deps.kernel.source import Source
 from iga_deps.names import advice_on, chosen_name, listed, matching_names
 
 Result = TypeVar("Result")
-NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")
+_BATCH_BYTES = 1 << 16  # of code
+_HELD_BYTES = 1 << 20  # of small members, whose kernels share a batch; a large one is held alone
+_NEVER_RAW = (".zebin", ".elf", ".progbin", ".ar")
 
 
 class Copy(NamedTuple):
@@ -49,13 +51,15 @@ class Loaded(NamedTuple):
     program: Callable[[], bytes]
 
 
-# Runs a function on each kernel as `map` does, but perhaps in other processes. The kernels come
-# as the file is read, and the last argument tells what share of it is done with each.
-Spread = Callable[[Callable[[Copy], Any], Iterator[Copy], Callable[[Copy], float]], Iterable[Any]]
+class Batch(NamedTuple):
+    """Kernels that are decoded together. With them, `percent` of the file is done."""
+
+    copies: list[Copy]
+    percent: int
 
 
-def in_turn(function: Callable[[Copy], Any], copies: Iterator[Copy], _: object) -> Iterable[Any]:
-    return map(function, copies)
+# Runs a function on each batch as `map` does, but perhaps in other processes.
+Spread = Callable[[Callable[[Batch], Any], Iterator[Batch]], Iterable[Any]]
 
 
 class RawCode:
@@ -63,7 +67,7 @@ class RawCode:
 
     def __init__(self, data: bytes, path: str) -> None:
         name, suffix = os.path.splitext(os.path.basename(path))
-        if suffix.lower() in NEVER_RAW:
+        if suffix.lower() in _NEVER_RAW:
             raise IgaDepsError(
                 "this does not begin like a zebin, an ELF file, a `CTNI` program or an archive;"
                 " if it is raw machine code, name it .krn and pass -p"
@@ -99,7 +103,8 @@ class MachineCode:
         self.data, self.path, self.request = data, path, request
         self.is_raw = kind_of(data) is Kind.RAW
         self._decoder = Decoder(request, self.is_raw)
-        self._latest: tuple[int, list[Code]] = (-1, [])  # only one member's code is held
+        self._held: dict[int, list[Code]] = {}  # the members that were read last, oldest first
+        self._held_bytes = 0
         self._copies: dict[int, list[Copy]] = {}
         self._by_fingerprint: dict[Hashable, list[Copy]] = {}
         with placed_at(path):
@@ -227,10 +232,15 @@ class MachineCode:
     # Decoding
 
     def codes(self, member: int) -> list[Code]:
-        if self._latest[0] != member:
+        if member not in self._held:
+            self._held_bytes += self.members[member].outline.size
+            while self._held and self._held_bytes > _HELD_BYTES:
+                oldest = next(iter(self._held))
+                self._held_bytes -= self.members[oldest].outline.size
+                del self._held[oldest]
             with placed_at(self.path_of(member)):
-                self._latest = member, self.container.codes(self.members[member])
-        return self._latest[1]
+                self._held[member] = self.container.codes(self.members[member])
+        return self._held[member]
 
     def program(self, member: int) -> bytes:
         return bytes(self.container.content(self.members[member]))
@@ -252,7 +262,7 @@ class MachineCode:
         job: Callable[[Loaded], Result],
         copies: Iterable[Copy] | None = None,
         movable: bool = False,
-        spread: Spread = in_turn,
+        spread: Spread = map,
     ) -> list[tuple[Copy, Result]]:
         """The job's result for each of `copies`, by default the chosen kernels."""
         found: list[Copy] = []
@@ -264,18 +274,28 @@ class MachineCode:
                 if firsts.setdefault(copy.key, copy) is copy:
                     yield copy
 
-        def run(copy: Copy) -> Result:
-            return job(self.decoded(copy, movable))
+        def run(batch: Batch) -> list[Result]:
+            # Small kernels go faster if each step takes several, and stays in the CPU's caches.
+            return list(map(job, [self.decoded(copy, movable) for copy in batch.copies]))
 
-        results = list(spread(run, distinct(), self._progress))
+        results = [result for part in spread(run, self._batches(distinct())) for result in part]
         if not found and copies is None:
             raise IgaDepsError("the container holds no kernels", self.path)
         by_key = dict(zip(firsts, results, strict=True))
         return [(copy, by_key[copy.key]) for copy in found]
 
-    def _progress(self, copy: Copy) -> float:
-        share = (copy.number + 1) / len(self.members[copy.member].outline.names)
-        return (copy.member + share) / len(self.members)
+    def _batches(self, copies: Iterator[Copy]) -> Iterator[Batch]:
+        batch, size = [], 0
+        for copy in copies:
+            batch.append(copy)
+            size += copy.size
+            if size >= _BATCH_BYTES:
+                count = len(self.members[copy.member].outline.names)
+                done = (copy.member + (copy.number + 1) / count) / len(self.members)
+                yield Batch(batch, int(100 * done))
+                batch, size = [], 0
+        if batch:
+            yield Batch(batch, 100)
 
     def load(self, movable: bool = False) -> list[Loaded]:
         """All the chosen kernels at once, each with its own path."""

@@ -15,12 +15,11 @@ from iga_deps.cli.console import is_terminal
 from iga_deps.cli.files import STDIN
 
 if TYPE_CHECKING:
-    from iga_deps.binary.loader import Copy, Spread
+    from iga_deps.binary.loader import Batch, Spread
 
 Result = TypeVar("Result")
 _BYTES_PER_PROCESS = 4 << 20  # less work than this does not pay for starting one
 _SECONDS_ALONE = 0.2  # the work on one file has to last this long before others join in
-_BATCH_BYTES = 1 << 16  # of code, which a process is handed at once
 _QUIET_SECONDS = 1.0
 
 
@@ -35,7 +34,7 @@ def run_jobs(
         return (job(path, spread_over(processes)) for path in paths)
 
     def run(path: str) -> Result:
-        return job(path, lambda function, copies, _: map(function, copies))
+        return job(path, map)
 
     count = min(processes or min(_cores(), total // _BYTES_PER_PROCESS), len(paths))
     if count > 1 and STDIN not in paths:
@@ -58,41 +57,24 @@ def spread_over(processes: int | None) -> "Spread":
 
 
 def _spread(
-    processes: int | None,
-    function: "Callable[[Copy], Any]",
-    copies: "Iterator[Copy]",
-    share_done: "Callable[[Copy], float]",
+    processes: int | None, function: "Callable[[Batch], Any]", batches: "Iterator[Batch]"
 ) -> Iterator[Any]:
-    def run(copy: "Copy") -> tuple[Any, int]:
-        return function(copy), int(100 * share_done(copy))
-
     def results() -> Iterator[tuple[Any, int]]:
         count = processes or _cores()
         deadline = time.monotonic() + (0 if processes else _SECONDS_ALONE)
-        for copy in copies:
-            yield run(copy)
+        for batch in batches:
+            yield function(batch), batch.percent
             if count > 1 and time.monotonic() >= deadline:
                 break
-        if batches := _batches(copies):
+        if rest := list(batches):
             from iga_deps.cli.pool import run_in_pool
 
-            count = min(count, len(batches))
-            for part in run_in_pool(lambda n: [*map(run, batches[n])], range(len(batches)), count):
-                yield from part
+            shared = run_in_pool(
+                lambda n: function(rest[n]), range(len(rest)), min(count, len(rest))
+            )
+            yield from zip(shared, [batch.percent for batch in rest], strict=True)
 
     return _with_progress(results(), 100, "percent")
-
-
-def _batches(copies: "Iterator[Copy]") -> "list[list[Copy]]":
-    batches: list[list[Copy]] = []
-    size = _BATCH_BYTES
-    for copy in copies:
-        if size >= _BATCH_BYTES:
-            batches.append([])
-            size = 0
-        batches[-1].append(copy)
-        size += copy.size
-    return batches
 
 
 def _with_progress(
