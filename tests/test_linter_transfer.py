@@ -293,12 +293,12 @@ def test_a_disputed_instruction_needs_the_wait_in_its_usual_pipe_too():
 
 
 @pytest.mark.parametrize(
-    ("integers", "longs", "wait"), [(1, 0, "A@1"), (1, 3, "A@2"), (4, 2, "A@3"), (5, 5, "A@6")]
+    ("integers", "longs", "wait"), [(1, 0, "A@1"), (1, 3, "A@3"), (4, 3, "A@4"), (5, 5, "A@6")]
 )
 def test_the_cure_for_a_disputed_instruction_is_the_shorter_distance(integers, longs, wait):
     before = "mov (8) r30:d 0:w\nmov (8) r20:df r22:df\n" * 3
     after = "mov (8) r30:d 0:w\n" * integers + "mov (8) r20:df r22:df\n" * longs
-    text = f"{before}mul (8) r10:d r2:d r3:d\n{after}sync.nop null {{I@{integers + 1}}}"
+    text = f"{before}mul (8) r10:d r2:d r3:d\n{after}(W) jmpi on\nnop\non:"
     kernel = parse(f"{text}\nmov (8) r11:f r10:f\n{END}")
     assert [each.help for each in iga_deps.lint(kernel, strict=True)] == [f"use {{{wait}}}"]
 
