@@ -1,5 +1,6 @@
 """The outcome of a run, with its races and faults as the linter's diagnostics."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -171,7 +172,7 @@ def _of_race(machine: Machine, race: Race) -> "Finding":
     if meeting.rule == MISSING_TOKEN:
         finding.cure = SET_TOKEN
         return finding
-    finding.shared = _as_depset(meeting.shared)
+    finding.shared = as_depset(meeting.shared)
     other, producer = code.place(meeting.producer.number)
     if other is kernel:
         finding.producer = finding.need.latest = producer
@@ -189,10 +190,11 @@ def _of_race(machine: Machine, race: Race) -> "Finding":
     return finding
 
 
-def _as_depset(positions: int) -> "DepSet":
+def as_depset(positions: int) -> "DepSet":
     """The same registers, as the linter numbers them."""
     from iga_deps.deps import depset
 
+    # Where each file starts and ends here, and where it starts there.
     files = [
         (registers.GRFS, positions.bit_length(), 0),
         (registers.ADDRESS, registers.SCALAR, depset.ADDRESS),
@@ -200,10 +202,10 @@ def _as_depset(positions: int) -> "DepSet":
         (registers.FLAGS, registers.ADDRESS, depset.FLAGS),
         (registers.ACCUMULATORS, registers.CARRIES, depset.ACCUMULATORS),
     ]
+    lowest_first = f"{positions:b}"[::-1]
     runs = [
-        range(base + at - start, base + at - start + 1)
+        range(base + run.start(), base + run.end())
         for start, end, base in files
-        for at in range(start, end)
-        if positions >> at & 1
+        for run in re.finditer("1+", lowest_first[start:end])
     ]
     return depset.depset_of(runs)

@@ -196,7 +196,7 @@ def _show(result: Run, launch: str | None, expectations: int) -> None:
         lines += render(result.diagnostics, wants_colour(sys.stdout))
     for mismatch in result.mismatches:
         lines.append(printable(f"{launch}: error: {describe_mismatch(mismatch)} [{_WRONG_RESULT}]"))
-    is_confirmed = expectations and result.is_complete and not result.mismatches
+    is_confirmed = expectations and not result.failed
     lines.append(
         f"{result.summary()}{', and the results are as expected' if is_confirmed else ''}."
     )

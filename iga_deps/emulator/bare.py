@@ -21,7 +21,7 @@ from iga_deps.kernel.kernel import Kernel
 SCRATCH_BYTES = 1 << 17
 _CODE_ADDRESS = 0x1_0000
 _NAME = re.compile(r"([a-z]+)(\d{0,3})(?:\.(\d{1,3}))?")
-_OPAQUE = ("null", "mme", "fc", "n", "tdr")
+_OPAQUE = ("null", "mme", "fc", "tdr")
 
 
 def position_of(name: str, element_bytes: int, size: int, target: Target) -> int:

@@ -64,8 +64,8 @@ class IndirectElements:
             self._words = np.zeros_like(numbers)
             elements = np.array([region.element(channel) for channel in range(channels)])
         self._offsets = (elements * self.size + operand.offset)[:, None]
-        first = ADDRESS + 2 * max(operand.pointer.sub, 0)
-        self._pointers = packed(first, int(self._words[-1]) + 1, 2)
+        self.first_word = ADDRESS + 2 * max(operand.pointer.sub, 0)
+        self._pointers = packed(self.first_word, int(self._words[-1]) + 1, 2)
         self.touched = self._pointers.touched  # all that is known before it runs
         # The GRF byte of each channel of each column, or -1 where the channel is disabled.
         self.located: Array = np.zeros((channels, 0), np.int64)

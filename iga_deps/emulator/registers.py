@@ -30,6 +30,7 @@ MASK = 288  # ce0, which is the execution mask itself
 IP = 292
 SIGNALS = 296  # counts the barrier signals that the thread has sent
 BARRIERS = 300  # and the barriers that it has passed
+NOTIFICATIONS = 304  # n0
 QUIET = 320  # the special registers that only keep what is written to them
 TOKEN_MASKS = 384  # for each token, the execution mask with which it was set
 ACCUMULATORS = 512
@@ -45,6 +46,7 @@ _BANKS = {
     "sr": (STATE, 16, 16),
     "ce": (MASK, 4, 4),
     "ip": (IP, 4, 4),
+    "n": (NOTIFICATIONS, 12, 12),
     "msg": (QUIET, 16, 16),
     "tm": (QUIET + 16, 20, 20),
     "dbg": (QUIET + 40, 8, 8),

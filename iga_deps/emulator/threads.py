@@ -17,6 +17,7 @@ from iga_deps.emulator.registers import (
     CONTROL,
     GRFS,
     MASK,
+    NOTIFICATIONS,
     Array,
     Elements,
     span,
@@ -75,6 +76,8 @@ class Threads:
         self._junk = junk(rows, numbers, seed)
         self._lines_in_use = lines_of(span(CONTROL, ACCUMULATORS - CONTROL))  # these start as 0
         self.use(lines_of(span(0, CONTROL)))
+        # Code that polls for the barrier's notification goes on to `sync.bar`, and waits there.
+        self.registers[NOTIFICATIONS // 4] = 1
         self.select(np.ones(self.count, bool))
 
     def use(self, lines: int) -> None:

@@ -98,24 +98,24 @@ class Port:
         return self.scattered(f"atomic_{name}", Shape(size, max(size, 4)), is_a64, lanes)
 
     def _block(self, operation: str, addressing: Addressing, size: int) -> Action:
-        data = self._payload.after(1)
-        return block(
-            operation, addressing, vector(4, 4, size // 4), data, self._result, MaskedBlock
-        )
+        shape, data = vector(4, 4, size // 4), self._payload.after(1)
+        return block(operation, addressing, shape, data, self._result, MaskedBlock)
 
-    def _block_bytes(self, has_hwords: bool) -> int:
-        code = self.field(10, 8)
-        if not has_hwords and code not in _OWORDS:
-            raise Unsupported(f"the block size with code {code} is not emulated")
-        return _HWORD << code if has_hwords else _OWORD * _OWORDS[code]
+    def _block_bytes(self, operation: str, has_hwords: bool) -> int:
+        """IGA and nGEN count hwords differently, so for those the length of the data decides."""
+        if has_hwords:
+            return (self._result if operation == LOAD else self._payload.after(1)).size
+        if self.field(10, 8) not in _OWORDS:
+            raise Unsupported(f"the block size with code {self.field(10, 8)} is not emulated")
+        return _OWORD * _OWORDS[self.field(10, 8)]
 
     def block(self, operation: str, scale: int) -> Action:
         addressing = self._addressing(self._payload, 1, False, _HEADER_OFFSET)
-        size = self._block_bytes(scale == 1 and bool(self.field(13, 13)))
+        size = self._block_bytes(operation, scale == 1 and bool(self.field(13, 13)))
         return self._block(operation, addressing._replace(scale=scale), size)
 
     def a64_block(self, operation: str) -> Action:
-        size = self._block_bytes(self.field(12, 11) == 3)
+        size = self._block_bytes(operation, self.field(12, 11) == 3)
         return self._block(operation, self._addressing(self._payload, 1, True), size)
 
     def scratch(self) -> Action:

@@ -28,8 +28,9 @@ class Payload:
         return Payload(self.grfs[-(-size // self.grf_bytes) :], self._target, self._role)
 
     def at(self, offsets: list[int], size: int) -> Elements:
-        if offsets[-1] + size > self.size:
-            needed = -(-(offsets[-1] + size) // self.grf_bytes)
+        end = offsets[-1] + size if offsets else 1
+        if end > self.size:
+            needed = -(-end // self.grf_bytes)
             raise Unsupported(
                 f"the message needs {needed} GRFs of {self._role}, and has {len(self.grfs)}"
             )

@@ -122,6 +122,12 @@ class Send(Step):
         self.reads |= first | self._src1.touched
         self.writes = self._result.touched
 
+    def decode_shape(self) -> int:
+        """Reads the shape of a 2D block, on which the length of a `sendg`'s result depends."""
+        shape = self._read(self._src0.run(1, 4, block2d.SHAPE_BYTE))[0]
+        self._decode_payloads(shape)
+        return shape
+
     def _payload(self, payload: messages.Payload, role: str) -> Payload:
         operand, length = payload.operand, payload.length
         if length == UNKNOWN:  # a 2D block, whose length follows once its shape is read
@@ -222,8 +228,7 @@ class Send(Step):
         operand = instruction.dst if is_load else instruction.sources[1]
         if is_load and not (isinstance(operand, Register) and operand.file is File.GRF):
             return Nothing()  # a prefetch
-        shape = self._read(self._src0.run(1, 4, block2d.SHAPE_BYTE))[0]
-        self._decode_payloads(shape)
+        shape = self.decode_shape()
         layout = block2d.Layout(shape, fields.shape.size, fields.is_transposed, fields.is_vnni)
         data = self._result if is_load else self._src1 if self._src1.grfs else self._src0.after(1)
         if not data.grfs and isinstance(operand, Register):  # the text leaves its length out

@@ -2,7 +2,6 @@
 
 import ctypes
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_ulong, c_void_p
-from functools import cache
 
 import numpy as np
 
@@ -65,12 +64,3 @@ class Pocl:
             size, value = len(bytes(argument.data)), bytes(argument.data)
         self._call("clSetKernelArg", kernel, number, c_size_t(size), value)
         return buffer
-
-
-@cache
-def pocl():
-    """None if it is not installed."""
-    try:
-        return Pocl()
-    except OSError:
-        return None
