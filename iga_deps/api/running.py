@@ -27,7 +27,6 @@ from iga_deps.emulator.launch.interface import IMAGE, Interface
 from iga_deps.emulator.machine import DEFAULT_MAX_STEPS as DEFAULT_MAX_STEPS
 from iga_deps.emulator.machine import Job, Machine, Options
 from iga_deps.emulator.registers import Array
-from iga_deps.emulator.threads import ALL_CHANNELS
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import FUNCTION_HOLDER, Request
 from iga_deps.isa.opcodes import Form
@@ -88,7 +87,7 @@ def execute(
     *,
     surfaces: Mapping[int, Array] | None = None,
     threads: int = 1,
-    mask: int = ALL_CHANNELS,
+    mask: int | None = None,
     local_bytes: int = _DEFAULT_LOCAL_BYTES,
     check: bool = True,
     **options: Unpack[RunOptions],
@@ -96,7 +95,8 @@ def execute(
     """Run any kernel from its first instruction, as one work-group.
 
     `registers` go by name, `memory` by address, and `surfaces` by index or handle. The arrays of
-    the last two change in place, and `Run.read` gives registers.
+    the last two change in place, and `Run.read` gives registers. The execution `mask` is by
+    default that of all the channels which an instruction without `(W)` has.
     """
     setup = Setup(kernel, threads, mask, local_bytes)
     for name, value in (registers or {}).items():

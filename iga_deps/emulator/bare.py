@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from iga_deps.emulator.code import Code, Loaded
-from iga_deps.emulator.launch.arguments import Arrays, little_endian_bytes
+from iga_deps.emulator.launch.arguments import MOST_LOCAL_BYTES, Arrays, little_endian_bytes
 from iga_deps.emulator.machine import Job
 from iga_deps.emulator.messages.memory import Memory, Space
 from iga_deps.emulator.registers import MASK, Array, extent, packed, span
-from iga_deps.emulator.threads import Threads, lines_of
+from iga_deps.emulator.threads import ALL_CHANNELS, Threads, lines_of
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.target import Target
 from iga_deps.isa.operands import BANKS, File, Register
@@ -51,9 +51,15 @@ def read_registers(threads: Threads, target: Target, name: str, dtype: Any, coun
 class Setup:
     """The threads form one work-group."""
 
-    def __init__(self, kernel: Kernel, threads: int, mask: int, local_bytes: int) -> None:
+    def __init__(self, kernel: Kernel, threads: int, mask: int | None, local_bytes: int) -> None:
         if threads < 1:
             raise IgaDepsError("at least one thread has to run")
+        if mask is None:
+            masked = [each for each in kernel.instructions if not each.guard.no_mask]
+            mask = span(0, max((each.offset + each.size for each in masked), default=1))
+        if not 0 <= mask <= ALL_CHANNELS or not 0 <= local_bytes <= MOST_LOCAL_BYTES:
+            limit = f"{MOST_LOCAL_BYTES:,}"
+            raise IgaDepsError(f"a mask has 32 bits, and local memory has at most {limit} bytes")
         self.arrays = Arrays()
         self.memory = Memory(local_bytes, SCRATCH_BYTES)
         self._kernel = kernel

@@ -156,7 +156,7 @@ MEANINGS: dict[str, Callable[[Turn], list[Exit]]] = {
     "else": lambda turn: turn.leave(turn.active, turn.uip),
     "endif": Turn.skip,
     "while": lambda turn: turn.repeat(turn.jip),
-    "break": lambda turn: turn.leave(turn.taking, Point(turn.level, turn.uip.number + 1)),
+    "break": lambda turn: turn.leave(turn.taking, turn.uip),  # which stands behind the `while`
     "cont": lambda turn: turn.leave(turn.taking, turn.uip),
     "halt": lambda turn: turn.leave(turn.taking, turn.uip),
     "jmpi": _jump,

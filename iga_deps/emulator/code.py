@@ -18,7 +18,7 @@ from iga_deps.emulator.steps import Site, Step
 from iga_deps.emulator.threads import Threads
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import EOT, Instruction
-from iga_deps.isa.opcodes import INLINE, Form
+from iga_deps.isa.opcodes import BREAK, INLINE, Form
 from iga_deps.isa.operands import IP, Register
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN
@@ -49,7 +49,24 @@ class Piece:
         self.starts = {0, len(kernel)}  # of its basic blocks
         for jump in kernel.jumps:
             self.starts.update((jump.index + 1, jump.jip, jump.uip))
+            if jump.opcode is BREAK:
+                self.starts.add(self._behind_loop(jump.uip))
         self.contexts = Contexts(kernel, self.starts)
+
+    def targets(self, index: int) -> tuple[int, int]:
+        """The numbers of a branch's JIP, and of the instruction at which its channels go on."""
+        jump = self.kernel.jump_at(index)
+        if jump.jip == UNSEEN:
+            return THROUGH_REGISTER, THROUGH_REGISTER
+        uip = self._behind_loop(jump.uip) if jump.opcode is BREAK else jump.uip
+        return self.first + jump.jip, self.first + uip
+
+    def _behind_loop(self, place: int) -> int:
+        """The UIP of a `break` names the `while`, or a `sync` before it."""
+        instructions = self.kernel.instructions
+        while place < len(instructions) and instructions[place].only_waits():
+            place += 1
+        return min(place + 1, len(instructions))
 
 
 class Block:
@@ -164,12 +181,7 @@ class Code:
             case Form.DPAS:
                 return Dpas(site, context.is_dummy)
             case Form.BRANCH:
-                jump = kernel.jump_at(index)
-                jip, uip = (
-                    THROUGH_REGISTER if place == UNSEEN else piece.first + place
-                    for place in (jump.jip, jump.uip)
-                )
-                return Branch(site, jip, uip, self.number_at)
+                return Branch(site, *piece.targets(index), self.number_at)
             case Form.ILLEGAL:
                 return Illegal(site)
         return BarrierWait(site) if instruction.operation.function == "bar" else Step(site)

@@ -64,15 +64,15 @@ class IndirectElements:
             self._words = np.zeros_like(numbers)
             elements = np.array([region.element(channel) for channel in range(channels)])
         self._offsets = (elements * self.size + operand.offset)[:, None]
-        self.first_word = ADDRESS + 2 * max(operand.pointer.sub, 0)
-        self._pointers = packed(self.first_word, int(self._words[-1]) + 1, 2)
-        self.touched = self._pointers.touched  # all that is known before it runs
+        first = ADDRESS + 2 * max(operand.pointer.sub, 0)
+        self.pointers = packed(first, int(self._words[-1]) + 1, 2)
+        self.touched = self.pointers.touched  # all that is known before it runs
         # The GRF byte of each channel of each column, or -1 where the channel is disabled.
         self.located: Array = np.zeros((channels, 0), np.int64)
 
     def locate(self, threads: Threads, enabled: Enabled) -> int:
         """Gives the positions that any selected thread touches."""
-        words = self._pointers.read(threads.window)[self._words]
+        words = self.pointers.read(threads.window)[self._words]
         located = (words + self._offsets) & (0xFFFF & -self.size)
         if self._is_movi:  # the first word names the GRF, and each word a place in it
             located = located[0] & -self._grf_bytes | located & (self._grf_bytes - 1)

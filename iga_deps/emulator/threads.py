@@ -27,6 +27,7 @@ ALL_CHANNELS = 0xFFFFFFFF
 _LINE = 64  # bytes; registers come into use a line at a time
 _LINE_ROWS = _LINE // 4
 _ROWS_PER_STEP = 16  # to move so many rows takes a third of the time of an instruction
+_CARRY_LINES = span(CARRIES // _LINE, (GRFS - CARRIES) // _LINE)  # no operand can set these
 _LEAST_GAIN = 16  # columns; below that numpy's overhead outweighs the width
 
 
@@ -85,7 +86,7 @@ class Threads:
         if fresh := lines & ~self._lines_in_use:
             self._lines_in_use |= fresh
             places, owners = self._junk
-            for rows in _row_ranges(fresh):
+            for rows in _row_ranges(fresh & ~_CARRY_LINES):
                 self.registers[rows] = places[rows, None] ^ owners[self.column_slots]
 
     def select(self, members: Array) -> None:

@@ -21,7 +21,7 @@ from iga_deps.emulator.faults import STEP_LIMIT, Fault
 from iga_deps.emulator.messages import sends
 from iga_deps.emulator.messages.transfers import BarrierSignal
 from iga_deps.emulator.races.checker import Checker
-from iga_deps.emulator.registers import GRFS, packed
+from iga_deps.emulator.registers import GRFS
 from iga_deps.emulator.steps import Step
 from iga_deps.hardware.messages import UNKNOWN, needs_shape
 from iga_deps.hardware.systolic import DESTINATION, is_dummy_dpas
@@ -130,9 +130,11 @@ def outcome(kernel, seed=0, threads=(0,)):
     """Runs a drawn kernel. Its text should be `runnable`."""
     target, sent = kernel.target, np.zeros(len(threads), np.uint64)
     registers = first_registers(target, seed, threads)
+    # The model takes each branch to cover all channels that are on. The narrowest is a call.
+    mask = (1 << target.grf_bytes // 4) - 1 if kernel.jumps else None
     try:
         with _standing_in(sent):
-            run = iga_deps.execute(kernel, registers, threads=len(threads), check=False)
+            run = iga_deps.execute(kernel, registers, threads=len(threads), mask=mask, check=False)
     except iga_deps.IgaDepsError as error:
         assert "cannot run this" in error.message, error
         return Outcome(error.message.partition("cannot run this")[2], [], set())
@@ -146,6 +148,15 @@ def outcome(kernel, seed=0, threads=(0,)):
     races = {each for each in found if "-after-" in each[1] or each[1] == "missing-token"}
     ending = "".join(rule for _, rule in set(found) - races)
     return Outcome(ending, [row.tobytes() for row in rows], races)
+
+
+def _indirect_places(step):
+    return [*step.indirect_sources, *filter(None, [step.indirect_dst])]
+
+
+def _is_misaligned(place, threads):
+    """Nobody knows which bytes such an address names."""
+    return (place.pointers.read(threads.window) % place.size).any()
 
 
 class Claims:
@@ -178,9 +189,11 @@ class Claims:
                     self._check(access, *places[access.step.site], threads)
             return check(checker, stretch, state, threads)
 
-        with patch.object(Checker, "check", checking):
-            with patch.object(code.Code, "decode", noting_decode):
-                yield self
+        with (
+            patch.object(Checker, "check", checking),
+            patch.object(code.Code, "decode", noting_decode),
+        ):
+            yield self
 
     def _check(self, access, kernel, index, threads):
         if kernel not in self._ops:
@@ -190,6 +203,8 @@ class Claims:
             ]
         certain, possible = (ops[index] for ops in self._ops[kernel])
         step, where = access.step, (kernel.name, index, possible.instruction)
+        if any(_is_misaligned(place, threads) for place in _indirect_places(step)):
+            return
         reads = as_depset(step.reads | access.indirect[0])
         writes = as_depset(step.writes | access.indirect[1])
         assert possible.reads.covers(reads) and possible.writes.covers(writes), where
@@ -203,15 +218,10 @@ class Claims:
 
     def _check_addresses(self, step, pointers, threads, where):
         instruction = step.site.instruction
-        operands = [
-            pair for pair in enumerate(instruction.sources) if isinstance(pair[1], Indirect)
-        ]
-        places = list(zip(operands, step.indirect_sources, strict=True))
-        if step.indirect_dst is not None:
-            places.append(((DESTINATION, instruction.dst), step.indirect_dst))
-        for (position, operand), place in places:
-            bounds = pointers.get(position, [])
-            words = packed(place.first_word, max(len(bounds), 1), 2).read(threads.window)
+        operands = [*enumerate(instruction.sources), (DESTINATION, instruction.dst)]
+        indirect = [each for each in operands if isinstance(each[1], Indirect)]
+        for (position, operand), place in zip(indirect, _indirect_places(step), strict=True):
+            bounds, words = pointers.get(position, []), place.pointers.read(threads.window)
             is_used = (place.located >= 0).reshape(len(words), -1, threads.width).any(axis=1)
             for bound, row, used in zip(bounds, words, is_used, strict=False):
                 if bound is not None:

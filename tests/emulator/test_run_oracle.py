@@ -1,5 +1,6 @@
 """Drawn kernels compute the same after each edit, and do only what the analyses allow."""
 
+import re
 from random import Random
 
 import pytest
@@ -11,17 +12,16 @@ from emulator.addresses import address_kernel
 from emulator.oracle import Claims, outcome, runnable
 from iga_deps.deps.values import MOST_VISITS
 from strategies import annotated_kernels, kernels, seeded_kernel
-from support import is_fair_refusal
 
 SEEDS = st.integers(0, 999)
 
 
-def check_edit(text, seed, edit, keep=False):
+def check_edit(text, seed, edit):
     kernel = iga_deps.parse(runnable(text))
     try:
         edited = edit(kernel)
     except iga_deps.IgaDepsError as error:
-        assert is_fair_refusal(text, error, keep)
+        assert error.place  # test_properties.py judges whether a refusal is fair
         return
     assert outcome(edited, seed) == outcome(kernel, seed)._replace(races=set())
 
@@ -33,11 +33,17 @@ def test_assign_keeps_the_results_and_leaves_no_race(text, seed):
 
 @given(annotated_kernels(), SEEDS)
 def test_so_does_keep(text, seed):
-    check_edit(text, seed, lambda kernel: iga_deps.assign(kernel, keep=True).kernel, keep=True)
+    check_edit(text, seed, lambda kernel: iga_deps.assign(kernel, keep=True).kernel)
+
+
+def has_unknown_footprint(text):
+    """Only the strict level covers an address or a length that is not known."""
+    return bool(re.search(r"r\[|a0\.\d+( [^:]*)?$|sendg.* 0x(8.|9.)03", text, re.MULTILINE))
 
 
 @given(annotated_kernels(), SEEDS, st.booleans())
 def test_so_does_fix(text, seed, strict):
+    strict = strict or has_unknown_footprint(text)
     check_edit(text, seed, lambda kernel: iga_deps.fix(kernel, strict=strict).kernel)
 
 
@@ -48,17 +54,20 @@ def test_so_does_patch(text, seed, iga64, tmp_path):
         path.write_bytes(iga64.assemble(platform, "nop"))
         edited = f"//.kernel drawn\n{iga_deps.assign(kernel).text}"
         path.write_bytes(iga_deps.patch(path, edited, platform=platform).data)
-        return iga_deps.load(path, platform=platform)[0]
+        return iga_deps.load(path, platform=platform, grf=128)[0]
 
     assume("illegal" not in text)  # at the end of machine code, it is padding
+    # The assembler cannot encode a predicate on `dpas`, or a condition on `math`.
+    text = re.sub(r"^\(.*\) (?=dpas)", "", text, flags=re.MULTILINE)
+    text = re.sub(r"(math.*) \(lt\)\S+", r"\1", text)
     check_edit(text, seed, through_machine_code)
 
 
 def check_races(text, seed):
     kernel = iga_deps.parse(runnable(text))
     errors = [each for each in iga_deps.lint(kernel) if each.severity == "error"]
-    # The model does not say what a broken block does, and the linter sees no unknown address.
-    if any(each.rule == "broken-macro" for each in errors) or "r[" in text or "a0.0 " in text:
+    # The model does not say what a broken block does.
+    if any(each.rule == "broken-macro" for each in errors) or has_unknown_footprint(text):
         return
     assert outcome(kernel, seed).races <= {(each.place.index, each.rule) for each in errors}
 

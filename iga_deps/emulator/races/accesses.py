@@ -22,7 +22,7 @@ from iga_deps.hardware.messages import DPAS_QUEUE, MATH_QUEUE, NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import EOT, FORWARD
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_PIPE, PIPES, SET, SRC
+from iga_deps.isa.swsb import ALL, BARE, DST, INC, NO_PIPE, NO_SWSB, PIPES, SET, SRC
 from iga_deps.isa.types import DOUBLE, QUADWORD
 
 NO_TOKEN = -1
@@ -73,6 +73,8 @@ class Access:
         can_set = self.pipe == TOKEN or instruction.operation.form is Form.SYNC
         self.token: int = swsb.token if can_set and swsb.use in (SET, INC) else NO_TOKEN
         self.counts = swsb.use == INC
+        if not target.is_encodable(instruction, swsb):  # it waits for nothing (W2)
+            swsb = NO_SWSB
         bit, listed = 1 << swsb.token, instruction.listed_tokens()
         # Setting a token first waits for its owners (T2).
         self.awaited_dst: int = bit if swsb.use == DST or (swsb.use == SET and can_set) else 0

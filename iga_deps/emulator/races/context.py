@@ -73,7 +73,8 @@ class Contexts:
             return self._of_dpas(index)
         if self._target.null_mov_discards and _is_null_move(instruction):
             return Context(discards=True, discards_results=self._follows_constant_move(index))
-        if instruction.has(ATOMIC) or (index and self._instructions[index - 1].has(ATOMIC)):
+        earlier = self._neighbour(index, -1)
+        if instruction.has(ATOMIC) or (earlier is not None and self._instructions[earlier].has(ATOMIC)):
             return Context(chain=self._chain_end(index))
         return PLAIN
 
