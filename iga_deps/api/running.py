@@ -192,7 +192,7 @@ def _replaced(file: MachineCode, copy: Copy, kernel: Kernel) -> Loaded:
         theirs = " or ".join(platforms) or "an unknown GPU"
         message = f"this is for {kernel.target.name}, and {file.path} is for {theirs}"
         raise IgaDepsError(message, kernel.path)
-    program = partial(file.container.content, file.members[copy.member])
+    program = partial(file.program, copy.member)
     return Loaded(kernel, file.codes(copy.member)[copy.number], copy, program)
 
 

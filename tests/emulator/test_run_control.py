@@ -123,7 +123,9 @@ def test_a_barrier_that_one_thread_does_not_signal_is_a_deadlock():
 
 def test_an_endless_loop_is_reported_with_its_thread():
     kernel = parsed("nop\ntop:\n(W&f0.0) jmpi top")
-    with pytest.raises(iga_deps.KernelFault, match=r"line 3: in thread 2, .* 5,000 instr") as caught:
+    with pytest.raises(
+        iga_deps.KernelFault, match=r"line 3: in thread 2, .* 5,000 instr"
+    ) as caught:
         iga_deps.execute(kernel, {"f0": dwords(0, 0, 1)[:, None]}, threads=3, max_steps=5000)
     assert not caught.value.run.is_complete
 

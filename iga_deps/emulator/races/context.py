@@ -74,7 +74,9 @@ class Contexts:
         if self._target.null_mov_discards and _is_null_move(instruction):
             return Context(discards=True, discards_results=self._follows_constant_move(index))
         earlier = self._neighbour(index, -1)
-        if instruction.has(ATOMIC) or (earlier is not None and self._instructions[earlier].has(ATOMIC)):
+        if instruction.has(ATOMIC) or (
+            earlier is not None and self._instructions[earlier].has(ATOMIC)
+        ):
             return Context(chain=self._chain_end(index))
         return PLAIN
 
