@@ -1,13 +1,10 @@
-"""Known values: what they settle, the laws of their join, and their truth on random paths."""
-
-from random import Random
+"""Known values: what they settle, and the laws of their join. tests/emulator executes them."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import iga_deps
-from emulated_addresses import Machine, address_kernel
 from iga_deps.deps import bounds, ops
 from iga_deps.deps.bounds import Bound
 from iga_deps.deps.contents import Contents
@@ -311,26 +308,6 @@ def test_widening_drops_only_a_bound_that_grows():
     old, new = Contents(), Contents()
     old.bounds, new.bounds = {0: Bound(0, 4, 3), 2: Bound(8)}, {0: Bound(4), 2: Bound(9)}
     assert list(old.join(new, True).bounds) == [0]
-
-
-@pytest.mark.parametrize("most_visits", [2, MOST_VISITS])
-def test_footprints_hold_on_random_paths(most_visits, seeds=range(60)):
-    narrowed = exact = 0
-    for seed in seeds:
-        random = Random(seed)
-        text = address_kernel(random)
-        kernel = iga_deps.parse(text, "xe2")
-        certain, possible = [ops_of(text, "xe2", strict, most_visits) for strict in (False, True)]
-        for _ in range(6):
-            for index, is_write, touched in Machine(kernel, random).run():
-                side = "writes" if is_write else "reads"
-                assert all(map(getattr(possible[index], side).has, touched)), (seed, index)
-                narrowed += not possible[index].kind & ops.UNKNOWN_ADDRESS
-                if not certain[index].kind & ops.UNKNOWN_ADDRESS:
-                    assert all(map(getattr(certain[index], side).has, touched)), (seed, index)
-                    exact += 1
-    assert narrowed > max(1.2 * exact, len(seeds) / 2)
-    assert exact > len(seeds)
 
 
 @pytest.mark.corpus
