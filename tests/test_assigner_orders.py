@@ -87,6 +87,20 @@ def test_the_orders_of_the_original_survive_reordering(between):
     assert not any(waits(step) for step in assign_reordered(moves, fresh=True).steps)
 
 
+def test_an_order_that_is_complete_at_the_end_of_a_block_survives_reordering():
+    text = f"{store(10)} {{$1}}\nnop {{$1.dst}}\n(W&f0.0) jmpi on\non:\n{load(20)} {{$2}}\n{EOT}"
+    kernel = parse(text, "xe2")
+    stored, _, _, loaded, _ = assign_reordered(reordering(kernel, range(len(kernel)))).steps
+    assert completes(loaded, stored)
+
+
+def test_fresh_says_what_it_drops_after_reordering_too():
+    text = f"{store(10)} {{$1}}\nnop {{$1.dst}}\n{load(20)} {{$2}}\n{EOT}"
+    moves = reordering(parse(text, "xe2"), [0, 2, 1, 3])
+    (note,) = assign_reordered(moves, fresh=True).notes
+    assert "dropped 1 written order" in note and "before line 3" in note
+
+
 LOOP = """
     top:
     math.inv (8) (lt)f0.0 r20:f r21:f

@@ -13,6 +13,7 @@ from iga_deps import IgaDepsError
 from support import assign, parse, store, write
 
 EOT = "(W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000010 {EOT}"
+DPAS = "dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf"
 URB = "send.urb (8) null r10 r11 0x40 0x02080007"
 SHORTHANDS = {
     r"LOAD (\w+) (\w+)": r"send.ugm (1|M0) \1 \2 null:0 0x0 0x02108580",
@@ -493,6 +494,242 @@ def test_a_kept_token_inside_a_chain_stays():
     """)
 
 
+def test_a_member_of_another_pipe_counts_in_its_own():
+    expect("""
+        //.platform xehpc
+        mov (16) r20:f 0.0:f
+        mov (16) r30:d 0:w {Atomic}
+        mov (16) r31:f 0.0:f
+        add (16) r40:d r20:d 1:w  => F@2
+    """)
+
+
+def test_a_masked_chain_waits_in_the_field_of_its_head():
+    expect("""
+        //.platform xehpg
+        (W) LOAD r20 r4             => $0
+        (f0.0) goto (8) end end
+        mov (8) r30:d 0:w {Atomic}  => $0.dst
+        mov (8) r31:d r20:d
+        end:
+        join (8) after
+        after:
+    """)
+
+
+def test_a_masked_head_waits_on_a_sync_for_an_unmasked_member():
+    expect("""
+        //.platform xehpg
+        (W) LOAD r20 r4             => $0
+        (f0.0) goto (8) end end
+        mov (8) r30:d 0:w {Atomic}  => sync.nop $0.dst
+        (W) mov (8) r31:d r20:d
+        end:
+        join (8) after
+        after:
+    """)
+
+
+def test_each_macro_of_a_chain_is_pending_under_its_own_token():
+    expect_kept("""
+        //.platform xehpc
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {Atomic}
+        dpas.8x8 (16) r48:f r48:f r20:bf r30.0:bf {Atomic,$1} // iga-deps: keep  => $1
+        dpas.8x8 (16) r56:f r56:f r20:bf r30.0:bf {Atomic}
+        dpas.8x8 (16) r64:f r64:f r20:bf r30.0:bf {$2}                           => $2
+        mov (16) r90:f r48:f                                                     => $1.dst
+        mov (16) r91:f r56:f                                                     => $2.dst
+    """)
+
+
+def test_a_kept_distance_retires_only_its_own_pipe():
+    expect_kept("""
+        //.platform xe2
+        mov (16) r20:f 0.0:f
+        mov (16) r30:d 0:w {I@1}  => I@1
+        mov (16) r31:d r20:d      => F@1
+    """)
+
+
+def test_a_src_becomes_a_dst_that_fits_beside_a_distance():
+    expect("""
+        //.platform xehpg
+        math.inv (8) r30:f r20:f  => $0
+        mov (8) r10:d 0:w
+        add (8) r10:d r10:d 1:w   => I@1
+        add (8) r10:d r10:d 1:w   => I@1
+        add (8) r20:d r10:d 1:w   => @1,$0.dst
+    """)
+
+
+def test_a_drain_on_a_sync_serves_later_readers_of_any_pipe():
+    expect("""
+        //.platform xehpc
+        mov (8) r10:q 0:w
+        mov (8) r11:d 0:w
+        mov (8) r12:f 0.0:f
+        add (8) r13:d r11:d r12:d // iga-deps: keep  => sync.nop A@1
+        mov (8) r14:d r10:d
+    """)
+
+
+def test_a_wait_for_a_masked_producer_may_move_up_to_a_masked_field():
+    expect("""
+        //.platform xehpg
+        (f0.0) goto (8) end end
+        LOAD r20 r4                => $0
+        LOAD r21 r4                => $1
+        LOAD r22 r4                => $2
+        mov (8) r29:f r22:f        => $2.dst
+        mov (8) r30:f 0.0:f        => $0.dst
+        add (8) r31:f r20:f r21:f  => $1.dst
+        end:
+        join (8) after
+        after:
+    """)
+
+
+def test_a_keep_note_holds_a_chain_of_dpas_that_the_rule_would_not_form():
+    expect(
+        """
+        //.platform xehpc
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {Atomic} // iga-deps: keep
+        dpas.8x8 (16) r48:f r48:f r20:bf r30.0:bf  => $0
+    """,
+        macros="none",
+    )
+
+
+def test_forwarding_that_is_kept_needs_no_wait():
+    expect_kept("""
+        //.platform xe3p
+        dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf {Atomic,Fwd}
+        dpas.8x8 (16) r40:f r40:f r60:bf r30.0:bf  => $0
+        dpas.8x8 (16) r48:f r48:f r40:bf r30.0:bf  => $0
+    """)
+
+
+def test_an_order_takes_no_field_that_already_waits():
+    expect("""
+        //.platform xe2
+        (W) LOAD r21 r4 {$2}   => $0
+        (W) STORE r4 r10 {$1}  => $1
+        sync.allwr null
+        mov (16) r30:f r21:f   => $0.dst
+        (W) LOAD r20 r4 {$3}   => sync.nop $1.dst; $0
+    """)
+
+
+def test_an_order_takes_no_field_that_a_note_keeps():
+    expect("""
+        //.platform xe2
+        (W) STORE r4 r10 {$1}  => $0
+        sync.allwr null
+        mov (16) r30:f 0.0:f // iga-deps: keep
+        (W) LOAD r20 r4 {$3}   => sync.nop $0.dst; $1
+    """)
+
+
+def test_a_token_has_the_owners_of_both_arms():
+    expect(
+        """
+        //.platform xe2
+        (W&f0.0) jmpi other
+        (W) LOAD r20 r4       => $0
+        (W) jmpi met
+        other:
+        (W) LOAD r21 r5       => $0
+        met:
+        mov (16) r30:f r21:f  => $0.dst
+    """,
+        reserve_tokens=range(1, 16),
+    )
+
+
+def test_a_join_revives_no_read_that_one_arm_has_retired():
+    expect(
+        """
+        //.platform xe2
+        (W&f0.0) jmpi other
+        (W) LOAD r20 r4       => $0
+        mov (16) r4:f 0.0:f   => $0.src
+        (W) jmpi met
+        other:
+        (W) LOAD r21 r5       => $0
+        met:
+        mov (16) r4:f 0.0:f
+        mov (16) r30:f r20:f  => $0.dst
+    """,
+        reserve_tokens=range(1, 16),
+    )
+
+
+def test_a_kept_drain_above_a_label_does_not_serve_a_special_access():
+    expect_kept("""
+        //.platform xe2
+        (W&f0.0) jmpi on
+        (W) sync.nop null {A@1}     => A@1
+        on:
+        (W) mov (1) r9:ud tm0.0:ud  => A@1
+        mov (16) r30:f 0.0:f        => A@1
+    """)
+
+
+def test_an_option_in_the_place_of_a_token_is_no_wait():
+    expect_kept("""
+        //.platform xe2
+        (W) STORE r4 r20                   => $0
+        mov (16) r20:f 0.0:f {NoAccSBSet}  => sync.nop $0.src; NoAccSBSet
+    """)
+
+
+def test_a_kept_wait_on_the_end_of_the_thread_stays_a_wait():
+    expect_kept("""
+        //.platform xehpg
+        (W) LOAD r127 r4 {$1}                                              => $1
+        (W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000010 {EOT,$1.dst}  => $1.dst
+        mov (8) r20:f 0.0:f
+        mov (8) r21:f r20:f                                                => F@1
+    """)
+
+
+def test_a_kept_distance_serves_the_masked_branch_that_it_stands_on():
+    expect_kept("""
+        //.platform xehpg
+        (W) cmp (8) (lt)f0.0 null:f r9:f 0.0:f
+        (f0.0) goto (8) end end {F@1}  => F@1
+        end:
+        mov (8) r20:f 0.0:f
+        mov (8) r21:f r20:f            => F@1
+    """)
+
+
+def test_an_slm_fence_waits_for_an_slm_load_and_on_xehpc_for_no_store():
+    expect("""
+        //.platform xehpc
+        load.slm.d32.a32 (16) r20:1 [r4:1]             => $0
+        store.slm.d32.a32 (16) [r5:1] r21:1            => $1
+        (W) send.slm (1) r31 r0 null:0 0x0 0x0210011F  => $0
+    """)
+
+
+def test_three_fused_sends_have_all_their_waits_on_the_first():
+    expect(
+        """
+        //.platform xelp
+        (W) send.urb (8) null r10 r11 0x40 0x02080007       => $0
+        (f0.0) goto (8) end end
+        send.urb (8) null r10 r11 0x40 0x02080007 {Atomic}  => sync.nop $0.dst; $1
+        send.urb (8) null r10 r11 0x40 0x02080007 {Atomic}  => $2
+        send.urb (8) null r10 r11 0x40 0x02080007           => $0
+        end:
+        join (8) after
+        after:
+    """,
+        reserve_tokens=range(3, 16),
+    )
+
+
 @pytest.mark.parametrize(
     ("platform", "text", "message"),
     [
@@ -501,6 +738,8 @@ def test_a_kept_token_inside_a_chain_stays():
         ("xehpc", "mov (8) r20:d 0:w {Atomic}\nsync.bar null", "needs a wait"),
         ("xehpc", "mov (8) r20:d 0:w {Atomic}\non:\nnop\n(W) jmpi on", "still open"),
         ("xehpg", "mov (8) r20:d r[a0.0]:d {Atomic}\nnop", "needs a wait"),
+        ("xehpc", "sync.bar null {Atomic}\nmov (8) r20:d 0:w", "2:1: this needs a wait"),
+        ("xehpc", f"{DPAS} {{Atomic}} // iga-deps: keep\n{DPAS}", "3:1: this dpas cannot stay"),
         ("xelp", f"{URB} {{Atomic,$1}}\n{URB} {{$1}}", "a token of its own"),
         ("xelp", f"mov (8) r20:d 0:w {{Atomic}}\n{URB} {{EOT}}", "still open"),
     ],

@@ -13,6 +13,7 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import Instruction
 from iga_deps.kernel.edits import Edits, stripping, unchanged_steps
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import own
 from iga_deps.kernel.source import decode
 from iga_deps.kernel.steps import Step, encode_field, encode_inserted
 from iga_deps.text.output import edited_kernel, edited_text
@@ -156,12 +157,16 @@ def assign_reordered(
     from iga_deps.assigner.safety.reordered import order_pairs
 
     kernel = moves.applied(moves.instructions(), moves.kernel.source)
+    choices |= {"fresh": fresh, "reserved": tuple(reserve_tokens)}
     orders = [] if fresh else order_pairs(moves)
-    constraints = Constraints(
-        kernel, fresh=fresh, reserved=tuple(reserve_tokens), orders=orders, **choices
-    )
-    outcome = assign_waits(kernel, constraints)
-    return Assignment(moves.then(edits_of(kernel, outcome.steps)), outcome.remarks)
+    outcome = assign_waits(kernel, Constraints(kernel, orders=orders, **choices))
+    remarks = outcome.remarks
+    if fresh and kernel.is_annotated():  # only the original shows which orders that drops
+        original = Constraints(moves.kernel, keeps_offsets=False, **choices)
+        dropped = assign_waits(moves.kernel, original).remarks.dropped_orders
+        places = moves.layout.places
+        remarks = remarks._replace(dropped_orders=[places[own(place)] for place in dropped])
+    return Assignment(moves.then(edits_of(kernel, outcome.steps)), remarks)
 
 
 def _is_complete(kernel: Kernel, fragment: bool) -> bool:

@@ -17,7 +17,8 @@ from iga_deps.deps.depset import POSITIONS, ROW_POSITIONS, DepSet, row_number
 from iga_deps.deps.ops import CACHE_SEND, DUMMY_READ
 from iga_deps.isa.swsb import MAX_DISTANCE, PIPES
 from iga_deps.kernel.flow.loops import find_loops, innermost_loops
-from iga_deps.timing.latency import INTERLOCKS, UNITS, Latencies, Timing, lowest_interlock
+from iga_deps.timing.interlocks import INTERLOCKS, lowest_interlock
+from iga_deps.timing.latency import UNITS, Latencies, Timing
 
 _NEVER: Final = -1_000_000  # the tail of an instruction that does not exist
 _NO_TAILS: Final = vec[i64]([_NEVER] * (POSITIONS // ROW_POSITIONS))
