@@ -8,7 +8,6 @@ Times are the CPU time of whole processes, and the best of some runs.
 
 import argparse
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -27,11 +26,9 @@ def compiled(count: int, folder: Path) -> Path:
     copies = [
         text.replace("total", f"total{n}").replace("= 0;", f"= {n};", 1) for n in range(count)
     ]
-    (folder / "many.cl").write_text("".join(copies))
-    names = ["-file", "many.cl", "-output", f"{count}-kernels", "-output_no_suffix"]
-    command = ["ocloc", "compile", "-q", "-exclude_ir", "-device", "bmg", *names]
-    subprocess.run(command, cwd=folder, check=True)
-    return folder / f"{count}-kernels.bin"
+    source = folder / f"{count}-kernels.cl"
+    source.write_text("".join(copies))
+    return peer.compiled(source, "xe2", folder)
 
 
 def peer_commands(program: iga_deps.Program, folder: Path) -> list[list[str]]:

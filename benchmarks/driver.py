@@ -21,7 +21,7 @@ _BATCHES = Path(__file__).parent / "batches"
 _DESCRIPTORS = (
     "FILE.asm, FOLDER, bundled[:PATTERN], all:FOLDER (one row for all of it),"
     " large:FOLDER (its kernels of over 30,000 instructions), gemm:m32n16k256[u2],"
-    " reorder:16x16 or shape:NAME:SIZE"
+    " reorder:16x16, shape:NAME:SIZE, or run:NAME:ITEMS and run:all:ITEMS (`run` beside Oclgrind)"
 )
 
 

@@ -48,7 +48,7 @@ def timer(job: str, via: str, samples: list[Sample], folder: Path) -> Timer:
     if via == "binary":
         return _binary_timer(job, samples, folder)
     prepare = _from_text if via == "python" else _from_builder
-    return partial(_time_calls, [prepare(job, sample) for sample in samples])
+    return partial(time_calls, [prepare(job, sample) for sample in samples])
 
 
 def peer_timer(job: str, samples: list[Sample], folder: Path) -> Timer | None:
@@ -117,7 +117,7 @@ def _from_builder(job: str, sample: Sample) -> Callable[[], object]:
     return lambda: _do(job, sample, replay.rebuild(script, sample.target), "steps")
 
 
-def _time_calls(calls: list[Callable[[], object]]) -> Time:
+def time_calls(calls: list[Callable[[], object]]) -> Time:
     gc.collect()
     gc.freeze()  # the driver's own objects are not the job's to trace
     start = time.process_time()
@@ -165,7 +165,7 @@ def _binary_timer(job: str, samples: list[Sample], folder: Path) -> Timer:
             (folder / f"{number}.krn").write_bytes(code)
             calls.append(partial(_load, job, sample, folder / f"{number}.krn"))
             theirs.append(partial(library.disassemble, code, platform))
-    return lambda: Time(max(_time_calls(calls).seconds - _time_calls(theirs).seconds, 1e-6))
+    return lambda: Time(max(time_calls(calls).seconds - time_calls(theirs).seconds, 1e-6))
 
 
 def _assemble(job: str, sample: Sample, text: bytes) -> object:

@@ -1,4 +1,4 @@
-"""Intel's `iga64`: the assembler that checks our output, and the assigner that we race."""
+"""Intel's tools: `iga64`, which checks our output and is the assigner that we race, and `ocloc`."""
 
 import re
 import shutil
@@ -6,10 +6,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from iga_deps import IgaDepsError
 from iga_deps.hardware.target import Target
 
 # What the assembler calls a platform whose files it calls otherwise.
 _NAMES = {"xe3pxpc": "3pxpc"}
+# What the compiler calls a device of each platform.
+_DEVICES = {"xelp": "tgllp", "xehpg": "dg2", "mtl": "mtl", "xehpc": "pvc"}
+_DEVICES |= {"xe2": "bmg", "xe3": "ptl", "xe3p": "cri"}
 
 
 class Refused(Exception):
@@ -36,6 +40,16 @@ def run(command: list[str], options: list[str], data: bytes) -> tuple[bytes, int
         if done.returncode:
             raise Refused(messages.strip().partition("\n")[0])
         return output.read_bytes(), len(re.findall(r"\bwarning\b", messages))
+
+
+def compiled(source: Path, platform: str, folder: Path) -> Path:
+    """The zebin that Intel's compiler makes of some OpenCL C."""
+    if not shutil.which("ocloc") or platform not in _DEVICES:
+        raise IgaDepsError(f"this needs an ocloc that compiles for {platform}")
+    names = ["-file", str(source), "-output", source.stem, "-output_no_suffix"]
+    command = ["ocloc", "compile", "-q", "-exclude_ir", "-device", _DEVICES[platform], *names]
+    subprocess.run(command, cwd=folder, check=True)
+    return folder / f"{source.stem}.bin"
 
 
 def annotate(command: list[str], stripped: bytes) -> bytes:

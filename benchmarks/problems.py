@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import gemm
 import iga_deps
+import launches
 import reorder
 from iga_deps import IgaDepsError
 from shapes import SHAPES, shape_text
@@ -25,7 +26,8 @@ JOBS = [
 LARGE = 30_000  # instructions
 INTERFACES = ["python", "command", "builder", "binary"]
 ATTRIBUTES = ["none", "scale", "zero-point", "scale+zero-point"]
-_GENERATED = ("gemm", "reorder", "shape")
+_GENERATED = ("gemm", "reorder", "shape", "run")
+_FOR_RUNS = ("platform", "via")  # the other options mean nothing to a launch
 
 
 class Option(NamedTuple):
@@ -52,6 +54,7 @@ OPTIONS = {
 _FORMS = {
     "gemm": r"gemm:m(\d+)n(\d+)k(\d+)(?:u(\d+))?",
     "reorder": r"reorder:(\d+)x(\d+)",
+    "run": rf"run:({'|'.join(launches.NAMES)}|all):(\d+)",
     "shape": rf"shape:({'|'.join(SHAPES)}):(\d+)",
 }
 
@@ -74,6 +77,7 @@ def expand(arguments: argparse.Namespace) -> Iterator[Problem]:
     for descriptor in [each for given in arguments.problems for each in _singly(given)]:
         kind = descriptor.partition(":")[0]
         names = [name for name, option in OPTIONS.items() if kind in (option.kinds or [kind])]
+        names = [name for name in names if kind != "run" or name in _FOR_RUNS]
         for values in product(*[getattr(arguments, name) for name in names]):
             yield Problem(descriptor, dict(zip(names, values, strict=True)))
 
@@ -87,6 +91,8 @@ def _singly(descriptor: str) -> list[str]:
         return [descriptor] if kind == "all" else names
     if not re.fullmatch(_FORMS[kind], descriptor):
         raise IgaDepsError(f"`{descriptor}` is not of the form {_FORMS[kind]}")
+    if descriptor.startswith("run:all:"):
+        return [descriptor.replace("all", name) for name in launches.NAMES]
     return [descriptor]
 
 

@@ -17,7 +17,7 @@ COLUMNS = {
     "status": ("PASSED, FAILED or SKIPPED", ""),
     "reason": ("why not PASSED", ""),
     "kernels": ("how many", ","),
-    "instructions": ("how many, without waiting syncs", ","),
+    "instructions": ("how many, without waiting syncs; for a run, those executed", ","),
     "syncs": ("waiting syncs; also compiler_syncs and iga_syncs", ","),
     "cycles": ("modelled; also compiler_cycles and iga_cycles", ","),
     "overhead": ("modelled per cent over the floor, geometric mean; also of the peers", ".2f"),
@@ -27,10 +27,10 @@ COLUMNS = {
     "stalling": ("overhead / compiler_overhead", ".2f"),
     "syncing": ("syncs / compiler_syncs", ".2f"),
     "emitted": ("instructions with syncs and dummies; also of the peers", ","),
-    "ms": ("CPU time; also iga_ms, assign_ms and bare_ms", ",.1f"),
-    "mib": ("peak memory of the process; also iga_mib", ",.0f"),
+    "ms": ("CPU time; also iga_ms, oclgrind_ms, assign_ms and bare_ms", ",.1f"),
+    "mib": ("peak memory of the process; also iga_mib and oclgrind_mib", ",.0f"),
     "rate": ("thousands of instructions in a second", ",.0f"),
-    "speedup": ("iga_ms / ms", ".2f"),
+    "speedup": ("iga_ms / ms, or for a run oclgrind_ms / ms", ".2f"),
     "room": ("mib / iga_mib", ".2f"),
     "assigns": ("ms / assign_ms: the job, counted in plain assigns", ".2f"),
     "starts": ("ms / bare_ms: the job, counted in starts of a bare interpreter", ".2f"),
@@ -45,6 +45,7 @@ TEMPLATES = {
     "shares": "problem,kernels,syncs,compiler_syncs,iga_syncs,syncing,overhead,compiler_overhead,"
     "iga_overhead,stalling,within,worst",
     "speed": "case,instructions,ms,iga_ms,speedup,assigns,starts,mib,iga_mib,room",
+    "run": "case,instructions,ms,oclgrind_ms,speedup,mib,oclgrind_mib",
     "growth": "case,ms,slower,mib,larger",
 }
 

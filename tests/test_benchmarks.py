@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -47,6 +48,18 @@ def test_every_job_runs_through_every_interface(bench, via, request):
     status, rows = bench(f"--mode=time --template=job,ms --via={via} --job={jobs} shape:block:40")
     untimed = [row["job"] for row in rows if row["ms"] is None]
     assert (status, untimed) == (0, ["fix" if via == "binary" else "fields"])
+
+
+def test_a_run_is_checked_and_timed(bench, ocloc):
+    status, rows = bench("--mode=alone --template=run --via=python,command run:collatz:64")
+    assert status == 0 and len(rows) == 2
+    assert all(row["instructions"] > 1000 and row["ms"] > 0 for row in rows)
+
+
+def test_a_run_that_differs_from_oclgrind_fails(bench, ocloc, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    write("oclgrind-kernel", "#!/bin/sh\necho '  y[0] = 1'\n").chmod(0o755)
+    assert bench("--mode=model run:saxpy:64")[0] == 1 and "differ from Oclgrind" in bench.err
 
 
 def test_growth_is_counted_from_the_size_before(bench):
