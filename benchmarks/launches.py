@@ -47,7 +47,7 @@ class Launch:
         return ["oclgrind-kernel", "--num-threads", "1", str(path)]
 
     def check(self, asks_peer: bool) -> int:
-        """Fails unless the run is clean and agrees with Oclgrind. Gives the instructions executed."""
+        """Fails unless the run is clean and agrees with Oclgrind. Gives its instruction count."""
         x, y = self._buffers()
         run = self._run(x, y)
         if run.failed:
