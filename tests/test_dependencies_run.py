@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 import pytest
 
 import iga_deps
+from emulator.oracle import outcome, runnable
 from iga_deps.api.assigning import assign_reordered
 from iga_deps.isa.instruction import EOT
 from iga_deps.kernel.edits import reordering
-
-pytestmark = pytest.mark.corpus
+from strategies import PLATFORMS, seeded_kernel
 
 
 def reversed_where_allowed(kernel):
@@ -52,6 +52,23 @@ def shuffled(path):
     return program.rewritten(edits).data, moved
 
 
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_drawn_kernels_compute_the_same_in_the_worst_order(platform):
+    compared = 0
+    for seed in range(10):
+        kernel = iga_deps.parse(runnable(seeded_kernel(seed, platform)))
+        if kernel.fixed_places():  # a computed jump leaves `assign` no room for a sync
+            continue
+        before = outcome(iga_deps.assign(kernel, fresh=True).kernel, seed)
+        if not before.ending:  # a thread that is stopped early has run other instructions
+            moves = reordering(kernel, reversed_where_allowed(kernel))
+            after = outcome(assign_reordered(moves, fresh=True).kernel, seed)
+            assert (after.ending, after.state) == ("", before.state), seed
+            compared += 1
+    assert compared
+
+
+@pytest.mark.corpus
 def test_compiled_kernels_give_their_results_in_the_worst_order(corpus):
     step = 1 if os.environ.get("IGA_DEPS_WHOLE_CORPORA") else 13
     moved = 0
