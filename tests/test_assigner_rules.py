@@ -565,7 +565,7 @@ def test_a_src_becomes_a_dst_that_fits_beside_a_distance():
 def test_a_drain_on_a_sync_serves_later_readers_of_any_pipe():
     expect("""
         //.platform xehpc
-        mov (8) r10:q 0:w
+        mov (8) r10:df 0.0:df
         mov (8) r11:d 0:w
         mov (8) r12:f 0.0:f
         add (8) r13:d r11:d r12:d // iga-deps: keep  => sync.nop A@1
