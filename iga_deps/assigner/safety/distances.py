@@ -77,7 +77,8 @@ class _Search(Dataflow):
         self.is_fused: Final = is_fused
         pipes = [INT] if target.strategy.single else [*range(target.mode.pipes), DISPUTED]
         self.pipes: Final = vec[i64](pipes)
-        self.windows: Final = vec[i64]([*target.platform.windows.strict, 1])
+        windows = [*target.platform.windows.strict, 1]  # the last is for `DISPUTED`
+        self.windows: Final = vec[i64](windows)
         # The positions below this are checked. On Xe-LP, flags and accumulators need no distance.
         self.limit: Final[i64] = FLAGS if target.strategy.single else NO_LIMIT
         self.states: Final[list[State | None]] = [None] * len(program.regions)
