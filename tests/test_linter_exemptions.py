@@ -4,7 +4,9 @@ import pytest
 
 import iga_deps
 import naive
-from support import END, load, parse, store
+from iga_deps.frontend.interface import declare
+from iga_deps.frontend.messages import end_thread
+from support import END, load, parse, store, write
 from test_linter import EOT, FENCE, expect
 
 WIDE = "add (32) r60:f r62:f r64:f"  # makes the kernel 32 channels wide
@@ -252,10 +254,36 @@ def test_an_annotation_that_cannot_be_encoded_waits_for_nothing(platform, annota
     assert iga_deps.fix(kernel).remaining == []
 
 
-@pytest.mark.parametrize(("first", "is_needed"), [(store(20), True), (load(20), False)])
-def test_the_wait_for_a_store_before_unseen_code_is_an_order(first, is_needed):
-    text = f"{first} {{$1}}\nsync.allrd null\n{'' if is_needed else 'sync.allwr null'}\n"
-    kernel = parse(f"{text}sync.nop null {{$1.dst}}\n(W) calla (1) r30.0 r31.0\n{END}", "xe2")
+@pytest.mark.parametrize(
+    ("message", "is_order"),
+    [(store(20), True), ("(W) send.ugm (1) null r20 null:0 0x0 0x02008580", False)],
+)
+def test_the_wait_for_a_store_before_unseen_code_is_an_order(message, is_order):
+    kernel = parse(
+        f"""
+        {message} {{$1}}
+        (W) mov (16) r20:d 0:w {{$1.src}}
+        sync.nop null {{$1.dst}}
+        (W) calla (1) r30.0 r31.0 {{A@1}}
+        {EOT} {{EOT}}""",
+        "xe2",
+    )
     needless = [each.line for each in iga_deps.lint(kernel, select="needless-wait")]
-    assert (4 not in needless) == is_needed
-    assert bool(naive.lost_orders(kernel, iga_deps.strip(kernel).kernel)) == is_needed
+    assert needless == ([] if is_order else [3])
+    assert bool(naive.lost_orders(kernel, iga_deps.strip(kernel).kernel)) == is_order
+
+
+@pytest.mark.parametrize("shift", [0, 16])
+def test_an_entry_between_two_multiples_of_64_is_reported(iga64, tmp_path, shift):
+    builder = iga_deps.KernelBuilder("xe2")
+    declare(builder, {"p": "global"})
+    end_thread(builder)
+    result = iga_deps.assign(builder.build())
+    entry = result.labels["cross_thread_prolog"]
+    stated = b"per_thread_data_load: %d"
+    assert stated % entry in result.zebin
+    moved = result.zebin.replace(stated % entry, stated % (entry + shift))
+    (kernel,) = iga_deps.load(write(tmp_path / "k.zebin", moved))
+    found = [(each.rule, each.pc) for each in iga_deps.lint(kernel)]
+    assert found == ([("misaligned-entry", entry)] if shift else [])
+    assert not iga_deps.fix(kernel, strict=True).changed

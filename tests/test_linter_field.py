@@ -40,6 +40,11 @@ def test_current_mesa_makes_no_error_and_lets_messages_pass_a_fence_only_on_dg2(
     assert len(paths) == 220 and found == {("xehpg", "unwaited-fence")}
 
 
+def test_onednn_starts_its_threads_on_nops_above_the_entry_that_it_states(corpus):
+    kernels = [k for path in corpus.glob("bin/xe2/*.zebin", ["field"]) for k in iga_deps.load(path)]
+    assert not any(iga_deps.lint(each, select="misaligned-entry") for each in kernels)
+
+
 def test_other_generators_make_just_the_known_errors(corpus):
     listed = re.findall(r"^\| `(\S+)` \| \w+ \|$", (corpus.archives / "field.md").read_text(), re.M)
     errors = with_errors(corpus / "field")

@@ -4,7 +4,7 @@ import pytest
 
 import iga_deps
 from support import END, load, parse, store
-from test_linter import FENCE, RAW, dpas, expect
+from test_linter import EOT, FENCE, RAW, dpas, expect
 
 WAR, WAW = "write-after-read", "write-after-write"
 JOIN = "(W&f1.0) jmpi here\n(W&f1.1) jmpi here\nhere:"  # starts a block that has a state of its own
@@ -324,3 +324,74 @@ def test_a_token_wait_after_the_last_dummy_loses_no_other_fact():
         mov (16) r13:d r12:d // error: {RAW}
         mov (16) r14:d r20:d // error: {RAW}
         mov (16) r10:d 0:w // strict: early-overwrite""")
+
+
+def test_a_queue_frees_sources_past_an_owner_that_has_read_its_own():
+    text = f"{load(30, 8)} {{$3}}\nsync.allrd null\n{store(20)} {{$1}}\n{store(21)} {{$2}}"
+    expect(f"{text}\n(W) mov (16) r20:d 0:w {{$2.src}} // strict: {WAR}", "xe2")
+
+
+def test_the_mask_changes_only_at_a_branch():
+    expect(
+        """
+        store.slm.d32.a32 (8) [r4:1] r20:1 {$1}
+        load.slm.d32.a32 (8) r20:1 [r6:1] {$2}
+        (f0.0) goto (8) done done
+        done:
+        join (8) end
+        end:""",
+        "xehpg",
+    )
+
+
+def test_a_counting_send_does_collide_with_another():
+    loaded = "(W) sendg.ugm (16) r10 r4:2 null:0 0x9000 {$1.inc}"
+    expect(f"{loaded}\n{loaded} // error: {WAW}", "xe3p")
+
+
+def test_only_its_own_chain_does_not_read_a_special_register():
+    expect(f"""
+        (W) mov (1) r10:ud tm0.0:ud {{A@1,Atomic}}
+        (W) mov (1) r11:ud tm0.0:ud
+        (W) mov (1) r12:ud tm0.0:ud // strict: {RAW}, strict: missing-drain""")
+
+
+def test_every_member_of_a_combining_block_may_share_a_word():
+    members = [f"mov (16) r22.{n}<4>:ub r2{n % 2}.0<1;1,0>:uw" for n in range(4)]
+    expect(f"{floats(1)}\n" + " {Atomic}\n".join(members), "xe2")
+
+
+def test_an_atomic_instruction_counts_if_the_next_is_in_another_pipe():
+    expect("mov (16) r10:f 0.0:f {Atomic}\nmov (16) r11:d 0:w\nmov (16) r12:d r10:d {F@1}")
+
+
+@pytest.mark.parametrize(
+    ("last", "rules"),
+    [("(W) or (1) cr0.0:ud cr0.0:ud 0x4C0:uw {A@1}", ["pending-at-end"]), ("(W) jmpi on\non:", [])],
+)
+def test_of_what_accesses_no_register_only_a_special_access_is_pending_at_the_end(last, rules):
+    assert [each.rule for each in iga_deps.lint(parse(last), strict=True)] == rules
+
+
+def test_on_dg2_even_a_jump_is_pending_at_the_end_of_the_thread():
+    expect(f"(W) jmpi on\non:\n{EOT} {{EOT}} // strict: missing-drain", "xehpg", "")
+
+
+@pytest.mark.parametrize(("producer", "mark"), [("(W)", f"strict: {RAW}"), ("", "")])
+def test_with_fused_eus_only_an_unmasked_load_needs_an_unmasked_wait(producer, mark):
+    expect(
+        f"""
+        {producer} load.slm.d32.a32 (8) r10:1 [r4:1] {{$1}}
+        (f0.0) goto (8) done done
+        mov (8) r11:d r10:d {{$1.dst}}
+        (W) mov (8) r12:d r10:d // {mark}
+        done:
+        join (8) end
+        end:""",
+        "xehpg",
+    )
+
+
+def test_a_branch_inside_the_kernel_makes_no_order():
+    kernel = parse(f"{store(20)} {{$1}}\nsync.nop null {{$1.dst}}\ntop:\n(W) jmpi top")
+    assert [each.line for each in iga_deps.lint(kernel, select="needless-wait")] == [2]

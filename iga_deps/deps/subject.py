@@ -11,7 +11,7 @@ from mypy_extensions import i64
 
 from iga_deps.deps.lanes import lanes_of, probably_runs
 from iga_deps.deps.ops import Op, build_ops
-from iga_deps.deps.waits import Waits, is_encodable, written_waits
+from iga_deps.deps.waits import Waits, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, Instruction
 from iga_deps.isa.opcodes import ENDIF, JOIN, WHILE, Form
@@ -79,7 +79,7 @@ class Subject:
 
     def is_encodable(self, index: i64) -> bool:
         swsb = self.swsb(index)
-        return not swsb.fault and is_encodable(self.instructions[index], swsb, self.target)
+        return not swsb.fault and self.target.is_encodable(self.instructions[index], swsb)
 
     def sets_token(self, index: i64) -> bool:
         use = self.swsb(index).use

@@ -36,6 +36,7 @@ class Recorder:
     def __init__(self, pending: Pending) -> None:
         self.pending: Final = pending
         self.reason = ""  # names the workaround that is being checked, if any
+        self.wants_only_retired = False  # if so, the walker need not check the other facts
 
     def record(self, rule: Rule, fact: Fact, index: i64, shared: DepSet, message: str = "") -> None:
         """Instruction `index` breaks `rule` while `fact` is pending, on the bytes `shared`."""

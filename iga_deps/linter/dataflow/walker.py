@@ -181,7 +181,8 @@ class Walker:
                     continue
                 if is_ordered and _share_a_pipe(fact, op) and fact.workaround == NOBODY:
                     continue
-            self._check_pair(fact, index, op)
+            if fact.is_retired() or not self.recorder.wants_only_retired:
+                self._check_pair(fact, index, op)
 
     def _check_pair(self, fact: Fact, index: i64, op: Op) -> None:
         hazards, recorder = self.hazards, self.recorder
@@ -211,9 +212,9 @@ class Walker:
 
     def _has_finished_for(self, fact: Fact, op: Op) -> bool:
         """M5: a dpas need not wait for the result of one that is far enough back."""
-        if self.strict or op.pipe != TOKEN:
+        if self.strict or op.queue() != DPAS_QUEUE:
             return False
-        return op.queue() == fact.op.queue() == DPAS_QUEUE and self.pending.has_outlasted(fact)
+        return fact.op.queue() == DPAS_QUEUE and self.pending.has_outlasted(fact)
 
     def _reads_special_register(self, fact: Fact, index: i64) -> bool:
         """A3: every instruction reads a special register, but for the rest of its own chain."""

@@ -148,6 +148,7 @@ class UseRecorder(Recorder):
 
     def __init__(self, pending: TracingPending) -> None:
         super().__init__(pending)
+        self.wants_only_retired = True
         self._uses: Final = pending.uses
         self._answered: Final[set[Fact]] = set()  # at the instruction at hand
 
@@ -175,9 +176,11 @@ class UseRecorder(Recorder):
     def finish(self, index: i64) -> None:
         """A fact that has shown its wait to be needed is not followed further."""
         if self._answered:
-            self.pending.in_order = self._without_answered(self.pending.in_order)
-            self.pending.owners = self._without_answered(self.pending.owners)
+            self._drop_answered(self.pending.in_order)
+            self._drop_answered(self.pending.owners)
             self._answered.clear()
 
-    def _without_answered(self, facts: list[Fact]) -> list[Fact]:
-        return [fact for fact in facts if not (fact.is_retired() and fact in self._answered)]
+    def _drop_answered(self, facts: list[Fact]) -> None:
+        for position in range(len(facts) - 1, -1, -1):
+            if facts[position].is_retired() and facts[position] in self._answered:
+                facts.pop(position)
