@@ -61,10 +61,6 @@ def waits_with(instruction: Instruction, written: Swsb, target: Target, strict: 
     return Waits(swsb, distance_pipe(instruction, swsb, target, strict), listed, lists_dst, token)
 
 
-def is_encodable(instruction: Instruction, swsb: Swsb, target: Target) -> bool:
-    return target.is_encodable(instruction, swsb)
-
-
 def distance_pipe(instruction: Instruction, swsb: Swsb, target: Target, strict: bool) -> i64:
     """The pipe that a written distance counts in, or `NO_PIPE` if it proves nothing (D1)."""
     if target.strategy.single:
