@@ -162,14 +162,14 @@ class Batch:
     def _execute(self, block: Block, head: Step | None, pending: State) -> State:
         threads, checker = self.threads, self._checker
         if head is not None:
-            stretch = block.head_stretch(head, head.locate(threads))
+            segment = block.head_segment(head, head.locate(threads))
             if head.indirect_sources or head.indirect_dst:
-                checker.note_indirect(stretch.accesses[0], threads)
-            pending = checker.check(stretch, pending, threads)
-            threads.use(stretch.lines)
+                checker.note_indirect(segment.accesses[0], threads)
+            pending = checker.check(segment, pending, threads)
+            threads.use(segment.lines)
             head.run(threads)
-        threads.use(block.body_stretch.lines)
-        pending = checker.check(block.body_stretch, pending, threads)
+        threads.use(block.body_segment.lines)
+        pending = checker.check(block.body_segment, pending, threads)
         for step in block.body:
             self._number = step.site.number
             step.run(threads)

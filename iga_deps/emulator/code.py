@@ -12,7 +12,7 @@ from iga_deps.emulator.faults import STRAY_THREAD, Fault, Unsupported
 from iga_deps.emulator.messages.memory import Memory
 from iga_deps.emulator.messages.sends import send_step
 from iga_deps.emulator.races.accesses import Access
-from iga_deps.emulator.races.checker import Stretch
+from iga_deps.emulator.races.checker import Segment
 from iga_deps.emulator.races.context import Context, Contexts
 from iga_deps.emulator.steps import Site, Step
 from iga_deps.emulator.threads import Threads
@@ -25,7 +25,7 @@ from iga_deps.kernel.offsets import UNSEEN
 
 NOWHERE = -2  # the number of an address at which no instruction starts
 _LONGEST_BLOCK = 256  # instructions; progress and limits are looked at between blocks
-_MOST_VARIANTS = 64  # of a dynamic step, whose stretches are kept
+_MOST_VARIANTS = 64  # of a dynamic step, whose segments are kept
 
 
 class Loaded(NamedTuple):
@@ -80,19 +80,19 @@ class Block:
         self.head = steps[0] if steps[0].is_dynamic else None
         self.body = steps[1:] if self.head else steps
         self._contexts = contexts
-        self._variants: dict[tuple[Step, int, int], Stretch] = {}
+        self._variants: dict[tuple[Step, int, int], Segment] = {}
 
     @cached_property
-    def body_stretch(self) -> Stretch:
+    def body_segment(self) -> Segment:
         contexts = self._contexts[1:] if self.head else self._contexts
-        return Stretch(list(map(Access, self.body, contexts)))
+        return Segment(list(map(Access, self.body, contexts)))
 
-    def head_stretch(self, resolved: Step, indirect: tuple[int, int]) -> Stretch:
+    def head_segment(self, resolved: Step, indirect: tuple[int, int]) -> Segment:
         key = resolved, *indirect
         if key not in self._variants:
             if len(self._variants) == _MOST_VARIANTS:
                 self._variants.clear()
-            self._variants[key] = Stretch([Access(resolved, self._contexts[0], indirect)])
+            self._variants[key] = Segment([Access(resolved, self._contexts[0], indirect)])
         return self._variants[key]
 
 

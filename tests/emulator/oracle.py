@@ -180,14 +180,14 @@ class Claims:
             places[step.site] = piece.kernel, index
             return step
 
-        def checking(checker, stretch, state, threads):
-            for access in stretch.accesses:
+        def checking(checker, segment, state, threads):
+            for access in segment.accesses:
                 if access.step.site in places and (
                     access not in self._seen or any(access.indirect)
                 ):
                     self._seen.add(access)
                     self._check(access, *places[access.step.site], threads)
-            return check(checker, stretch, state, threads)
+            return check(checker, segment, state, threads)
 
         with (
             patch.object(Checker, "check", checking),

@@ -1,7 +1,7 @@
-"""Searches the threads of a batch for races, one stretch of instructions at a time.
+"""Searches the threads of a batch for races, one segment of instructions at a time.
 
 Threads that came by different paths have different accesses pending. So the state of a cohort maps
-each pending access to the threads that have it, as the bits of their slots. What a stretch does to
+each pending access to the threads that have it, as the bits of their slots. What a segment does to
 an access is worked out once, and after that costs one look into a dictionary.
 """
 
@@ -55,7 +55,7 @@ def after_jump(state: State) -> State:
     return {each: slots for each, slots in state.items() if not isinstance(each, InOrder)}
 
 
-class Stretch:
+class Segment:
     """Instructions that always run together, and what they themselves leave pending.
 
     `lines` are those of the registers that they access.
@@ -79,7 +79,7 @@ class Checker:
     def __init__(self) -> None:
         self.races: dict[tuple[int, str], Race] = {}
         self.first_thread = 0  # the number in the launch of the thread in slot 0
-        self._outcomes: dict[tuple[Stretch, Pending], tuple[Pending | None, list[Meeting]]] = {}
+        self._outcomes: dict[tuple[Segment, Pending], tuple[Pending | None, list[Meeting]]] = {}
         # By instruction and by whether it writes them: each slot's indirect GRF bytes, last time.
         self._located: dict[tuple[int, bool], list[tuple[Array, int]]] = {}
 
@@ -87,26 +87,26 @@ class Checker:
         self.first_thread = first_thread
         self._located.clear()
 
-    def check(self, stretch: Stretch, state: State, threads: Threads) -> State:
-        """Gives the state after the stretch."""
+    def check(self, segment: Segment, state: State, threads: Threads) -> State:
+        """Gives the state after the segment."""
         if len(self._outcomes) > _MOST_REMEMBERED:
             self._outcomes.clear()
-        after = stretch.left.copy()
-        for meeting in stretch.meetings:
+        after = segment.left.copy()
+        for meeting in segment.meetings:
             self._consider(meeting, threads.members, threads)
         for pending, slots in state.items():
-            outcome = self._outcomes.get((stretch, pending))
+            outcome = self._outcomes.get((segment, pending))
             if outcome is None:
                 meetings: list[Meeting] = []
-                outcome = pending.follow(stretch.accesses, meetings), meetings
-                self._outcomes[stretch, pending] = outcome
+                outcome = pending.follow(segment.accesses, meetings), meetings
+                self._outcomes[segment, pending] = outcome
             survivor, meetings = outcome
             if survivor is not None:
                 after[survivor] = after.get(survivor, 0) | slots
             for meeting in meetings:
                 if (meeting.consumer.number, meeting.rule) not in self.races:
                     self._consider(meeting, self._exposed(meeting, slots, threads), threads)
-        for access in stretch.setters:
+        for access in segment.setters:
             masks = threads.window[TOKEN_MASKS // 4 + access.token]
             kept = masks if access.counts else masks & ~threads.present
             masks[:] = kept | threads.masks & threads.present
