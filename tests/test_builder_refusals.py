@@ -8,7 +8,7 @@ import pytest
 
 import iga_deps
 from iga_deps import IgaDepsError, KernelBuilder
-from iga_deps.binary.library import assemble
+from iga_deps.binary.library import assemble, disassemble
 from iga_deps.frontend import literals
 from iga_deps.frontend.messages import end_thread
 from iga_deps.frontend.operands import (
@@ -71,6 +71,12 @@ REFUSED = [
     ("xelp", "no `send.ugm`", call("send.ugm", 8, grf(20), grf(4), NONE, 0, 0x2100500)),
     ("xehpg", "16 channels at most", call("load.ugm.d32.a32", 32, grf(20), address(grf(4)))),
     ("xehpc", "no offset", call("load.ugm.d32.a32", 16, grf(20), address(grf(4), offset=64))),
+    # The encoder would take these, and write another instruction.
+    ("xe2", "no predicate", call("dpas.8x8", 16, F, F, grf(20, "bf"), grf(30, "bf"), pred=flag(0))),
+    ("xe2", "no condition", call("math.inv", 16, F, F, cond=condition("lt", flag(0)))),
+    ("xe2", "cannot saturate", call("frc", 16, sat(F), F)),
+    ("xe2", "can invert a source", call("add", 16, D, D, invert(D))),
+    ("xe2", "is `invert`", call("and", 16, D, D, neg(D))),
     # A length that contradicts its message, in each spelling.
     ("xe2", "2 GRFs for its result, not 1",
         call("load.ugm.d32.a64", 32, payload(20, 1), address(payload(4, 4)))),
@@ -271,12 +277,21 @@ class Draw(random.Random):
         }
 
 
+def modifiers(instruction):
+    operands = [getattr(each, "modifier", "") for each in (instruction.dst, *instruction.sources)]
+    of_arithmetic = [] if instruction.operation.form is Form.SEND else list(filter(None, operands))
+    return str(instruction.guard), str(instruction.condition), of_arithmetic
+
+
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_the_assembler_takes_all_that_emit_takes(platform, iga64):
+def test_the_assembler_encodes_all_that_emit_takes(platform, iga64):
     draw, builder = Draw(platform), KernelBuilder(platform)
     for make in [draw.arithmetic] * 1500 + [draw.dpas, draw.send, draw.transfer] * 300:
         with suppress(IgaDepsError):
             builder.emit(*make(), **draw.keywords())
     assert len(builder) > 250
-    for instruction in builder.build().instructions:
-        assert assemble(str(instruction).encode(), builder.target, str(instruction))
+    emitted = builder.build().instructions
+    code = assemble("\n".join(map(str, emitted)).encode(), builder.target)
+    decoded = iga_deps.parse(disassemble(code, builder.target.platform), platform).instructions
+    for mine, theirs in zip(emitted, decoded, strict=True):
+        assert modifiers(mine) == modifiers(theirs), str(mine)

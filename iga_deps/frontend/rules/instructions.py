@@ -12,12 +12,18 @@ from iga_deps.errors import IgaDepsError
 from iga_deps.frontend.allocator import RegAllocator
 from iga_deps.frontend.capabilities import XE3, XE3P, XE_HPC, XE_LP, Capabilities, generation_of
 from iga_deps.frontend.rules.constants import check_constant
+from iga_deps.frontend.rules.dropped import (
+    check_condition,
+    check_modifier,
+    check_predicate,
+    opcodes,
+)
 from iga_deps.frontend.rules.messages import check_message
 from iga_deps.hardware.checks import end_byte_of, high_half_grfs, result_grfs
 from iga_deps.hardware.systolic import DESTINATION, dpas_grfs, dpas_operand
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
-from iga_deps.isa.opcodes import MAD, MOV, MUL, MULLH, OPCODES, SRND, Form, Opcode
+from iga_deps.isa.opcodes import MAD, MOV, MUL, MULLH, OPCODES, SRND, Form
 from iga_deps.isa.operands import File, Immediate, Indirect, Operand, Region, Register
 from iga_deps.isa.types import (
     BF,
@@ -34,23 +40,14 @@ from iga_deps.isa.types import (
     Type,
 )
 
-
-def _opcodes(names: str) -> set[Opcode]:
-    return {OPCODES[name] for name in names.split()}
-
-
-_BIT_FIELDS: Final = "bfe bfi1 bfi2 bfn bfrev cbit fbh fbl lzd rol ror"
-_WITHOUT_MODIFIERS: Final = _opcodes(
-    f"{_BIT_FIELDS} addc subb dp4a dnscl lfsr shfl srnd dpas dpasw bdpas"
+_ON_INTEGERS: Final = opcodes(
+    "bfe bfi1 bfi2 bfn bfrev cbit fbh fbl lzd rol ror addc subb dp4a add3 and or xor not shl shr"
+    " asr avg mach macl mullh"
 )
-_ON_INTEGERS: Final = _opcodes(
-    f"{_BIT_FIELDS} addc subb dp4a add3 and or xor not shl shr asr avg mach macl mullh"
-)
-_ON_FLOATS: Final = _opcodes("frc rndd rnde rndu rndz madm")
-_MIXING_KINDS: Final = _opcodes("srnd movi shfl dnscl")  # of integers and floats
-_ON_BF: Final = _opcodes("mov add mul sel cmp mac mad")
-_ON_BF_FROM_XE3P: Final = _opcodes("cmpn csel math srnd")
-_BFN: Final = OPCODES["bfn"]
+_ON_FLOATS: Final = opcodes("frc rndd rnde rndu rndz madm")
+_MIXING_KINDS: Final = opcodes("srnd movi shfl dnscl")  # of integers and floats
+_ON_BF: Final = opcodes("mov add mul sel cmp mac mad")
+_ON_BF_FROM_XE3P: Final = opcodes("cmpn csel math srnd")
 _MACL: Final = OPCODES["macl"]
 _D: Final = TYPES["d"]
 _SEND_OPTIONS: Final = ("EOT", "ExBSO", "CPS")
@@ -78,6 +75,8 @@ class Restrictions:
                 raise self._lacks(f"`{operation}`")
         if instruction.options.names:
             self._check_options(instruction)
+        if instruction.guard.flag is not None:
+            check_predicate(instruction, self.generation >= XE3P)
         group = instruction.guard.group
         if group and group not in self.has.predicate_groups:
             choices = ", ".join(self.has.predicate_groups)
@@ -145,7 +144,7 @@ class Restrictions:
         if instruction.operation.form is Form.MATH:
             self._check_math(instruction)
         if instruction.condition is not None:
-            _check_condition(instruction, instruction.condition.test)
+            check_condition(instruction, instruction.condition.test, self.generation >= XE3P)
 
     def _check_operand(self, instruction: Instruction, operand: Operand, position: i64) -> None:
         if isinstance(operand, Register):
@@ -162,7 +161,7 @@ class Restrictions:
         if register.type is not F and register.type is not UD and register.type is not _D:
             self._check_type(instruction, register.type, position)
         if register.modifier or register.region is not None:
-            _check_spelling(instruction, register.modifier, register.region, position)
+            self._check_spelling(instruction, register.modifier, register.region)
         if register.first_bit & 15 and self.generation >= XE_HPC:
             if position > 0 or len(instruction.sources) == 3:
                 raise IgaDepsError(f"`{register}` starts at an odd byte, which it cannot here")
@@ -170,6 +169,14 @@ class Restrictions:
             self._check_reach(instruction, register, position)
         elif register.file is not File.NULL:
             self._check_architectural(instruction, register, position)
+
+    def _check_spelling(
+        self, instruction: Instruction, modifier: str, region: Region | None
+    ) -> None:
+        if modifier:
+            check_modifier(instruction, modifier, self.generation >= XE3P)
+        if region is not None and region.width > 16:
+            raise IgaDepsError(f"a row of the region {region} has at most 16 elements")
 
     def _check_type(self, instruction: Instruction, type: Type, position: i64) -> None:
         if type not in self.has.register_types and type is not UNTYPED:
@@ -222,7 +229,7 @@ class Restrictions:
 
     def _check_indirect(self, instruction: Instruction, operand: Indirect, position: i64) -> None:
         self._check_type(instruction, operand.type, position)
-        _check_spelling(instruction, operand.modifier, operand.region, position)
+        self._check_spelling(instruction, operand.modifier, operand.region)
         if len(instruction.sources) == 3 or instruction.operation.form is Form.MATH:
             raise IgaDepsError(f"this takes no indirect operand, such as `{operand}`")
         reach = 16 * self.target.grf_bytes
@@ -290,7 +297,7 @@ class Restrictions:
         for position in range(DESTINATION, len(instruction.sources)):
             operand = dpas_operand(instruction, position)
             assert isinstance(operand, Register)
-            _check_spelling(instruction, operand.modifier, None, position)
+            self._check_spelling(instruction, operand.modifier, None)
             if position < 1:
                 _check_sum(operand, factor)
             elif position < 3 and operand.type not in self.has.factor_types:
@@ -303,22 +310,6 @@ class Restrictions:
 
 def _is_dword(type: Type) -> bool:
     return type.bits == 32 and type.traits & INTEGER != 0 and not type.is_vector
-
-
-def _check_spelling(
-    instruction: Instruction, modifier: str, region: Region | None, position: i64
-) -> None:
-    if modifier and position != DESTINATION and instruction.operation.opcode in _WITHOUT_MODIFIERS:
-        raise IgaDepsError(f"its sources take no modifier, such as `{modifier}`")
-    if region is not None and region.width > 16:
-        raise IgaDepsError(f"a row of the region {region} has at most 16 elements")
-
-
-def _check_condition(instruction: Instruction, test: str) -> None:
-    if test == "eo" and not instruction.operation.always_writes_flag:
-        raise IgaDepsError("only math.invm and math.rsqtm have the condition `eo`")
-    if instruction.operation.opcode is _BFN and test not in ("eq", "gt", "lt", "e", "z", "g", "l"):
-        raise IgaDepsError(f"the condition of a bfn is eq, gt or lt, not {test}")
 
 
 def _check_sum(operand: Register, factor: Type) -> None:
