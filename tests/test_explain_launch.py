@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import iga_deps
-from support import parse
+from support import parse, write
 
 # It runs as many trips as r2 says, and takes the short arm unless r3 is set.
 COUNTED = """\
@@ -67,4 +67,8 @@ def test_a_launch_on_the_command_line(cli, corpus, iga64):
     text = cli("explain", "new.zebin", *arguments, "--against", program, "--summary").out
     assert f": {old['loops'][old['hottest_loop']]['trips']} trips; " in text
     assert f"{old['cycles']:,}" in text
+    write("k.asm", iga_deps.strip(run.kernel).data)
+    assert "name it with --program" in cli("explain", "k.asm", *arguments).err
+    text = cli("explain", "k.asm", *arguments, "--program", program, "--summary").out
+    assert f": {old['loops'][old['hottest_loop']]['trips']} trips; " in text
     assert "no thread 9999" in cli("explain", program, "--launch", launch, "--thread=9999").err

@@ -130,6 +130,15 @@ def test_a_written_order_between_two_memories_stays():
     assert is_before([step.index for step in iga_deps.schedule(kernel, fresh=True).steps], 3, 1)
 
 
+def test_a_load_that_is_waited_for_stays_before_a_store_to_another_memory():
+    slow = ["math.inv (8) r6:f r7:f", "math.inv (8) r6:f r6:f", SLM_LOAD]
+    lines = [*slow, "mov (8) r30:f r22:f", store(8, 9), SECOND, SECOND_USE, EOT]
+    assert is_before(order_of(lines), store(8, 9), SLM_LOAD)
+    annotated = iga_deps.assign(parse("\n".join(lines), "xe2")).kernel
+    functions = [step.instruction.operation.function for step in iga_deps.schedule(annotated).steps]
+    assert functions.index("slm") < functions.index("ugm")
+
+
 def test_a_wait_that_a_builder_asks_for_stays():
     builder = iga_deps.KernelBuilder("xe2", "flag", grf=256)
     builder.wait(builder.emit("store.ugm.d32.a64", 16, address(payload(4, 2)), payload(8, 1)))
@@ -168,6 +177,35 @@ def test_what_moves_as_one(platform, together):
     start = order.index(together[0])
     assert order[start : start + len(together)] == together
     assert order[:3] != [*slow, FILLERS[0]]
+
+
+def test_the_dummy_reads_of_xehpc_move_with_their_instruction():
+    overwriter = "mov (8) r4:f 0.0:f"
+    order = order_of([FIRST, USE, *DUMMY_READS, overwriter, SECOND, SECOND_USE], "xehpc")
+    assert order[2:6] == [*DUMMY_READS, overwriter, USE]
+
+
+def test_a_flush_stays_before_all_of_its_sends():
+    sends = [f"(f0.0) send.dc1 (8) r{n} r{n + 1} null 0x0 0x02106E00" for n in (40, 42)]
+    lines = ["math.inv (8) r43:f r5:f", "math.inv (8) r43:f r43:f", CSEL, *sends, *FILLERS, "mov (8) r1:f r40:f"]
+    order = order_of(lines, "xelp")
+    assert order[order.index(CSEL) :][:3] == [CSEL, *sends]
+
+
+def test_a_label_inside_an_idiom_holds_both_parts():
+    send = "(f0.0) send.dc1 (8) r40 r30 null 0x0 0x02106E00"
+    slow = ["math.inv (8) r20:f r5:f", USE]
+    order = order_of([*slow, CSEL, "label:", send, *FILLERS, "mov (8) r1:f r40:f"], "xelp")
+    assert order[:4] == [*slow, CSEL, send]
+
+
+@pytest.mark.parametrize(("src1", "stays"), [(80, True), (90, False)])
+def test_on_xehpg_what_stands_between_dpas_that_share_src1_stays(src1, stays):
+    first, second = (
+        f"dpas.8x8 (8) r{n}:f r{n}:f r{m}:bf r70.0:bf" for n, m in ((40, 80), (48, src1))
+    )
+    lines = [first, "mov (8) r1:f r40:f", second, "mov (8) r2:f r48:f"]
+    assert (order_of(lines, "xehpg") == lines) == stays
 
 
 def test_with_fused_eus_dpas_stay_in_order():
@@ -222,6 +260,19 @@ def test_a_relocation_keeps_its_offset_unless_it_may_move():
     assert iga_deps.schedule(kernel).moved == []
     moved = iga_deps.schedule(kernel, move=True)
     assert len(moved.moved) == 1 and moved.text.index("R_SYM_ADDR_32") < moved.text.index(USE)
+
+
+def test_the_code_before_a_recorded_entry_stays_unless_it_may_move():
+    lines = [f"{FIRST} {{$0}}", f"{USE} {{$0.dst}}", SECOND, SECOND_USE]
+    kernel = parse("\n".join([*lines, "cross_thread_prolog:", EOT]), "xe2")
+    assert not iga_deps.schedule(kernel).edits.reorders
+    assert iga_deps.schedule(kernel, move=True).edits.reorders
+
+
+def test_arithmetic_on_ip_keeps_its_place():
+    lines = ["(W) add (1) r6.0:d -ip:d r3.0:d", FIRST, USE, "(W) add (1) r6.0:d r6.0:d -96:d"]
+    lines += [SECOND, SECOND_USE, "(W) call (1) r9.0 r6.0", EOT]
+    assert order_of(lines) == lines
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,11 @@ from statistics import geometric_mean
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 import iga_deps
 import naive
+from emulator.oracle import outcome, runnable
 from strategies import annotated_kernels, kernels
 from support import sampled
 
@@ -34,9 +36,8 @@ def macros_of(result):
     }
 
 
-@given(text=kernels() | annotated_kernels())
-def test_drawn_kernels(text):
-    kernel = iga_deps.parse(text)
+def check_drawn(text, seed):
+    kernel = iga_deps.parse(runnable(text))
     try:
         iga_deps.assign(kernel)
     except iga_deps.IgaDepsError as error:
@@ -46,6 +47,15 @@ def test_drawn_kernels(text):
     result = iga_deps.schedule(kernel)
     assert_safe(kernel, result)
     assert naive.check(result.kernel, True) == set(), result.text
+    before, after = outcome(kernel, seed), outcome(result.kernel, seed)
+    assert not after.races, result.text
+    if not before.ending:  # a thread that is stopped midway has done other things by then
+        assert (after.ending, after.state) == ("", before.state), result.text
+
+
+@given(kernels() | annotated_kernels(), st.integers(0, 999))
+def test_drawn_kernels_are_safe_and_compute_the_same(text, seed):
+    check_drawn(text, seed)
 
 
 @pytest.mark.corpus

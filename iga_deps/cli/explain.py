@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from iga_deps import reports
-from iga_deps.api.loading import read_file
+from iga_deps.api.loading import is_machine_code, read_file
 from iga_deps.api.reporting import explain
 from iga_deps.cli.arguments import add_report_options, add_target_options, count, number
 from iga_deps.cli.console import FINE, emit, emit_kernels
@@ -80,6 +80,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=number,
         help="with --launch, the thread to follow (default: 0)",
     )
+    parser.add_argument(
+        "--program",
+        metavar="ZEBIN",
+        help="with --launch on a text, the program in which it takes the kernel's place",
+    )
     add_target_options(parser)
 
 
@@ -113,8 +118,8 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise IgaDepsError("--line and --pc go with neither --summary nor --loop")
     if arguments.summary and arguments.format == "html":
         raise IgaDepsError("a page always has its listing; leave out --summary")
-    if arguments.thread is not None and arguments.launch is None:
-        raise IgaDepsError("--thread needs --launch")
+    if arguments.launch is None and (arguments.thread is not None or arguments.program):
+        raise IgaDepsError("--thread and --program need --launch")
     if arguments.launch is not None and STDIN in (arguments.path, arguments.against):
         raise IgaDepsError("with --launch, the program has to be a file")
 
@@ -122,15 +127,21 @@ def _check_options(arguments: argparse.Namespace) -> None:
 def _traced(
     settings: Settings, arguments: argparse.Namespace, path: str, name: str | None
 ) -> "Run | None":
-    """A run of the program at `path`, if there is a launch."""
+    """A run of the program or the text at `path`, if there is a launch."""
     if arguments.launch is None:
         return None
     from iga_deps.api.running import launched, read_launch
 
+    code = None
+    if not is_machine_code(settings.read(path), path):
+        if arguments.program is None:
+            message = "a launch needs the zebin that this text belongs to; name it with --program"
+            raise IgaDepsError(message, path)
+        code, path, name = settings.load(path)[0], arguments.program, arguments.kernel
     launch = read_launch(arguments.launch)
     launch = launch._replace(kernel=name or launch.kernel)
     program = settings.read(path), settings.name(path), settings.request(path)
-    return launched(*program, launch, arguments.member, {"trace": arguments.thread or 0})
+    return launched(*program, launch, arguments.member, {"trace": arguments.thread or 0}, code)
 
 
 def _explained(

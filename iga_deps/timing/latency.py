@@ -24,8 +24,6 @@ from iga_deps.hardware.platform import Latency
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import PIPES
 from iga_deps.timing.interlocks import FIRST_OF_ACCUMULATORS, interlocks_of, predicate_interlocks
-from iga_deps.timing.interlocks import INTERLOCKS as INTERLOCKS
-from iga_deps.timing.interlocks import lowest_interlock as lowest_interlock
 
 LONE_DPAS: Final = 2  # added to every figure of a dpas that continues no macro
 FLAG_CYCLES: Final = 16  # until a flag or a0 is written
