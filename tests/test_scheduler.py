@@ -186,17 +186,19 @@ def test_the_dummy_reads_of_xehpc_move_with_their_instruction():
 
 
 def test_a_flush_stays_before_all_of_its_sends():
-    sends = [f"(f0.0) send.dc1 (8) r{n} r{n + 1} null 0x0 0x02106E00" for n in (40, 42)]
-    lines = ["math.inv (8) r43:f r5:f", "math.inv (8) r43:f r43:f", CSEL, *sends, *FILLERS, "mov (8) r1:f r40:f"]
-    order = order_of(lines, "xelp")
+    """The first send would like to go ahead, since the second waits for its address."""
+    sends = [f"(f0.0) send.dc1 (8) r{n} r{n + 10} null 0x0 0x02106E00" for n in (40, 44)]
+    slow = ["math.inv (8) r54:f r5:f", "math.inv (8) r54:f r54:f"]
+    order = order_of([*slow, CSEL, *sends, "mov (8) r2:f r40:f", "nop"], "xelp")
     assert order[order.index(CSEL) :][:3] == [CSEL, *sends]
 
 
 def test_a_label_inside_an_idiom_holds_both_parts():
     send = "(f0.0) send.dc1 (8) r40 r30 null 0x0 0x02106E00"
-    slow = ["math.inv (8) r20:f r5:f", USE]
-    order = order_of([*slow, CSEL, "label:", send, *FILLERS, "mov (8) r1:f r40:f"], "xelp")
-    assert order[:4] == [*slow, CSEL, send]
+    slow = ["math.inv (8) r20:f r5:f", "math.inv (8) r20:f r20:f", USE]
+    later = ["math.inv (8) r60:f r5:f", "math.inv (8) r60:f r60:f", "mov (8) r2:f r60:f"]
+    order = order_of([*slow, CSEL, "label:", send, *later], "xelp")
+    assert order[:5] == [*slow, CSEL, send]
 
 
 @pytest.mark.parametrize(("src1", "stays"), [(80, True), (90, False)])
