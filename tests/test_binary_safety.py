@@ -278,6 +278,26 @@ def test_a_thread_has_to_end_still(tmp_path, name, old, new):
         iga_deps.patch(path, edited(iga_deps.extract(path, name)[name], old, new))
 
 
+@pytest.mark.parametrize(
+    ("line", "part"),
+    [
+        (DPAS.replace("(W)", "(W&f0.0)"), "predicate"),
+        ("math.inv (8) (lt)f0.0 r13:f r22:f", "condition"),
+        ("and (8) (sat)r13:d r22:d r23:d", "`(sat)`"),
+        ("add (8) r13:d ~r22:d r23:d", "`~`"),
+    ],
+)
+def test_what_the_assembler_would_leave_out_is_refused(cli, line, part):
+    write("k.asm", grown(iga_deps.extract(write("k.zebin", STACK))["leaf"], "_entry", line))
+    number = Path("k.asm").read_text().partition(line[:12])[0].count("\n") + 1
+    for command in ("patch k.zebin k.asm -o new.zebin", "assign k.asm --move --binary -o k.krn"):
+        status, _, err = cli(*command.split())
+        assert (
+            status == 2
+            and f"k.asm:{number}:1: error: machine code has no room for this {part}" in err
+        )
+
+
 def test_patch_says_what_the_linter_doubts_or_cannot_see(cli):
     text = iga_deps.extract(write("k.zebin", FILES["xehpc-256.zebin"]), "leaf")["leaf"]
     write("k.asm", grown(text, "_entry", "mov (8) r90:f r[a0.0]:f"))

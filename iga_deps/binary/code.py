@@ -5,6 +5,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from iga_deps.binary.dropped import first_dropped
 from iga_deps.binary.image import Code, NewCode, packed_offsets
 from iga_deps.binary.library import assemble
 from iga_deps.binary.walk import COMPACTED_NOP
@@ -43,7 +44,10 @@ def assembled(edits: Edits, result: Kernel, warnings: list[IgaDepsError] | None 
         found = bisect_left(places, bisect_right(starts, position) - 1)
         return _error(edits.kernel, edits.steps[min(found, len(places) - 1)].index, message)
 
-    return assemble(source.original(), result.target, result.path, warnings, placed)
+    code = assemble(source.original(), result.target, result.path, warnings, placed)
+    if dropped := first_dropped(result.instructions, code, result.platform):
+        raise placed(result.instructions[dropped[0]].start, dropped[1])
+    return code
 
 
 def _error(kernel: Kernel, index: int, message: str) -> IgaDepsError:
@@ -95,6 +99,8 @@ def encoded(
         offset += instruction.code_bytes()
     if offset != len(code):
         raise IgaDepsError("libiga64 gives an instruction another size than its text", kernel.path)
+    if dropped := first_dropped([each for _, each in wanted], code, kernel.platform):
+        raise _error(kernel, wanted[dropped[0]][0], dropped[1])
     return parts
 
 
