@@ -40,6 +40,7 @@ INTERPRETED = (
 COMPILED_EVEN_SO = (
     "binary/code.py",
     "binary/disassembler.py",
+    "binary/dropped.py",
     "binary/dummies.py",
     "binary/elf.py",
     "binary/listing.py",
