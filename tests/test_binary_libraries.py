@@ -117,6 +117,14 @@ def test_the_same_kernel_is_decoded_and_shown_once(cli, monkeypatch):
     assert [bool(each["diagnostics"]) for each in kernels] == [True, False] * 3 + [False] * 2
 
 
+@pytest.mark.parametrize("command", ["usage", "deps", "explain"])
+def test_a_report_has_each_member_under_its_own_path(cli, command):
+    path = write('a "é".ar', archive((b"a", XELP), (b"b", XELP)))
+    entries = json.loads(cli(command, path, "--format", "json").out)["kernels"]
+    assert [each.pop("path") for each in entries] == [each.path for each in iga_deps.load(path)]
+    assert entries[:2] == entries[2:] and entries[0] != entries[1]
+
+
 def test_configuration_tells_kernels_with_the_same_code_apart(cli):
     write("lib.so", host(XELP, XELP.replace(b"leaf", b"twig"))[0])
     write("mine.toml", '[[kernel]]\nname = "twig"\nserialize = true\n')

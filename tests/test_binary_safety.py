@@ -198,8 +198,10 @@ def test_the_source_goes_only_where_the_meaning_may_change(cli, kind):
 def test_the_offsets_for_gtpin_go_when_the_code_changes(ocloc):
     path = ocloc.compile(PICK, "pvc", "-options", "-ze-gtpin-grf-info")
     assert ".gtpin_info.pick" in sections(iga_deps.patch(path, iga_deps.extract(path)).data)
-    data, notes, _ = Program.load(path).assign()
-    assert ".gtpin_info.pick" not in sections(data) and "`.gtpin_info.pick`" in notes[0]
+    result = Program.load(path).assign()
+    assert (
+        ".gtpin_info.pick" not in sections(result.data) and "`.gtpin_info.pick`" in result.notes[0]
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"platform": "mtl"}])

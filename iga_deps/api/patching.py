@@ -21,6 +21,7 @@ from iga_deps.kernel.source import Source, decode, encode
 from iga_deps.names import demangled, listed, short_name
 
 if TYPE_CHECKING:
+    from iga_deps.binary.writer import Pieces
     from iga_deps.linter.diagnostic import Diagnostic
 
 # Gives the edits of a kernel, or None to leave it alone. It may add to a list of messages.
@@ -32,12 +33,20 @@ _MESA_AND_MACROS = (
 )
 
 
-class Patched(NamedTuple):
+class Patched:
     """A program with new code, `notes` on what follows from that, and `warnings` on the text."""
 
-    data: bytes
-    notes: list[str]
-    warnings: list[IgaDepsError]
+    def __init__(self, pieces: "Pieces", notes: list[str]) -> None:
+        self.pieces = pieces  # of `data`, to be written one after another
+        self.notes = notes
+        self.warnings: list[IgaDepsError] = []
+
+    @cached_property
+    def data(self) -> bytes:
+        return b"".join(self.pieces)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Patched, ([self.data], self.notes), {"warnings": self.warnings}
 
 
 class UnsafeText(IgaDepsError):
@@ -190,7 +199,7 @@ class Program:
     def _with(self, changes: Mapping[Copy, NewCode], drop_ir: bool) -> Patched:
         from iga_deps.binary.writer import rewritten
 
-        return Patched(*rewritten(self.file, changes, drop_ir), [])
+        return Patched(*rewritten(self.file, changes, drop_ir))
 
     def rewritten(self, edits: Iterable[Edits], *, drop_ir: bool = False) -> Patched:
         """The program after edits of its `kernels`, such as those of `assign` or `fix`."""
@@ -222,7 +231,8 @@ class Program:
             return checked_for_moves(result.edits, options)
 
         patched, notes = self.edited(editor, drop_ir)
-        return patched._replace(notes=patched.notes + notes)
+        patched.notes += notes
+        return patched
 
     def fix(self, *, drop_ir: bool = False, **options: Any) -> Patched:
         """The program with its faults repaired. The options are those of `iga_deps.fix`."""
@@ -240,8 +250,10 @@ class Program:
             error = UnsafeText(review.refusal())
             error.diagnostics = review.failures
             raise error
-        data, notes, _ = self._with(new_codes(patches, review.warnings), drop_ir=True)
-        return Patched(data, notes + review.notes, review.warnings)
+        patched = self._with(new_codes(patches, review.warnings), drop_ir=True)
+        patched.notes += review.notes
+        patched.warnings = review.warnings
+        return patched
 
 
 def _plain(request: Request) -> list[list[tuple[str, dict[str, Any], str | None]]]:

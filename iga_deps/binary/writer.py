@@ -20,29 +20,31 @@ from iga_deps.isa.syncs import sync_nop
 from iga_deps.names import listed
 
 _MESA_SUFFIX = ".bin"
+# The stretches of a file in a row. Joining them would copy a library of perhaps 300 MB.
+Pieces = list[bytes | memoryview]
 _Changes = Mapping[int, Mapping[int, NewCode]]  # by member, and then by the kernel's place in it
 
 
 def rewritten(
     file: MachineCode, changes: Mapping[Copy, NewCode], drop_ir: bool
-) -> tuple[bytes, list[str]]:
+) -> tuple[Pieces, list[str]]:
     """The new file, and notes on what else has changed, or what the user has to know."""
     refuse_read_only(file, [copy.member for copy in changes])
     if not changes:
-        return file.data, []
+        return [file.data], []
     if isinstance(file.container, RawCode):
         (new,) = changes.values()
         data = new.data + _raw_padding(file, file.container.code, len(new.data))
-        return data, [] if data == file.data else notes_on_raw_code(new)
+        return [data], [] if data == file.data else notes_on_raw_code(new)
     by_member = _with_twins(file, changes)
     with placed_at(file.path):
         writer = _ContainerWriter(file.container, by_member, drop_ir)
-        data = writer.whole(file.container.root, file.data, len(file.data))
+        pieces = writer.file()
     notes = writer.notes()
     if others := by_member.keys() - {copy.member for copy in changes}:
         names = listed(file.members[number].name for number in sorted(others))
         notes.insert(0, f"also changed {names}, with the same code, which the runtime may choose")
-    return data, notes
+    return pieces, notes
 
 
 def refuse_read_only(file: MachineCode, members: Iterable[int]) -> None:
@@ -75,7 +77,13 @@ class _ContainerWriter:
         self._changed = 0  # the number of programs with other code
         self._is_bindless = False
 
-    def whole(self, part: Part, data: bytes, end: int, size: int = 0) -> bytes:
+    def file(self) -> Pieces:
+        root, data = self.container.root, self.container.data
+        if root.kind is Kind.HOST:
+            return self._host(root, data)
+        return [self._whole(root, data, len(data))]
+
+    def _whole(self, part: Part, data: bytes, end: int, size: int = 0) -> bytes:
         """Whatever follows the part, up to `end`, stays behind it."""
         rest = data[part.end : end]
         return self._part(part, data, size - len(rest)) + rest
@@ -88,12 +96,12 @@ class _ContainerWriter:
         if not self._is_touched(part):
             return data[part.start : part.end]
         if part.kind is Kind.HOST:
-            return self._host(part, data)
+            return b"".join(self._host(part, data))
         if part.kind is Kind.ARCHIVE:
             return self._archive(part, data, size)
         if part.kind is Kind.COMPRESSED:
             old = self.container.unpacked(part.start, part.end)
-            new = self.whole(part.children[0], old, len(old))
+            new = self._whole(part.children[0], old, len(old))
             return data[part.start : part.end] if new == old else compression.packed(new, size)
         return self._zebin(part, data, size)
 
@@ -115,7 +123,7 @@ class _ContainerWriter:
         members = []
         for entry in entries:
             if entry.start in children:
-                members.append((entry, self.whole(children[entry.start], data, entry.end)))
+                members.append((entry, self._whole(children[entry.start], data, entry.end)))
             elif entry.name != archive.PORTABLE_FORM or not self.drop_ir:
                 members.append((entry, data[entry.start : entry.end]))
         if self._changed > changed_before:
@@ -123,9 +131,9 @@ class _ContainerWriter:
         if [len(new) for _, new in members] != [each.end - each.start for each in entries]:
             return archive.write_archive(data, members, size)
         # A static library keeps its index of symbols this way, whose offsets still hold.
-        return _spliced(data, part, [(entry.start, new) for entry, new in members])
+        return b"".join(_spliced(data, part, [(entry.start, new) for entry, new in members]))
 
-    def _host(self, part: Part, data: bytes) -> bytes:
+    def _host(self, part: Part, data: bytes) -> Pieces:
         images = [
             (child, self._part(child, data, child.end - child.start))
             for child in filter(self._is_touched, part.children)
@@ -188,14 +196,15 @@ class _ContainerWriter:
         return notes
 
 
-def _spliced(data: bytes, part: Part, pieces: list[tuple[int, bytes]]) -> bytes:
-    """The part with each piece laid over the bytes at its offset."""
+def _spliced(data: bytes, part: Part, contents: list[tuple[int, bytes]]) -> Pieces:
+    """The part with each content laid over the bytes at its offset."""
     view, position = memoryview(data), part.start
-    parts: list[bytes | memoryview] = []
-    for start, piece in pieces:
-        parts += [view[position:start], piece]
-        position = start + len(piece)
-    return b"".join([*parts, view[position : part.end]])
+    pieces: Pieces = []
+    for start, content in contents:
+        if not data.startswith(content, start):
+            pieces += [view[position:start], content]
+            position = start + len(content)
+    return [*pieces, view[position : part.end]] if pieces else [data[part.start : part.end]]
 
 
 def _raw_padding(file: MachineCode, old: Code, size: int) -> bytes:

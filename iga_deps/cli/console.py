@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from iga_deps.errors import IgaDepsError, printable
@@ -11,23 +11,26 @@ FINE = 0
 FOUND = 1  # errors were found, or --fix edited
 BAD_INPUT = 2
 JSON_VERSION = 1
+# A file in pieces, so that a small change to a large library does not take a copy of it.
+Content = Sequence[bytes | memoryview]
 
 
-def emit(result: str | bytes) -> None:
+def emit(result: str | bytes | memoryview) -> None:
     """Write to standard output, as UTF-8 whatever the locale."""
     data = result.encode("utf-8", "surrogateescape") if isinstance(result, str) else result
     try:
-        write_all(1, data)
+        write_all(1, [data])
     except BrokenPipeError:
         raise
     except OSError as error:
         raise IgaDepsError(f"cannot write to standard output: {error.strerror}") from None
 
 
-def write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
+def write_all(descriptor: int, pieces: Content) -> None:
+    for piece in pieces:
+        rest = memoryview(piece)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
 
 
 def emit_json(**content: object) -> None:

@@ -82,7 +82,7 @@ class LintJob:
         elif self.arguments.fix and path == STDIN:
             outcome.product = repaired
         elif repaired != data:
-            write_file(path, repaired, version)
+            write_file(path, [repaired], version)
         return outcome
 
     def _add_diff(self, outcome: Outcome, name: str, data: bytes, repaired: bytes) -> None:
@@ -117,7 +117,7 @@ class LintJob:
         from iga_deps.api.patching import repair_of
 
         try:
-            (repaired, notes, _), said = program.edited(
+            patched, said = program.edited(
                 lambda kernel, _: repair_of(kernel, self.settings.choices(path, kernel, FIX_KEYS)),
                 self.arguments.drop_ir,
                 spread,
@@ -125,9 +125,10 @@ class LintJob:
             )
         except IgaDepsError as error:
             return outcome.failed(error, program.path), data
+        repaired = patched.data
         if repaired != data:
             outcome, _ = self._lint_program(path, self.settings.program(path, repaired), spread)
-        outcome.messages += [*said, *(f"{program.path}: note: {note}" for note in notes)]
+        outcome.messages += [*said, *(f"{program.path}: note: {note}" for note in patched.notes)]
         return outcome, repaired
 
     def _lint_program(

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 
 from iga_deps.api.loading import RAW_SUFFIXES, SURE_CONTAINERS, TEXT_SUFFIXES, is_machine_code
-from iga_deps.cli.console import emit
+from iga_deps.cli.console import Content, emit
 from iga_deps.cli.files import STDIN, first_bytes
 from iga_deps.cli.storing import Version, write_file
 from iga_deps.errors import IgaDepsError
@@ -44,20 +44,23 @@ def _identity(file: str | int) -> tuple[int, int] | None:
 
 
 def write_output(
-    output: str, data: bytes, makes_folders: bool = False, expected: Version | None = None
+    output: str, data: bytes | Content, makes_folders: bool = False, expected: Version | None = None
 ) -> None:
     """With `expected`, the output is an input that is updated: see `storing.updating`."""
+    pieces = [data] if isinstance(data, bytes) else data
     if output == STDIN:
-        emit(data)
+        for piece in pieces:
+            emit(piece)
         return
-    if expected is None and data:
-        _check_kind(output, _kind_of(data[:_SAMPLE_BYTES]))
+    start = b"".join([piece[:_SAMPLE_BYTES] for piece in pieces[:2]])[:_SAMPLE_BYTES]
+    if expected is None and start:
+        _check_kind(output, _kind_of(start))
     if makes_folders and not os.path.isdir(folder := os.path.dirname(output) or "."):
         try:
             os.makedirs(folder, exist_ok=True)
         except OSError as error:
             raise IgaDepsError(f"cannot make its folder: {error.strerror}", output) from None
-    write_file(output, data, expected)
+    write_file(output, pieces, expected)
 
 
 def _kind_of(start: bytes) -> str:

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(*render(error.diagnostics, wants_colour(sys.stderr)), sep="\n", file=sys.stderr)
             report(error.render())
             return FOUND
-        write_output(output, patched.data, expected=version)
+        write_output(output, patched.pieces, expected=version)
     for warning in patched.warnings:
         report(f"{warning.place}: warning: {warning.message}")
     for note in patched.notes:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from iga_deps.api.assigning import Assignment
 from iga_deps.api.loading import TEXT_SUFFIXES, is_machine_code
-from iga_deps.cli.console import BAD_INPUT, FINE, JSON_VERSION, report
+from iga_deps.cli.console import BAD_INPUT, FINE, JSON_VERSION, Content, report
 from iga_deps.cli.files import STDIN, Inputs
 from iga_deps.cli.jobs import run_jobs
 from iga_deps.cli.outputs import InputFiles, write_output
@@ -129,8 +129,8 @@ class _Job:
                 new = self._from_program(path, program, form, spread, messages)
             else:
                 (kernel,) = self.settings.chosen_in(data, name, self.settings.kernel)
-                new = self._from_kernel(path, kernel, form, messages)
-            if new != data or not replaces:
+                new = [self._from_kernel(path, kernel, form, messages)]
+            if new != [data] or not replaces:
                 write_output(output, new, self.makes_folders, version)
 
     def _form(self, path: str, output: str, is_binary: bool) -> str:
@@ -177,25 +177,25 @@ class _Job:
 
     def _from_program(
         self, path: str, program: "Program", form: str, spread: "Spread", messages: list[str]
-    ) -> bytes:
+    ) -> Content:
         if form == SAME:
             patched, said = program.edited(
                 lambda kernel, said: self._rewritten(path, kernel, said).edits, self.drop_ir, spread
             )
             messages += [*said, *(f"{program.path}: note: {note}" for note in patched.notes)]
-            return patched.data
+            return patched.pieces
         if form == JSON:
-            return self._described(path, program, messages)
+            return [self._described(path, program, messages)]
         loaded = _only_kernel(program)
         if form == TEXT:
-            return self._from_kernel(path, loaded.kernel, TEXT, messages)
+            return [self._from_kernel(path, loaded.kernel, TEXT, messages)]
         from iga_deps.binary.code import reannotated
         from iga_deps.binary.writer import notes_on_raw_code
 
         new = reannotated(self._rewritten(path, loaded.kernel, messages).edits, loaded.code)
         if program.file.is_raw:
             messages += [f"{program.path}: note: {note}" for note in notes_on_raw_code(new)]
-        return new.data
+        return [new.data]
 
     def _described(self, path: str, program: "Program", messages: list[str]) -> bytes:
         from iga_deps.binary.code import described

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from iga_deps.cli.console import report, write_all
+from iga_deps.cli.console import Content, report, write_all
 from iga_deps.errors import IgaDepsError, counted
 
 _MOST_LINKS = 40
@@ -44,7 +44,7 @@ def updating(path: str | None) -> Iterator[Version | None]:
                 return
 
 
-def write_file(path: str, data: bytes, expected: Version | None = None) -> None:
+def write_file(path: str, data: Content, expected: Version | None = None) -> None:
     """Keeps the file's mode and the links to it. On any failure it stays as it was."""
     try:
         old = os.stat(path) if os.path.exists(path) else None
@@ -56,7 +56,7 @@ def write_file(path: str, data: bytes, expected: Version | None = None) -> None:
                 _replace(followed(path), data, old)
         else:  # a device or a pipe
             with open(path, "wb") as file:
-                file.write(data)
+                file.writelines(data)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -103,7 +103,7 @@ def _signals_deferred() -> Iterator[None]:
             signal.raise_signal(each)
 
 
-def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
+def _replace(path: str, data: Content, old: os.stat_result | None) -> None:
     """The whole new content is on the disk before the old is touched."""
     temporary = os.path.join(os.path.dirname(path), f".iga-deps-{os.urandom(6).hex()}.tmp")
     try:
@@ -126,11 +126,11 @@ def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
             os.unlink(temporary)
 
 
-def _overwrite(path: str, data: bytes) -> None:
+def _overwrite(path: str, data: Content) -> None:
     """Renaming would leave the other hard links with the old content."""
     with open(path, "r+b", buffering=0) as file:
 
-        def put(content: bytes) -> None:
+        def put(content: Content) -> None:
             file.seek(0)
             write_all(file.fileno(), content)
             file.truncate()
@@ -140,5 +140,5 @@ def _overwrite(path: str, data: bytes) -> None:
         try:
             put(data)
         except BaseException:
-            put(before)
+            put([before])
             raise
