@@ -5,6 +5,7 @@ import argparse
 from iga_deps.api.reporting import dependencies
 from iga_deps.cli.arguments import add_report_options, add_target_options
 from iga_deps.cli.console import FINE, emit, emit_kernels
+from iga_deps.cli.each_kernel import Report, reports_on
 from iga_deps.cli.settings import Settings
 from iga_deps.reports.edge_formats import as_dot, as_json_text, as_text
 
@@ -24,9 +25,10 @@ def run(arguments: argparse.Namespace) -> int:
         from iga_deps.cli.dump_config import dump_config
 
         return dump_config(settings, [arguments.path])
-    found = map(dependencies, settings.load_named(arguments.path, arguments.kernel))
+    written = {"text": as_text, "json": as_json_text, "dot": as_dot}[arguments.format]
+    reports = reports_on(settings, arguments, lambda kernel: Report(written(dependencies(kernel))))
     if arguments.format == "json":
-        emit_kernels(map(as_json_text, found))
+        emit_kernels(each.text for each in reports)
     else:
-        emit("\n\n".join(map(as_dot if arguments.format == "dot" else as_text, found)) + "\n")
+        emit("\n\n".join(each.text for each in reports) + "\n")
     return FINE

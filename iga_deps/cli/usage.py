@@ -1,11 +1,14 @@
 """`iga-deps usage`."""
 
 import argparse
+from functools import partial
 
 from iga_deps.api.usage import usage
 from iga_deps.cli.arguments import add_report_options, add_target_options
-from iga_deps.cli.console import FINE, FOUND, emit, emit_json
+from iga_deps.cli.console import FINE, FOUND, emit, emit_kernels
+from iga_deps.cli.each_kernel import Report, reports_on
 from iga_deps.cli.settings import Settings
+from iga_deps.kernel.kernel import Kernel
 from iga_deps.reports.usage_labels import ROLES
 
 USAGE = "[options] FILE"
@@ -42,10 +45,18 @@ def run(arguments: argparse.Namespace) -> int:
         from iga_deps.cli.dump_config import dump_config
 
         return dump_config(settings, [arguments.path])
-    kernels = settings.load_named(arguments.path, arguments.kernel)
-    reports = [usage(kernel, dict(arguments.estimate)) for kernel in kernels]
+    reports = reports_on(settings, arguments, partial(_report, arguments))
     if arguments.format == "json":
-        emit_json(kernels=[each.as_json() for each in reports])
+        emit_kernels(each.text for each in reports)
     else:
-        emit("\n".join(f"{each}\n" for each in reports))
+        emit("\n".join(f"{each.text}\n" for each in reports))
     return FOUND if any(each.failed for each in reports) else FINE
+
+
+def _report(arguments: argparse.Namespace, kernel: Kernel) -> Report:
+    found = usage(kernel, dict(arguments.estimate))
+    if arguments.format != "json":
+        return Report(str(found), bool(found.failed))
+    import json
+
+    return Report(json.dumps(found.as_json()), bool(found.failed))
