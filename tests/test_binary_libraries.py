@@ -155,7 +155,7 @@ def test_a_long_run_on_one_file_shows_a_bar(cli, monkeypatch):
 
 def test_a_member_is_a_program_of_its_own(cli):
     write("lib.so", host(compressed(FAT))[0])
-    assert cli("extract", "lib.so", "--format", "zebin", "-p", "pvc", "-o", "k.zebin").status == 0
+    assert cli("extract", "lib.so", "-p", "pvc", "-o", "k.zebin").status == 0
     assert Path("k.zebin").read_bytes() == XEHPC
     assert "choose with --member" in cli("extract", "lib.so", "--format", "zebin").err
     assert cli("extract", "lib.so", "--format", "zebin", "--out-dir", "all").status == 0
@@ -215,7 +215,7 @@ def test_an_image_that_does_not_fit_says_what_would_help(cli):
 
 @pytest.mark.parametrize("in_static_library", [False, True])
 def test_a_repair_changes_nothing_but_its_image(cli, in_static_library):
-    data = host(archive((b"64.pvc", XEHPC)), faulty(XELP))[0]
+    data = host(archive((b"64.pvc", XEHPC), (b"notes", b"text")), faulty(XELP))[0]
     if in_static_library:
         data = archive((b"", b"an index of symbols"), (b"k.o", data))
     start = data.index(faulty(XELP))

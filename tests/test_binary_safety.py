@@ -50,6 +50,7 @@ def raw(text, platform="xehpc", name="k.krn"):
     [
         ("assign k.asm -o k.zebin", "iga-deps patch PROGRAM TEXT"),
         ("assign k.asm -o new.zebin", "iga-deps patch PROGRAM TEXT"),
+        ("assign k.asm -o new.bin", "iga-deps patch PROGRAM TEXT"),
         ("assign k.asm -o program", "iga-deps patch PROGRAM TEXT"),
         ("assign k.asm --binary -o program", "iga-deps patch PROGRAM TEXT"),
         ("strip k.asm -o code", "--binary"),

@@ -134,7 +134,7 @@ class Program:
         for copy, text in self.file.each_kernel(_text_of, movable=True, spread=spread):
             member = written_name(self.file.members[copy.member].name)
             by_name[written_name(copy.name)].append((member, text))
-        texts = {}
+        texts: dict[str, bytes] = {}
         for name, found in by_name.items():
             is_alike = len({text for _, text in found}) == 1
             for member, text in found[:1] if is_alike else found:
@@ -142,20 +142,21 @@ class Program:
                 if member and (self._member is not None or not is_alike):
                     first, _, rest = text.partition(b"\n")
                     text = b"\n".join([first, encode(f"//.member {member}"), rest])
-                texts[name if is_alike else f"{member}/{name}"] = text
+                texts.setdefault(name if is_alike else f"{member}/{name}", text)
         return texts
 
     def zebins(self) -> dict[str, bytes]:
         """Each member that has a chosen kernel as a program of its own, by the member's name."""
         file = self.file
-        zebins = {}
+        zebins: dict[str, bytes] = {}
         for number in file.chosen:
             member = file.members[number]
             if file.kernel not in (None, *member.outline.names):
                 continue
             if member.part.kind is not Kind.ZEBIN:
                 raise IgaDepsError(f"this is {member.part.kind.value}, not a zebin", self.path)
-            zebins[member.name] = file.program(number)
+            # Of several members with one name, the runtime takes the first.
+            zebins.setdefault(member.name, file.program(number))
         return zebins
 
     # Writing

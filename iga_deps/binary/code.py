@@ -56,7 +56,7 @@ def _error(kernel: Kernel, index: int, message: str) -> IgaDepsError:
 
 
 def bare_text(instruction: Instruction) -> str:
-    """An instruction less its annotation and its targets, which are written into its bytes."""
+    """An instruction without its annotation and its targets. We write those into its bytes."""
     bare = instruction.with_options(Options(tuple(sorted(instruction.options.names))))
     if not any([_is_target(instruction, source) for source in instruction.sources]):
         return str(bare)
@@ -145,7 +145,7 @@ def step_codes(edits: Edits, old: bytes) -> list[bytes]:
 
 
 def _changed_instructions(edits: Edits, old: bytes) -> dict[int, bytes]:
-    """Those that change in more than their field and targets, which takes the assembler."""
+    """New bytes, from the assembler, for those that change in more than field and targets."""
     kernel = edits.kernel
     offsets = kernel.offsets()
     wanted: list[tuple[int, Instruction]] = []
@@ -199,7 +199,7 @@ def edited_code(edits: Edits, old: bytes) -> bytes:
 
 
 def reannotated(edits: Edits, code: Code) -> NewCode:
-    """`code` after edits of the kernel that was loaded from it."""
+    """What `code` becomes. `edits` are those of the kernel that was decoded from it."""
     kernel, layout = edits.kernel, edits.layout
     offsets = kernel.offsets()
     landings = [layout.landing_offset(place) for place in range(len(offsets))]

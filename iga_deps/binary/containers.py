@@ -146,8 +146,11 @@ class Container:
         entries, end = archive.read_entries(data, start, limit)
         children = []
         for entry in filter(archive.Entry.is_program, entries):
+            kind = kind_of(data, entry.start)
+            if kind is Kind.RAW and place.labels:  # a host file may keep anything in an archive
+                continue
             try:
-                if kind_of(data, entry.start) is Kind.ARCHIVE:
+                if kind is Kind.ARCHIVE:
                     raise IgaDepsError("this is neither an ELF file nor a `CTNI` program")
                 children.append(self._whole(data, entry.start, entry.end, place.within(entry.name)))
             except IgaDepsError as error:

@@ -15,7 +15,7 @@ from iga_deps.hardware.settings import Request, first
 
 
 def candidates(device: Device, platforms: list[Platform]) -> list[Platform]:
-    """Those that fit the most exact statement which any of them fits."""
+    """The platforms that fit the IP version, or failing that the product, or the core family."""
     statements: list[Callable[[Container], bool]] = [
         lambda facts: in_ip_ranges(device.ip_version, facts.ip_versions),
         lambda facts: device.product in facts.products and _has_revision(facts, device),
@@ -41,7 +41,8 @@ def possible_platforms(device: Device, request: Request, kernel: str) -> list[Pl
     platform = find_platform(asked)
     if names_encoding(asked, platform) and len(found) > 1:
         return _without_early_steppings(found)
-    # The user's own platform file counts like any other. Configuration only settles a doubt.
+    # A platform from the command line counts if it fits the device, even if it is the user's own
+    # file. One from the top level of the configuration only chooses among several that fit.
     outranks = first(Request(request.above, []).layers(kernel, []), "platform", {}) is not None
     fits = platform in candidates(device, [platform, *builtin_platforms()])
     if fits and (outranks or len(found) != 1):

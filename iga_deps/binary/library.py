@@ -26,8 +26,8 @@ _FAIL_IF_NOT_COMPACTED = 0x4
 _ALLOW_COUNTERS = 0x20
 _LEGACY_DIRECTIVES = 0x1
 _CHECKS = 0x1 | 0x4  # of regions and of scheduling, as in `iga64`
-# Always the platform's own mode. Asked for MTL's, an older library writes every field as 0;
-# and in XeHPG's, `Target.spelling` and `Target.meaning` lead to the same bits.
+# The library is never told an encode mode, because an older one writes every field as 0 in MTL's.
+# MTL is assembled as XeHPG instead, and `Target.spelling` gives the text that has the right bits.
 _OWN_MODE = 0
 
 # Comments are matched only so that a `#` inside one is left alone.
@@ -62,7 +62,7 @@ class _Complaint(NamedTuple):
 
 
 class _Context(NamedTuple):
-    """It owns every result, so those are copied before it is released."""
+    """A context owns the memory of its results, so they are copied before it is released."""
 
     library: ctypes.CDLL
     handle: ctypes.c_void_p
@@ -168,7 +168,7 @@ def _context(platform: Platform) -> Iterator[_Context]:
 
 
 def _create_context(platform: Platform) -> _Context:
-    """In the first library that knows the platform."""
+    """A context of the first installed library that knows the platform."""
     named = os.environ.get(VARIABLE)
     layout = struct.Struct("NI4x")
     options = layout.pack(layout.size, platform.container.iga_platform & 0xFFFFFFFF)

@@ -111,7 +111,7 @@ class Listing:
                 raise self._error(relocation.offset, "a relocation lies outside the code")
 
     def _check_offsets(self, parsed: list[int]) -> None:
-        """The text shows no compaction on an opcode that has no compacted form."""
+        """The sizes differ if the bytes claim a compacted form that the opcode does not have."""
         if parsed != self.offsets:
             right = takewhile(
                 lambda pair: pair[0] == pair[1], zip(self.offsets, parsed, strict=False)
@@ -121,7 +121,7 @@ class Listing:
     def _marked_lines(
         self, target: Target, reached: dict[int, int], dummies: list[int]
     ) -> list[bytes]:
-        """The text of each instruction with what stands above it, and that of the end."""
+        """Each instruction with its labels and comments, and last the labels at the end."""
         lines = [*self.lines, b""]
         if target.strategy.double_on_math:
             self._respell_tokens_on_df(lines)
@@ -215,7 +215,10 @@ class Listing:
 
 
 def reached_places(kernel: Kernel) -> dict[int, int]:
-    """For each constant that is added to `ip`: where the sum leads, or the call that it serves."""
+    """Maps each instruction that adds a constant to `ip` to the place where the sum leads.
+
+    If the sum is the distance for a `call`, that place is the `call` itself.
+    """
     places = {}
     for each in kernel.references.displacements:
         if kernel.instructions[each.index].operation.form is not Form.BRANCH:

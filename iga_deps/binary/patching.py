@@ -45,7 +45,7 @@ _DUMP_LABELS = {AFTER_PROLOGUE: "_main"}
 
 
 class Patch:
-    """Making one refuses text that does not fit the container of the kernel that it replaces."""
+    """An edited text, matched with the kernel that it replaces. If it does not fit, this raises."""
 
     def __init__(self, old: Loaded, source: Source) -> None:
         self.old = old
@@ -77,7 +77,7 @@ class Patch:
         check_ending(old, self.kernel, old_starts, [self.entries[entry] for entry in functions])
 
     def _check_tokens(self) -> None:
-        """oneDNN uses more than the compiler would, so the kernel's own count is allowed."""
+        """oneDNN uses more tokens than the compiler would, so the old code's number is allowed."""
         target = self.kernel.target
         allowed = max([target.tokens, *map(_tokens_needed, self.old.kernel.instructions)])
         for index, instruction in enumerate(self.kernel.instructions):
@@ -101,11 +101,12 @@ class Patch:
         return [list(map(bare_text, kernel.instructions)) for kernel in kernels]
 
     def _aligned(self) -> dict[int, int]:
-        """For each old instruction that is kept or changed, the new one. Waits take no part."""
+        """Maps each old instruction that is kept or changed to its new index, leaving out waits."""
         from rapidfuzz.distance import Levenshtein
 
         olds, news = _without_waits(self.old.kernel), _without_waits(self.kernel)
-        # Load/store syntax is the vaguer spelling, so that one decides what counts as equal.
+        # Different sends can look alike in load/store syntax, so if the text uses that syntax,
+        # instructions count as equal when they are equal in it.
         kinds = [self._first_with[text] for text in self._spellings[-1]]
         matches = [self._first_with.get(self._texts[index]) for index in news]
         new_kinds = [len(kinds) if match is None else kinds[match] for match in matches]
@@ -132,7 +133,10 @@ class Patch:
         return places
 
     def _originals(self, places: list[int]) -> list[int | None]:
-        """For each new instruction an old one with the same text: its own, or else the first."""
+        """For each new instruction, an old one with the same text whose bytes it can take.
+
+        That is the one that it was matched with, or else the first with that text.
+        """
         originals = list(map(self._first_with.get, self._texts))
         for texts in self._spellings:
             for index, (text, place) in enumerate(zip(texts, places, strict=False)):
@@ -178,7 +182,7 @@ class Patch:
         return found
 
     def _find_relocations(self) -> list[tuple[int, int, int]]:
-        """For each in the new text: the number of the old one, its instruction, and its byte."""
+        """Those of the new text, as (number among the old ones, instruction, byte within it)."""
         code, offsets = self.old.code, self.old.kernel.offsets()
         unused: dict[tuple[str, object], list[tuple[int, int]]] = defaultdict(list)
         for number, relocation in sorted(enumerate(code.relocations), key=lambda each: each[1]):
@@ -270,7 +274,11 @@ class Patch:
         return is_same and not any(self._grants)
 
     def anchors(self) -> list[Anchor]:
-        """The places where threads start, but for those that `nop`s lead up to as they did."""
+        """The entries of threads that have to be aligned.
+
+        oneDNN puts one behind a few `nop`s, on which threads really start. If that entry has not
+        moved, it can stay as it is.
+        """
         offsets, instructions = self.kernel.offsets(), self.kernel.instructions
         places = []
         for entry, place in self.entries.items():
@@ -299,7 +307,7 @@ class Patch:
         )
 
     def _code(self, originals: list[int | None], warnings: list[IgaDepsError]) -> bytes:
-        """The bytes of the text as it stands, but for the targets of its branches."""
+        """The bytes of the new text. The targets of its branches are filled in later."""
         kernel, old = self.kernel, self.old.kernel
         wanted = [(n, each) for n, each in enumerate(kernel.instructions) if originals[n] is None]
         fresh = iter(encoded(kernel, wanted, warnings))
@@ -323,7 +331,10 @@ class Patch:
 
 
 def _parsed(loaded: Loaded, source: Source) -> Kernel:
-    """With the container's settings, whatever the text states. Raw code states no counts."""
+    """The text is read with the container's settings, whatever its header says.
+
+    Raw code does not fix the numbers of registers and tokens, so there the text may choose them.
+    """
     old, target = loaded.kernel, loaded.kernel.target
     if loaded.code.grfs is None and old.origins.get("grf") == INFERRED:
         values = {k: v for k, v in settled(target).values.items() if k not in ("grf", "tokens")}

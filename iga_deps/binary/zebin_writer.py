@@ -70,7 +70,7 @@ class ZebinWriter:
         return offset if new is None else new.moved(offset)
 
     def _moved_address(self, section: int, offset: int) -> int:
-        """Code that is put behind a label belongs to it, so an entry is not its old instruction."""
+        """An entry follows its label and not its old instruction, since code may come between."""
         return self.entries.get((section, offset), self._moved(section, offset))
 
     def _moved_symbol(self, symbol: Symbol) -> Symbol:
@@ -120,7 +120,7 @@ class ZebinWriter:
         return replacements
 
     def _move_relocations(self, number: int, tables: list[tuple[Section, list[Rela]]]) -> None:
-        """Those that patch section `number`. A table may lie in code, point into it, or both."""
+        """Updates those that patch section `number`: their places, and the code they point at."""
         new = self.codes.get(number)
         offsets: dict[int, list[int]] = {}
         for which, offset in new.relocations if new else []:

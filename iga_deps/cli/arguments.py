@@ -1,4 +1,4 @@
-"""The options that several commands share. None of them has a default: settings.py has those."""
+"""The options that several commands share. Those that a configuration can set default to None."""
 
 import argparse
 

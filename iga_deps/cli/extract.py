@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         choices=["text", "zebin"],
-        default="text",
-        help="zebin: write the whole member that holds the kernel, as a program of its own",
+        help="zebin: write the whole member that holds the kernel, as a program of its own"
+        " (the default for -o FILE.zebin)",
     )
     add_jobs_option(parser)
     add_target_options(parser)
@@ -51,7 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
         from iga_deps.cli.dump_config import dump_config
 
         return dump_config(settings, [path])
-    program, is_text = settings.program(path), arguments.format == "text"
+    usual = "zebin" if (arguments.output or "").endswith(".zebin") else "text"
+    program, is_text = settings.program(path), (arguments.format or usual) == "text"
     if arguments.out_dir is None:
         outputs = {arguments.output or STDIN: (_only_text if is_text else _only_zebin)(program)}
     elif is_text:

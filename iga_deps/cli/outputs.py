@@ -4,7 +4,13 @@ import os
 import stat
 from collections.abc import Iterable
 
-from iga_deps.api.loading import RAW_SUFFIXES, SURE_CONTAINERS, TEXT_SUFFIXES, is_machine_code
+from iga_deps.api.loading import (
+    CONTAINER_SUFFIXES,
+    RAW_SUFFIXES,
+    SURE_CONTAINERS,
+    TEXT_SUFFIXES,
+    is_machine_code,
+)
 from iga_deps.cli.console import Content, emit
 from iga_deps.cli.files import STDIN, first_bytes
 from iga_deps.cli.storing import Version, write_file
@@ -77,7 +83,7 @@ def _check_kind(output: str, kind: str) -> None:
     start = first_bytes(output, _SAMPLE_BYTES) if _identity(output) else b""
     old = _kind_of(start) if start and not output.startswith("/dev/") else kind
     suffix = os.path.splitext(output)[1].lower()
-    unfit = (*SURE_CONTAINERS, *RAW_SUFFIXES) if kind == _TEXT else TEXT_SUFFIXES
+    unfit = CONTAINER_SUFFIXES + RAW_SUFFIXES if kind == _TEXT else TEXT_SUFFIXES
     if old != kind:
         problem = f"this is {'a binary' if old == _RAW else old}, and the output is {kind}"
         advice = "write to another file, or remove this one first"
@@ -88,6 +94,6 @@ def _check_kind(output: str, kind: str) -> None:
         return
     if kind == _TEXT and (old == _RAW or suffix in RAW_SUFFIXES):
         advice = f"`assign --binary` writes raw code; otherwise {advice}"
-    elif kind in (_TEXT, _RAW) and (old != _TEXT or suffix in SURE_CONTAINERS):
+    elif kind in (_TEXT, _RAW) and (old != _TEXT or suffix in CONTAINER_SUFFIXES):
         advice = f"`iga-deps patch PROGRAM TEXT` puts a kernel into a program; otherwise {advice}"
     raise IgaDepsError(f"{problem}; {advice}", output)

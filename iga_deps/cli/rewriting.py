@@ -134,7 +134,7 @@ class _Job:
                 write_output(output, new, self.makes_folders, version)
 
     def _form(self, path: str, output: str, is_binary: bool) -> str:
-        """For text, `SAME` is the author's own, where `TEXT` may have been through `cpp`."""
+        """With macros, `SAME` writes into the author's text, and `TEXT` into its expansion."""
         if self.form != SAME:
             return self.form
         if is_binary:
