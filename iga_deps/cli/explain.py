@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from iga_deps import reports
@@ -11,6 +12,7 @@ from iga_deps.api.loading import is_machine_code, read_file
 from iga_deps.api.reporting import explain
 from iga_deps.cli.arguments import add_report_options, add_target_options, count, number
 from iga_deps.cli.console import FINE, emit, emit_kernels
+from iga_deps.cli.each_kernel import Report, reports_on
 from iga_deps.cli.files import STDIN
 from iga_deps.cli.settings import Settings
 from iga_deps.errors import IgaDepsError
@@ -95,6 +97,10 @@ def run(arguments: argparse.Namespace) -> int:
 
         return dump_config(settings, [arguments.path])
     _check_options(arguments)
+    if _treats_kernels_apart(arguments):
+        reports = reports_on(settings, arguments, partial(_report, arguments))
+        _emit_texts([each.text for each in reports], arguments.format)
+        return FINE
     real = _traced(settings, arguments, arguments.path, arguments.kernel)
     kernels = settings.load_named(arguments.path, real.kernel.name if real else arguments.kernel)
     if len(kernels) > 1 and (arguments.pc or arguments.loop):
@@ -103,14 +109,32 @@ def run(arguments: argparse.Namespace) -> int:
     explanations = _explained(kernels, settings, arguments, real)
     selections = [_selection(each, arguments) for each in explanations]
     loop = None if arguments.loop is None else _loop(explanations[0], arguments.loop)
-    pairs = list(zip(explanations, selections, strict=True))
-    if arguments.format == "json":
-        emit_kernels(as_json_text(*pair, loop, arguments.summary) for pair in pairs)
-    elif arguments.format == "html":
+    if arguments.format == "html":
         emit(_page(explanations, selections, loop))
-    else:
-        emit("\n\n".join(as_text(*pair, loop, arguments.summary) for pair in pairs) + "\n")
+        return FINE
+    written = as_json_text if arguments.format == "json" else as_text
+    pairs = zip(explanations, selections, strict=True)
+    _emit_texts([written(*pair, loop, arguments.summary) for pair in pairs], arguments.format)
     return FINE
+
+
+def _treats_kernels_apart(arguments: argparse.Namespace) -> bool:
+    """Then the kernels of a library need not all be held at once."""
+    others = ("line", "pc", "loop", "launch", "against", "profile", "profile_kernel")
+    is_plain = all(getattr(arguments, name) in (None, []) for name in others)
+    return is_plain and arguments.format != "html"
+
+
+def _report(arguments: argparse.Namespace, kernel: Kernel) -> Report:
+    written = as_json_text if arguments.format == "json" else as_text
+    return Report(written(explain(kernel), None, None, arguments.summary))
+
+
+def _emit_texts(texts: list[str], style: str) -> None:
+    if style == "json":
+        emit_kernels(texts)
+    else:
+        emit("\n\n".join(texts) + "\n")
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
