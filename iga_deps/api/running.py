@@ -7,9 +7,8 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from iga_deps.api.loading import is_machine_code, read_file
+from iga_deps.api.loading import is_machine_code, read_file, with_extension
 from iga_deps.api.options import TargetOptions, argument_layer
-from iga_deps.api.patching import Program
 from iga_deps.api.run_reports import KernelFault as KernelFault
 from iga_deps.api.run_reports import Run as Run
 from iga_deps.binary.elf import MAGIC, Elf
@@ -32,7 +31,7 @@ from iga_deps.hardware.settings import FUNCTION_HOLDER, Request
 from iga_deps.isa.opcodes import Form
 from iga_deps.kernel.kernel import Kernel
 
-Source = str | os.PathLike[str] | bytes
+Source = str | os.PathLike[str] | bytes | bytearray
 _DEFAULT_LOCAL_BYTES = 64 << 10
 
 
@@ -152,8 +151,12 @@ def copied(launch: Launch) -> Launch:
 
 def _opened(program: Source, platform: str | None) -> tuple[bytes, str, Request]:
     request = Request([argument_layer(TargetOptions(platform=platform))], [])
-    if isinstance(program, bytes):
-        return program, "<program>", request
+    if isinstance(program, bytes | bytearray):
+        return bytes(program), "<program>", request
+    if not isinstance(program, str | os.PathLike):
+        raise IgaDepsError(
+            "a launch needs a zebin, as its path or its bytes; `execute` runs a Kernel"
+        )
     return read_file(os.fspath(program)), os.fspath(program), request
 
 
@@ -171,7 +174,7 @@ def _chosen(
             " name the zebin, and give the text with --code",
             path,
         )
-    file = Program(data, path, request, name, member).file
+    file = MachineCode(data, path, with_extension(path, request), name, member)
     copies = file.distinct_copies()
     if name is None:
         copies = [each for each in copies if each.name not in (FUNCTION_HOLDER, ".text")]

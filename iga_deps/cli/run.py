@@ -1,12 +1,16 @@
 """`iga-deps run`."""
 
 import argparse
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+
+# Starting a thread for each core takes longer than most launches, and no matrix here is large.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 

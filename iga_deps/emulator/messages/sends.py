@@ -22,6 +22,7 @@ _CACHE_FUNCTIONS = ("ugm", "ugml", "slm")
 _PORT_FUNCTIONS = ("dc0", "dc1", "dcro")
 _IMAGE_FUNCTIONS = ("smpl", "tgm")
 _SIGNAL_BARRIER = 4
+_MOST_KEPT = 16  # decodings of one send
 
 Reader = Callable[[Elements], list[int]]
 
@@ -59,6 +60,7 @@ class OpenSend(Step):
         for send in self._decoded:
             if all(threads.uniform(elements) == values for elements, values in send.assumed):
                 return send
+        del self._decoded[:-_MOST_KEPT]
         self._decoded.append(Send(self.site, self._memory, threads.uniform))
         return self._decoded[-1]
 

@@ -26,7 +26,7 @@ from iga_deps.hardware.pipes import TOKEN
 
 MISSING_TOKEN = "missing-token"
 EVERY_THREAD = -1
-_MOST_REMEMBERED = 50_000  # outcomes, after which they are worked out anew
+_MOST_REMEMBERED = 20_000  # outcomes, after which they are worked out anew
 
 State = dict[Pending, int]
 
