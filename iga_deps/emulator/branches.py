@@ -42,17 +42,16 @@ class Parked:
         self.channels: dict[Point, Array] = {}
 
     def add(self, point: Point, channels: Array) -> None:
-        if channels.any():
-            if point not in self.channels:
-                self.channels[point] = np.zeros(self._threads.count, np.uint32)
-            self.channels[point][self._threads.slots] |= channels
+        if point not in self.channels:
+            self.channels[point] = np.zeros(self._threads.count, np.uint32)
+        self.channels[point][self._threads.slots] |= channels
 
     def wake(self, point: Point) -> None:
         threads, parked = self._threads, self.channels.get(point)
         if parked is not None:
-            threads.set_masks(threads.masks | parked[threads.slots])
+            threads.flip_channels(parked[threads.slots] & threads.present & ~threads.masks)
             parked[threads.members] = 0
-            if not parked.any():
+            if not np.count_nonzero(parked):
                 del self.channels[point]
 
     def at_level(self, level: int) -> Array:
@@ -73,12 +72,16 @@ class Turn:
         self.jip: Point = Point(level, branch.jip)
         self.uip: Point = Point(level, branch.uip)
         self.active: Array = threads.masks & threads.present
-        self.taking: Array = self.active & branch.true_channels(threads)
+        self.taking: Array = self.active
+        if branch.is_selective:
+            self.taking = self.active & branch.true_channels(threads)
 
     def park(self, channels: Array, point: Point) -> None:
-        self.parked.add(point, channels)
-        self.active = self.active & ~channels
-        self.threads.set_masks(self.active)
+        """The channels are some of those that are active."""
+        if np.count_nonzero(channels):
+            self.parked.add(point, channels)
+            self.active = self.active ^ channels
+            self.threads.flip_channels(channels)
 
     def skip(self) -> list[Exit]:
         """A thread that has no channel left, and none at the next instruction, goes to JIP."""
@@ -145,7 +148,8 @@ def _return(turn: Turn) -> list[Exit]:
     returns = threads.selected
     if branch.channels.predicate is not None:
         returns = staying | turn.parked.at_level(turn.level) == 0
-    threads.set_masks(np.where(returns, branch.slot.read(threads.window)[-1], staying))
+    masks = np.where(returns, branch.slot.read(threads.window)[-1], staying)
+    threads.flip_channels((masks ^ threads.masks) & threads.present)
     return turn.exits(returns, min(turn.level + 1, 0))
 
 
@@ -179,6 +183,7 @@ class Branch(Step):
         self.slot: Elements | None = None  # the return slot
         self.pointer: Elements | None = None  # holds the target, counted from `origin`
         self.origin = 0
+        self.is_selective = self.channels.predicate is not None or 1 < instruction.size < 32
         self.meaning: Callable[[Turn], list[Exit]] = _jump
         if instruction.operation.form is not Form.BRANCH:  # it has just written `ip`
             self.pointer = packed(IP, 1, 4)

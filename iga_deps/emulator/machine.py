@@ -20,8 +20,11 @@ from iga_deps.emulator.races.checker import Checker
 from iga_deps.emulator.threads import Threads, register_rows
 
 DEFAULT_MAX_STEPS = 1_000_000
-# With more threads than this, the operands of an instruction no longer fit the CPU's cache.
-_BATCH_THREADS = 1024
+# More threads would save up to a fifth on divergent code, but a 2D block of each needs 100 KB.
+_BATCH_THREADS = 2048
+_BUFFER_ELEMENTS = (
+    256  # with its usual buffer, numpy copies the rows of a window before it computes
+)
 _LARGE_BLOCK = 30 << 20
 _BATCH_BYTES = 256 << 20  # for the registers and the private, scratch and local memory of a batch
 
@@ -73,6 +76,7 @@ class Machine:
         np.empty(_LARGE_BLOCK, np.uint8)
         # Disabled channels compute on junk, and overflow is part of what instructions mean.
         with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER_ELEMENTS)
             for first in range(0, self.job.groups, groups_per_batch):
                 self._run_batch(range(first, min(first + groups_per_batch, self.job.groups)))
                 if self.fault is not None:

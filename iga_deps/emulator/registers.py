@@ -82,11 +82,13 @@ def _selector(numbers: list[int]) -> slice | Array:
     return np.array(numbers)
 
 
-def blended(old: Array, new: Array, blend: Array) -> Array:
-    """`new` where `blend` is all ones, and `old` where it is zero. This beats `np.where`."""
-    changed = old ^ new
-    changed &= blend.astype(changed.dtype, copy=False)
-    changed ^= old
+def changes(old: Array, new: Array, blend: Array) -> Array:
+    """The bits to flip in `old` so that it is `new` where `blend` is all ones.
+
+    Blending with these is faster than `np.where`.
+    """
+    changed: Array = old ^ new
+    changed &= blend.view(changed.dtype) if changed.itemsize == 4 else blend.astype(changed.dtype)
     return changed
 
 
@@ -124,8 +126,13 @@ class Elements:
             self._low.write(registers, bits.astype(np.uint32), blend)
             self._high.write(registers, (bits >> 32).astype(np.uint32), blend)
             return
+        if blend is not None and self.size == 4 and isinstance(self._rows, slice):
+            old = registers[self._rows]
+            old ^= changes(old, bits, blend)
+            return
         if blend is not None:
-            bits = blended(self.read(registers), bits, blend)
+            old = self.read(registers)
+            bits = old ^ changes(old, bits, blend)
         if self.size == 4:
             registers[self._rows] = bits
         else:

@@ -1,7 +1,7 @@
 """The registers of a batch of threads, and the choice of those that execute an instruction.
 
 A thread is known by its *slot* in the batch, and its registers lie in one *column*. Instructions
-work on the *window*, the range of columns that holds all selected threads, and mask out the others
+work on the *window*, a range of columns that holds all selected threads, and mask out the others
 in it. When that has wasted more time than moving columns would take, the selected threads are moved
 together.
 """
@@ -94,6 +94,9 @@ class Threads:
         chosen = members[self.column_slots]
         columns = chosen.nonzero()[0]
         window = slice(int(columns[0]), int(columns[-1]) + 1)
+        if 3 * (window.stop - window.start) > 2 * self.count:  # numpy is faster on whole rows
+            window = slice(0, self.count)
+        self._first = int(columns[0]) - window.start
         self.members = members
         self.window = self.registers[:, window]
         self.slots = self.column_slots[window]
@@ -104,9 +107,9 @@ class Threads:
         self.masks = self.window[MASK // 4]
         self.enabled_cache.clear()
 
-    def set_masks(self, masks: Array) -> None:
-        """Gives the selected threads these execution masks."""
-        self.masks ^= (self.masks ^ masks) & self.present
+    def flip_channels(self, channels: Array) -> None:
+        """Switches these channels of each column on if they were off, and off if they were on."""
+        self.masks ^= channels
         self.enabled_cache.clear()
 
     def by_slot(self, chosen: Array) -> Array:
@@ -133,7 +136,7 @@ class Threads:
         if elements.positions[-1] >= GRFS:
             self.use(lines_of(elements.touched))
         values = elements.read(self.window)
-        first = values[:, :1]  # the window starts with a selected thread
+        first = values[:, self._first, None]
         if self.width > 1:
             differs = values != first
             if self.idle_columns:

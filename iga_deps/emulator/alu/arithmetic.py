@@ -177,10 +177,10 @@ class Arithmetic(Step):
             self.writes |= self._acc.touched if self._writes_acc else 0
         named = self._dst if _is_in(dst, File.ACC) and isinstance(self._dst, Elements) else None
         written = self._acc if self._writes_acc else named
-        self._has_carries = dst.type.name in ("d", "ud") and "mach" in self.site.target.opcodes
-        self._written_carries: Elements | None = None
-        if written is not None and self._has_carries and not self._is_floating:
-            self._written_carries = _moved(written, CARRIES - ACCUMULATORS)
+        self._read_carries = self._written_carries = None
+        if dst.type.name in ("d", "ud") and "mach" in self.site.target.opcodes:
+            self._read_carries = self._acc and _moved(self._acc, CARRIES - ACCUMULATORS)
+            self._written_carries = written and _moved(written, CARRIES - ACCUMULATORS)
 
     def _work_type(self, operands: list[Operand]) -> Dtype:
         if self._is_floating:
@@ -227,7 +227,7 @@ class Arithmetic(Step):
                 result, bits = second, converted(second, self._acc.dtype)
             self._acc.write(registers, bits, enabled.blend)
         if self._written_carries is not None:
-            carries = converted(converted(result, np.dtype(np.int64)) >> 32, UNSIGNED[4])
+            carries = (converted(result, np.dtype(np.int64)) >> 32).astype(np.uint32)
             self._written_carries.write(registers, carries, enabled.blend)
 
     def _compute(self, threads: Threads) -> Array:
@@ -253,9 +253,9 @@ class Arithmetic(Step):
         return spread(bits, self.channels.size)
 
     def _accumulator(self, acc: Elements, registers: Array) -> Array:
-        if not self._has_carries:
+        if self._read_carries is None or self._dtype.itemsize < 8:
             return Source(acc, self._type, "", self._dtype, False).read(registers)
-        carries = _moved(acc, CARRIES - ACCUMULATORS).read(registers).astype(np.int64)
+        carries = self._read_carries.read(registers).astype(np.int64)
         return converted(carries << 32 | acc.read(registers), self._dtype)
 
     def _bits(self, result: Array, float_mode: int) -> Array:

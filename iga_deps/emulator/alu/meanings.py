@@ -14,7 +14,7 @@ import numpy as np
 from iga_deps.emulator.alu import bit_fields
 from iga_deps.emulator.alu.formats import FORMATS, TOWARD_ZERO, rounded
 from iga_deps.emulator.alu.unit import Unit
-from iga_deps.emulator.registers import Array, blended
+from iga_deps.emulator.registers import Array, changes
 
 
 class Integers(Enum):
@@ -68,7 +68,7 @@ def _precisely(function: Callable[..., Any]) -> Meaning:
 
 def _select(unit: Unit, a: Array, b: Array, predicate: Array) -> Array:
     if a.dtype.kind in "iu":
-        return blended(np.broadcast_to(b, predicate.shape), a, predicate)
+        return b ^ changes(np.broadcast_to(b, predicate.shape), a, predicate)
     return np.where(predicate, a, b)
 
 
@@ -156,7 +156,7 @@ MEANINGS = {
     "subb": _integer(lambda unit, a, b: (a - b, a < b), UNSIGNED, second="acc"),
     "mac": _both(lambda unit, a, b, acc: unit.fused(a, b, acc), reads_acc=True),
     "mach": _integer(_multiply_high, WIDE, reads_acc=True, second="acc"),
-    "macl": _integer(lambda unit, a, b, acc: _finish_product(a, b, acc), WIDE, reads_acc=True),
+    "macl": _integer(lambda unit, a, b, acc: _finish_product(a, b, acc), reads_acc=True),
     "mullh": _integer(lambda unit, a, b: (a * b, a * b >> 32), WIDE, second="next"),
     # Logic
     "not": _logic(lambda unit, a: ~a),

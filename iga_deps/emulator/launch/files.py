@@ -2,8 +2,6 @@
 
 import io
 import re
-import zipfile
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +13,6 @@ from iga_deps.errors import IgaDepsError, suggestion
 FORMAT = 1
 _KEYS = ["kernel", "global", "local", "rtol", "atol", "format"]
 _NUMBERED = re.compile(r"(arg|bytes|local|out)(0|[1-9]\d{0,3})")
-_UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class Mismatch(NamedTuple):
@@ -103,9 +100,11 @@ def load_numpy(path: str) -> Any:
             for key in loaded:
                 arrays[key] = np.asarray(loaded[key])
             return arrays
-    except _UNREADABLE as error:
+    except Exception as error:  # numpy passes on the errors of zipfile, zlib and its own parser
         reason = "it is not a whole file as `numpy.save` or `numpy.savez` writes it"
-        if isinstance(error, OSError) and error.strerror:
+        if isinstance(error, MemoryError):
+            reason = "it states an array that is larger than the memory"
+        elif isinstance(error, OSError) and error.strerror:
             reason = error.strerror
         elif "Object arrays" in str(error):
             reason = f"`{key or path}` holds Python objects, and only numbers and text are read"
