@@ -395,3 +395,26 @@ def test_with_fused_eus_only_an_unmasked_load_needs_an_unmasked_wait(producer, m
 def test_a_branch_inside_the_kernel_makes_no_order():
     kernel = parse(f"{store(20)} {{$1}}\nsync.nop null {{$1.dst}}\ntop:\n(W) jmpi top")
     assert [each.line for each in iga_deps.lint(kernel, select="needless-wait")] == [2]
+
+
+def test_another_owner_of_the_token_does_not_hide_an_early_overwrite():
+    expect("""
+        (W) send.gtwy (1) null r12 null:0 0x0 0x02000004 {$0}
+        sync.nop null {$0.src}
+        store.slm.d32.a32 (16) [r13:1] r12:1 {$0}
+        load.slm.d32.a32 (16) r12:1 [r14:1] {$1} // strict: early-overwrite""")
+
+
+@pytest.mark.parametrize(
+    ("after", "is_waited"),
+    [
+        ("", False),
+        ("sync.nop null {$1.src}", False),
+        ("sync.nop null {$1.dst}", True),
+        ("sync.allwr ($1,$2)", True),
+    ],
+)
+def test_a_fence_without_a_destination_is_waited_for_at_once(after, is_waited):
+    kernel = parse(f"(W) send.slm (1) null r13 null:0 0x0 0x0200011f {{$1}}\n{after}", "xe3p")
+    found = iga_deps.lint(kernel, strict=True, select="unwaited-fence")
+    assert len(found) == (not is_waited) and all(each.fix for each in found)

@@ -193,24 +193,29 @@ class NullFenceWait(Workaround):
             return
         for index in subject.indices_of(FENCE, True):
             op = check.ops[index]
-            if op.message is not None and op.message.dst.length == 0 and subject.sets_token(index):
-                if index + 1 < len(check.ops) and not op.kind & ENDS_THREAD:
-                    self._check_next(check, index + 1, subject.swsb(index).token)
+            has_no_result = op.message is not None and op.message.dst.length == 0
+            if has_no_result and subject.sets_token(index) and not op.kind & ENDS_THREAD:
+                token = subject.swsb(index).token
+                if index + 1 == len(check.ops) or not self._waits(check, index + 1, token):
+                    self._report(check, index, token)
 
-    def _check_next(self, check: AnnotationCheck, index: i64, token: i64) -> None:
+    def _waits(self, check: AnnotationCheck, index: i64, token: i64) -> bool:
         op, waits, bit = check.ops[index], self.subject.waits(index, True), token_bit(token)
         # A wait on an instruction that may be skipped serves no later one (F2).
         is_written = waits.swsb.use == DST and waits.swsb.token == token and not op.kind & SKIPPABLE
         if is_written or waits.claimed == bit:
             check.require(index, TOKEN_PART)
-        elif waits.lists_dst and waits.listed & bit:
+            return True
+        if waits.lists_dst and waits.listed & bit:
             check.require(index, token)
             check.require(index, ALL_TOKENS_PART)
-        else:
-            message = (
-                "a fence without a destination has to be waited for by the very next instruction"
-            )
-            check.report(UNWAITED_FENCE, index, message, index - 1).need.add_tokens(0, bit)
+            return True
+        return False
+
+    def _report(self, check: AnnotationCheck, fence: i64, token: i64) -> None:
+        message = "a fence without a destination has to be waited for by the very next instruction"
+        finding = check.report(UNWAITED_FENCE, fence + 1, message, fence)
+        finding.need.add_tokens(0, token_bit(token))
 
 
 @final
@@ -263,10 +268,10 @@ class EarlySrc(Workaround):
 
 
 def _awaits_src(recorder: Recorder, late: Fact, registers: DepSet) -> bool:
-    """Whether the ordinary fact of a send with the token of `late` still reads `registers`."""
+    """Whether a send of the token and the class of `late` has yet to signal `.src` for these."""
     for fact in recorder.pending.owners:
         if fact.token == late.token and fact.workaround == NOBODY and not fact.is_retired():
-            if fact.op.kind & SEND and fact.reads.overlaps(registers):
+            if (fact.op.kind & late.op.kind & SEND) and fact.reads.overlaps(registers):
                 return True
     return False
 

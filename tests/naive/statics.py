@@ -16,7 +16,8 @@ def static_findings(program):
         if not _is_legal(op, program):
             yield op.index, op.index, "illegal-annotation"
         exempt = "EOT" in op.options or op.index in program.inner_members or op.lender
-        if op.is_token and op.owns is None and not exempt:  # T5
+        # T5. Reading: a dummy is to have no token, so its mistake is that of M4.
+        if op.is_token and op.owns is None and not exempt and not op.is_dummy:
             yield op.index, op.index, "missing-token"
         if "Atomic" in op.options and is_bank(op.instruction.dst, *CONTROL):  # A3
             yield op.index, op.index, "broken-macro"

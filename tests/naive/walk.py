@@ -220,9 +220,8 @@ class Walk:
         return runs and not self._may_have_no_channel(op, state)
 
     def _is_queued_behind(self, op, state):
-        """T3 (a)."""
-        both = (self.producer.channels, op.channels)
-        alike = both[0][1:] == both[1][1:] and not any(c.no_mask and not c.predicate for c in both)
+        """T3 (a). Reading: `(W)` is part of the predicate that has to be the same."""
+        alike = self.producer.channels == op.channels and (op.channels.predicate or not op.no_mask)
         alike = alike and not self._may_have_no_channel(op, state)
         return self._shares_queue(op) and (alike or not self.strict)
 
