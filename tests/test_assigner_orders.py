@@ -136,6 +136,7 @@ def test_a_fragment_is_refused_where_only_a_sync_behind_the_label_could_wait_for
     with pytest.raises(IgaDepsError, match=r"2:1: this \(W\) branch has to be waited for"):
         iga_deps.assign(parse(text, "xehpg"), fragment=True)
     assign(parse(text.replace("latch:", "latch:\nnop"), "xehpg"), fragment=True)
+    assign(parse(text.replace("(W&f0.0)", "(W)"), "xehpg"), fragment=True)  # it reads nothing
 
 
 def test_padding_does_not_part_a_label_from_its_join():

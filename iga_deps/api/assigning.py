@@ -80,10 +80,13 @@ class Assignment:
     def _offset_notes(self, remarks: Remarks) -> list[str]:
         if remarks.steps_if_moved is None:
             return []
-        from iga_deps.api.reporting import cost
+        from iga_deps.deps.subject import Subject
+        from iga_deps.reports.timing import Model
 
         moved = edits_of(remarks.kernel, remarks.steps_if_moved)
-        loss = cost(self.kernel).cycles / cost(moved.applied(moved.instructions())).cycles - 1
+        kernels = [self.kernel, moved.applied(moved.instructions())]
+        cycles, cycles_if_moved = [Model(Subject(each)).cost().cycles for each in kernels]
+        loss = cycles / cycles_if_moved - 1
         return [offset_note(remarks.kernel, loss)] if loss > NOTABLE_LOSS else []
 
     @cached_property

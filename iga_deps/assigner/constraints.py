@@ -54,6 +54,8 @@ class Constraints:
         if keeps_offsets is None:
             keeps_offsets = is_annotated and not (fresh or move or kernel.movable)
         self.keeps_offsets: Final[bool] = keeps_offsets
+        # Whether anything at all stays of the input's annotations. `_named_tokens` may set it.
+        self.keeps_any = self.keep_all or len(self.fixed_places) > 0
         self.named_tokens: Final = self._named_tokens(kernel)
         self.free_tokens: Final = _free_tokens(kernel, reserved, self.named_tokens)
 
@@ -78,6 +80,7 @@ class Constraints:
             notes = instruction.notes
             is_noted = notes is not None and (notes.keep or notes.pinned)
             if self.keep_all or is_noted:
+                self.keeps_any = True
                 tokens, listed = _token_bit(instruction.swsb), instruction.listed_tokens()
                 if listed != EVERY_TOKEN:
                     tokens |= listed

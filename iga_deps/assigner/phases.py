@@ -81,13 +81,21 @@ def _fit_to_offsets(program: Program) -> Outcome:
     if not (constraints.keeps_offsets and kernel.anchors):
         align(kernel, free.steps[:-1])
         return free
-    if free.joins_to_drain or pad_to_anchors(kernel, free.steps[:-1]) is None:
+    if free.joins_to_drain:
+        return free
+    free_fits = pad_to_anchors(kernel, free.steps[:-1]) is None
+    if free_fits and not _may_be_own_output(kernel):
         return free
     # Try again, with as few instructions as possible before the last recorded offset.
     last = kernel.anchors[-1]
     before_last = set(range(last.index if last.is_entry else last.index + 1))
     tight = _place(program, distances, estimates, constraints.fixed_places | before_last)
     anchor = None if tight.joins_to_drain else pad_to_anchors(kernel, tight.steps[:-1])
+    if free_fits:
+        # An earlier run may have lacked the room for orders (O3) that its output meets by reusing
+        # tokens. Those no longer show, so that output has to stay as it is.
+        is_usable = anchor is None and not tight.joins_to_drain
+        return tight if is_usable and _reproduces(kernel, tight.steps) else free
     if anchor is not None:
         raise kernel.error(
             min(anchor.index, len(kernel.instructions) - 1),
@@ -100,6 +108,23 @@ def _fit_to_offsets(program: Program) -> Outcome:
     if int(worst_loss) > NOTABLE_LOSS * int(estimates.tails[0]):
         tight.remarks = tight.remarks._replace(steps_if_moved=free.steps)
     return tight
+
+
+def _may_be_own_output(kernel: Kernel) -> bool:
+    """A quick test: the assigner writes `(W)` on each of its syncs, and the compiler does not."""
+    for instruction in kernel.instructions:
+        if instruction.only_waits() and not (instruction.guard.no_mask or instruction.is_kept()):
+            return False
+    return True
+
+
+def _reproduces(kernel: Kernel, steps: list[Step]) -> bool:
+    """Whether the steps give the very waits that the kernel has."""
+    output = [each for step in steps for each in (*step.before, step.emitted())][:-1]
+    return len(output) == len(kernel) and all(
+        new.options.swsb is old.options.swsb and new.listed_tokens() == old.listed_tokens()
+        for new, old in zip(output, kernel.instructions, strict=True)
+    )
 
 
 def _place(

@@ -142,8 +142,9 @@ class Clock(Machine):
         """Issue the instruction at hand."""
         index, token = slot.index, _token_set_by(slot)
         timing = self.timings[index]
-        self.expect(index, self.issues[index])
-        self.issue(index, timing, self.issues[index], token)
+        issue = self.issues[index]
+        self.end = max(self.end, issue + self.tails[index])
+        self.issue(index, timing, issue, token)
         if token != NO_TOKEN:
             self.latency[token] = timing.until_dst
         elif timing.unit != slot.requirement.pipe and 0 <= timing.unit < PIPES:

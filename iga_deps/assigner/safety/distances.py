@@ -130,7 +130,7 @@ class _Search(Dataflow):
             else:
                 if requirement.waits_with_channels_off():
                     self.needs[index] = self._check(requirement, requirement.is_never_dropped())
-                if not requirement.op.instruction.guard.no_mask:
+                if not requirement.no_mask:
                     access = _NOTHING  # it still counts in the distances
             if requirement.pipe >= 0:
                 self._issue(access, requirement.pipe, requirement.is_counted)

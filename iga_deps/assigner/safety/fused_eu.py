@@ -22,11 +22,10 @@ from iga_deps.kernel.flow.graph import CONVERGENT, DIVERGENT
 
 def mark_dropped(program: Program) -> None:
     """At the edges of divergent code it is unsure what runs, so both cases have to be safe."""
-    states = program.graph.divergence()
+    states, requirements = program.graph.divergence(), program.requirements
     for index in range(len(states) - 1):
-        if states[index] != CONVERGENT and not program.instructions[index].guard.no_mask:
-            is_inside = states[index] == DIVERGENT
-            program.requirements[index].dropping = DROPPED if is_inside else MAYBE_DROPPED
+        if states[index] != CONVERGENT and not requirements[index].no_mask:
+            requirements[index].dropping = DROPPED if states[index] == DIVERGENT else MAYBE_DROPPED
             program.drops_masked = True
 
 
@@ -56,7 +55,7 @@ class Scoreboards:
 
     def join(self, other: "Scoreboards") -> bool:
         grew = self.normal.join(other.normal)
-        return self.fused.join(other.fused) or grew
+        return (self.drops_masked and self.fused.join(other.fused)) or grew
 
     def unfinished(self) -> i64:
         return self.normal.unfinished | self.fused.unfinished
@@ -96,5 +95,5 @@ class Scoreboards:
 
     def add(self, token: i64, owner: Owner, setter: Requirement) -> None:
         self.normal.add(token, owner)
-        if self.drops_masked and setter.op.instruction.guard.no_mask:
+        if self.drops_masked and setter.no_mask:
             self.fused.add(token, owner)

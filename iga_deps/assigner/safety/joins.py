@@ -72,7 +72,7 @@ def _refuse_unwaited_branch(program: Program, branch: Requirement, join: Require
 
     Only the join's own field can wait for that, and F1 can drop it while a `(W)` branch runs.
     """
-    always_accesses = branch.op.instruction.guard.no_mask and (branch.kind & ACCESSES) != 0
+    always_accesses = branch.no_mask and (branch.kind & ACCESSES) != 0
     if program.constraints.fragment and always_accesses and not join.is_never_dropped():
         raise program.error(
             branch,

@@ -66,9 +66,10 @@ def _with_waits(uses: TokenUses, waits: dict[int, int]) -> TokenUses:
 
 
 def _output_uses(program: Program, slots: list[Slot]) -> TokenUses:
-    uses = TokenUses(len(slots))
+    uses, keeps_any = TokenUses(len(slots)), program.constraints.keeps_any
     for slot in slots:
-        if slot.use != UNUSED or slot.sync_dst or slot.requirement.has_kept_waits() or slot.prefix:
+        has_inserted = slot.sync_dst != 0 or len(slot.prefix) > 0
+        if slot.use != UNUSED or has_inserted or (keeps_any and slot.requirement.has_kept_waits()):
             uses.awaited[slot.index] = _awaited(slot, program.target)
             is_sync = slot.requirement.op.instruction.operation.form is Form.SYNC
             if slot.use == SET and (is_sync or slot.owns_token()):

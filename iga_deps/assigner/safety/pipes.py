@@ -45,7 +45,8 @@ class Progress:
 
 @final
 class Pipes:
-    def __init__(self, pipes: i64) -> None:
+    def __init__(self, pipes: i64, drops_masked: bool) -> None:
+        self.drops_masked: Final = drops_masked
         self.used: Final = max(pipes, INT + 1)  # the one pipe of Xe-LP goes by `INT`
         self.counts: Final = vec[i64]([_FIRST_COUNT] * PIPES)
         self.packed_counts: i64 = 0  # as a slot remembers them
@@ -75,7 +76,7 @@ class Pipes:
         """Take note of a distance that stands in a slot."""
         if distance:
             self._advance(self.normal, slot, pipe, distance)
-            if is_never_dropped:
+            if is_never_dropped and self.drops_masked:
                 self._advance(self.fused, slot, pipe, distance)
 
     def _advance(self, progress: Progress, slot: Slot, pipe: i64, distance: i64) -> None:

@@ -134,6 +134,7 @@ class Requirement(Access):
         self.forward = False
         self.continues_chain = False  # it follows an {Atomic}, so nothing may stand before it
 
+        self.no_mask: Final = op.instruction.guard.no_mask
         self.dropping: i64 = NEVER_DROPPED
         self.kept = NOTHING_KEPT
 

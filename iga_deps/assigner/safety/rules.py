@@ -138,7 +138,7 @@ def _describe(program: Program, requirement: Requirement) -> None:
         _serialize(requirement)
     if form is Form.ILLEGAL:
         requirement.duties |= CLOSED_FIELD
-    else:
+    elif program.constraints.keeps_any:
         keep_annotation(program, requirement)
     if instruction.notes is not None:
         checks = requirement.checks

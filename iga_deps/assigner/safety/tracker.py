@@ -49,7 +49,7 @@ class Tracker:
         self.tokens: Final = constraints.free_tokens | constraints.named_tokens
         self.token_count: Final[i64] = int(self.tokens).bit_length()
         self.boards: Final = Scoreboards(self.token_count, program.drops_masked)
-        self.pipes: Final = Pipes(program.target.mode.pipes)
+        self.pipes: Final = Pipes(program.target.mode.pipes, program.drops_masked)
         self.top: i64 = 0  # the first slot of the region
         # For each token, the last slot of the region that has set it, or -1.
         self.setter: Final = vec[i64]([-1] * self.token_count)
