@@ -11,6 +11,7 @@ are repeated above a piece that has moved out of their reach.
 import re
 from typing import Final, final
 
+from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from iga_deps.isa.instruction import Instruction
@@ -25,6 +26,9 @@ from iga_deps.text.scanner import Scanner
 _COMMENT_LINE: Final = rb"[ \t]*//(?!\.|\s*B\d+: Preds|\s*\w+:\s|\s*cross_thread_prolog).*\n"
 _SOURCE_COMMENT: Final = rb"(?m)^// (File:|Line \d+:).*\n"
 _DEFAULT_DIRECTIVE: Final = rb"(?m)^[ \t]*\.default_"
+_NO_COMMENTS: Final[dict[bytes, bytes]] = {}
+_NEWLINE: Final = 10
+_LAST_OF_BYTE_ORDER_MARK: Final = 0xBF
 
 
 @final
@@ -36,7 +40,7 @@ class _Piece:
         self.start: Final = start
         self.text: Final = text
         self.above: Final = above  # the part of `text` that is comment lines
-        self.source_comments: dict[bytes, bytes] = {}  # the `// File` and `// Line` that hold here
+        self.source_comments = _NO_COMMENTS  # the `// File` and `// Line` that hold here
 
 
 @final
@@ -47,7 +51,9 @@ class Reordered:
         self._kernel: Final = edits.kernel
         self._old: Final = old
         self._ending: Final = line_ending(old, 0)
-        self._text: Final = bytearray(old.data[: old.first])
+        self._text: Final = BytesWriter()
+        self._text.write(old.data[: old.first])
+        self._has_markers: Final = len(old.markers().all) > 0
         self._cut_at = old.first
         self.instructions: Final[list[Instruction]] = []
         self.count_at: i64 = -1
@@ -55,15 +61,15 @@ class Reordered:
         for number, step in enumerate(edits.steps):
             order[edits.destinations[number]] = step.index
         self._write(self._pieces(), order)
-        self.source: Final = Source(bytes(self._text), old.path)
+        self.source: Final = Source(self._text.getvalue(), old.path)
 
     def _pieces(self) -> list[_Piece]:
         scanner = Scanner(self._old)
         pieces: list[_Piece] = []
-        in_force: dict[bytes, bytes] = {}
+        in_force = _NO_COMMENTS
         for index in range(len(self._kernel.instructions)):
             piece = self._cut(scanner, index)
-            in_force = piece.source_comments = in_force | _source_comments(piece.gap + piece.above)
+            in_force = piece.source_comments = _after(in_force, piece.gap, piece.above)
             pieces.append(piece)
         return pieces
 
@@ -95,37 +101,48 @@ class Reordered:
         return line if start == old.first else start
 
     def _write(self, pieces: list[_Piece], order: list[int]) -> None:
-        in_force: dict[bytes, bytes] = {}
+        in_force = _NO_COMMENTS
         last_moved = -1  # the farthest index that has changed places with one written so far
         for place, index in enumerate(order):
             piece, gap = pieces[index], pieces[place].gap
-            if last_moved >= place and re.search(_DEFAULT_DIRECTIVE, gap):
+            if gap and last_moved >= place and re.search(_DEFAULT_DIRECTIVE, gap):
                 raise self._kernel.error(place, "code cannot move across the directive above this")
             last_moved = max(last_moved, index)
-            self._write_gap(gap, pieces[place].start - len(gap))
-            if self._text and not self._text.endswith((b"\n", b"\xbf")):
-                self._text.extend(self._ending)
-            in_force = in_force | _source_comments(gap + piece.above)
-            for kind, comment in piece.source_comments.items():
-                if in_force.get(kind) != comment:
-                    self._text.extend(comment)
-            in_force = in_force | piece.source_comments
+            if gap:
+                self._write_gap(gap, pieces[place].start - len(gap))
+            self._end_line()
+            in_force = _after(in_force, gap, piece.above)
+            if in_force is not piece.source_comments:
+                self._repeat(in_force, piece.source_comments)
+                in_force = in_force | piece.source_comments
+                if in_force == piece.source_comments:
+                    in_force = piece.source_comments
             if index != place or (place > 0 and order[place - 1] != place - 1):
                 self._write_marker(piece)
             self._write_piece(piece, self._kernel.instructions[index])
         self._write_gap(self._old.data[self._cut_at : self._old.size], self._cut_at)
 
+    def _end_line(self) -> None:
+        size = len(self._text)
+        if size and self._text[size - 1] not in (_NEWLINE, _LAST_OF_BYTE_ORDER_MARK):
+            self._text.write(self._ending)
+
+    def _repeat(self, in_force: dict[bytes, bytes], wanted: dict[bytes, bytes]) -> None:
+        for kind, comment in wanted.items():
+            if in_force.get(kind) != comment:
+                self._text.write(comment)
+
     def _write_gap(self, gap: bytes, start: i64) -> None:
         count_at = self._kernel.count_at
         if start <= count_at < start + len(gap):
             self.count_at = len(self._text) + count_at - start
-        self._text.extend(gap)
+        self._text.write(gap)
 
     def _write_marker(self, piece: _Piece) -> None:
         old = self._old
-        if old.markers().all:
+        if self._has_markers:
             line, path = old.line_number(piece.start), quoted(old.path_at(piece.start))
-            self._text.extend(b"//.line %d %b%b" % (line, path, self._ending))
+            self._text.write(b"//.line %d %b%b" % (line, path, self._ending))
 
     def _write_piece(self, piece: _Piece, instruction: Instruction) -> None:
         shift = len(self._text) - piece.start
@@ -134,11 +151,15 @@ class Reordered:
             instruction.options, instruction.notes, start + shift, body_end + shift, end + shift
         )
         self.instructions.append(moved)
-        self._text.extend(piece.text)
+        self._text.write(piece.text)
 
 
-def _source_comments(text: bytes) -> dict[bytes, bytes]:
-    """The last comment of each kind, by the first four letters of it."""
-    if b"// " not in text:
-        return {}
-    return {match[1][:4]: match[0] for match in re.finditer(_SOURCE_COMMENT, text)}
+def _after(in_force: dict[bytes, bytes], gap: bytes, above: bytes) -> dict[bytes, bytes]:
+    """The last `// File` and `// Line` comment after this text, by their first four letters.
+
+    Most pieces have neither, and then share the dictionary of the piece before.
+    """
+    if not gap and not above:
+        return in_force
+    found = {match[1][:4]: match[0] for match in re.finditer(_SOURCE_COMMENT, gap + above)}
+    return in_force | found if found else in_force
