@@ -10,13 +10,16 @@ from mypy_extensions import i64
 import add
 import iga_deps
 import naive
+from iga_deps.api import scheduling
+from iga_deps.api.assigning import assign_reordered
 from iga_deps.deps.effects import find_effects
 from iga_deps.deps.entries import graph_with_entries
 from iga_deps.deps.ops import build_ops
 from iga_deps.frontend.messages import end_thread
 from iga_deps.frontend.operands import address, payload
+from iga_deps.kernel.edits import reordering
 from iga_deps.scheduler.checker import SOUND, first_fault
-from iga_deps.scheduler.phases import find_order
+from iga_deps.scheduler.phases import Order, find_order
 from support import load, parse, store, waits, write
 
 EOT = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}"
@@ -30,9 +33,10 @@ DPAS = "dpas.8x8 (16) r{0}:f r{0}:f r{1}:bf r{2}.0:bf"
 
 
 def order_of(lines, platform="xe2", **options):
-    """The lines of the input in the order of the output, which is checked like that of `assign`."""
+    """The lines in the scheduler's order, even where `schedule` would find that it does not pay."""
     kernel = parse("\n".join(lines), platform)
-    result = iga_deps.schedule(kernel, **options)
+    moves = reordering(kernel, find_order(kernel, **options).indices)
+    result = assign_reordered(moves, **options)
     assert iga_deps.lint(result.kernel, strict=True) == [], result.text
     assert naive.check(result.kernel, True) == set(), result.text
     return [lines[kernel.line(step.index) - 1] for step in result.steps]
@@ -49,6 +53,12 @@ def test_a_load_moves_up_past_a_stall():
 def test_a_block_that_would_not_get_faster_stays():
     slow = ["mov (8) r1:f 1.0:f", "mov (8) r2:d 1:w", "mov (8) r3:f 1.0:f", "next:"]
     assert order_of([*slow, FIRST, USE, SECOND, SECOND_USE])[:5] == [*slow[:3], FIRST, SECOND]
+
+
+def test_a_small_gain_is_confirmed_with_annotations(monkeypatch):
+    kernel = parse("\n".join([FIRST, SECOND, USE, SECOND_USE]), "xe2")
+    monkeypatch.setattr(scheduling, "find_order", lambda *_: Order([0, 2, 1, 3], 0.05))
+    assert iga_deps.schedule(kernel).text == iga_deps.assign(kernel).text
 
 
 def test_a_load_that_a_later_block_uses_goes_first():

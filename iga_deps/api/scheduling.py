@@ -12,7 +12,7 @@ from iga_deps.scheduler.phases import find_order
 
 # The scheduler times an order before it has annotations, and those can cost a tenth more or
 # less than they did. So a gain below this share of the cycles is confirmed by assigning both.
-_SURE_GAIN = 0.2
+_SURE_GAIN = 0.15
 
 
 def schedule(
