@@ -294,3 +294,25 @@ def test_no_trip_of_a_bundled_kernel_is_shorter_than_its_busiest_unit():
     for name, text in bundled().items():
         for loop in iga_deps.explain(iga_deps.parse(text, path=name)).loops:
             assert 0 < loop.unit_cycles <= loop.floor_per_trip <= 1.05 * loop.cycles_per_trip, name
+
+
+def test_overlapping_loops_keep_the_timed_path_in_proportion():
+    lines = [
+        f"L{n}:\n{store(20 + n)} {{${n % 16}}}\n(W&f0.0) jmpi L{max(n - 3, 0)}" for n in range(40)
+    ]
+    explanation = iga_deps.explain(parse("\n".join(lines), "xe2"))
+    assert len(explanation.loops) == 37 and explanation.path.repeated_levels is not None
+    assert sum(explanation.path.runs) < 70_000
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("advice_names_small_stall", "use at line 44, and the trip waits 190 cycles"),
+        ("guarded_inner_loop", "lines 8 to 19: 284 modelled cycles per trip"),
+        ("nested_trips", "3,184 cycles at line 9"),
+    ],
+)
+def test_reported_loops(cli, shared, name, expected):
+    assert expected in cli("explain", shared / f"cases/explain/{name}.asm", "--summary").out

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 from statistics import geometric_mean
 
 import pytest
@@ -10,9 +12,10 @@ from hypothesis import strategies as st
 
 import iga_deps
 import naive
+from conftest import ROOT
 from emulator.oracle import outcome, runnable
 from strategies import annotated_kernels, kernels
-from support import sampled
+from support import END, load, sampled, write
 
 
 def cycles(result):
@@ -77,3 +80,15 @@ def test_unscheduled_code_gets_faster(corpus, folder, most):
         assert result.moved == assigned.moved and macros_of(assigned) <= macros_of(result), path
         ratios.append(cycles(result) / cycles(assigned))
     assert max(ratios) <= 1.01 and geometric_mean(ratios) < most
+
+
+def test_the_benchmark_compares_with_the_peer(tmp_path):
+    first, second = (f"{load(n, n - 16)}\nmov (8) r{n + 10}:f r{n}:f\n" for n in (20, 21))
+    for folder in ("unscheduled", "scheduled", "generated"):
+        write(tmp_path / folder / "xe2/k.asm", f"//.platform XE2\n{first}{second}{END}")
+    command = [sys.executable, ROOT / "benchmarks/scheduling.py", tmp_path]
+    rows = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    _, name, count, against_peer, against_assign, *_ = rows[2].split("|")
+    assert (name, count) == (" `xe2` ", " 1 ") and float(against_peer) == float(
+        against_assign
+    ) < 0.7
