@@ -730,6 +730,48 @@ def test_three_fused_sends_have_all_their_waits_on_the_first():
     )
 
 
+def test_no_dummy_parts_a_kept_drain_from_its_special_access():
+    expect_kept("""
+        //.platform xehpc
+        (W) STORE r4 r10             => $0
+        (W) sync.nop null {A@1}      => A@1
+        (W) mov (1) r10:ud sr0.1:ud  => $0.dst
+        mov (16) r30:f 0.0:f         => A@1
+    """)
+
+
+def test_a_send_waits_for_the_scalar_pipe_only_beside_a_token():
+    expect("""
+        //.platform xe3
+        (W) mov (1) s0.0:uq 0x7F:uq
+        (W) send.gtwy (1) null r[s0.0] 0x0 0x02000010 {EOT}  => A@1,$0
+    """)
+
+
+def test_a_wait_above_a_label_completes_no_other_token():
+    expect("""
+        //.platform xe2
+        (W) STORE r4 r10 {$0}  => $0
+        (W) LOAD r20 r4 {$1}   => $1
+        (W&f0.0) jmpi on
+        nop
+        sync.nop null {$1.dst}
+        on:
+        (W) LOAD r21 r4 {$2}   => $2
+    """)
+
+
+def test_a_token_that_is_used_again_forgets_its_earlier_send():
+    expect("""
+        //.platform xe2
+        (W) LOAD r20 r4 {$1}           => $0
+        mov (16) r30:f r20:f {$1.dst}  => $0.dst
+        (W) LOAD r21 r4 {$2}           => $0
+        mov (16) r31:f 0.0:f {$1.dst}
+        (W) STORE r5 r10 {$3}          => $1
+    """)
+
+
 @pytest.mark.parametrize(
     ("platform", "text", "message"),
     [

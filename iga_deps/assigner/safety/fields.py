@@ -8,10 +8,10 @@ from mypy_extensions import i64
 from iga_deps.assigner.safety.requirements import DRAINS_FIRST, Requirement
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target
-from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS
+from iga_deps.isa.fields import OTHER_CLASS
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form
-from iga_deps.isa.swsb import ALL, BARE, NO_ACC, NO_PIPE, SCALAR, UNUSED, Swsb, swsb_of
+from iga_deps.isa.swsb import ALL, BARE, NO_ACC, NO_PIPE, UNUSED, Swsb, swsb_of
 from iga_deps.isa.syncs import syncs_for
 from iga_deps.isa.types import QUADWORD
 
@@ -31,8 +31,6 @@ class Fields:
         for field in target.formats:
             for pipe, use in field.legal:
                 fits[_entry(field.kind, pipe, use)] = 1
-        if target.mode.bits == 10:  # IGA takes a lone S@N on a send, which looks like an oversight
-            fits[_entry(SEND_CLASS, SCALAR, UNUSED)] = 0
         self.fits: Final = vec[i64](fits)
 
     def holds(self, requirement: Requirement, pipe: i64, use: i64) -> bool:
