@@ -15,6 +15,10 @@ from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.flow.regions import block_edges
 from iga_deps.kernel.offsets import own
 
+# After so many blocks the search for a send's points ends, and the send is waited for on the spot.
+# That only waits earlier than needed, and keeps the time in proportion to the kernel.
+_MOST_BLOCKS: Final = 48
+
 
 def order_pairs(moves: Edits) -> list[tuple[int, int]]:
     """Pairs of a send and a point that has to wait for it, by their places after `moves`.
@@ -65,6 +69,11 @@ class _PairSearch:
             if index < end and first_points[index] >= 0:
                 yield first_points[index]
                 continue
+            if len(seen) + self._fan_out(node) > _MOST_BLOCKS:
+                stop = self._stop_in(node, is_entered=len(seen) > 0)
+                if stop >= 0:
+                    yield stop
+                    continue
             for target in self.edges[node]:
                 start = self._span(target).start
                 falls = target == node + 1 and start < len(first_points)
@@ -73,6 +82,18 @@ class _PairSearch:
                 if path not in seen:
                     seen.add(path)
                     paths.append(path)
+
+    def _fan_out(self, node: int) -> int:
+        """How many blocks can come next. A return leads to each call site, by way of a node."""
+        returns = [target for target in self.edges[node] if target >= len(self.blocks)]
+        return len(self.edges[node]) + sum([len(self.edges[target]) for target in returns])
+
+    def _stop_in(self, node: int, is_entered: bool) -> int:
+        """An instruction of a block that a path is sure to run after the send, or -1."""
+        span = self._span(node)
+        if span and self.blocks[node].branch is not None:
+            return span[-1]
+        return span[0] if span and is_entered else -1
 
     def _span(self, node: int) -> range:
         """The instructions of a block. The nodes past the blocks stand for returns."""
