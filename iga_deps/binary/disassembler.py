@@ -4,7 +4,7 @@ from bisect import bisect_right
 from functools import cache
 from itertools import accumulate, filterfalse
 
-from iga_deps.binary.library import LibraryError, disassemble
+from iga_deps.binary.library import DecodeError, LibraryError, disassemble
 from iga_deps.binary.walk import COMPACTED_NOP
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.catalog import require_mode
@@ -17,14 +17,6 @@ from iga_deps.isa.syncs import sync_nop
 # libiga64 keeps over a kilobyte for each instruction, and reads on after an error.
 _INSTRUCTIONS_AT_ONCE = 1024
 _MOST_KNOWN = 100_000  # lines that are remembered from one kernel to the next, at 300 bytes each
-
-
-class DecodeError(IgaDepsError):
-    """Bytes that are no instruction."""
-
-    def __init__(self, message: str, instruction: bytes = b"") -> None:
-        super().__init__(message)
-        self.instruction = instruction
 
 
 class Disassembler:

@@ -44,6 +44,18 @@ class LibraryError(IgaDepsError):
         self.offset = offset
 
 
+class DecodeError(IgaDepsError):
+    """Bytes that are no instruction.
+
+    It has to stay in an interpreted module: a compiled subclass of an interpreted exception
+    crashes the garbage collector.
+    """
+
+    def __init__(self, message: str, instruction: bytes = b"") -> None:
+        super().__init__(message)
+        self.instruction = instruction
+
+
 class _Diagnostic(ctypes.Structure):
     _fields_ = (
         ("line", ctypes.c_uint32),

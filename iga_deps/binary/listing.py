@@ -9,9 +9,10 @@ from collections import defaultdict
 from itertools import accumulate, takewhile
 from operator import itemgetter
 
-from iga_deps.binary.disassembler import DecodeError, Disassembler
+from iga_deps.binary.disassembler import Disassembler
 from iga_deps.binary.dummies import own_dummies
 from iga_deps.binary.image import Code, Entry, Relocation
+from iga_deps.binary.library import DecodeError
 from iga_deps.binary.walk import is_whole, split_instructions
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.settings import Request, settled
