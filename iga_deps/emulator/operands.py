@@ -29,6 +29,8 @@ def size_of(type: Type) -> int:
 
 def direct(register: Register, channels: int, is_written: bool, target: Target) -> Elements:
     """A scalar source has one element, which broadcasts."""
+    if is_written and register.bank.name == "ce":
+        raise Unsupported("`ce0` can only be read")
     size = size_of(register.type)
     start, end = extent(register, target.grf_bytes, target.grfs)
     region = register.layout(channels, is_written)

@@ -106,8 +106,11 @@ class Elements:
             self._rows, self._parts = np.array(positions) // 4, np.array(parts)
         if size == 8:
             self._low = elements_at(positions, 4)
-            self._high = elements_at(tuple(position + 4 for position in positions), 4)
+            self._high = self._low.moved(4)
         self.touched = _touched(positions, size)
+
+    def moved(self, distance: int) -> "Elements":
+        return elements_at(tuple([at + distance for at in self.positions]), self.size)
 
     def read(self, registers: Array) -> Array:
         """The bits of the elements. The result may be a view of `registers`."""

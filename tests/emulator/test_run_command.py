@@ -142,6 +142,17 @@ def test_an_array_without_a_type_earns_a_warning(saxpy):
     assert "argument 1 (`float* x`) is an array of float64" in saxpy(arg1=np.arange(120.0)).err
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"simd_size:       32", b"simd_size:       []"), (b"x:       3", b"x:      -3")],
+)
+def test_a_damaged_description_is_refused(saxpy, old, new):
+    program = Path("saxpy.zebin")
+    program.write_bytes(program.read_bytes().replace(old, new))
+    status, _, err = saxpy()
+    assert status == 2 and "`.ze_info` does not describe the kernel" in err
+
+
 def test_a_thread_has_to_end(saxpy):
     edit("{EOT,", "{")
     edit("send.gtwy", "// send.gtwy")

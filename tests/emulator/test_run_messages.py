@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import iga_deps
-from emulator.running import dwords, executed, findings
+from emulator.running import dwords, executed, findings, parsed
 
 BASE = 0x1_0000_0000
 LANES = np.arange(16)
@@ -143,9 +143,11 @@ def test_a_prefetch_may_go_anywhere():
     [
         ("send.smpl (16) r10 r2 null:0 0x0 0x04840001", "samplers and images are not emulated"),
         ("send.ugm (16) r10 r2 null:0 0x0 0x04101580", "needs 2 GRFs of result, and has 1"),
+        ("atomic_fadd.ugm.d8u32.a64 (16) null:0 [r2:2] r4:1", "16 bits or more"),
+        ("srnd (8) r10:w r4:hf r9:hf", "operands of these types"),
         ("(W) sync.bar 0x1", "named barriers"),
     ],
 )
 def test_what_cannot_run_is_named(text, words):
     with pytest.raises(iga_deps.IgaDepsError, match=f"<text>:2:1: cannot run this: .*{words}"):
-        executed(f"nop\n{text}")
+        iga_deps.execute(parsed(f"nop\n{text}"))

@@ -44,6 +44,11 @@ class Meaning(NamedTuple):
     raw_source: int | None = None  # the source that counts as unsigned bits, whatever its type
     second: str = ""  # "acc", "flag", or "next" for the registers behind the destination
 
+    @property
+    def keeps_denormals(self) -> bool:
+        """Whatever cr0 says."""
+        return self.copies or self.raw_source is not None
+
 
 def _integer(function: Callable[..., Any], integers: Integers = WRAPPING, **rest: Any) -> Meaning:
     return Meaning(function, integers, **rest)

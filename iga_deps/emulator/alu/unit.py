@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from iga_deps.emulator.alu import rounding
-from iga_deps.emulator.alu.formats import FORMATS, NEAREST
+from iga_deps.emulator.alu.formats import FORMATS, NEAREST, Format
 from iga_deps.emulator.faults import Unsupported
 from iga_deps.emulator.registers import Array
 from iga_deps.isa.instruction import Instruction
@@ -45,13 +45,17 @@ class Unit:
         return value & self._count_mask
 
     @property
+    def _format(self) -> Format:
+        return FORMATS.get(self.source_types[0].name, FORMATS["f"])
+
+    @property
     def below_one(self) -> float:
-        """The greatest value of the destination's type that is less than 1."""
-        return 1 - 2.0 ** -(FORMATS[self.dst_type.name].fraction_bits + 1)
+        """The greatest value of the first source's type that is less than 1."""
+        return 1 - 2.0 ** -(self._format.fraction_bits + 1)
 
     def is_extreme(self, value: Array) -> Array:
         """Whether a quotient or a product of such values could leave the normal range."""
-        limit = 2.0 ** (FORMATS[self.dst_type.name].least_exponent // 3)
+        limit = 2.0 ** (self._format.least_exponent // 3)
         magnitude = np.abs(value)
         is_moderate: Array = (magnitude > limit) & (magnitude < 1 / limit)
         return ~is_moderate

@@ -100,7 +100,8 @@ class Dispatch:
         """The arguments lie behind the kernel's own variables. Gives the size of it all."""
         size = self._interface.local_bytes
         for entry in self._interface.entries:
-            given = self._arguments.bound[entry.argument] if entry.mode == "slm" else None
+            is_local = entry.type == "arg_bypointer" and entry.mode == "slm"
+            given = self._arguments.bound[entry.argument] if is_local else None
             if isinstance(given, LocalMemory) and entry.argument not in self._local_offsets:
                 start = self._local_offsets[entry.argument] = aligned(size, entry.alignment)
                 size = start + given.size

@@ -7,6 +7,7 @@ import yaml
 from iga_deps.binary.image import damaged
 
 BUFFER, LOCAL, VALUE, IMAGE = "a buffer", "local memory", "a value", "an image or a sampler"
+_MOST_ARGUMENTS = 1 << 16
 _Yaml = dict[str, Any]
 # This loader leaves every scalar a string, so that an argument may be called `no` or `null`.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -71,6 +72,9 @@ class Interface:
         self._read_memory(kernel.get("per_thread_memory_buffers") or [])
         notes = {each["name"]: each for each in document.get("kernels_misc_info") or ()}
         self.parameters = self._parameters(notes.get(name, {}).get("args_info") or [])
+        used = [each.argument for each in self.entries if each.type.startswith(("arg_", "buffer_"))]
+        if not set(range(len(self.parameters))).issuperset([*used, *self.bindings]):
+            raise ValueError("an arg_index that names no argument")
 
     def _read_memory(self, buffers: list[_Yaml]) -> None:
         self.private_bytes = 0
@@ -89,7 +93,7 @@ class Interface:
             type, _, size = note.get("type_name", "").rpartition(";")
             spaces = {"__local": LOCAL, "__global": BUFFER, "__constant": BUFFER}
             kind = spaces.get(note.get("address_qualifier", ""), "")
-            number = _size(note, "index")
+            number = min(_size(note, "index"), _MOST_ARGUMENTS)
             found[number] = Parameter(number, kind, note.get("name", ""), type, int(size or 0))
         for entry in self.entries:
             if entry.type in ("arg_byvalue", "arg_bypointer"):
@@ -109,11 +113,11 @@ def _size(mapping: _Yaml, key: str) -> int:
 def _entry(mapping: _Yaml) -> Entry:
     is_image = mapping.get("addrspace") in ("image", "sampler")
     return Entry(
-        mapping["arg_type"],
+        str(mapping["arg_type"]),
         _size(mapping, "offset"),
         _size(mapping, "size"),
-        min(int(mapping.get("arg_index", -1)), 1 << 16),
-        "image" if is_image else mapping.get("addrmode", ""),
+        min(int(mapping.get("arg_index", -1)), _MOST_ARGUMENTS),
+        "image" if is_image else str(mapping.get("addrmode", "")),
         max(int(mapping.get("source_offset", 0)), 0),
         _size(mapping, "slm_alignment") or 16,
         int(mapping.get("bti_value", -1)),

@@ -68,8 +68,11 @@ class Port:
     def scattered(self, operation: str, shape: Shape, is_a64: bool, lanes: int) -> Action:
         """The payload has room for `lanes` addresses, even if fewer channels execute."""
         payload = self._payload.after(self.field(19, 19))
-        count = min(lanes, self._channels)
-        addressing = self._addressing(payload, count, is_a64)
+        if self._channels > lanes:
+            raise Unsupported(
+                f"the descriptor is for {lanes} channels, and {self._channels} execute"
+            )
+        addressing = self._addressing(payload, self._channels, is_a64)
         data = payload.after(lanes * addressing.elements.size)
         return per_channel(operation, addressing, shape, data, self._result, lanes)
 

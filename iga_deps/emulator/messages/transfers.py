@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from iga_deps.emulator.channels import Enabled
+from iga_deps.emulator.faults import Unsupported
 from iga_deps.emulator.messages import atomics
 from iga_deps.emulator.messages.memory import Request, Space
 from iga_deps.emulator.messages.payloads import Payload
@@ -175,6 +176,8 @@ def per_channel(
     channels = len(addressing.elements.positions)
     if operation.startswith("atomic_"):
         atomic = atomics.ATOMICS[operation.removeprefix("atomic_")]
+        if shape.size == 1 or len(shape.components) != 1:
+            raise Unsupported("an atomic message takes one element of 16 bits or more")
         count = atomic.operands
         operands = data.rows(count, channels, shape.slot, lanes) if count else None
         old = result.run(channels, shape.slot) if result.grfs else None
@@ -195,6 +198,8 @@ def block(
     kind: type[Transfer] = Transfer,
 ) -> Action:
     """A message with one address, whose data is contiguous."""
+    if operation not in (LOAD, STORE):
+        raise Unsupported("an atomic message cannot be transposed")
     if operation == LOAD and not result.grfs:
         return Nothing()
     if shape.size == shape.slot == 8:  # pairs of dwords need not be put together
