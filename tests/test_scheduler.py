@@ -55,9 +55,10 @@ def test_a_block_that_would_not_get_faster_stays():
     assert order_of([*slow, FIRST, USE, SECOND, SECOND_USE])[:5] == [*slow[:3], FIRST, SECOND]
 
 
-def test_a_small_gain_is_confirmed_with_annotations(monkeypatch):
+@pytest.mark.parametrize(("gain", "is_rough"), [(0.01, False), (0.5, True)])
+def test_a_doubtful_gain_is_confirmed_with_annotations(monkeypatch, gain, is_rough):
     kernel = parse("\n".join([FIRST, SECOND, USE, SECOND_USE]), "xe2")
-    monkeypatch.setattr(scheduling, "find_order", lambda *_: Order([0, 2, 1, 3], 0.05))
+    monkeypatch.setattr(scheduling, "find_order", lambda *_: Order([0, 2, 1, 3], gain, is_rough))
     assert iga_deps.schedule(kernel).text == iga_deps.assign(kernel).text
 
 

@@ -10,9 +10,9 @@ from iga_deps.kernel.edits import reordering
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.scheduler.phases import find_order
 
-# The scheduler times an order before it has annotations, and those can cost a tenth more or
+# The scheduler times an order before it has annotations, and those can cost a few per cent more or
 # less than they did. So a gain below this share of the cycles is confirmed by assigning both.
-_SURE_GAIN = 0.15
+_SURE_GAIN = 0.05
 
 
 def schedule(
@@ -53,7 +53,7 @@ def schedule(
     except IgaDepsError:
         # The new order's waits may not fit before a recorded offset. Any other fault comes again.
         return assign(kernel, **choices)
-    if order.gain >= _SURE_GAIN and not serialize:
+    if order.gain >= _SURE_GAIN and not (order.is_rough or serialize):
         return scheduled
     unscheduled = assign(kernel, **choices)
     return scheduled if _cycles(scheduled) < _cycles(unscheduled) else unscheduled

@@ -40,12 +40,15 @@ from iga_deps.timing.latency import Latencies
 class Order:
     """The indices of a kernel's instructions, and the share of its cycles that this order saves.
 
-    That share is an estimate, for one pass down the text. It is 0 if nothing has moved.
+    That share is an estimate, for one pass down the text. It is 0 if nothing has moved. It
+    `is_rough` where tokens stay in use across a call or round a loop, since the cycles then depend
+    much on which tokens `assign` chooses.
     """
 
-    def __init__(self, indices: list[int], gain: float) -> None:
+    def __init__(self, indices: list[int], gain: float, is_rough: bool) -> None:
         self.indices: Final = indices
         self.gain: Final = gain
+        self.is_rough: Final = is_rough
 
 
 def find_order(
@@ -65,7 +68,7 @@ def find_order(
     graph = Graph(groups, ops, Latencies(target.platform.latency))
     graph.add_dependencies(find_edges(Paths(flow), effects, within_blocks=True))
     graph.add_orders(_orders(kernel, flow, ops, effects, fresh, len(members) > 0))
-    add_awaited_results(graph, find_loops(flow))
+    carries_results = add_awaited_results(graph, find_loops(flow))
     scheduler = ListScheduler(graph, Errata(ops, target.grf_bytes), target.tokens)
     order = vec[i64]()
     for number in scheduler.run():
@@ -79,7 +82,8 @@ def find_order(
             " in iga-deps; please report it, and use `assign` meanwhile",
         )
     saved, cycles = int(scheduler.gain), int(scheduler.settled.now)
-    return Order(list(order), saved / max(saved + cycles, 1))
+    is_rough = carries_results or any([block.calls() for block in flow.blocks])
+    return Order(list(order), saved / max(saved + cycles, 1), is_rough)
 
 
 def _orders(

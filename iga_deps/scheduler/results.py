@@ -18,7 +18,8 @@ _NOBODY: Final = -1
 _UNUSED: Final = 1 << 40  # past every region
 
 
-def add_awaited_results(graph: Graph, loops: list[Loop]) -> None:
+def add_awaited_results(graph: Graph, loops: list[Loop]) -> bool:
+    """Also says whether a loop carries such a result from one trip to the next."""
     results, start = _Results(graph), 0
     for loop in loops:
         if loop.is_innermost and loop.start >= start:
@@ -26,6 +27,7 @@ def add_awaited_results(graph: Graph, loops: list[Loop]) -> None:
             results.carry(loop)
             start = loop.end
     results.follow(start, len(graph.ops))
+    return results.is_any_carried
 
 
 @final
@@ -37,6 +39,7 @@ class _Results:
         self.writers: Final = vec[i64]([_NOBODY] * ROWS)
         self.first_users: Final = vec[i64]([_NOBODY] * ROWS)
         self.is_awaited: Final = vec[u8]([0] * len(graph.ops))  # by token instruction
+        self.is_any_carried = False
 
     def follow(self, start: i64, end: i64) -> None:
         """Joins each result to its consumers in the first region down the text that has any."""
@@ -73,6 +76,7 @@ class _Results:
             for row in graph.ops[index].reads.rows:
                 writer = self.writers[row_number(row)]
                 if writer >= index and not self.is_awaited[writer]:
+                    self.is_any_carried = True
                     latency = graph.latencies.until_dst(graph.ops[writer]) - graph.latencies.branch
                     graph.connect(writer, loop.end - 1, max(latency - (index - loop.start), 1))
                     if loop.start > 0:
