@@ -418,3 +418,37 @@ def test_a_fence_without_a_destination_is_waited_for_at_once(after, is_waited):
     kernel = parse(f"(W) send.slm (1) null r13 null:0 0x0 0x0200011f {{$1}}\n{after}", "xe3p")
     found = iga_deps.lint(kernel, strict=True, select="unwaited-fence")
     assert len(found) == (not is_waited) and all(each.fix for each in found)
+
+
+@pytest.mark.parametrize(("repeats", "level"), [(4, "error"), (5, "strict")])
+def test_a_run_of_dpas_counts_from_the_start_of_its_block(repeats, level):
+    run = [dpas(40 + 8 * n, options=f"{{${n}}}") for n in range(4)]
+    run[3] = run[3].replace("8x8", f"8x{repeats}")
+    text = "\n".join(["mov (16) r80:f 0.0:f", "(W&f0.0) jmpi on\non:", *run])
+    expect(f"{text}\n{dpas(88, 80, '{$7}')} // {level}: {RAW}")
+
+
+def test_only_a_counting_send_is_spared_its_own_earlier_trips():
+    loaded = f"(W) sendg.ugm (16) r10 r4:2 null:0 0x9000 {{NoAccSBSet}} // error: {WAW}"
+    expect(f"top:\n{loaded}, error: missing-token\n(W&f0.0) jmpi top", "xe3p")
+
+
+def test_a_return_that_no_call_leads_to_goes_to_unseen_code():
+    expect(f"{load(20)} {{$1}}\n(W) ret (1) r3.0 // strict: missing-drain", "xe2", "")
+
+
+def test_at_the_strict_level_all_of_a_combining_block_is_at_distance_one():
+    first = "mov (16) r22.0<4>:ub r21.0<1;1,0>:uw {Atomic}"
+    block = f"{floats(1)}\n{first}\nmov (16) r22.2<4>:ub r20.0<1;1,0>:uw"
+    expect(f"{block}\nmov (16) r23:f r22.0<0;1,0>:ub {{I@2}} // strict: {RAW}", "xe2")
+
+
+def test_an_atomic_instruction_at_the_end_of_the_text_counts():
+    kernel = parse(f"mov (16) r10:f 0.0:f\n{floats(11)} {{Atomic}}")
+    (finding,) = iga_deps.lint(kernel, strict=True)
+    assert finding.rule == "pending-at-end" and "line 1," not in finding.message
+
+
+def test_a_disputed_instruction_keeps_no_order_with_its_usual_pipe():
+    expect(f"mul (8) r10:d r2:d r3:d\nmov (8) r10:d 0:w // strict: {WAW}")
+    expect(f"mov (8) r10:d 0:w\nmul (8) r10:d r2:d r3:d // strict: {WAW}")
