@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from iga_deps.assigner.padding import aligned
@@ -46,7 +46,7 @@ def patches_for(file: MachineCode, sources: list[Source]) -> dict[Copy, Patch]:
     copies = _Copies(file)
     patches: dict[Copy, Patch] = {}
     for header in map(_Header, sources):
-        made: dict[Hashable, Patch] = {}
+        made: dict[int, Patch] = {}
         for copy, old in copies.replaced_by(header):
             refuse_read_only(file, [copy.member])
             if copy in patches:

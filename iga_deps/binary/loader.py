@@ -39,7 +39,7 @@ class Copy(NamedTuple):
     size: int
     grfs: int | None
     is_stub: bool
-    key: Hashable
+    key: int
 
 
 class Loaded(NamedTuple):
@@ -106,6 +106,7 @@ class MachineCode:
         self._held: dict[int, list[Code]] = {}  # the members that were read last, oldest first
         self._held_bytes = 0
         self._copies: dict[int, list[Copy]] = {}
+        self._keys: dict[Hashable, int] = {}
         self._by_fingerprint: dict[Hashable, list[Copy]] = {}
         with placed_at(path):
             self.container = RawCode(data, path) if self.is_raw else Container(data)
@@ -171,7 +172,7 @@ class MachineCode:
 
     def distinct_copies(self) -> list[Copy]:
         """The first of each set of chosen kernels that have the same code."""
-        firsts: dict[Hashable, Copy] = {}
+        firsts: dict[int, Copy] = {}
         for copy in self.copies():
             firsts.setdefault(copy.key, copy)
         if not firsts:
@@ -221,10 +222,11 @@ class MachineCode:
         device = self.members[member].outline.device
         copies = []
         for number, code in enumerate(self.codes(member)):
-            key: Hashable = (fingerprint, number)
+            identity: Hashable = (fingerprint, number)
             # Where the platform is in doubt, the other kernels of the program settle it.
             if fingerprint is not None and len(self.platforms(member, code.name)) == 1:
-                key = (self._decoder.identity(device, [code.name]), _identity(code))
+                identity = (self._decoder.identity(device, [code.name]), _identity(code))
+            key = self._keys.setdefault(identity, len(self._keys))
             copy = Copy(member, number, code.name, len(code.data), code.grfs, _is_stub(code), key)
             copies.append(copy)
         return copies
@@ -266,7 +268,7 @@ class MachineCode:
     ) -> list[tuple[Copy, Result]]:
         """The job's result for each of `copies`, by default the chosen kernels."""
         found: list[Copy] = []
-        firsts: dict[Hashable, Copy] = {}
+        firsts: dict[int, Copy] = {}
 
         def distinct() -> Iterator[Copy]:
             for copy in self.copies() if copies is None else copies:
