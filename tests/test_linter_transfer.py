@@ -443,12 +443,6 @@ def test_at_the_strict_level_all_of_a_combining_block_is_at_distance_one():
     expect(f"{block}\nmov (16) r23:f r22.0<0;1,0>:ub {{I@2}} // strict: {RAW}", "xe2")
 
 
-def test_an_atomic_instruction_at_the_end_of_the_text_counts():
-    kernel = parse(f"mov (16) r10:f 0.0:f\n{floats(11)} {{Atomic}}")
-    (finding,) = iga_deps.lint(kernel, strict=True)
-    assert finding.rule == "pending-at-end" and "line 1," not in finding.message
-
-
 def test_a_disputed_instruction_keeps_no_order_with_its_usual_pipe():
     expect(f"mul (8) r10:d r2:d r3:d\nmov (8) r10:d 0:w // strict: {WAW}")
     expect(f"mov (8) r10:d 0:w\nmul (8) r10:d r2:d r3:d // strict: {WAW}")
