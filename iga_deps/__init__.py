@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from iga_deps.api.usage import usage as usage
     from iga_deps.binary.fields import FieldArrays as FieldArrays
     from iga_deps.deps.depset import DepSet as DepSet
-    from iga_deps.deps.footprints import DepSetBuilder as DepSetBuilder
-    from iga_deps.deps.macros import DpasMacroBuilder as DpasMacroBuilder
+    from iga_deps.deps.dpas.macros import DpasMacroBuilder as DpasMacroBuilder
+    from iga_deps.deps.instructions.footprints import DepSetBuilder as DepSetBuilder
     from iga_deps.errors import IgaDepsError as IgaDepsError
     from iga_deps.frontend.buffers import RegBuffer as RegBuffer
     from iga_deps.frontend.builder import KernelBuilder as KernelBuilder
@@ -73,8 +73,8 @@ _MODULES = {
     "usage": "api.usage",
     "FieldArrays": "binary.fields",
     "DepSet": "deps.depset",
-    "DepSetBuilder": "deps.footprints",
-    "DpasMacroBuilder": "deps.macros",
+    "DepSetBuilder": "deps.instructions.footprints",
+    "DpasMacroBuilder": "deps.dpas.macros",
     "IgaDepsError": "errors",
     "RegBuffer": "frontend.buffers",
     "KernelBuilder": "frontend.builder",

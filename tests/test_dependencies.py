@@ -8,12 +8,12 @@ from hypothesis import given
 
 import iga_deps
 from iga_deps.deps.depset import depset_of
-from iga_deps.deps.effects import find_effects
-from iga_deps.deps.entries import graph_with_entries
-from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
-from iga_deps.deps.paths import Paths as ThreadPaths
-from iga_deps.deps.walks import find_edges
+from iga_deps.deps.ordering.effects import find_effects
+from iga_deps.deps.ordering.entries import graph_with_entries
+from iga_deps.deps.ordering.paths import Paths as ThreadPaths
+from iga_deps.deps.ordering.walks import find_edges
+from iga_deps.deps.register_names import describe
 from naive.paths import Paths
 from shapes import shape_text
 from strategies import kernels

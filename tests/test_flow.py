@@ -4,7 +4,7 @@ import pytest
 
 import iga_deps
 from iga_deps.deps.depset import depset_of
-from iga_deps.deps.last_writers import LastWriters
+from iga_deps.deps.ordering.last_writers import LastWriters
 from iga_deps.kernel.flow.calls import CallGraph
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.flow.loops import find_loops, innermost_loops

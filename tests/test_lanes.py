@@ -3,7 +3,12 @@
 import pytest
 
 import iga_deps
-from iga_deps.deps.lanes import MIXED_LANES, after_mask_change, merged_lanes, surely_runs
+from iga_deps.deps.instructions.lanes import (
+    MIXED_LANES,
+    after_mask_change,
+    merged_lanes,
+    surely_runs,
+)
 from iga_deps.deps.ops import NARROWS_MASK, build_ops
 from iga_deps.kernel.flow.graph import FlowGraph
 

@@ -6,7 +6,7 @@ import pytest
 
 import iga_deps
 from iga_deps import DpasMacroBuilder, IgaDepsError
-from iga_deps.deps.macro_rules import READS_A_RESULT, Member, forward_fault, written_faults
+from iga_deps.deps.dpas.macro_rules import READS_A_RESULT, Member, forward_fault, written_faults
 from naive import check
 
 FIRST = "dpas.8x8 (16) r40:f r40:f r20:hf r30.0:hf"

@@ -12,9 +12,9 @@ import iga_deps
 import naive
 from iga_deps.api import scheduling
 from iga_deps.api.assigning import assign_reordered
-from iga_deps.deps.effects import find_effects
-from iga_deps.deps.entries import graph_with_entries
 from iga_deps.deps.ops import build_ops
+from iga_deps.deps.ordering.effects import find_effects
+from iga_deps.deps.ordering.entries import graph_with_entries
 from iga_deps.frontend.messages import end_thread
 from iga_deps.frontend.operands import address, payload
 from iga_deps.kernel.edits import reordering

@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import iga_deps
-from iga_deps.deps import bounds, ops
-from iga_deps.deps.bounds import Bound
-from iga_deps.deps.contents import Contents
+from iga_deps.deps import ops
 from iga_deps.deps.depset import ADDRESS
-from iga_deps.deps.names import describe
 from iga_deps.deps.ops import build_ops
-from iga_deps.deps.values import MOST_FACTS, MOST_VISITS
+from iga_deps.deps.register_names import describe
+from iga_deps.deps.values import bounds
+from iga_deps.deps.values.bounds import Bound
+from iga_deps.deps.values.contents import Contents
+from iga_deps.deps.values.propagation import MOST_FACTS, MOST_VISITS
 from iga_deps.kernel.flow.graph import FlowGraph
 
 ANY = "r0-r127"

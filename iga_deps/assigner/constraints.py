@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.waits import EVERY_TOKEN, written_waits
+from iga_deps.deps.instructions.waits import EVERY_TOKEN, written_waits
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import FORWARD, Instruction
 from iga_deps.isa.swsb import ALL, INC, NO_ACC, NO_SWSB, SET, UNUSED, Swsb

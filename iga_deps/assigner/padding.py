@@ -9,7 +9,7 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import JOINS
-from iga_deps.deps.macro_rules import Member, leads_as_dummy
+from iga_deps.deps.dpas.macro_rules import Member, leads_as_dummy
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_SWSB, UNUSED
 from iga_deps.isa.syncs import sync_nop

@@ -17,7 +17,7 @@ from iga_deps.cli.arguments import (
 )
 from iga_deps.cli.rewriting import RAW, SAME, note_on, rewrite_files
 from iga_deps.cli.settings import Settings
-from iga_deps.deps.macros import RULES
+from iga_deps.deps.dpas.macros import RULES
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.checks import platform_doubt
 from iga_deps.kernel.kernel import Kernel

@@ -9,13 +9,17 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import ALL_POSITIONS, EMPTY, Collector, DepSet
-from iga_deps.deps.footprints import DepSetBuilder, Pointers
-from iga_deps.deps.guards import is_predicated
-from iga_deps.deps.lanes import CAN_LOSE_ALL_CHANNELS, lanes_of
-from iga_deps.deps.macro_rules import leads_as_dummy
-from iga_deps.deps.special import is_mode_access, is_mode_register, special_register
-from iga_deps.deps.value_uses import Resolved, has_address, needed_bytes
-from iga_deps.deps.values import MOST_VISITS, resolve_uses
+from iga_deps.deps.dpas.macro_rules import leads_as_dummy
+from iga_deps.deps.instructions.footprints import DepSetBuilder, Pointers
+from iga_deps.deps.instructions.lanes import CAN_LOSE_ALL_CHANNELS, lanes_of
+from iga_deps.deps.instructions.special_registers import (
+    is_mode_access,
+    is_mode_register,
+    special_register,
+)
+from iga_deps.deps.values.guards import is_predicated
+from iga_deps.deps.values.propagation import MOST_VISITS, resolve_uses
+from iga_deps.deps.values.value_uses import Resolved, has_address, needed_bytes
 from iga_deps.hardware.messages import (
     DPAS_QUEUE,
     MATH_QUEUE,
@@ -65,7 +69,7 @@ SKIPPABLE: Final = 1 << 18  # it may be skipped, so its token wait serves no lat
 UNKNOWN_ADDRESS: Final = 1 << 19  # of an indirect operand, or of a register of a gather
 UNKNOWN_LENGTH: Final = 1 << 20  # of a payload or a result
 _HAS_ADDRESS: Final = 1 << 21  # an operand is found through a0
-# These two are set only at the strict level. `lanes.py` explains them.
+# These two are set only at the strict level. `instructions/lanes.py` explains them.
 NARROWS_MASK: Final = 1 << 22  # a branch after which the mask may have fewer channels
 _CAN_LOSE_ALL_CHANNELS: Final = 1 << 23
 

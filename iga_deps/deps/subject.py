@@ -9,9 +9,9 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.lanes import lanes_of, probably_runs
+from iga_deps.deps.instructions.lanes import lanes_of, probably_runs
+from iga_deps.deps.instructions.waits import Waits, written_waits
 from iga_deps.deps.ops import Op, build_ops
-from iga_deps.deps.waits import Waits, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, Instruction
 from iga_deps.isa.opcodes import ENDIF, JOIN, WHILE, Form

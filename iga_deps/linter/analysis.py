@@ -10,8 +10,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.instructions.wait_ids import spelled_waits
 from iga_deps.deps.subject import Subject
-from iga_deps.deps.wait_ids import spelled_waits
 from iga_deps.isa import opcodes
 from iga_deps.linter.dataflow.channel_reads import ChannelReads
 from iga_deps.linter.dataflow.pending import Pending

@@ -5,7 +5,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.names import first_register
+from iga_deps.deps.register_names import first_register
 from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.errors import IgaDepsError
 from iga_deps.kernel.kernel import Kernel

@@ -9,6 +9,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet
+from iga_deps.deps.instructions.late_reads import dummy_grf, late_grfs
+from iga_deps.deps.instructions.wait_ids import ALL_TOKENS_PART, TOKEN_PART
 from iga_deps.deps.ops import (
     CACHE_SEND,
     DUMMY_DPAS,
@@ -23,9 +25,7 @@ from iga_deps.deps.ops import (
     SLM_LOAD,
     Op,
 )
-from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.wait_ids import ALL_TOKENS_PART, TOKEN_PART
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC

@@ -9,10 +9,10 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
-from iga_deps.deps.names import first_register
+from iga_deps.deps.instructions.wait_ids import TOKEN_PART
 from iga_deps.deps.ops import MAY_WRITE_MEMORY
-from iga_deps.deps.wait_ids import TOKEN_PART
+from iga_deps.deps.ordering.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
+from iga_deps.deps.register_names import first_register
 from iga_deps.errors import counted
 from iga_deps.reports.steady_state import Reassigned
 from iga_deps.reports.timing import INTERLOCK, Model, Stall

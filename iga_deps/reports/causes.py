@@ -10,7 +10,15 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.paths import ENTERS, LEAVES, STEPS_OVER, Paths, arc_kind, arc_target, make_arc
+from iga_deps.deps.ordering.paths import (
+    ENTERS,
+    LEAVES,
+    STEPS_OVER,
+    Paths,
+    arc_kind,
+    arc_target,
+    make_arc,
+)
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import ALL, PIPES
 from iga_deps.kernel.flow.graph import Block, active_node, block_of_node, idle_node

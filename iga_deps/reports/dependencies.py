@@ -7,11 +7,11 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet, depset_of
-from iga_deps.deps.effects import find_effects, places_that_run_unseen_code
-from iga_deps.deps.entries import graph_with_entries, pinned_places
 from iga_deps.deps.ops import build_ops
-from iga_deps.deps.paths import Paths
-from iga_deps.deps.walks import find_edges
+from iga_deps.deps.ordering.effects import find_effects, places_that_run_unseen_code
+from iga_deps.deps.ordering.entries import graph_with_entries, pinned_places
+from iga_deps.deps.ordering.paths import Paths
+from iga_deps.deps.ordering.walks import find_edges
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.names import short_name
 from iga_deps.reports.names import Names
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bitarray import frozenbitarray
     from numpy.typing import NDArray
 
-    from iga_deps.deps.liveness import Liveness
+    from iga_deps.deps.ordering.liveness import Liveness
 
 KINDS: Final = ["read-after-write", "write-after-write", "write-after-read", "order"]
 
@@ -124,7 +124,9 @@ class Dependencies:
 
         Bit `n * grf_bytes + b` stands for byte b of GRF n.
         """
-        from iga_deps.deps.liveness import Liveness  # bitarray would slow the start of `deps`
+        from iga_deps.deps.ordering.liveness import (
+            Liveness,  # bitarray would slow the start of `deps`
+        )
 
         if not 0 <= index < len(self.kernel):
             raise IndexError(f"the kernel has no instruction {index}")

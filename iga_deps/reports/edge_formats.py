@@ -9,7 +9,7 @@ from typing import Final
 
 from librt.strings import StringWriter
 
-from iga_deps.deps.edges import ORDER
+from iga_deps.deps.ordering.edges import ORDER
 from iga_deps.errors import counted, printable
 from iga_deps.names import short_name
 from iga_deps.reports.dependencies import KINDS, Dependencies

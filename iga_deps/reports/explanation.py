@@ -5,9 +5,9 @@ from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
+from iga_deps.deps.instructions.wait_ids import TOKEN_PART, spelled_waits, wait_id
+from iga_deps.deps.instructions.waits import NO_WAITS
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.wait_ids import TOKEN_PART, spelled_waits, wait_id
-from iga_deps.deps.waits import NO_WAITS
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.kernel import Kernel

@@ -1,7 +1,7 @@
 """Says why each `dpas` macro ends where it does."""
 
-from iga_deps.deps.macro_rules import Chain, Member
-from iga_deps.deps.macros import DpasMacroBuilder, Macro
+from iga_deps.deps.dpas.macro_rules import Chain, Member
+from iga_deps.deps.dpas.macros import DpasMacroBuilder, Macro
 from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.isa.opcodes import Form
 

@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.names import describe
+from iga_deps.deps.register_names import describe
 
 _SLOTS: Final = 1 << 12
 

@@ -6,9 +6,9 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
-from iga_deps.deps.edges import READ_AFTER_WRITE
-from iga_deps.deps.last_writers import LastWriters
-from iga_deps.deps.names import describe
+from iga_deps.deps.ordering.edges import READ_AFTER_WRITE
+from iga_deps.deps.ordering.last_writers import LastWriters
+from iga_deps.deps.register_names import describe
 from iga_deps.reports.timing import Model
 from iga_deps.timing.latency import latency_of
 

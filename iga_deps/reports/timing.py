@@ -11,12 +11,17 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import ADDRESS, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet
-from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE
-from iga_deps.deps.macro_rules import Member, can_forward, control_fault, type_fault
+from iga_deps.deps.dpas.macro_rules import Member, can_forward, control_fault, type_fault
+from iga_deps.deps.instructions.wait_ids import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
+from iga_deps.deps.instructions.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
 from iga_deps.deps.ops import DISCARDS_READ, DUMMY_DPAS, EXECUTES, SPECIAL, Op
+from iga_deps.deps.ordering.edges import (
+    ORDER,
+    READ_AFTER_WRITE,
+    WRITE_AFTER_READ,
+    WRITE_AFTER_WRITE,
+)
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.wait_ids import ALL_TOKENS_PART, DISTANCE_PART, TOKEN_PART, wait_id
-from iga_deps.deps.waits import EVERY_TOKEN, NO_WAITS, Waits, written_waits
 from iga_deps.errors import IgaDepsError
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.bits import lowest_bit

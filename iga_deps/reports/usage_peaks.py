@@ -6,10 +6,10 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, NO_LIMIT, DepSet, depset_of, grf_of_row
-from iga_deps.deps.effects import sure_writes
-from iga_deps.deps.liveness import Liveness
+from iga_deps.deps.instructions.waits import NO_WAITS, written_waits
+from iga_deps.deps.ordering.effects import sure_writes
+from iga_deps.deps.ordering.liveness import Liveness
 from iga_deps.deps.subject import Subject
-from iga_deps.deps.waits import NO_WAITS, written_waits
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.loops import find_loops, innermost_loops

@@ -6,7 +6,7 @@ It runs through both orders and keeps the last writer of every byte. The new one
 - each instruction reads from the same writers as before.
 
 Together these rule out every swap of two instructions that conflict. Memory and special registers
-count as bytes, by the invented positions of `deps/effects.py`. So the checker shares the footprints
+count as bytes, by the invented positions of `effects.py`. So the checker shares the footprints
 with the scheduler, and cannot find a fault in those.
 """
 
@@ -15,9 +15,9 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.deps.accesses import Effect
 from iga_deps.deps.depset import DepSet
-from iga_deps.deps.last_writers import LastWriters
+from iga_deps.deps.ordering.accesses import Effect
+from iga_deps.deps.ordering.last_writers import LastWriters
 
 SOUND: Final = -1
 

@@ -10,8 +10,8 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.edges import Edges
 from iga_deps.deps.ops import Op
+from iga_deps.deps.ordering.edges import Edges
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.scheduler.groups import Group
 from iga_deps.scheduler.orders import Orders

@@ -10,10 +10,10 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr, u8
 
-from iga_deps.deps.entries import pinned_places
-from iga_deps.deps.macro_rules import leads_as_dummy
-from iga_deps.deps.macros import DpasMacroBuilder
+from iga_deps.deps.dpas.macro_rules import leads_as_dummy
+from iga_deps.deps.dpas.macros import DpasMacroBuilder
 from iga_deps.deps.ops import DISCARDS_RESULT, DUMMY_DPAS, ENDS_THREAD, FENCE, SEND, Op
+from iga_deps.deps.ordering.entries import pinned_places
 from iga_deps.isa.instruction import ATOMIC, FORWARD, Instruction
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import File, Register

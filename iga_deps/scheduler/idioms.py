@@ -10,8 +10,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.instructions.special_registers import special_register
 from iga_deps.deps.ops import DISCARDS_RESULT, ENDS_THREAD, EXECUTES, Op
-from iga_deps.deps.special import special_register
 from iga_deps.hardware.messages import DC0, DCRO, SAMPLER, Message
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import CSEL, MOV, Form, Spelling

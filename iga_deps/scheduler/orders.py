@@ -5,10 +5,10 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.deps.accesses import Effect
 from iga_deps.deps.depset import DepSet
+from iga_deps.deps.instructions.waits import NO_WAITS, written_waits
 from iga_deps.deps.ops import MAY_WRITE_MEMORY, Op
-from iga_deps.deps.waits import NO_WAITS, written_waits
+from iga_deps.deps.ordering.accesses import Effect
 from iga_deps.hardware.target import Target
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form

@@ -11,12 +11,12 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.deps.accesses import Effect
-from iga_deps.deps.effects import find_effects
-from iga_deps.deps.entries import graph_with_entries
 from iga_deps.deps.ops import Op, build_ops
-from iga_deps.deps.paths import Paths
-from iga_deps.deps.walks import find_edges
+from iga_deps.deps.ordering.accesses import Effect
+from iga_deps.deps.ordering.effects import find_effects
+from iga_deps.deps.ordering.entries import graph_with_entries
+from iga_deps.deps.ordering.paths import Paths
+from iga_deps.deps.ordering.walks import find_edges
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.flow.loops import find_loops
 from iga_deps.kernel.kernel import Kernel

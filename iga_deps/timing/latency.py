@@ -6,8 +6,8 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import ACCUMULATORS, ADDRESS, FLAGS, SCALAR
-from iga_deps.deps.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
 from iga_deps.deps.ops import FENCE, SPECIAL, Op
+from iga_deps.deps.ordering.edges import ORDER, READ_AFTER_WRITE, WRITE_AFTER_READ
 from iga_deps.hardware.messages import (
     DC0,
     DCRO,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import iga_deps
 from emulator.addresses import address_kernel
 from emulator.oracle import Claims, outcome, runnable
-from iga_deps.deps.values import MOST_VISITS
+from iga_deps.deps.values.propagation import MOST_VISITS
 from strategies import annotated_kernels, kernels, seeded_kernel
 
 SEEDS = st.integers(0, 999)

@@ -15,7 +15,7 @@ from iga_deps.assigner.choice.tuning import CYCLE
 from iga_deps.assigner.safety.pipes import REACH
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
-from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.deps.instructions.waits import NO_TOKEN
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import MAX_DISTANCE, MAX_TOKENS, PIPES
 from iga_deps.timing.machine import Machine, slot_at

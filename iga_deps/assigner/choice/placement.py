@@ -21,8 +21,8 @@ from iga_deps.assigner.safety.requirements import CLOSED_FIELD, FREES_CHAIN_TOKE
 from iga_deps.assigner.safety.slots import Slot, TokenNeeds
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.assigner.safety.walk import Policy
+from iga_deps.deps.instructions.waits import NO_TOKEN
 from iga_deps.deps.ops import DUMMY_READ, ENDS_THREAD
-from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import ALL, DST, INC, SRC
 from iga_deps.kernel.flow.loops import Loop

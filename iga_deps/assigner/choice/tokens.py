@@ -17,8 +17,8 @@ from iga_deps.assigner.safety.requirements import WAITS_FOR_OTHERS, Requirement
 from iga_deps.assigner.safety.scoreboard import Scoreboard, needs_result
 from iga_deps.assigner.safety.slots import TokenNeeds
 from iga_deps.assigner.safety.tracker import Tracker
+from iga_deps.deps.instructions.waits import NO_TOKEN
 from iga_deps.deps.ops import ENDS_THREAD
-from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.swsb import MAX_TOKENS
 from iga_deps.kernel.flow.loops import Loop

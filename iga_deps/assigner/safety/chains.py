@@ -24,8 +24,7 @@ from iga_deps.assigner.safety.requirements import (
     Requirement,
 )
 from iga_deps.deps.depset import EMPTY, FLAGS, DepSet, union_of
-from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.names import first_register
+from iga_deps.deps.instructions.footprints import DepSetBuilder
 from iga_deps.deps.ops import (
     ENDS_THREAD,
     FENCE,
@@ -35,6 +34,7 @@ from iga_deps.deps.ops import (
     SPECIAL,
     WIDE,
 )
+from iga_deps.deps.register_names import first_register
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.operands import File, Register

@@ -28,8 +28,8 @@ from iga_deps.assigner.safety.requirements import (
 from iga_deps.assigner.safety.slots import Slot, Wait
 from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.deps.depset import ADDRESS, EMPTY, Collector, DepSet, grf_of_row, row_start
+from iga_deps.deps.instructions.late_reads import dummy_grf, late_grfs
 from iga_deps.deps.ops import DISCARDS_RESULT, DUMMY_READ
-from iga_deps.deps.payloads import dummy_grf, late_grfs
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import DST, INT, NO_PIPE, NO_SWSB, SRC, swsb_of

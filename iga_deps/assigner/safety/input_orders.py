@@ -14,8 +14,8 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program, branch_targets
+from iga_deps.deps.instructions.waits import NO_TOKEN, written_waits
 from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND
-from iga_deps.deps.waits import NO_TOKEN, written_waits
 from iga_deps.isa.swsb import UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.regions import Exit, reversed_regions

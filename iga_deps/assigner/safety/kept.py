@@ -5,8 +5,8 @@ from mypy_extensions import i64
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import CLOSED_FIELD, Kept, Requirement
 from iga_deps.assigner.safety.slots import Slot
+from iga_deps.deps.instructions.waits import distance_pipe
 from iga_deps.deps.ops import ENDS_THREAD
-from iga_deps.deps.waits import distance_pipe
 from iga_deps.hardware.target import Target
 from iga_deps.isa.fields import SEND_CLASS
 from iga_deps.isa.swsb import (

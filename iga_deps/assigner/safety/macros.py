@@ -1,14 +1,14 @@
 """Decides which `dpas` carry `{Atomic}` and `{Fwd}`, and which set a token.
 
 A *run* is a row of `dpas` in one block. The chains in it that the author insists on stay as they
-are, and `deps/macros.py` groups the stretches between those into macros.
+are, and `deps/dpas/macros.py` groups the stretches between those into macros.
 """
 
 from iga_deps.assigner.safety.kept import holds_wait
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import DPAS, Requirement
-from iga_deps.deps.macro_rules import Chain, Member, forward_fault, forwards, written_faults
-from iga_deps.deps.macros import DpasMacroBuilder
+from iga_deps.deps.dpas.macro_rules import Chain, Member, forward_fault, forwards, written_faults
+from iga_deps.deps.dpas.macros import DpasMacroBuilder
 from iga_deps.deps.ops import DUMMY_DPAS
 from iga_deps.isa.instruction import ATOMIC, FORWARD
 from iga_deps.isa.swsb import NO_SWSB, SET

@@ -28,7 +28,7 @@ from iga_deps.assigner.safety.input_orders import (
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import CLOSED_FIELD
 from iga_deps.assigner.safety.slots import Slot
-from iga_deps.deps.waits import NO_TOKEN, waits_with, written_waits
+from iga_deps.deps.instructions.waits import NO_TOKEN, waits_with, written_waits
 from iga_deps.hardware.target import Target
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.opcodes import Form

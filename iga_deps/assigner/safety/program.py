@@ -8,8 +8,8 @@ from mypy_extensions import i64
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.requirements import Requirement
 from iga_deps.deps.depset import DepSet
+from iga_deps.deps.instructions.waits import EVERY_TOKEN
 from iga_deps.deps.unknowns import Unknown
-from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.errors import IgaDepsError
 from iga_deps.isa.instruction import COMPACTED, NO_OPTIONS, UNGUARDED, Instruction
 from iga_deps.isa.opcodes import ENDIF, JOIN, OPCODES, WHILE, Operation

@@ -24,7 +24,7 @@ from iga_deps.assigner.safety.requirements import (
     Requirement,
 )
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.lanes import (
+from iga_deps.deps.instructions.lanes import (
     MIXED_LANES,
     after_mask_change,
     may_overwrite,

@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.assigner.safety.requirements import Requirement
-from iga_deps.deps.waits import NO_TOKEN
+from iga_deps.deps.instructions.waits import NO_TOKEN
 from iga_deps.isa.swsb import INC, NO_PIPE, SET, UNUSED
 
 

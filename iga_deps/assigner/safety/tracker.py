@@ -29,8 +29,8 @@ from iga_deps.assigner.safety.requirements import (
 from iga_deps.assigner.safety.scoreboard import Owner
 from iga_deps.assigner.safety.slots import Owed, Slot, TokenNeeds
 from iga_deps.deps.depset import EMPTY
+from iga_deps.deps.instructions.waits import NO_TOKEN, waits_with
 from iga_deps.deps.ops import ENDS_THREAD, NARROWS_MASK, SEND
-from iga_deps.deps.waits import NO_TOKEN, waits_with
 from iga_deps.isa.bits import lowest_bit
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import ALL, DST, INC, NO_SWSB, SET, SRC, UNUSED

@@ -5,10 +5,10 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.lanes import after_mask_change
+from iga_deps.deps.instructions.lanes import after_mask_change
+from iga_deps.deps.instructions.waits import NO_TOKEN
 from iga_deps.deps.ops import SPECIAL, Op
 from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.isa.opcodes import Form
 from iga_deps.isa.swsb import NO_PIPE
 

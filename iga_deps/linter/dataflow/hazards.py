@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import A0, EMPTY, FLAG_BITS, FLAGS, POSITIONS, DepSet, depset_of
-from iga_deps.deps.lanes import after_mask_change, may_overwrite
+from iga_deps.deps.instructions.lanes import after_mask_change, may_overwrite
 from iga_deps.deps.ops import DISCARDS_READ, DISCARDS_RESULT, SEND, WIDE, Op
 from iga_deps.hardware.messages import MATH_QUEUE, NO_QUEUE
 from iga_deps.hardware.pipes import TOKEN

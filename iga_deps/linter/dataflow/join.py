@@ -17,8 +17,8 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
+from iga_deps.deps.instructions.wait_ids import index_of_wait
 from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.wait_ids import index_of_wait
 from iga_deps.linter.dataflow.facts import Fact, token_bit
 from iga_deps.linter.limits import Limits
 

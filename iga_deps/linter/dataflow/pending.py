@@ -17,10 +17,10 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.lanes import after_mask_change, probably_runs, surely_runs
+from iga_deps.deps.instructions.lanes import after_mask_change, probably_runs, surely_runs
+from iga_deps.deps.instructions.waits import NO_TOKEN, Waits
 from iga_deps.deps.ops import FENCE, SEND, SPECIAL, Op
 from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.waits import NO_TOKEN, Waits
 from iga_deps.hardware.messages import SLM
 from iga_deps.hardware.target import Target
 from iga_deps.isa.swsb import ALL, NO_PIPE, PIPES

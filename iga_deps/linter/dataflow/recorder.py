@@ -10,9 +10,9 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
+from iga_deps.deps.instructions.waits import NO_TOKEN
 from iga_deps.deps.ops import Op
 from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.waits import NO_TOKEN
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.swsb import ALL, NO_PIPE
 from iga_deps.linter.dataflow.channel_reads import ChannelReads

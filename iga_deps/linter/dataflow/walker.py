@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY
+from iga_deps.deps.instructions.waits import written_waits
 from iga_deps.deps.ops import (
     ACCESSES,
     BARRIER,
@@ -18,7 +19,6 @@ from iga_deps.deps.ops import (
     Op,
 )
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.waits import written_waits
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC

@@ -4,9 +4,9 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.instructions.waits import NO_TOKEN, distance_pipe
 from iga_deps.deps.ops import DUMMY_DPAS, SKIPPABLE
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.waits import NO_TOKEN, distance_pipe
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.isa.bits import is_single, lowest_bit
 from iga_deps.isa.fields import OTHER_CLASS, SEND_CLASS

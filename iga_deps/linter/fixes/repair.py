@@ -4,8 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.instructions.wait_ids import TOKEN_PART, wait_id
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.wait_ids import TOKEN_PART, wait_id
 from iga_deps.isa.swsb import DST, SRC, UNUSED
 from iga_deps.kernel.edits import Edits
 from iga_deps.linter.analysis import strict_uses

@@ -4,17 +4,17 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.macro_rules import (
+from iga_deps.deps.dpas.macro_rules import (
     READS_A_RESULT,
     Member,
     forward_fault,
     unready_producer,
     written_faults,
 )
+from iga_deps.deps.instructions.wait_ids import DISTANCE_PART, wait_id
+from iga_deps.deps.instructions.waits import EVERY_TOKEN
 from iga_deps.deps.ops import DUMMY_DPAS, ENDS_THREAD, SPECIAL, Op
 from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.wait_ids import DISTANCE_PART, wait_id
-from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.fields import SEND_CLASS
 from iga_deps.isa.instruction import ATOMIC, FORWARD

@@ -1,8 +1,8 @@
 """The sentences of a diagnostic: its message, its labels, its note and its help."""
 
-from iga_deps.deps.names import describe
+from iga_deps.deps.instructions.special_registers import special_register
 from iga_deps.deps.ops import SPECIAL
-from iga_deps.deps.special import special_register
+from iga_deps.deps.register_names import describe
 from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.hardware.messages import DPAS_QUEUE
 from iga_deps.hardware.pipes import TOKEN

@@ -2,8 +2,7 @@
 
 from typing import Final, final
 
-from iga_deps.deps.subject import NOBODY, Subject
-from iga_deps.deps.wait_ids import (
+from iga_deps.deps.instructions.wait_ids import (
     ALL_TOKENS_PART,
     DISTANCE_PART,
     TOKEN_PART,
@@ -11,6 +10,7 @@ from iga_deps.deps.wait_ids import (
     part_of_wait,
     spelled_waits,
 )
+from iga_deps.deps.subject import NOBODY, Subject
 from iga_deps.isa.swsb import ALL, MAX_TOKENS, PIPES
 from iga_deps.kernel.offsets import place_of
 from iga_deps.linter.findings import STRICT_LEVEL, Finding

@@ -15,16 +15,16 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from iga_deps.deps.depset import EMPTY, DepSet
-from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND, Op
-from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.wait_ids import (
+from iga_deps.deps.instructions.wait_ids import (
     ALL_TOKENS_PART,
     DISTANCE_PART,
     TOKEN_PART,
     index_of_wait,
     wait_id,
 )
-from iga_deps.deps.waits import EVERY_TOKEN, Waits
+from iga_deps.deps.instructions.waits import EVERY_TOKEN, Waits
+from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND, Op
+from iga_deps.deps.subject import NOBODY
 from iga_deps.hardware.target import Target
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.swsb import DST, SRC

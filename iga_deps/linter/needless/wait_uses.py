@@ -5,8 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import DepSet
+from iga_deps.deps.instructions.wait_ids import index_of_wait
 from iga_deps.deps.subject import NOBODY
-from iga_deps.deps.wait_ids import index_of_wait
 
 
 @final

@@ -5,14 +5,13 @@ error level checks. The *widened* one, for the strict level, adds every hardware
 takes each guess at its largest. docs/model.md lists the rules that comments name, such as D4.
 
 `n0`, `tdr` and `msg` are left out, because the hardware orders them. So are the special registers,
-such as `cr0`, which have side effects and no bytes: see `special.py`.
+such as `cr0`, which have side effects and no bytes: see `special_registers.py`.
 """
 
 from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.bounds import Bound
 from iga_deps.deps.depset import (
     ACCUMULATORS,
     ADDRESS,
@@ -23,6 +22,7 @@ from iga_deps.deps.depset import (
     Collector,
     DepSet,
 )
+from iga_deps.deps.values.bounds import Bound
 from iga_deps.hardware.checks import branch_register_bytes, high_half_grfs, result_grfs
 from iga_deps.hardware.messages import UNKNOWN, Message, Payload, block_address, decode_message
 from iga_deps.hardware.pipes import TOKEN

@@ -13,7 +13,6 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.accesses import CHUNK_POSITIONS, Effect
 from iga_deps.deps.depset import (
     ACCUMULATORS,
     EMPTY,
@@ -23,8 +22,8 @@ from iga_deps.deps.depset import (
     depset_of,
     row_start,
 )
-from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.guards import is_predicated
+from iga_deps.deps.instructions.footprints import DepSetBuilder
+from iga_deps.deps.instructions.special_registers import special_register
 from iga_deps.deps.ops import (
     DUMMY_DPAS,
     MAY_WRITE_MEMORY,
@@ -33,7 +32,8 @@ from iga_deps.deps.ops import (
     Op,
     build_ops,
 )
-from iga_deps.deps.special import special_register
+from iga_deps.deps.ordering.accesses import CHUNK_POSITIONS, Effect
+from iga_deps.deps.values.guards import is_predicated
 from iga_deps.hardware.messages import GATEWAY, NO_QUEUE, Message, is_plain_store
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.hardware.target import Target

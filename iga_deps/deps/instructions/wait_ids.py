@@ -8,8 +8,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from iga_deps.deps.instructions.waits import EVERY_TOKEN
 from iga_deps.deps.subject import Subject
-from iga_deps.deps.waits import EVERY_TOKEN
 from iga_deps.isa.bits import bit_numbers
 from iga_deps.isa.swsb import DST, NO_SWSB, SRC, UNUSED, USE_SUFFIXES
 

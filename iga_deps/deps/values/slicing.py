@@ -1,7 +1,7 @@
 """Finds the few instructions whose results can reach a use of a value: the *slice*.
 
 Following the values of all registers would cost more than assigning the kernel. So this analysis
-goes backward from the uses first, and `values.py` then evaluates the slice alone.
+goes backward from the uses first, and `propagation.py` then evaluates the slice alone.
 
 State: the *demand*, the bytes whose values can still reach a use.
 Join: union.
@@ -15,8 +15,8 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from iga_deps.deps.depset import ALL_POSITIONS, EMPTY, FLAG_BITS, FLAGS, DepSet
-from iga_deps.deps.evaluation import bounds_follow_sources, makes_bounds, makes_constants
-from iga_deps.deps.footprints import DepSetBuilder
+from iga_deps.deps.instructions.footprints import DepSetBuilder
+from iga_deps.deps.values.evaluation import bounds_follow_sources, makes_bounds, makes_constants
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import Form

@@ -9,13 +9,13 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps import bounds
-from iga_deps.deps.bounds import WORD, Bound
-from iga_deps.deps.contents import NOWHERE, Contents, Guarded
 from iga_deps.deps.depset import ADDRESS, EMPTY, SCALAR, DepSet
-from iga_deps.deps.footprints import DepSetBuilder
-from iga_deps.deps.guards import ALWAYS, guard_of, is_predicated
-from iga_deps.deps.special import exception_bit_source, is_mode_register
+from iga_deps.deps.instructions.footprints import DepSetBuilder
+from iga_deps.deps.instructions.special_registers import exception_bit_source, is_mode_register
+from iga_deps.deps.values import bounds
+from iga_deps.deps.values.bounds import WORD, Bound
+from iga_deps.deps.values.contents import NOWHERE, Contents, Guarded
+from iga_deps.deps.values.guards import ALWAYS, guard_of, is_predicated
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import ADD, AND, MAD, MOV, MUL, OPCODES, OR, SEL, SHL, SHR, XOR
 from iga_deps.isa.operands import File, Immediate, Operand, Register, scalar_value

@@ -24,9 +24,23 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.deps.accesses import NO_ACCESS, Access, Effect, accesses_by_chunk
-from iga_deps.deps.edges import READ_AFTER_WRITE, WRITE_AFTER_READ, WRITE_AFTER_WRITE, Edges, Hits
-from iga_deps.deps.paths import BACK, ENTERS, LEAVES, STEPS_OVER, Paths, arc_kind, arc_target
+from iga_deps.deps.ordering.accesses import NO_ACCESS, Access, Effect, accesses_by_chunk
+from iga_deps.deps.ordering.edges import (
+    READ_AFTER_WRITE,
+    WRITE_AFTER_READ,
+    WRITE_AFTER_WRITE,
+    Edges,
+    Hits,
+)
+from iga_deps.deps.ordering.paths import (
+    BACK,
+    ENTERS,
+    LEAVES,
+    STEPS_OVER,
+    Paths,
+    arc_kind,
+    arc_target,
+)
 from iga_deps.kernel.flow.graph import active_node, block_of_node, idle_node
 from iga_deps.kernel.flow.worklist import Heap
 

@@ -9,7 +9,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.macro_rules import (
+from iga_deps.deps.dpas.macro_rules import (
     Chain,
     Member,
     control_fault,

@@ -16,10 +16,10 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps import bounds
-from iga_deps.deps.bounds import Bound
 from iga_deps.deps.depset import DepSet
-from iga_deps.deps.guards import implies
+from iga_deps.deps.values import bounds
+from iga_deps.deps.values.bounds import Bound
+from iga_deps.deps.values.guards import implies
 
 NOWHERE: Final = -1  # the position of an operand whose value is not followed
 

@@ -8,13 +8,13 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.bounds import WORD, Bound
-from iga_deps.deps.contents import NOWHERE, Contents
 from iga_deps.deps.depset import A0, ADDRESS, FLAG_BITS, FLAGS, SCALAR, Collector, DepSet
-from iga_deps.deps.evaluation import Evaluator
-from iga_deps.deps.footprints import Pointers, address_count, is_movi_source, row_bytes
-from iga_deps.deps.guards import ALWAYS, guard_of
-from iga_deps.deps.special import writes_special_register
+from iga_deps.deps.instructions.footprints import Pointers, address_count, is_movi_source, row_bytes
+from iga_deps.deps.instructions.special_registers import writes_special_register
+from iga_deps.deps.values.bounds import WORD, Bound
+from iga_deps.deps.values.contents import NOWHERE, Contents
+from iga_deps.deps.values.evaluation import Evaluator
+from iga_deps.deps.values.guards import ALWAYS, guard_of
 from iga_deps.hardware.checks import result_grfs
 from iga_deps.hardware.messages import (
     RAY_QUERY_CHECK_CODE,

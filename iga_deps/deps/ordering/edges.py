@@ -5,8 +5,8 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from iga_deps.deps.accesses import CHUNK_POSITIONS, add_chunk
 from iga_deps.deps.depset import POSITIONS, Collector, DepSet
+from iga_deps.deps.ordering.accesses import CHUNK_POSITIONS, add_chunk
 
 READ_AFTER_WRITE: Final = 0
 WRITE_AFTER_WRITE: Final = 1

@@ -13,12 +13,12 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from iga_deps.deps.contents import Contents
 from iga_deps.deps.depset import FLAG_BITS, DepSet
-from iga_deps.deps.evaluation import Evaluator
-from iga_deps.deps.slicing import Slicer, Step, has_variable_result
-from iga_deps.deps.special import is_mode_access, writes_special_register
-from iga_deps.deps.value_uses import Resolved, Resolver, has_address
+from iga_deps.deps.instructions.special_registers import is_mode_access, writes_special_register
+from iga_deps.deps.values.contents import Contents
+from iga_deps.deps.values.evaluation import Evaluator
+from iga_deps.deps.values.slicing import Slicer, Step, has_variable_result
+from iga_deps.deps.values.value_uses import Resolved, Resolver, has_address
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import INLINE, MOV

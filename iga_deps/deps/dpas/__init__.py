@@ -1,0 +1,1 @@
+"""Which `dpas` instructions may form a macro, and which do."""

@@ -1,0 +1,1 @@
+"""What one instruction reads, writes and waits for."""

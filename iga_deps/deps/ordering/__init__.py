@@ -1,0 +1,1 @@
+"""The dependencies between instructions, and the live registers."""

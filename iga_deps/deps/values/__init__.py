@@ -1,0 +1,1 @@
+"""The constants and bounds that registers hold, where a footprint depends on them."""
