@@ -73,11 +73,11 @@ def _texts(draw, platform, annotated):
     return _Writer(platform, style, annotated).text(seeds)
 
 
-def seeded_kernel(seed, platform=None, annotated=False):
+def seeded_kernel(seed, platform=None, annotated=False, most_seeds=MAX_SEEDS):
     """One such text without Hypothesis."""
     random = Random(seed)
     platform = platform or random.choice(PLATFORMS)
-    seeds = [random.getrandbits(32) for _ in range(random.randint(1, MAX_SEEDS))]
+    seeds = [random.getrandbits(32) for _ in range(random.randint(1, most_seeds))]
     return _Writer(platform, random.getrandbits(32), annotated).text(seeds)
 
 

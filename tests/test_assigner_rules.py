@@ -1,52 +1,11 @@
-"""Small kernels for the corners of the assigner's safety rules.
-
-After `=>` stands what an instruction gets: whatever is inserted before it, and its annotation.
-`support.assign` also holds each result against the linter, the naive checker and a second run.
-"""
-
-import re
+"""Small kernels for the corners of the assigner's safety rules. `expected.py` has the notation."""
 
 import pytest
 
 import iga_deps
+from expected import DPAS, EOT, URB, expect, expect_kept, kernel_of
 from iga_deps import IgaDepsError
 from support import assign, parse, store, write
-
-EOT = "(W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000010 {EOT}"
-DPAS = "dpas.8x8 (16) r40:f r40:f r20:bf r30.0:bf"
-URB = "send.urb (8) null r10 r11 0x40 0x02080007"
-SHORTHANDS = {
-    r"LOAD (\w+) (\w+)": r"send.ugm (1|M0) \1 \2 null:0 0x0 0x02108580",
-    r"STORE (\w+) (\w+)": r"send.ugm (1|M0) null \1 \2:1 0x0 0x02008584",
-    r"^ *EOT": EOT,
-    r"=>.*": "",
-}
-
-
-def kernel_of(text):
-    """The thread ends after the text."""
-    for pattern, replacement in SHORTHANDS.items():
-        text = re.sub(pattern, replacement, text, flags=re.M)
-    return parse(f"{text}\n{EOT}", None)
-
-
-def spelled(step):
-    inserted = []
-    for each in step.before:
-        waits = [str(each.sources[0]) if each.listed_tokens() else "", str(each.swsb)]
-        inserted.append(f"{each.operation.text} {','.join(filter(None, waits))}".strip())
-    return "; ".join([*inserted, str(step.swsb)]).strip("; ")
-
-
-def expect(text, **options):
-    kernel, lines = kernel_of(text), text.lstrip("\n").splitlines()
-    steps = assign(kernel, **options).steps[:-1]
-    wanted = [lines[kernel.line(step.index) - 1].partition("=>")[2].strip() for step in steps]
-    assert [spelled(step) for step in steps] == wanted
-
-
-def expect_kept(text):
-    expect(text, keep=True)
 
 
 def test_a_store_in_one_arm_does_not_hide_the_store_before_the_branch():
