@@ -12,12 +12,15 @@ import iga_deps
 import naive
 from iga_deps.api import scheduling
 from iga_deps.api.assigning import assign_reordered
+from iga_deps.deps.depset import EMPTY
 from iga_deps.deps.ops import build_ops
+from iga_deps.deps.ordering.accesses import Effect
 from iga_deps.deps.ordering.effects import find_effects
 from iga_deps.deps.ordering.entries import graph_with_entries
 from iga_deps.frontend.messages import end_thread
 from iga_deps.frontend.operands import address, payload
 from iga_deps.kernel.edits import reordering
+from iga_deps.scheduler import phases
 from iga_deps.scheduler.checker import SOUND, first_fault
 from iga_deps.scheduler.phases import Order, find_order
 from support import load, parse, store, waits, write
@@ -204,6 +207,17 @@ def test_a_flush_stays_before_all_of_its_sends():
     assert order[order.index(CSEL) :][:3] == [CSEL, *sends]
 
 
+@pytest.mark.parametrize("has_own_flush", [False, True])
+def test_a_flush_serves_later_loads_that_have_none(has_own_flush):
+    """`stale` leaves r44 in the float pipe, and has to be flushed before the second load."""
+    first, second = [f"(f0.0) send.dc1 (8) r{n} r{n + 10} null 0x0 0x02106E00" for n in (40, 44)]
+    slow, stale = "math.inv (8) r6:f r5:f", "add (8) r7:f r6:f r44:f"
+    flush = ["csel (4) r3:f r3:f r3:f r3:f"] * has_own_flush
+    lines = [slow, stale, CSEL, first, "(W) mov (1) f0.0:uw r8:uw", *flush, second]
+    lines += [f"math.inv (8) r40:f r{source}:f" for source in (40, 40, 40)]
+    assert is_before(order_of(lines, "xelp"), stale, CSEL) != has_own_flush
+
+
 def test_a_label_inside_an_idiom_holds_both_parts():
     send = "(f0.0) send.dc1 (8) r40 r30 null 0x0 0x02106E00"
     slow = ["math.inv (8) r20:f r5:f", "math.inv (8) r20:f r20:f", USE]
@@ -308,6 +322,21 @@ def test_the_checker_judges_a_swap(lines, is_sound):
     effects = find_effects(graph, kernel.target, build_ops(graph, kernel.target, False))
     assert first_fault(effects, vec[i64]([0, 1, 2, 3])) == SOUND
     assert (first_fault(effects, vec[i64]([0, 2, 1, 3])) == SOUND) == is_sound
+
+
+def test_the_checker_stops_a_scheduler_that_has_lost_an_edge(monkeypatch):
+    if not phases.__file__.endswith(".py"):
+        pytest.skip("a compiled module cannot be patched")
+    kernel = parse("\n".join([FIRST, store(20, 6), SECOND, SECOND_USE]), "xe2")
+    find_edges = phases.find_edges
+
+    def without_memory(paths, effects, **options):
+        bare = [Effect(e.reads, e.writes, e.kills, e.rewrites, EMPTY, EMPTY) for e in effects]
+        return find_edges(paths, bare, **options)
+
+    monkeypatch.setattr(phases, "find_edges", without_memory)
+    with pytest.raises(iga_deps.IgaDepsError, match="past one that it depends on"):
+        iga_deps.schedule(kernel)
 
 
 @pytest.mark.parametrize("text", ["", "label:", "(W) sync.nop null", "mov (8) r1:f r1:f"])

@@ -71,6 +71,9 @@ class _Marks:
         self.ops: Final = ops
         self.walls: Final = vec[u8]([0] * (len(ops) + 1))
         self.tied: Final = vec[u8]([0] * (len(ops) + 1))
+        # The latest flush before sends, and the last of the sends that are tied to it.
+        self.flush: i64 = _NONE
+        self.last_flushed: i64 = _NONE
 
     def mark_instructions(self, keep: bool) -> None:
         for index in range(len(self.ops)):
@@ -96,6 +99,11 @@ class _Marks:
             self._tie(index, self._next(index))
         if op.kind & ENDS_THREAD:
             self._mark_accumulator_clearing(index)
+        # oneDNN flushes once for a series of predicated loads, and sets flags between them. What
+        # has read their registers before the flush must not sink below it.
+        is_predicated_load = op.instruction.guard.flag is not None and op.writes.summary != 0
+        if is_predicated_load and _NONE < self.last_flushed < index:
+            self.walls[self.flush] = 1
 
     def _mark_accumulator_clearing(self, end: i64) -> None:
         """It stands before the sends that end the thread, and has to stay its last arithmetic."""
@@ -133,6 +141,7 @@ class _Marks:
             while self._kind(self._next(following)) & SEND:
                 self._tie(following, self._next(following))
                 following = self._next(following)
+            self.flush, self.last_flushed = index, following
         elif following < len(self.ops):
             protected = self.ops[following].instruction
             is_systolic = protected.operation.form is Form.DPAS
