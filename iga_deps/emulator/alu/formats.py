@@ -77,6 +77,9 @@ def float_bits(values: Array, type: Type, rounding: int) -> Array:
         unsigned = nearest.view(UNSIGNED[nearest.itemsize])
         if rounding == NEAREST or nearest.itemsize >= values.itemsize:
             return unsigned
+        if rounding == TOWARD_ZERO:  # integer division is built on this, so it has to be quick
+            cut: Array = unsigned - (np.abs(nearest).astype(values.dtype) > np.abs(values))
+            return cut
         return redirected(unsigned, nearest, values - nearest, rounding)
     values = rounded(values.astype(np.float64), FORMATS[type.name], rounding)
     match type.name:

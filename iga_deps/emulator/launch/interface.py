@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from iga_deps.binary.image import damaged
+from iga_deps.binary.ze_info import read_environments
 
 BUFFER, LOCAL, VALUE, IMAGE = "a buffer", "local memory", "a value", "an image or a sampler"
 _MOST_ARGUMENTS = 1 << 16
@@ -43,14 +44,12 @@ class Parameter(NamedTuple):
 class Interface:
     def __init__(self, info: bytes, name: str) -> None:
         try:
-            document = yaml.load(info.rstrip(b"\0"), _LOADER)
-            self._read(document, name)
+            self._read(_item(info, "kernels", name), _item(info, "kernels_misc_info", name))
         except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError) as error:
             reason = " ".join(str(error).split())[:200]
             raise damaged(f"`.ze_info` does not describe the kernel properly ({reason})") from None
 
-    def _read(self, document: _Yaml, name: str) -> None:
-        kernel = {each["name"]: each for each in document["kernels"]}[name]
+    def _read(self, kernel: _Yaml, notes: _Yaml) -> None:
         environment = kernel["execution_env"]
         self.simd = int(environment["simd_size"])
         if self.simd not in (1, 8, 16, 32):
@@ -70,8 +69,7 @@ class Interface:
         per_thread = kernel.get("per_thread_payload_arguments") or ()
         self.id_bytes = sum(_size(each, "size") for each in per_thread)
         self._read_memory(kernel.get("per_thread_memory_buffers") or [])
-        notes = {each["name"]: each for each in document.get("kernels_misc_info") or ()}
-        self.parameters = self._parameters(notes.get(name, {}).get("args_info") or [])
+        self.parameters = self._parameters(notes.get("args_info") or [])
         used = [each.argument for each in self.entries if each.type.startswith(("arg_", "buffer_"))]
         if not set(range(len(self.parameters))).issuperset([*used, *self.bindings]):
             raise ValueError("an arg_index that names no argument")
@@ -101,6 +99,15 @@ class Interface:
                 found[entry.argument] = known._replace(kind=_kind(entry))
         count = max(found, default=-1) + 1
         return [found.get(number, Parameter(number, "")) for number in range(count)]
+
+
+def _item(info: bytes, key: str, name: str) -> _Yaml:
+    """A kernel's part of a list, if it has one. A library's other kernels would take far longer."""
+    found = read_environments(info, key).get(name)
+    if found is None:
+        return {}
+    item: _Yaml = yaml.load(info[found.span].rstrip(b"\0"), _LOADER)[0]
+    return item
 
 
 def _size(mapping: _Yaml, key: str) -> int:
