@@ -190,6 +190,8 @@ def _chosen(
 
 def _replaced(file: MachineCode, copy: Copy, kernel: Kernel) -> Loaded:
     """The kernel's own code is not decoded, so this works without libiga64."""
+    if not len(kernel):
+        raise IgaDepsError("this has no instructions to run", kernel.path)
     platforms = [each.name for each in file.platforms(copy.member, copy.name)]
     if kernel.target.name not in platforms:
         theirs = " or ".join(platforms) or "an unknown GPU"

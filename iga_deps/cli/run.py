@@ -155,8 +155,10 @@ def _argument(text: str) -> Any:
             if typed["length"]:
                 return np.zeros(int(typed["length"]), dtype)
             parts = typed["values"].split(",")
-            values = np.array([float(p) if dtype.kind == "f" else int(p, 0) for p in parts], dtype)
-        except (ValueError, OverflowError):
+            numbers = [float(part) if dtype.kind == "f" else int(part, 0) for part in parts]
+            with np.errstate(over="raise"):
+                values = np.array(numbers, dtype)
+        except (ValueError, OverflowError, FloatingPointError):
             raise IgaDepsError(f"--arg {text}: this does not fit the type {dtype}") from None
         return values[0] if len(values) == 1 else values.tobytes()
     if not text.lower().endswith(".npy"):

@@ -130,6 +130,7 @@ def test_a_launch_that_does_not_fit(saxpy, changes, words):
         (["--local=4"], "name a launch file"),
         ([*SIZES, "--arg=2.5"], "--arg 2.5: expected"),
         ([*SIZES, "--arg=u8:300"], "does not fit the type uint8"),
+        ([*SIZES, "--arg=f16:70000"], "does not fit the type float16"),
         ([*SIZES, *ARGUMENTS, "-o", "x.npy"], "would replace x.npy"),
     ],
 )
@@ -190,6 +191,22 @@ def test_arrays_that_cannot_be_buffers():
         run_saxpy(2, X, np.broadcast_to(y, y.shape), 120)
     with pytest.raises(iga_deps.IgaDepsError, match=r"argument 3 .* cannot hold"):
         run_saxpy(2, X, y, 1 << 40)
+    with pytest.raises(iga_deps.IgaDepsError, match=r"argument 0 .* cannot hold"):
+        run_saxpy(1e99, X, y, 120)
+
+
+@pytest.mark.parametrize("device", ["tgllp", "dg2", "bmg"])
+def test_a_kernel_that_needs_no_local_ids(ocloc, device):
+    source = "kernel void k(global int *o, int n) { o[get_group_id(0)] = n + get_num_groups(0); }"
+    out = np.zeros(3, np.int32)
+    iga_deps.run(ocloc.compile(source, device), 3, 1, out, 40)
+    assert out.tolist() == [43, 43, 43]
+
+
+def test_code_without_instructions_is_refused(saxpy):
+    Path("saxpy.asm").write_text("")
+    status, _, err = saxpy()
+    assert status == 2 and "this has no instructions" in err
 
 
 def test_a_program_of_several_kernels_and_one_with_an_image(cli, ocloc):

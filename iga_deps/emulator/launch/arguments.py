@@ -189,8 +189,9 @@ def _scalar(parameter: Parameter, given: Any) -> Array:
         if expected is None or not isinstance(given, (int, float) if expected.kind == "f" else int):
             raise IgaDepsError(f"{parameter} needs a numpy scalar, such as np.int32(1), or bytes")
         try:
-            return np.array(given, expected)
-        except OverflowError:
+            with np.errstate(over="raise"):
+                return np.array(given, expected)
+        except (OverflowError, FloatingPointError):
             raise IgaDepsError(f"{parameter} cannot hold {given}") from None
     value = np.asarray(given)
     if value.dtype.kind not in "biufcV":

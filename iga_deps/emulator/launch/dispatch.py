@@ -221,6 +221,8 @@ class Dispatch:
             header.view(np.uint64)[:, 7] = self._address(self._buffers["indirect_data_pointer"])
         if self._has_prologue:
             cross, ids = cross[: self._interface.inline_bytes], ids[:, :0]
+        elif not ids.size:  # the runtime always loads a register of ids, and the compiler skips it
+            ids = np.zeros((self._group_size, target.grf_bytes), np.uint8)
         shared = np.tile(np.frombuffer(cross, np.uint8), (self._group_size, 1))
         data = np.hstack([header.view(np.uint8), ids, shared])
         if data.shape[1] > target.grfs * target.grf_bytes or data.shape[1] % 4:
