@@ -169,6 +169,14 @@ def test_threads_may_differ_in_their_rounding():
     assert (run.read("r10", np.float32).ravel() - 2**24).tolist() == [4, 4, 2, 2]
 
 
+@pytest.mark.parametrize(
+    ("dst", "words"), [("r10:uw", [0, 1, 2, 3]), ("r10:ud", [0, 0, 2, 0, 4, 0, 6, 0])]
+)
+def test_a_vector_lines_up_with_the_words_of_the_destination(dst, words):
+    run = executed(f"(W) mov (4) {dst} 0x76543210:uv")
+    assert run.read("r10", np.uint16, len(words)).tolist() == words
+
+
 def test_regions_vectors_and_masks():
     run = executed(
         """

@@ -13,6 +13,7 @@ from iga_deps.emulator.alu.sources import (
     integer_work_type,
     modifier_of,
     saturating_work_type,
+    vector_elements,
 )
 from iga_deps.emulator.alu.unit import Unit
 from iga_deps.emulator.channels import Enabled, spread
@@ -127,9 +128,9 @@ class Arithmetic(Step):
         if is_raw:
             type, dtype = _unsigned(type), np.dtype(np.int64)
         if isinstance(operand, Immediate):
-            return Constant(operand, type, self.channels.size, dtype)
+            return Constant(operand, type, vector_elements(self.site.instruction, operand), dtype)
         if _is_in(operand, File.NULL):
-            return Constant(Immediate(0, type), type, 1, dtype)
+            return Constant(Immediate(0, type), type, range(1), dtype)
         place = self._place(operand, False)
         self.reads |= place.touched
         return Source(place, type, modifier_of(operand), dtype, self._meaning.is_logic)

@@ -10,6 +10,7 @@ from iga_deps.emulator.faults import Unsupported
 from iga_deps.emulator.operands import Place
 from iga_deps.emulator.registers import UNSIGNED as BITS
 from iga_deps.emulator.registers import Array
+from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.operands import Immediate, Indirect, Operand, Register
 from iga_deps.isa.types import Type
 
@@ -113,17 +114,30 @@ class Source:
         return values if self._sign is None else self._sign(values)
 
 
-class Constant:
-    """An immediate. A vector has a value for each channel."""
+def vector_elements(instruction: Instruction, vector: Immediate) -> range:
+    """The element of a constant vector that each channel reads.
 
-    def __init__(self, immediate: Immediate, type: Type, channels: int, dtype: Dtype) -> None:
+    Those of `:v` and `:uv` line up with the words of the destination. So channels that write dwords
+    read every other one, and vISA spaces them out (`fixDstAlignmentWithVectorImm`).
+    """
+    dst, size = instruction.dst, instruction.size
+    if vector.type.name in ("v", "uv") and size < 8 and isinstance(dst, Register | Indirect):
+        if dst.layout(size, True).element(1) * dst.type.bits == 32:
+            return range(0, 2 * size, 2)
+    return range(size)
+
+
+class Constant:
+    """An immediate. Of a vector, the channels read these `elements`."""
+
+    def __init__(self, immediate: Immediate, type: Type, elements: range, dtype: Dtype) -> None:
         bits = immediate.bits()
         if bits is None:
             raise Unsupported(f"`{immediate}` has no encoding")
         if type.name == "vf":
-            values = np.array([_quarter_float(bits >> 8 * (at % 4)) for at in range(channels)])
+            values = np.array([_quarter_float(bits >> 8 * (at % 4)) for at in elements])
         elif type.is_vector:
-            values = np.array([immediate.element(channel) for channel in range(channels)])
+            values = np.array([immediate.element(at) for at in elements])
         elif is_float(type):
             values = float_values(np.array([bits], BITS[type.bits // 8]), type)
         else:
