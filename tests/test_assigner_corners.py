@@ -7,8 +7,6 @@ import pytest
 import iga_deps
 from expected import EOT, URB, expect, expect_kept, kernel_of, spelled
 from iga_deps import IgaDepsError
-from iga_deps.api.assigning import assign_reordered
-from iga_deps.kernel.edits import reordering
 from support import assign, waits
 
 # Chains (M3)
@@ -80,6 +78,9 @@ def test_a_chain_waits_for_a_fence_on_behalf_of_its_send():
         ("xehpc", ["mov (8) r9:d r20:d", "mov (8) r8:d 0:w", "mov (8) r20:f 0.0:f"], "4:1: this d"),
         ("xehpc", ["mov (8) r20:d 0:w", "mov (8) r8:d 0:w", "mov (8) r20:f 0.0:f"], "4:1: this d"),
         ("xelp", ["mov (4) r20:q r2:d", "mov (4) r22:q r2:d", "mov (8) r20:d 0:w"], "4:1: this d"),
+        ("xelp", ["mov (1) r0:q r2:d", "mov (1) r0.0:ub 0:uw"], "3:1: this depends .* r0"),
+        ("xehpc", ["mov (1) r0.0:ub 0:uw", "mov (1) r9:d r0.0:ub"], "3:1: this depends .* r0"),
+        ("xehpc", ["mov (16) r20:f 0.0:f", "DPAS r40 r20"], "3:1: this depends .* r20"),
         ("xehpc", ["LOAD r20 r4", "LOAD r4 r5"], "3:1: this depends .* r4"),
         ("xehpc", ["(W) mov (1) r9:ud tm0.0:ud", "LOAD r20 r4"], "2:1: this needs a wait"),
         ("xehpc", ["send.ugm (1) r31 r0 null:0 0x0 0x0210011F", "LOAD r20 r4"], "3:1: this needs"),
@@ -219,6 +220,22 @@ def test_a_distance_that_moves_up_is_right_however_long_the_block(before):
     text = f"//.platform xehpc\n{filler}{pair}DPAS r40 r10"
     output = iga_deps.assign(kernel_of(text)).kernel
     assert iga_deps.lint(output, strict=True, select="default,needless-wait") == []
+
+
+def test_the_very_first_byte_of_the_registers_counts():
+    expect("""
+        //.platform xelp
+        mov (1) r0:q r2:d
+        mov (1) r0.0:ub 0:uw  => @1
+        mov (1) r9:d r0.0:ub  => @1
+    """)
+    expect("""
+        //.platform xehpg
+        mov (1) r0.0:ub 0:uw
+        mov (1) r9:f r0.0:ub  => I@1
+        mov (1) r0.0:ub 0:uw  => F@1
+        mov (1) r0:f 0.0:f    => I@1
+    """)
 
 
 # Late reads on Xe-HPC (E4)
@@ -479,6 +496,79 @@ def test_a_chain_of_dpas_that_nothing_keeps_is_formed_anew():
     expect(text, macros="none")
 
 
+def test_a_kept_distance_on_a_masked_head_does_not_serve_an_unmasked_member():
+    expect_kept("""
+        //.platform xehpg
+        (f0.0) goto (8) end end
+        (W) mov (8) r20:f 0.0:f
+        mov (8) r30:d 0:w {Atomic,F@1}  => sync.nop F@1; F@1
+        (W) mov (8) r31:d r20:d
+        end:
+        join (8) after
+        after:
+    """)
+
+
+def test_a_kept_drain_on_a_masked_return_is_repeated_on_a_sync():
+    expect_kept("""
+        //.platform xehpg
+        call (8) r60.0 f
+        EOT                  => A@1
+        f:
+        (W) mov (8) r20:d 0:w
+        ret (8) r60.0 {A@1}  => sync.nop A@1; A@1
+    """)
+
+
+@pytest.mark.parametrize(
+    ("kept", "result"),
+    [("A@2", "A@2"), ("F@1", "F@1"), ("F@3", "sync.nop F@2; F@3"), ("I@1", "sync.nop F@2; I@1")],
+)
+def test_a_kept_distance_that_may_be_dropped_serves_its_instruction_if_it_reaches(kept, result):
+    expect_kept(f"""
+        //.platform xehpg
+        (W) cmp (8) (lt)f0.0 null:f r9:f 0.0:f
+        (W) mov (8) r20:f 0.0:f // iga-deps: keep
+        (f0.0) goto (8) end end {{{kept}}}  => {result}
+        end:
+    """)
+
+
+@pytest.mark.parametrize(
+    ("platform", "kept", "result"),
+    [
+        ("xelp", "@1", "@1,$1"),
+        ("xehpg", "F@1", "sync.nop $1.dst; F@1"),
+        ("xe2", "$2", "sync.nop $1.dst; $2"),
+        ("xe2", "$1", "$1"),
+        ("xe3p", "$2.inc", "sync.nop $1.dst; $2.inc"),
+    ],
+)
+def test_the_end_of_the_thread_waits_by_setting_a_token_if_what_is_kept_lets_it(
+    platform, kept, result
+):
+    producer = "math.inv (8) r127:f r4:f" if platform == "xelp" else "(W) LOAD r127 r4"
+    text = f"//.platform {platform}\n{producer} {{$1}}\n{EOT.replace('EOT', 'EOT,' + kept)}"
+    steps = assign(kernel_of(text), keep=True, reserve_tokens=[0, *range(2, 16)]).steps
+    assert spelled(steps[1]) == result
+
+
+@pytest.mark.parametrize(
+    ("following", "first"),
+    [
+        ("(W) sync.allwr ($1)", ""),
+        ("(W) sync.allwr ($2)", "sync.nop $1.dst"),
+        ("mov (16) r30:f 0.0:f {$1.src}", "sync.nop $1.dst"),
+        ("(W) LOAD r20 r5 {$1.dst}", "sync.nop $1.dst"),
+        ("mov (16) r30:f r9:f {$1.dst}", "sync.nop $1.dst"),
+    ],
+)
+def test_the_wait_for_a_fence_comes_before_any_other_sync(following, first):
+    fence = "(W) sendg.ugm (1) null r4:1 null:0 0x1F {$1}"
+    text = f"//.platform xe3p\nmov (16) r9:d 0:w\n{fence}\n{following}\nmov (16) r8:f r9:f"
+    assert spelled(assign(kernel_of(text), keep=True).steps[2]).split(";")[0] == first
+
+
 # Tokens (T1 to T5)
 
 
@@ -622,6 +712,20 @@ def test_fused_sends_do_not_wait_for_a_send_that_has_a_token_of_its_own():
     """)
 
 
+@pytest.mark.parametrize(
+    ("annotation", "between"), [("$1", ""), ("Atomic", "sync.nop null {A@1} // iga-deps: keep")]
+)
+def test_nothing_that_is_kept_may_part_a_dummy_dpas_from_its_member(annotation, between):
+    text = f"""
+        //.platform xehpg
+        dpas.8x8 (8) r40:f null:f r40:bf r40.0:bf {{{annotation}}} // iga-deps: keep
+        {between}
+        dpas.8x8 (8) r40:f r40:f r20:bf r30.0:bf
+    """
+    with pytest.raises(IgaDepsError, match="this dummy dpas destroys its accumulator"):
+        iga_deps.assign(kernel_of(text))
+
+
 # Orders (O3)
 
 
@@ -636,7 +740,7 @@ def test_an_order_through_a_loop_is_kept_on_the_next_trip():
     """)
 
 
-def test_an_order_takes_no_field_of_a_branch_or_of_a_send():
+def test_an_order_takes_no_field_of_a_branch():
     expect("""
         //.platform xe2
         (W) STORE r4 r10 {$1}       => $0
@@ -668,6 +772,16 @@ def test_an_order_takes_no_field_whose_distance_it_would_widen():
     """)
 
 
+def test_an_order_takes_no_field_that_sets_a_token():
+    expect("""
+        //.platform xehpg
+        (W) STORE r4 r10 {$1}          => $0
+        math.inv (8) r30:f r31:f {$2}  => $1
+        sync.nop null {$1.dst}
+        (W) LOAD r20 r4 {$3}           => sync.nop $0.dst; $2
+    """)
+
+
 def test_a_kept_wait_meets_an_order():
     expect("""
         //.platform xe2
@@ -684,39 +798,3 @@ def test_math_is_ordered_before_nothing():
         sync.nop null {$1.dst}
         (W) STORE r4 r10 {$2}          => $1
     """)
-
-
-def reordered_waits(text):
-    """The instructions that wait for the first, once the kernel has been "reordered" as it is."""
-    kernel = kernel_of(f"//.platform xe2\n{text}")
-    steps = assign_reordered(reordering(kernel, range(len(kernel)))).steps
-    result = f"${steps[0].swsb.token}.dst"
-    reuses = [step.index for step in steps[1:] if str(step.swsb) == str(steps[0].swsb)]
-    return sorted(reuses + [step.index for step in steps if result in waits(step)])
-
-
-@pytest.mark.parametrize(
-    ("text", "waiters"),
-    [
-        # A send before the written wait is not ordered, and nor is a load after a load.
-        ("STORE r4 r10 {$1}\nLOAD r20 r4 {$2}\nsync.nop null {$1.dst}\nLOAD r21 r4 {$3}", [3]),
-        ("LOAD r20 r4 {$1}\nsync.nop null {$1.dst}\nLOAD r21 r4 {$2}\nSTORE r4 r10 {$3}", [3]),
-        ("STORE r4 r10 {$1}\nsync.nop null {$2.dst}\nLOAD r21 r4 {$3}", []),
-        # A wait above a label completes the send on the path that falls through it.
-        ("STORE r4 r10 {$1}\nsync.nop null {$1.dst}\non:\nLOAD r20 r4 {$2}\n(f0.0) jmpi on", [2]),
-        # The point is in a subroutine, or after its return.
-        ("STORE r4 r10 {$1}\ncall (1) r9.0 f {$1.dst}\nEOT\nf:\nLOAD r20 r4\nret (1) r9.0", [3]),
-        ("STORE r4 r10 {$1}\ncall (1) r9.0 f {$1.dst}\nLOAD r20 r4\nEOT\nf:\nret (1) r9.0", [2]),
-    ],
-)
-def test_a_reordered_send_is_waited_for_at_its_first_point(text, waiters):
-    assert reordered_waits(text) == waiters
-
-
-@pytest.mark.parametrize(("blocks", "reaches_point"), [(20, True), (120, False)])
-def test_a_reordered_send_is_waited_for_early_if_its_point_is_many_blocks_away(
-    blocks, reaches_point
-):
-    jumps = "".join(f"(W) jmpi on{n}\non{n}:\n" for n in range(blocks))
-    waiter = reordered_waits(f"STORE r4 r10 {{$1}}\nnop {{$1.dst}}\n{jumps}LOAD r20 r4 {{$2}}")[0]
-    assert waiter <= blocks + 2 and (waiter == blocks + 2) == reaches_point

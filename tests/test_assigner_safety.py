@@ -174,3 +174,46 @@ def test_where_paths_meet_an_order_needs_both_complete_and_one_written(one, othe
         assert is_waited_for == ("written" in (one, other))
     elif one == other:
         assert not any(waits(step) - {"A@1", "I@1"} for step in steps)
+
+
+def test_the_worst_scoreboard_asks_for_the_result_of_each_of_its_tokens(requirements):
+    board = Scoreboard(3)
+    board.assume_worst(0b101, True)
+    assert {board.check(each) for each in requirements} == {(0, 0b101, 0)}
+    assert (board.reading, board.late_reading) == (0b101, 0b101)
+    board.assume_worst(0b110, False)
+    assert (board.reading, board.late_reading) == (0b110, 0)
+    board.clear()
+    assert not demands(board, requirements) and not board.reading
+
+
+@pytest.mark.parametrize("token", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("send", "wait", "matters"),
+    [(0, None, True), (0, "src", True), (0, "dst", False), (2, None, True), (2, "src", False)],
+)
+def test_a_token_matters_while_a_register_is_pending(requirements, token, send, wait, matters):
+    history = [("set", token, send)] + ([(wait, token, 0)] if wait else [])
+    board = scoreboard_after(history, requirements)
+    board.retire_late_read(token)
+    assert [board.matters(each) for each in range(3)] == [matters and n == token for n in range(3)]
+
+
+@pytest.mark.parametrize("token", [0, 2])
+@pytest.mark.parametrize("field", ["unfinished", "reading", "late_reading"])
+def test_a_join_grows_by_any_one_thing_that_is_pending(requirements, token, field):
+    full = scoreboard_after([("set", n, n) for n in range(3)], requirements)
+    lacking = Scoreboard(3)
+    lacking.copy(full)
+    setattr(lacking, field, 0b111 ^ (1 << token))
+    assert lacking.join(full) and getattr(lacking, field) == 0b111
+
+
+@pytest.mark.parametrize("position", range(7))
+def test_a_union_of_owners_grows_by_any_one_of_their_parts(requirements, position):
+    op, other = requirements[0].op, requirements[5].op
+    parts = [op.reads, op.writes, op.reads, op.reads, op.kind, op.queue(), op.lanes()]
+    owner = Owner(*parts)
+    assert owner.union(Owner(*parts)) is owner
+    parts[position] = [*[other.writes] * 4, op.kind | other.kind, other.queue(), 0][position]
+    assert owner.union(Owner(*parts)) is not owner
