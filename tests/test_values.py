@@ -46,6 +46,7 @@ RETURN = "(W) send.gtwy (1) null r127 null:0 0x0 0x02000010 {EOT}"
         (f"(W) mov (1) r3:uq 0x50000000000:uq | (W) mov (1) a0:uw r3.2:uw | {READ}", "r20", None),
         (f"(W) mov (1) r3.0:f 0x500:f | (W) mov (1) a0.0:uw r3.0:uw | {READ}", "r20", None),
         (f"(W) mov (2) r3:uw 0x54:uv | (W) shl (1) a0.0:uw r3.1:uw 8:w | {READ}", "r20", None),
+        (f"(W) mov (2) r3:ud 0x504:uv | (W) shl (1) a0.0:uw r3.2:uw 8:w | {READ}", "", ANY),
         (f"(W) mov (1) r3.0:b -64:w | (W) add (1) a0.0:uw r3.0:b 0x540:uw | {READ}", "r20", None),
         ("(W) mov (1) a0.0:ud 0xA000500:ud | mov (32) r1:d r[a0.0]<16,1>:d", "r20, r40", None),
         (f"{SET} | L: | (W) add (1) r9:d r9:d 1:w | {READ} | (f0.0) jmpi L", "r20", None),

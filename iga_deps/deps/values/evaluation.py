@@ -161,6 +161,8 @@ class Evaluator:
     ) -> int | None:
         """The constant that a channel reads: an integer extended by its type, or a float's bits."""
         if isinstance(source, Immediate):
+            if source.type.is_vector and channel > 0 and not _writes_adjacent_words(instruction):
+                return None
             return None if instruction.is_relocated else source.element(channel)
         if not isinstance(source, Register) or source.modifier or source.type.bits < 8:
             return None
@@ -246,6 +248,16 @@ class Evaluator:
         if position == NOWHERE:
             return None
         return state.word(position + 2 * word, guard_of(instruction, channel))
+
+
+def _writes_adjacent_words(instruction: Instruction) -> bool:
+    """The elements of a constant vector line up with the words of the destination, and not with
+    the channels. So only then does each channel read its own (`fixDstAlignmentWithVectorImm`).
+    """
+    dst = instruction.dst
+    if not isinstance(dst, Register):
+        return False
+    return dst.layout(instruction.size, True).element(1) * dst.type.bits == 16
 
 
 def _selected(instruction: Instruction, left: Bound | None, right: Bound | None) -> Bound | None:
