@@ -46,7 +46,7 @@ class Inputs:
 
     A folder yields its text files and, with `binaries`, its containers and raw code. A dump whose
     name does not tell what it is counts only with `dumps`. What may hold kernels and is passed
-    over goes into `skipped`.
+    over goes into `skipped`, or into `libraries` if its name is that of a host library.
     """
 
     def __init__(
@@ -59,6 +59,7 @@ class Inputs:
     ) -> None:
         self.files: dict[str, str] = {}
         self.skipped: list[str] = []
+        self.libraries: list[str] = []
         self.failures: list[IgaDepsError] = []
         self._binaries, self._dumps = binaries, dumps
         self._out_dir = out_dir and os.path.realpath(out_dir)
@@ -71,6 +72,7 @@ class Inputs:
                     seen.add(real)
                     self.files[file] = name
         self.skipped = [path for path in self.skipped if path not in self.files]
+        self.libraries = [path for path in self.libraries if path not in self.files]
 
     def _expand(self, path: str, patterns: list[tuple[str, str]]) -> list[tuple[str, str]]:
         if path == STDIN or not os.path.isdir(path):
@@ -83,6 +85,8 @@ class Inputs:
                 continue
             if is_taken[file]:
                 found.append((file, name))
+            elif _is_library(file):
+                self.libraries.append(file)
             else:
                 self.skipped.append(file)
         if not any(is_taken.values()):
@@ -108,6 +112,8 @@ class Inputs:
         suffix = os.path.splitext(path)[1].lower()
         if suffix in TEXT_SUFFIXES or not self._binaries:
             return suffix in TEXT_SUFFIXES
+        if _is_library(path):
+            return False
         if self._dumps or suffix not in DUMP_SUFFIXES or not os.access(path, os.R_OK):
             return True
         return _is_container(path)
@@ -118,11 +124,16 @@ def _may_hold_kernels(path: str) -> bool:
     suffix = suffix.lower()
     if not os.path.isfile(path) and os.path.exists(path):
         return False
-    if suffix in TEXT_SUFFIXES + RAW_SUFFIXES + SURE_CONTAINERS:
+    if suffix in TEXT_SUFFIXES + RAW_SUFFIXES + SURE_CONTAINERS or _is_library(path):
         return True
     if suffix == ".dat":  # the compiler dumps the code of each text under this name too
         return not os.path.exists(f"{stem}.asm")
     return suffix in DUMP_SUFFIXES or (suffix in CONTAINER_SUFFIXES and _is_container(path))
+
+
+def _is_library(path: str) -> bool:
+    """A version may follow the extension, as in `libkernels.so.1.2`."""
+    return path.lower().rstrip(".0123456789").endswith((".so", ".dll"))
 
 
 def _is_container(path: str) -> bool:
