@@ -15,7 +15,7 @@ from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program, branch_targets
 from iga_deps.deps.instructions.waits import NO_TOKEN, written_waits
-from iga_deps.deps.ops import BARRIER, MAY_WRITE_MEMORY, SEND
+from iga_deps.deps.ops import BARRIER, ENDS_THREAD, MAY_WRITE_MEMORY, SEND
 from iga_deps.isa.swsb import UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.regions import Exit, reversed_regions
@@ -55,6 +55,11 @@ def input_uses(program: Program) -> TokenUses:
             if waits.token != NO_TOKEN:
                 uses.claimed[index_at[place]] = waits.claimed
                 uses.token[index_at[place]] = waits.token
+    for send in program.sends:
+        # An author may leave the tokens to us, and still write `sync.allwr null` to order sends.
+        # That waits for every token, so any will do to stand for the missing one.
+        if uses.token[send.index] == NO_TOKEN and not send.kind & ENDS_THREAD:
+            uses.token[send.index] = kernel.target.tokens - 1
     _split_at_labels(program, uses)
     return uses
 
