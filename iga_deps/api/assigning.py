@@ -168,7 +168,7 @@ def assign_reordered(
         original = Constraints(moves.kernel, keeps_offsets=False, **choices)
         dropped = assign_waits(moves.kernel, original).remarks.dropped_orders
         places = moves.layout.places
-        remarks = remarks._replace(dropped_orders=[places[own(place)] for place in dropped])
+        remarks.dropped_orders = [places[own(place)] for place in dropped]
     return Assignment(moves.then(edits_of(kernel, outcome.steps)), remarks)
 
 

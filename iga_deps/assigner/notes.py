@@ -1,23 +1,36 @@
 """What `assign` tells its user about a result: what made it slow, and what it has dropped."""
 
-from typing import Final, NamedTuple
+from typing import Final, final
 
 from iga_deps.deps.unknowns import Unknown
 from iga_deps.errors import counted
+from iga_deps.isa.pickling import Recipe
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.steps import Step
 
 _MOST_UNKNOWNS: Final = 5  # that get a note of their own
 
 
-class Remarks(NamedTuple):
+@final
+class Remarks:
     """What the notes on one assignment of `kernel` are made from, if anyone asks for them."""
 
-    kernel: Kernel
-    # The steps if recorded offsets could move, where those may be notably faster.
-    steps_if_moved: list[Step] | None
-    dropped_orders: list[int]  # for each order that `fresh` drops, the place that no longer waits
-    unknowns: list[Unknown]
+    def __init__(
+        self,
+        kernel: Kernel,
+        dropped_orders: list[int],
+        unknowns: list[Unknown],
+        steps_if_moved: list[Step] | None = None,
+    ) -> None:
+        self.kernel: Final = kernel
+        # For each order that `fresh` drops, the place that no longer waits.
+        self.dropped_orders = dropped_orders
+        self.unknowns: Final = unknowns
+        # The steps if recorded offsets could move, where those may be notably faster.
+        self.steps_if_moved = steps_if_moved
+
+    def __reduce__(self) -> Recipe:
+        return Remarks, (self.kernel, self.dropped_orders, self.unknowns, self.steps_if_moved)
 
 
 def offset_note(kernel: Kernel, loss: float) -> str:

@@ -35,7 +35,7 @@ class Outcome:
 
     def __init__(self, steps: list[Step], remarks: Remarks, joins_to_drain: set[int]) -> None:
         self.steps: Final = steps  # the last is for the end of the text
-        self.remarks = remarks
+        self.remarks: Final = remarks
         self.joins_to_drain: Final = joins_to_drain  # if there are any, the steps break rule C7
 
 
@@ -106,7 +106,7 @@ def _fit_to_offsets(program: Program) -> Outcome:
     # at once, and mostly even that is too little for a note.
     worst_loss = sum([each.until_dst for each in estimates.timings[: program.index_at[last.index]]])
     if int(worst_loss) > NOTABLE_LOSS * int(estimates.tails[0]):
-        tight.remarks = tight.remarks._replace(steps_if_moved=free.steps)
+        tight.remarks.steps_if_moved = free.steps
     return tight
 
 
@@ -142,5 +142,5 @@ def _place(
     elif constraints.drops_orders:
         for index, tokens in sorted(missing_orders(program, slots).items()):
             dropped += [program.requirements[index].place] * tokens.bit_count()
-    remarks = Remarks(program.kernel, None, dropped, program.unknowns)
+    remarks = Remarks(program.kernel, dropped, program.unknowns)
     return Outcome(emit(slots, tracker.fields), remarks, joins_to_drain(program, slots))

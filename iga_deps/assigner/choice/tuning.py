@@ -1,7 +1,8 @@
 """The constants that steer choices. None of them can make a wait unsafe.
 
 Beside each stands what another value does to the modelled overhead, in points, and to the count
-of syncs: first on the compiler's kernels, then on oneDNN's. docs/benchmarks.md has the method.
+of syncs: first on the compiler's kernels, then on oneDNN's GEMMs. These effects were measured
+under the rules of release 0.2.0, with `python benchmarks --mode model --template shares`.
 """
 
 from typing import Final
