@@ -549,8 +549,8 @@ def test_a_written_wait_between_messages_stays_if_one_may_write(first, second, o
         after:
         {store(22)} {{$1}}
         routine:
-        {store(16, 5)}
-        sync.allwr null
+        {store(16, 5)} {{$2}}
+        sync.allwr ($1)
         (W&f0.0) ret (8) r62.0
         """,
     ],

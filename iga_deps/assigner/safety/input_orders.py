@@ -14,7 +14,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program, branch_targets
-from iga_deps.deps.instructions.waits import NO_TOKEN, written_waits
+from iga_deps.deps.instructions.waits import EVERY_TOKEN, NO_TOKEN, written_waits
 from iga_deps.deps.ops import BARRIER, ENDS_THREAD, MAY_WRITE_MEMORY, SEND
 from iga_deps.isa.swsb import UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
@@ -47,21 +47,31 @@ class TokenUses:
 def input_uses(program: Program) -> TokenUses:
     kernel, index_at = program.kernel, program.index_at
     uses = TokenUses(len(program.requirements))
+    awaits_every_token = False
     for place in range(len(kernel.instructions)):
         instruction = kernel.instructions[place]
         if instruction.swsb.use != UNUSED or instruction.operation.only_waits:
             waits = written_waits(instruction, kernel.target, False)
             uses.awaited[index_at[place]] |= waits.dst
+            if waits.dst and instruction.listed_tokens() == EVERY_TOKEN:
+                awaits_every_token = True
             if waits.token != NO_TOKEN:
                 uses.claimed[index_at[place]] = waits.claimed
                 uses.token[index_at[place]] = waits.token
-    for send in program.sends:
-        # An author may leave the tokens to us, and still write `sync.allwr null` to order sends.
-        # That waits for every token, so any will do to stand for the missing one.
-        if uses.token[send.index] == NO_TOKEN and not send.kind & ENDS_THREAD:
-            uses.token[send.index] = kernel.target.tokens - 1
+    if awaits_every_token:
+        _lend_tokens(program, uses)
     _split_at_labels(program, uses)
     return uses
+
+
+def _lend_tokens(program: Program, uses: TokenUses) -> None:
+    """An author may leave the tokens to us, and still order sends with `sync.allwr null`.
+
+    That waits for every token, so any one can stand for the token that a send lacks.
+    """
+    for send in program.sends:
+        if uses.token[send.index] == NO_TOKEN and not send.kind & ENDS_THREAD:
+            uses.token[send.index] = program.target.tokens - 1
 
 
 def _split_at_labels(program: Program, uses: TokenUses) -> None:
