@@ -22,6 +22,7 @@ COLUMNS = {
     "cycles": ("modelled; also compiler_cycles and iga_cycles", ","),
     "overhead": ("modelled per cent over the floor, geometric mean; also of the peers", ".2f"),
     "atomic": ("dpas with {Atomic}; also of the peers", ","),
+    "change": ("per cent more modelled cycles than the compiler's, geometric mean", "+.1f"),
     "within": ("per cent of kernels with at most 1% more cycles than the compiler's", ".1f"),
     "worst": ("per cent more cycles than the compiler's, in the kernel where that is most", ".1f"),
     "stalling": ("overhead / compiler_overhead", ".2f"),
@@ -43,7 +44,7 @@ TEMPLATES = {
     "quality": "case,kernels,syncs,compiler_syncs,iga_syncs,overhead,compiler_overhead,"
     "iga_overhead,within,atomic,compiler_atomic,iga_atomic",
     "shares": "problem,kernels,syncs,compiler_syncs,iga_syncs,syncing,overhead,compiler_overhead,"
-    "iga_overhead,stalling,within,worst",
+    "iga_overhead,change,within,worst",
     "speed": "case,instructions,ms,iga_ms,speedup,assigns,starts,mib,iga_mib,room",
     "run": "case,instructions,ms,oclgrind_ms,speedup,mib,oclgrind_mib",
     "growth": "case,ms,slower,mib,larger",

@@ -111,6 +111,7 @@ def quality(kernels: list[dict[str, Figures]]) -> dict[str, Any]:
             columns[who + name] = sum(getattr(each, name) for each in figures)
     if "compiler_cycles" in columns:
         ratios = [kernel[""].cycles / kernel["compiler_"].cycles for kernel in kernels]
+        columns["change"] = 100 * (exp(fmean(map(log, ratios))) - 1)
         columns["within"] = 100 * fmean(ratio <= 1.01 for ratio in ratios)
         columns["worst"] = 100 * (max(ratios) - 1)
         for share, name in (("stalling", "overhead"), ("syncing", "syncs")):

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # With `typing` left out, `__main__` can switch the collector off before any large import.
 TYPE_CHECKING = False

@@ -89,7 +89,7 @@ def main(arguments: list[str]) -> int:
         prog=f"iga-deps {name}",
         usage=f"%(prog)s {command.USAGE}",
         description=COMMANDS[name],
-        epilog=getattr(command, "EXAMPLE", None),
+        epilog=command.EXAMPLE,
         formatter_class=_Help,
     )
     command.add_arguments(parser)
