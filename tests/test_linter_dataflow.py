@@ -211,3 +211,22 @@ def test_an_ignored_mistake_keeps_its_echoes_however_many_there_are():
     ignored = "mov (8) r30:f r20:f // iga-deps: ignore[read-after-write]\n"
     kernel = parse(f"{load(20)} {{$1}}\n{ignored * 300}mov (8) r31:f r20:f\n{END}", "xe2")
     assert [each.line for each in iga_deps.lint(kernel)] == [302]
+
+
+def overlapping_loops(count, top=""):
+    """Each store can get back to the top, by jumps that avoid its token."""
+    lines = ["L0:", top]
+    for n in range(1, count):
+        lines += [
+            f"L{n}:",
+            f"{store(20 + n % 50)} {{${n % 16}}}",
+            f"(W&f0.0) jmpi L{max(0, n - 3)}",
+        ]
+    return parse("\n".join([*lines, END]), "xe2")
+
+
+def test_a_large_state_walks_only_its_new_owners_and_misses_none():
+    kernel = overlapping_loops(45, top="\n".join(f"mov (16) r{n}:f 0.0:f" for n in range(21, 65)))
+    exact = found(kernel, limits())
+    assert exact >= {(index, "write-after-read") for index in range(44)}
+    assert found(kernel, limits(facts=2)) == exact

@@ -85,11 +85,39 @@ def with_only_its_own_token(fact: Fact) -> Fact:
 
 @final
 @mypyc_attr(acyclic=True)
+class _Table:
+    """A hash table of the positions in a list of facts, chained by bucket."""
+
+    def __init__(self) -> None:
+        self.last_in_bucket: Final = _EMPTY_BUCKETS[:]
+        self.previous_in_bucket = vec[i64]()
+        self._count: i64 = 0
+
+    def update(self, facts: list[Fact]) -> None:
+        """Enters the facts that have been appended to the list since the last call."""
+        for position in range(self._count, len(facts)):
+            if position == len(self.previous_in_bucket):
+                self.previous_in_bucket = append(self.previous_in_bucket, _END)
+            bucket = _bucket(facts[position])
+            self.previous_in_bucket[position] = self.last_in_bucket[bucket]
+            self.last_in_bucket[bucket] = position
+        self._count = len(facts)
+
+    def clear(self, facts: list[Fact]) -> None:
+        for fact in facts:
+            self.last_in_bucket[_bucket(fact)] = _END
+        self._count = 0
+
+
+@final
+@mypyc_attr(acyclic=True)
 class FactSet:
     """The state at the top of one block. It only grows."""
 
     def __init__(self) -> None:
         self.facts: list[Fact] = []
+        self.walked: i64 = 0  # the block has been walked with this many of the first facts
+        self.table: _Table | None = None  # only a large set keeps one
         self._coverage: Coverage | None = None  # only a set that is thinned needs one
 
     def would_cover_more_with(self, fact: Fact) -> bool:
@@ -106,15 +134,15 @@ class FactSet:
 class Merger:
     """Joins facts into a set.
 
-    To find the variants of a fact, it builds a hash table of the set for each join. That is cheaper
-    than a table in every set. The table holds positions in the set's list, chained by bucket.
+    To find the variants of a fact, it needs a hash table of the set. For a small set it fills one
+    anew for each join, which is cheaper than a table in every set. A large set keeps its own.
     """
 
     def __init__(self, limits: Limits) -> None:
         self._limits: Final = limits
         self._facts: list[Fact] = []
-        self._last_in_bucket: Final = _EMPTY_BUCKETS[:]
-        self._previous_in_bucket = vec[i64]()
+        self._shared_table: Final = _Table()
+        self._table = self._shared_table
         self._dominated: Final[set[int]] = set()
 
     def merge(self, known: FactSet, incoming: list[Fact], is_visited: bool) -> bool:
@@ -126,8 +154,10 @@ class Merger:
             known.facts = incoming
             return len(incoming) > 0
         facts = self._facts = known.facts
-        for position in range(len(facts)):
-            self._index(position)
+        if known.table is None and len(facts) > self._limits.facts:
+            known.table = _Table()
+        table = self._table = known.table or self._shared_table
+        table.update(facts)
         most = self._limits.facts if is_visited else 4 * self._limits.facts
         grew = False
         for fact in incoming:
@@ -138,29 +168,23 @@ class Merger:
                 continue
             self._add(fact if variants < self._limits.variants else self._weakened(fact))
             grew = True
-        for fact in facts:
-            self._last_in_bucket[_bucket(fact)] = _END
+        if known.table is None or self._dominated:
+            table.clear(facts)
         if self._dominated:
+            known.walked -= len([n for n in self._dominated if n < known.walked])
             known.facts = [fact for n, fact in enumerate(facts) if n not in self._dominated]
             self._dominated.clear()
         return grew
 
-    def _index(self, position: i64) -> None:
-        if position == len(self._previous_in_bucket):
-            self._previous_in_bucket = append(self._previous_in_bucket, _END)
-        bucket = _bucket(self._facts[position])
-        self._previous_in_bucket[position] = self._last_in_bucket[bucket]
-        self._last_in_bucket[bucket] = position
-
     def _first_variant(self, fact: Fact) -> i64:
-        return self._variant_from(fact, self._last_in_bucket[_bucket(fact)])
+        return self._variant_from(fact, self._table.last_in_bucket[_bucket(fact)])
 
     def _next_variant(self, fact: Fact, position: i64) -> i64:
-        return self._variant_from(fact, self._previous_in_bucket[position])
+        return self._variant_from(fact, self._table.previous_in_bucket[position])
 
     def _variant_from(self, fact: Fact, position: i64) -> i64:
         while position != _END and not self._facts[position].is_variant_of(fact):
-            position = self._previous_in_bucket[position]
+            position = self._table.previous_in_bucket[position]
         return position
 
     def _count_variants(self, fact: Fact) -> i64:
@@ -186,7 +210,7 @@ class Merger:
                 self._dominated.add(position)
             position = self._next_variant(fact, position)
         self._facts.append(fact)
-        self._index(len(self._facts) - 1)
+        self._table.update(self._facts)
 
     def _weakened(self, fact: Fact) -> Fact:
         """A variant that only those waits retire which would retire all the variants."""

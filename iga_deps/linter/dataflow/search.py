@@ -75,11 +75,24 @@ class _Search:
         while number >= 0 and self.stand_ins_left >= 0:
             if not self.copies[number].is_continuation:
                 state = self.states[number]
-                self.pending.load([] if state is None else state.facts)
+                self.pending.load([] if state is None else self._facts_to_walk(state))
                 while number != NOBODY:
                     number = self._visit(self.copies[number])
             number = self.work.pop()
         return self.stand_ins_left >= 0
+
+    def _facts_to_walk(self, state: FactSet) -> list[Fact]:
+        """Of a large state, this leaves out the owners that have been through the block already.
+
+        They would only show the same hazards again. Facts that act on each other have to be
+        walked together each time: the in-order ones (A1), and all of them under workaround E4.
+        """
+        facts, walked = state.facts, state.walked
+        state.walked = len(facts)
+        if len(facts) <= 2 * self.limits.facts or self.pending.has_early_src:
+            return facts
+        self.pending.has_thinned_owners = True  # the joins have thinned a state of this size
+        return [fact for fact in facts[:walked] if fact.is_in_order()] + facts[walked:]
 
     def _visit(self, copy: BlockCopy) -> i64:
         """Returns the block's continuation, if it has one, which goes on from the present state."""
@@ -164,4 +177,7 @@ class _Search:
                 grew = True
         if grew:
             for caller in subroutine.callers:
+                state = self.states[caller]
+                if state is not None:
+                    state.walked = 0  # more of each fact may come back now
                 self.work.push(caller)
