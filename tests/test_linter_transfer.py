@@ -361,6 +361,13 @@ def test_every_member_of_a_combining_block_may_share_a_word():
     expect(f"{floats(1)}\n" + " {Atomic}\n".join(members), "xe2")
 
 
+@pytest.mark.parametrize("sync", ["sync.nop null", "sync.bar null", "sync.host null"])
+def test_no_kind_of_sync_may_follow_an_atomic_instruction(sync):
+    kernel = parse(f"mov (8) r20:d 0:w {{Atomic}}\n{sync}")
+    assert "broken-macro" in [each.rule for each in iga_deps.lint(kernel, strict=True)]
+    assert not iga_deps.lint(kernel, select=["broken-macro"])
+
+
 def test_an_atomic_instruction_counts_if_the_next_is_in_another_pipe():
     expect("mov (16) r10:f 0.0:f {Atomic}\nmov (16) r11:d 0:w\nmov (16) r12:d r10:d {F@1}")
 

@@ -170,7 +170,7 @@ class AnnotationCheck:
         """M3: the waits of an `{Atomic}` block stand on its first member, or before it."""
         if index + 1 < len(self.ops):
             swsb = self.subject.waits(index + 1, True).swsb
-            is_sync = self.ops[index + 1].instruction.operation.only_waits
+            is_sync = self.ops[index + 1].instruction.operation.form is Form.SYNC
             if is_sync or swsb.distance or swsb.use == SRC or swsb.use == DST:
                 finding = self.report(BROKEN_MACRO, index + 1, "", index)
                 finding.cure = END_BLOCK
