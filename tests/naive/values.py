@@ -96,8 +96,13 @@ class _Machine:
         """For each channel: the position of its element, and the element's bytes or None."""
         size, width = instruction.size, BITS[instruction.dst.type.name] // 8
         sources = [(each, self.starts(each, size, False, known)) for each in instruction.sources]
-        for channel, start in enumerate(self.starts(instruction.dst, size, True, known)):
+        has_vector = any(each.type.name in ("v", "uv") for each in instruction.sources)
+        starts = self.starts(instruction.dst, size, True, known)
+        for channel, start in enumerate(starts):
             values = [self.read(each, channel, at[channel], known) for each, at in sources]
+            # The elements of a vector line up with words of the destination, not with channels.
+            if has_vector and None not in (start, starts[0]) and start != starts[0] + 2 * channel:
+                values = [None]
             value = self.compute(instruction, values)
             data = None if value is None else (value % 256**width).to_bytes(width, "little")
             if start is not None:
