@@ -257,7 +257,7 @@ def test_an_archive_gives_every_member_or_those_asked_for():
         ("fat.ar(64.12.60.7)", "xehpc"),
     ]
     assert [k.target.name for k in load(FILES["fat.ar"], platform="pvc")] == ["xehpc"] * 2
-    assert "-p says xehp, but" in refusal(FILES["fat.ar"], platform="xehp")
+    assert "no member is for xehp;" in refusal(FILES["fat.ar"], platform="xehp")
 
 
 def test_an_archive_with_long_names_and_other_members():

@@ -257,3 +257,10 @@ def test_a_shipped_library(cli, corpus):
     assert len(new) == len(old) and outside(new, first_image) == outside(old, first_image)
     for member in ("64.bmg", "64.20.1.0", "64.20.2.0"):
         assert MARK in cli("extract", "new.so", "--kernel", tag, "--member", member).out
+
+
+def test_a_platform_that_no_member_has_is_answered_with_those_that_they_have(cli):
+    write("lib.so", LIBRARY)
+    status, out, err = cli("lint", "lib.so", "-p", "xe2")
+    assert "no member is for xe2; -p can choose from xehpc, xehpg, xelp" in err
+    assert (status, out) == (2, "Could not check 1 path.\n")

@@ -155,6 +155,14 @@ def test_a_folder_of_dumps_is_checked_or_said_to_be_skipped(cli):
     assert "skipped 1 binary" in cli("assign", "dump", "--out-dir", "out").err
 
 
+@pytest.mark.parametrize("name", ["libk.so", "libk.so.1.2", "k.dll"])
+def test_a_host_library_in_a_folder_is_said_to_be_skipped(cli, name):
+    write("build/good.asm", GOOD), write(f"build/{name}", host(STACK)[0])
+    assert f"Skipped 1 host library, such as build/{name};" in cli("lint", "build").out
+    assert "Skipped" not in cli("lint", "build", f"build/{name}").out
+    assert "Skipped" not in cli("lint", "build", "--exclude", name).out
+
+
 def test_the_hooks_take_every_text_that_a_folder_yields():
     for hook in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text()):
         assert all(re.search(hook["files"], f"k{suffix}") for suffix in TEXT_SUFFIXES)
@@ -270,10 +278,11 @@ def test_or_it_is_refused(tmp_path, lines, header, name, message):
         ("leaf", r"(?m)^.*EOT.*\n", r"illegal\n\g<0>"),
         ("leaf", r"(?m)^.*EOT.*\n", r"(W&f0.0) jmpi PAST\n\g<0>PAST:\n"),
         ("leaf", r"(?m)^.*EOT.*\n", r"AGAIN:\n(W) jmpi AGAIN\n"),
+        ("leaf", r"(?m)^(\(W\))?(.*EOT.*\n)", r"(W&f0.0)\2"),
         ("nested", r"(?m)^.*EOT.*\n", ""),
         ("nested", r"(?m)^.* ret .*\n", ""),
     ],
-    ids=["gone", "illegal", "jumped over", "endless", "into a function", "no return"],
+    ids=["gone", "illegal", "jumped over", "endless", "predicated", "into a function", "no return"],
 )
 def test_a_thread_has_to_end_still(tmp_path, name, old, new):
     path = write(tmp_path / "k.zebin", STACK)

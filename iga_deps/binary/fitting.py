@@ -32,6 +32,18 @@ def check_ending(old: Kernel, new: Kernel, old_starts: list[int], new_starts: li
         )
     if _has_end(old) and not _has_end(new):
         raise new.error(len(new) - 1, "no thread would ever end; put the send with {EOT} back")
+    index = _predicated_last_end(new)
+    if index is not None and _predicated_last_end(old) is None:
+        raise new.error(
+            index,
+            "a thread for which this predicate is false would not end; take the predicate off"
+            " the send with {EOT}",
+        )
+
+
+def _predicated_last_end(kernel: Kernel) -> int | None:
+    ends = [index for index, each in enumerate(kernel.instructions) if each.has(EOT)]
+    return ends[-1] if ends and kernel.instructions[ends[-1]].guard.flag is not None else None
 
 
 def _has_end(kernel: Kernel) -> bool:

@@ -132,7 +132,7 @@ class MachineCode:
         return numbers
 
     def _for_platform(self, numbers: list[int]) -> list[int]:
-        """In a file for several GPUs, `-p` chooses. If it fits none, decoding says so."""
+        """In a file for several GPUs, `-p` chooses."""
         asked = first(Request(self.request.above, []).layers("", []), "platform", {})
         if asked is None or len(numbers) == 1:
             return numbers
@@ -145,7 +145,13 @@ class MachineCode:
                 each.name == platform.name or names_encoding(asked, each) for each in possible
             )
 
-        return list(filter(fits, numbers)) or numbers
+        fitting = list(filter(fits, numbers))
+        if not fitting:
+            names = {each.name for number in numbers for each in self.platforms(number, "")}
+            if len(names) > 1:
+                known = ", ".join(sorted(names))
+                raise IgaDepsError(f"no member is for {platform.name}; -p can choose from {known}")
+        return fitting or numbers  # with one platform, decoding names the contradiction
 
     def _named(self, text: str) -> str:
         by_written_name = {written_name(name): name for name in self.names()}

@@ -72,12 +72,12 @@ def run(arguments: argparse.Namespace) -> int:
         _take(total, outcome, uses_stderr)
     if arguments.format == "text":
         summary = _summary(total.counts, arguments.diff, "blind-spot" in rules)
-        _show("\n".join([*summary, *_skipped(inputs.skipped)]), uses_stderr)
+        _show("\n".join([*summary, *_skipped(inputs)]), uses_stderr)
     else:
         from iga_deps.cli.lint_formats import emit_report
 
         emit_report(arguments.format, total.kernels, total.failures)
-        for line in _skipped(inputs.skipped):
+        for line in _skipped(inputs):
             report(line)
     return total.status
 
@@ -107,7 +107,9 @@ def _summary(counts: Counter[str], is_diff: bool, has_named_blind_spots: bool) -
     checked = (
         f"{counted(counts['kernels'], 'kernel')} ({counted(counts['instructions'], 'instruction')})"
     )
-    lines = [f"Checked {checked}: {', '.join(found) or 'no errors'}."]
+    lines = []
+    if counts["kernels"] or not counts["failed"]:
+        lines.append(f"Checked {checked}: {', '.join(found) or 'no errors'}.")
     if counts["edited"]:
         lines.append(
             f"{'Would repair' if is_diff else 'Repaired'} {counted(counts['edited'], 'file')}."
@@ -120,8 +122,15 @@ def _summary(counts: Counter[str], is_diff: bool, has_named_blind_spots: bool) -
     return lines
 
 
-def _skipped(paths: list[str]) -> list[str]:
-    if not paths:
-        return []
-    files, first = counted(len(paths), "file"), printable(paths[0])
-    return [f"Skipped {files} that may be raw code, such as {first}; -p NAME has them checked."]
+def _skipped(inputs: Inputs) -> list[str]:
+    lines = []
+    if inputs.skipped:
+        files, first = counted(len(inputs.skipped), "file"), printable(inputs.skipped[0])
+        lines.append(
+            f"Skipped {files} that may be raw code, such as {first}; -p NAME has them checked."
+        )
+    if inputs.libraries:
+        files = counted(len(inputs.libraries), "host library", "host libraries")
+        first = printable(inputs.libraries[0])
+        lines.append(f"Skipped {files}, such as {first}; a library is checked only if it is named.")
+    return lines

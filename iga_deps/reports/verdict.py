@@ -49,7 +49,8 @@ def loop_verdict(explanation: Explanation, chosen: Loop | None = None) -> list[s
 def kernel_verdict(explanation: Explanation) -> list[str]:
     kernel, cost, samples = explanation.kernel, explanation.cost, explanation.samples
     side = "over" if cost.overhead >= 0 else "under"
-    time = f"{cost.cycles:,} cycles, {abs(cost.overhead):.1%} {side} the floor of {cost.floor:,}"
+    cycles = counted(cost.cycles, "cycle")
+    time = f"{cycles}, {abs(cost.overhead):.1%} {side} the floor of {cost.floor:,}"
     time += _path_text(explanation)
     if samples is None:
         lines = [f"Modelled: {time}. Nothing is measured on a GPU."]
