@@ -178,9 +178,8 @@ def test_the_benchmark_commands_run_on_small_folders(tmp_path, monkeypatch):
             write(f"{folder}/{name.partition('/')[0]}/smallest.asm", text)
     write("current/xehpc/hashcat_m00400_pure-m00400_loop.asm", text)
     os.mkdir("docs")
-    for batch in ("growth", "reports"):
-        lines = (ROOT / f"benchmarks/batches/{batch}.txt").read_text().splitlines()
-        write(batch, lines[1].replace("000", ""))
+    write("hardest", "shape:loop-nest:20 shape:loop-nest:200")
+    write("run", "--platform=xe2 --via=python run:saxpy:256")
     commands = [block for language, block in blocks("docs/benchmarks.md") if language == "sh"]
     for command in "".join(commands).splitlines():
         table = output_of(f"{command} --repeat 1")

@@ -24,6 +24,7 @@ from iga_deps.assigner.safety.tracker import Tracker
 from iga_deps.assigner.safety.walk import TokenWalk
 from iga_deps.kernel.edits import Edits
 from iga_deps.kernel.kernel import Kernel
+from iga_deps.kernel.offsets import MESA_RELOCATION, Anchor
 from iga_deps.kernel.steps import Step
 
 NOTABLE_LOSS: Final = 0.01  # of the modelled cycles
@@ -97,17 +98,26 @@ def _fit_to_offsets(program: Program) -> Outcome:
         is_usable = anchor is None and not tight.joins_to_drain
         return tight if is_usable and _reproduces(kernel, tight.steps) else free
     if anchor is not None:
-        raise kernel.error(
-            min(anchor.index, len(kernel.instructions) - 1),
-            f"the container records the offset of `{anchor.name}`, and the waits before it do not"
-            " fit in the room that the input leaves; if that offset may move, pass --move",
-        )
+        raise kernel.error(min(anchor.index, len(kernel.instructions) - 1), _no_room(anchor))
     # Finding what this costs is slow. At worst, each instruction before that offset is waited for
     # at once, and mostly even that is too little for a note.
     worst_loss = sum([each.until_dst for each in estimates.timings[: program.index_at[last.index]]])
     if int(worst_loss) > NOTABLE_LOSS * int(estimates.tails[0]):
         tight.remarks.steps_if_moved = free.steps
     return tight
+
+
+def _no_room(anchor: Anchor) -> str:
+    problem = "and the waits before it do not fit in the room that the input leaves"
+    if anchor.name == MESA_RELOCATION:
+        return (
+            f"Mesa fills in this constant at its old offset, {problem}; pass --move only if you"
+            " update the offset in the driver too"
+        )
+    return (
+        f"the container records the offset of `{anchor.name}`, {problem}; if that offset may move,"
+        " pass --move"
+    )
 
 
 def _may_be_own_output(kernel: Kernel) -> bool:
