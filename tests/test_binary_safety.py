@@ -368,7 +368,7 @@ def test_mesas_relocations_stay_where_they_are(cli):
     write("k.asm", edited(cli("extract", path).out, r"(?m)^.* add ", r"nop\n\g<0>"))
     assert "0x4A7CC037 at 0x30" in cli("patch", path, "k.asm", "-o", "new.krn2").err
     tight = raw(f"{load(20)}\n{load(21)}\nadd (16) r9:f r20:f r21:f\nmov (1) r8:ud 0x4A7CC037:ud")
-    with pytest.raises(IgaDepsError, match="Mesa relocation"):
+    with pytest.raises(IgaDepsError, match="Mesa fills in"):
         Program.load(tight, platform="xehpc").assign()
 
 
@@ -450,3 +450,10 @@ def test_a_reserved_field_is_a_finding_that_can_be_repaired(cli, platform, value
     for repair in (["assign", "--in-place"], ["lint", "--fix"]):
         cli(*repair, "-p", platform, write(path, bytes(code)))
         assert cli("lint", "-p", platform, path).status == 0
+
+
+def test_a_section_that_has_left_its_folder_gets_a_warning(cli):
+    for name in (".text.k.asm", "k.asm"):
+        write(name, "mov (16) r1:f 1.0:f\nmov (16) r2:d r1:d\n")
+    assert "outside its folder" in cli("assign", "-p", "xe2", ".text.k.asm").err
+    assert cli("assign", "-p", "xe2", "k.asm").err == ""

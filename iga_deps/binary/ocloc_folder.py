@@ -17,11 +17,15 @@ _INDEX = "sections.txt"
 _ROW = re.compile(rb"^(\d+), (.*)$", re.MULTILINE)  # of a table, below its heading
 
 
+def is_in_its_folder(path: str) -> bool:
+    return os.path.isfile(os.path.join(os.path.dirname(path), _INDEX))
+
+
 def with_recorded_offsets(kernel: Kernel, path: str) -> Kernel:
     """The kernel of the file `.text.NAME.asm`, with an anchor wherever its folder has an offset."""
-    folder, name = os.path.split(path)
-    if not os.path.isfile(os.path.join(folder, _INDEX)):
+    if not is_in_its_folder(path):
         return kernel
+    folder, name = os.path.split(path)
     section = os.path.splitext(name)[0]
     recorded = [
         *_starts(_content(folder, ".ze_info"), section.removeprefix(".text.")),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from iga_deps.api.assigning import Assignment
-from iga_deps.api.loading import TEXT_SUFFIXES, is_machine_code
+from iga_deps.api.loading import TEXT_SUFFIXES, is_machine_code, is_section_text
 from iga_deps.cli.console import BAD_INPUT, FINE, JSON_VERSION, Content, report
 from iga_deps.cli.files import STDIN, Inputs
 from iga_deps.cli.jobs import run_jobs
@@ -151,6 +151,15 @@ class _Job:
                 f"{kernel.path}: warning: this moves {listed(moved)}, whose offset is recorded"
                 " elsewhere; update it there, or if a container has it, use `iga-deps patch`"
             )
+        if is_section_text(kernel.path):
+            from iga_deps.binary.ocloc_folder import is_in_its_folder
+
+            if not is_in_its_folder(kernel.path):
+                messages.append(
+                    f"{kernel.path}: warning: outside its folder from `ocloc disasm`, the entries"
+                    " and relocations of this text are not known and may move; to keep them, run"
+                    " this on the program itself"
+                )
         return result
 
     def _from_kernel(self, path: str, kernel: Kernel, form: str, messages: list[str]) -> bytes:
