@@ -368,7 +368,7 @@ def test_mesas_relocations_stay_where_they_are(cli):
     write("k.asm", edited(cli("extract", path).out, r"(?m)^.* add ", r"nop\n\g<0>"))
     assert "0x4A7CC037 at 0x30" in cli("patch", path, "k.asm", "-o", "new.krn2").err
     tight = raw(f"{load(20)}\n{load(21)}\nadd (16) r9:f r20:f r21:f\nmov (1) r8:ud 0x4A7CC037:ud")
-    with pytest.raises(IgaDepsError, match="Mesa fills in"):
+    with pytest.raises(IgaDepsError, match="Mesa relocation"):
         Program.load(tight, platform="xehpc").assign()
 
 
@@ -457,3 +457,14 @@ def test_a_section_that_has_left_its_folder_gets_a_warning(cli):
         write(name, "mov (16) r1:f 1.0:f\nmov (16) r2:d r1:d\n")
     assert "outside its folder" in cli("assign", "-p", "xe2", ".text.k.asm").err
     assert cli("assign", "-p", "xe2", "k.asm").err == ""
+
+
+def test_the_refusal_to_move_a_constant_of_mesa_names_the_driver():
+    text = f"""
+        {load(20)} {{$0}}
+        {load(21)} {{$1}}
+        add (16) r9:f r20:f r21:f
+        mov (1) r8:ud 0x4A7CC037:ud
+        """
+    with pytest.raises(IgaDepsError, match="Mesa fills in this constant"):
+        iga_deps.assign(iga_deps.parse(text, "xe2"), keep=True)
