@@ -798,3 +798,13 @@ def test_math_is_ordered_before_nothing():
         sync.nop null {$1.dst}
         (W) STORE r4 r10 {$2}          => $1
     """)
+
+
+def test_a_sync_that_sets_a_token_completes_its_send_whatever_wait_follows():
+    expect("""
+        //.platform xe2
+        (W) STORE r4 r10 {$1}                                  => $0
+        sync.nop null {$1}
+        nop {$5.src}                                           => $0.dst
+        (W) send.gtwy (1) null r11 null:0 0x0 0x02000004 {$3}  => $1
+    """)

@@ -5,6 +5,7 @@ import pytest
 from expected import kernel_of
 from iga_deps.assigner.constraints import Constraints
 from iga_deps.assigner.safety.distances import find_distances
+from iga_deps.assigner.safety.early_src import LateReads
 from iga_deps.assigner.safety.editor import SlotEditor
 from iga_deps.assigner.safety.fields import NO_FIT
 from iga_deps.assigner.safety.pipes import REACH
@@ -148,3 +149,10 @@ def test_a_distance_is_bare_only_where_everyone_infers_its_pipe(
     editor, (slot,), _ = editor_at_last(platform, line)
     assert editor.fields.spell(slot.requirement, pipe, use) == spelling
     assert editor.fields.holds(slot.requirement, pipe, use) == (spelling == pipe)
+
+
+@pytest.mark.parametrize(("loaded", "first"), [("r20", 3), ("r10", 6)])
+def test_dummies_do_not_move_up_once_their_register_has_been_written(loaded, first):
+    lines = ["STORE r4 r10 {$1}", f"LOAD {loaded} r5 {{$2}}", "nop {$2.dst}", *[FILLER] * 3]
+    editor, slots, _ = editor_at_last("xehpc", *lines, "mov (8) r4:f 0.0:f")
+    assert LateReads(editor.tracker).first_position(slots[-1], 1) == first
