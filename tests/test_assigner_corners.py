@@ -204,6 +204,17 @@ def test_one_distance_for_two_pipes_is_the_shorter_and_retires_both():
     """)
 
 
+def test_a_drain_that_is_chosen_for_two_pipes_also_serves_a_disputed_producer():
+    expect("""
+        //.platform xehpc
+        mul (8) r12:d r19:d r17:d
+        mov (8) r20:f 0.0:f
+        mov (8) r21:d 0:w
+        add (8) r30:d r20:d r21:d  => A@1
+        mov (8) r31:f r12:f
+    """)
+
+
 def test_a_distance_to_all_pipes_above_1_does_not_serve_a_disputed_producer():
     expect_kept("""
         //.platform xehpc
@@ -321,6 +332,18 @@ def test_a_kept_wait_for_another_result_leaves_the_dummies():
         STORE r4 r10 {$1}             => $1
         LOAD r20 r5 {$2}              => $2
         mov (16) r4:f 0.0:f {$2.dst}  => mov $1.src; mov; A@1,$2.dst
+    """)
+
+
+def test_a_late_read_that_is_retired_before_a_branch_stays_so_after_the_join():
+    expect("""
+        //.platform xehpc
+        (W) STORE r4 r10      => $0
+        mov (16) r10:f 0.0:f  => mov $0.src; mov; I@1
+        (W&f0.0) jmpi met
+        nop
+        met:
+        mov (16) r4:f 0.0:f
     """)
 
 
