@@ -204,13 +204,16 @@ def test_one_distance_for_two_pipes_is_the_shorter_and_retires_both():
     """)
 
 
-def test_a_drain_that_is_chosen_for_two_pipes_also_serves_a_disputed_producer():
-    expect("""
+@pytest.mark.parametrize("between", [0, 60])
+def test_a_drain_that_is_chosen_for_two_pipes_also_serves_a_disputed_producer(between):
+    filler = "mov (8) r90:f 0.0:f\n" * between
+    expect(f"""
         //.platform xehpc
         mul (8) r12:d r19:d r17:d
         mov (8) r20:f 0.0:f
         mov (8) r21:d 0:w
         add (8) r30:d r20:d r21:d  => A@1
+        {filler}
         mov (8) r31:f r12:f
     """)
 
