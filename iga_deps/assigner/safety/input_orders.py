@@ -14,8 +14,9 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.assigner.safety.program import Program, branch_targets
-from iga_deps.deps.instructions.waits import EVERY_TOKEN, NO_TOKEN, written_waits
+from iga_deps.deps.instructions.waits import EVERY_TOKEN, NO_TOKEN, Waits, written_waits
 from iga_deps.deps.ops import BARRIER, ENDS_THREAD, MAY_WRITE_MEMORY, SEND
+from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.swsb import UNUSED
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.regions import Exit, reversed_regions
@@ -52,16 +53,21 @@ def input_uses(program: Program) -> TokenUses:
         instruction = kernel.instructions[place]
         if instruction.swsb.use != UNUSED or instruction.operation.only_waits:
             waits = written_waits(instruction, kernel.target, False)
-            uses.awaited[index_at[place]] |= waits.dst
+            uses.awaited[index_at[place]] |= _awaited_by(instruction, waits)
             if waits.dst and instruction.listed_tokens() == EVERY_TOKEN:
                 awaits_every_token = True
-            if waits.token != NO_TOKEN:
+            if waits.token != NO_TOKEN and not instruction.operation.only_waits:
                 uses.claimed[index_at[place]] = waits.claimed
                 uses.token[index_at[place]] = waits.token
     if awaits_every_token:
         _lend_tokens(program, uses)
     _split_at_labels(program, uses)
     return uses
+
+
+def _awaited_by(instruction: Instruction, waits: Waits) -> i64:
+    """A sync that sets a token does nothing but wait for it, so that counts as a written wait."""
+    return (waits.dst | waits.claimed) if instruction.operation.only_waits else waits.dst
 
 
 def _lend_tokens(program: Program, uses: TokenUses) -> None:
@@ -85,7 +91,8 @@ def _split_at_labels(program: Program, uses: TokenUses) -> None:
             uses.awaited_above[index] = uses.awaited[index]
             uses.awaited[index] = 0
             for instruction in kernel.instructions[target : program.requirements[index].place + 1]:
-                uses.awaited[index] |= written_waits(instruction, kernel.target, False).dst
+                waits = written_waits(instruction, kernel.target, False)
+                uses.awaited[index] |= _awaited_by(instruction, waits)
 
 
 def point_ranks(program: Program) -> vec[i64]:
