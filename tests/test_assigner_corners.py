@@ -834,3 +834,25 @@ def test_a_sync_that_sets_a_token_completes_its_send_whatever_wait_follows():
         nop {$5.src}                                           => $0.dst
         (W) send.gtwy (1) null r11 null:0 0x0 0x02000004 {$3}  => $1
     """)
+
+
+def test_a_sync_that_sets_a_token_completes_its_send_directly_before_a_barrier():
+    expect("""
+        //.platform xe2
+        (W) STORE r4 r10 {$1}                                  => $0
+        sync.nop null {$1}
+        (W) send.gtwy (1) null r11 null:0 0x0 0x02000004 {$3}  => sync.nop $0.dst; $1
+    """)
+
+
+def test_a_sync_that_sets_a_token_above_a_label_hides_no_wait_from_the_other_path():
+    expect("""
+        //.platform xe2
+        (W) STORE r4 r10 {$1}  => $0
+        (W&f0.0) jmpi on
+        sync.nop null {$1}
+        on:
+        nop
+        mov (16) r30:f 0.0:f {$1.dst}  => $0.dst
+        (W) LOAD r20 r5 {$3}           => $1
+    """)
