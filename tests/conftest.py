@@ -30,6 +30,12 @@ settings.register_profile("long", max_examples=3000, **_ALWAYS)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_collection_modifyitems(items):
+    """CI runs the tests both compiled and interpreted, so those left out here still run there."""
+    if COMPILED:
+        items[:] = [each for each in items if not each.get_closest_marker("interpreted")]
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("IGA_DEPS_NO_SKIPS") and reporter and reporter.stats.get("skipped"):

@@ -324,9 +324,8 @@ def test_the_checker_judges_a_swap(lines, is_sound):
     assert (first_fault(effects, vec[i64]([0, 2, 1, 3])) == SOUND) == is_sound
 
 
+@pytest.mark.interpreted
 def test_the_checker_stops_a_scheduler_that_has_lost_an_edge(monkeypatch):
-    if not phases.__file__.endswith(".py"):
-        pytest.skip("a compiled module cannot be patched")
     kernel = parse("\n".join([FIRST, store(20, 6), SECOND, SECOND_USE]), "xe2")
     find_edges = phases.find_edges
 
