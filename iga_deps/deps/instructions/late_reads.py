@@ -16,11 +16,6 @@ from iga_deps.isa.operands import Register
 _LATE_GRFS: Final = 2
 
 
-def grfs_given(message: Message) -> i64:
-    """How many GRFs its payloads have at least."""
-    return message.src0.least + message.src1.least
-
-
 def late_grfs(op: Op, message: Message, grf_bytes: i64, out: Collector) -> DepSet:
     """The GRFs that may be among the last two of the payloads. The second payload comes last."""
     wanted: i64 = _LATE_GRFS
