@@ -16,7 +16,17 @@ from strategies import annotated_kernels, kernels, seeded_kernel
 SEEDS = st.integers(0, 999)
 
 
+def copies_an_address_of_code(text, seed):
+    """A junk address may point at a return address, which every edit before the call changes."""
+    if "r[" not in text or "call" not in text:
+        return False
+    moved = text.replace("\n", "\nnop\n", 1)  # the first line names the platform
+    here, there = (outcome(iga_deps.parse(runnable(each)), seed) for each in (text, moved))
+    return here.state != there.state
+
+
 def check_edit(text, seed, edit):
+    assume(not copies_an_address_of_code(text, seed))
     kernel = iga_deps.parse(runnable(text))
     try:
         edited = edit(kernel)
