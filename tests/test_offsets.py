@@ -1,5 +1,7 @@
 """Whatever counts bytes follows the instruction that it means, or the edit is refused."""
 
+from random import Random
+
 import pytest
 
 import iga_deps
@@ -8,7 +10,10 @@ from iga_deps import IgaDepsError
 from iga_deps.api.assigning import Assignment
 from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import sync_nop
+from iga_deps.kernel import linking
+from iga_deps.kernel.branch_inputs import watched_dwords
 from iga_deps.kernel.edits import Edits, unchanged_steps
+from iga_deps.kernel.flow.graph import FlowGraph
 from support import END, assign, load, parse, store
 
 NEEDS_A_SYNC = f"{load(20)}\n{load(21)}\n{load(22)}\nadd3 (16) r9:d r20:d r21:d r22:d"
@@ -241,6 +246,57 @@ def test_one_callers_counter_is_not_anothers_return_address():
 def test_a_predicated_call_still_writes_the_slot_that_its_callee_returns_by():
     text = f"(W) add (1) r9:d r2:d 1:w\n(f0.0) call (8) r9.0 F\n{END}F:\nret (8) r9.0"
     assert parse(text).references.fixed == []
+
+
+def test_data_in_a_return_slot_is_not_followed():
+    kernel = parse(f"""
+        (W) mov (1) r9:d 48:d
+        (W) add (1) r8:d r9:d 1:w
+        call (8) r8.0 F
+        (W) mov (1) r8:d r9:d
+        {END}
+        F:
+        (W) mov (1) r7:d r8:d
+        (W) mov (1) r8:d r7:d
+        ret (8) r8.0
+    """)
+    graph = FlowGraph(kernel.instructions, kernel.jumps)
+    assert watched_dwords(graph, kernel.target, [len(kernel) - 1]) == set()
+
+
+def drawn_branches(random):
+    """A few constants, copies and branches on three registers, with two subroutines."""
+    lines = [
+        "(W) mov (1) r{a}:d 48:d",
+        "(W) add (1) r{a}:d r{b}:d 16:d",
+        "(W) mov (1) r{a}:d r{b}:d",
+        "(W&f0.0) mov (1) r{a}:d r{b}:d",
+        "(W) mov (1) r{a}:d r20:d",
+        load("{a}"),
+        "(W&f0.0) jmpi {part}_middle",
+        "call (8) r{a}.0 {callee}",
+        "(f0.0) call (8) r{a}.0 {callee}",
+        "call (8) r{a}.0 r{b}.0",
+    ]
+
+    def some(part):
+        for line in random.choices(lines, k=random.randrange(3)):
+            a, b = random.choices((6, 7, 8), k=2)
+            yield line.format(a=a, b=b, part=part, callee=random.choice("FG"))
+
+    text = []
+    for part, end in (("main", END), ("F", "ret (8) r6.0"), ("G", "ret (8) r7.0")):
+        text += [f"{part}:", *some(part), f"{part}_middle:", *some(part), end]
+    return "\n".join(text)
+
+
+@pytest.mark.interpreted
+def test_no_dword_that_matters_goes_unwatched(monkeypatch):
+    texts = [drawn_branches(Random(seed)) for seed in range(300)]
+    found = [bool(parse(text).references.fixed) for text in texts]
+    monkeypatch.setattr(linking, "watched_dwords", lambda *_: set(range(512)))
+    assert found == [bool(parse(text).references.fixed) for text in texts]
+    assert set(found) == {False, True}
 
 
 NOTED_SUM = f"{LESS_IP}\n(W) add (1) r6:d r6:d {{}}:d // iga-deps: reaches L\n"

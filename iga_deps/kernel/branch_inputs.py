@@ -1,77 +1,30 @@
-"""The dwords of the GRFs that an operand covers, and those from which branches get their targets.
+"""Finds the dwords from which a constant may get into the target of a branch.
 
-A dword is known by its number, counted from the start of r0.
+`code_addresses.py` then follows just those. Most kernels have none, since a `ret` mostly finds in
+its register what the `call` has put there. The analysis goes backward from each branch.
+
+State: the *wanted* dwords, whose values can still reach a branch. Join: union.
+Transfer: a write ends the want for its dwords, and arithmetic wants its sources in their place.
+
+What is wanted after a call also goes round that call on an edge of its own. So it is dropped at
+the start of the subroutine, and does not reach the other callers, which may keep data there.
 """
 
 from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64
 
-from iga_deps.hardware.messages import decode_message
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import MAD, MOV, MUL, SHL, Form
-from iga_deps.isa.operands import File, Immediate, Label, Operand, Register
+from iga_deps.isa.operands import Immediate, Label
+from iga_deps.kernel.dwords import NO_DWORD, Dwords
+from iga_deps.kernel.flow.dataflow import Dataflow
+from iga_deps.kernel.flow.graph import Block, FlowGraph
+from iga_deps.kernel.flow.regions import Exit, reversed_regions
 
-NO_DWORD: Final = -1
 TABLE_ROW_BYTES: Final = 16
-_RETURN_SLOT_DWORDS: Final = 2
-_MOST_PASSES: Final = 16
-
-
-@final
-class Dwords:
-    def __init__(self, target: Target) -> None:
-        self.target: Final = target
-        self.per_grf: Final = target.grf_bytes // 4
-
-    def of_branch(self, operand: Operand | None) -> i64:
-        """The target or the return slot of a branch, whose subregister always counts dwords."""
-        if not isinstance(operand, Register) or operand.file is not File.GRF:
-            return NO_DWORD
-        return operand.number * self.per_grf + max(operand.sub, 0)
-
-    def of_channel(self, instruction: Instruction, operand: Operand | None, channel: i64) -> i64:
-        """The dword in which one channel's element of an operand starts."""
-        if not isinstance(operand, Register) or operand.file is not File.GRF:
-            return NO_DWORD
-        region = operand.layout(instruction.size, operand is instruction.dst)
-        bit = operand.first_bit + region.element(channel) * operand.type.bits
-        return operand.number * self.per_grf + bit // 32
-
-    def may_touch(self, instruction: Instruction, operand: Operand | None, marks: vec[u8]) -> bool:
-        """Whether a marked dword lies between the first and the last element of an operand."""
-        first = self.of_channel(instruction, operand, 0)
-        if operand is None or first == NO_DWORD:
-            return False
-        last = self.of_channel(instruction, operand, instruction.size - 1)
-        for dword in range(first, last + (2 if operand.type.bits == 64 else 1)):
-            if marks[dword]:
-                return True
-        return False
-
-    def marks(self, dwords: set[int]) -> vec[u8]:
-        """A flag for each dword, set for these. It is much faster to search than the set."""
-        marks = vec[u8]([0] * (self.target.grfs * self.per_grf))
-        for dword in dwords:
-            marks[dword] = 1
-        return marks
-
-    def written(self, instruction: Instruction, among: list[int]) -> list[int]:
-        """Those of some dwords that an instruction writes if all its channels are on."""
-        dst, form = instruction.dst, instruction.operation.form
-        first = self.of_branch(dst)
-        if dst is None or first == NO_DWORD:
-            return []
-        if form is Form.BRANCH or form is Form.SEND:
-            size: i64 = _RETURN_SLOT_DWORDS
-            if form is Form.SEND:
-                size = decode_message(instruction, self.target).dst.least * self.per_grf
-            return [dword for dword in among if first <= dword < first + size]
-        starts = {int(self.of_channel(instruction, dst, n)) for n in range(instruction.size)}
-        is_wide = dst.type.bits == 64
-        return [dword for dword in among if dword in starts or (is_wide and dword - 1 in starts)]
+_MOST_VISITS: Final = 32
 
 
 def counts_rows(instruction: Instruction) -> bool:
@@ -83,77 +36,138 @@ def counts_rows(instruction: Instruction) -> bool:
     return (opcode is MUL or opcode is MAD) and factor == TABLE_ROW_BYTES
 
 
+def watched_dwords(graph: FlowGraph, target: Target, branches: list[int]) -> set[int]:
+    """`branches` take their targets from registers. It may give too many dwords, never too few."""
+    search = _Search(graph, target, set(branches))
+    search.solve()
+    if search.gave_up:
+        return set(range(len(search.marks)))
+    return search.found if search.has_constant else set()
+
+
 @final
-class BranchInputs:
-    """Finds the dwords from which a constant may get into the target of a branch.
+class _Wanted:
+    """Immutable. `for_callers` are wanted only by what follows a call of this subroutine."""
 
-    It may give too many. It gives none if no constant is involved at all, as with most subroutines.
-    """
+    def __init__(self, own: set[int], for_callers: set[int]) -> None:
+        self.own: Final = own
+        self.for_callers: Final = for_callers
+        self.is_empty: Final = not own and not for_callers
 
-    def __init__(self, instructions: list[Instruction], target: Target, entered: set[int]) -> None:
-        """`entered` are the places at which a basic block starts."""
-        self._instructions: Final = instructions
-        self._dwords: Final = Dwords(target)
-        self._entered: Final = entered
-        self._has_constant = False
+    def all(self) -> set[int]:
+        return self.own | self.for_callers
 
-    def watched(self, branches: list[int]) -> set[int]:
-        found: set[int] = set()
-        from_afar: set[int] = set()
-        for index in branches:
-            from_afar |= self._trace_in_block(index, found)
-        if from_afar:
-            found |= self._trace_anywhere(from_afar)
-        return found if self._has_constant else set()
+    def union(self, other: "_Wanted") -> "_Wanted":
+        """`self` itself if `other` adds nothing."""
+        if other is self or other.is_empty:
+            return self
+        if self.is_empty:
+            return other
+        if other.own <= self.own and other.for_callers <= self.for_callers:
+            return self
+        return _Wanted(self.own | other.own, self.for_callers | other.for_callers)
 
-    def _trace_in_block(self, index: i64, found: set[int]) -> set[int]:
-        """Adds to `found` what is made in the branch's block. Gives what comes from outside it."""
-        branch, dwords = self._instructions[index], self._dwords
-        wanted = {int(dwords.of_branch(branch.sources[0]))} - {NO_DWORD}
+    def changed(self, ended: list[int], added: set[int]) -> "_Wanted":
+        return _Wanted(self.own.difference(ended) | added, self.for_callers.difference(ended))
+
+
+_NOTHING: Final = _Wanted(set(), set())
+
+
+@final
+class _Search(Dataflow):
+    """Its regions are the hubs and then the blocks, with the last first."""
+
+    def __init__(self, graph: FlowGraph, target: Target, branches: set[int]) -> None:
+        super().__init__(reversed_regions(graph), _MOST_VISITS)
+        self.graph: Final = graph
+        self.branches: Final = branches
+        self.dwords: Final = Dwords(target)
+        self.found: Final[set[int]] = set()  # every dword that has been wanted
+        self.marks: Final = self.dwords.marks(self.found)
+        self.has_constant = False
+        self.gave_up = False
+        self.at_ends: Final = [_NOTHING] * len(self.regions)
+        self.wanted = _NOTHING
+        for call in graph.blocks:
+            if call.callee >= 0:
+                after = self.regions[self._reversed(call.number + 1)]
+                after.exits.append(Exit(after.end, self._reversed(call.number), True))
+
+    def _reversed(self, number: i64) -> i64:
+        """The region of a block, or the block of a region."""
+        return len(self.regions) - 1 - number
+
+    def load(self, number: i64, assumes_worst: bool) -> None:
+        self.gave_up = self.gave_up or assumes_worst
+        self.wanted = self.at_ends[number]
+
+    def join(self, edge: Exit) -> bool:
+        wanted, block = self.wanted, self._reversed(edge.target)
+        if wanted.is_empty:
+            return False
+        if block >= len(self.graph.blocks):  # a hub, which leads back into a subroutine
+            wanted = _Wanted(set(), wanted.all())
+        elif self._enters_callee(self.graph.blocks[block], edge):
+            # A callee finds its return slot written, even if the call has a predicate.
+            call = self.graph.instructions[self.graph.blocks[block].end - 1]
+            slot = self.dwords.written(call, list(wanted.own))
+            wanted = _Wanted(wanted.own.difference(slot), set())
+        known = self.at_ends[edge.target]
+        self.at_ends[edge.target] = known.union(wanted)
+        return self.at_ends[edge.target] is not known
+
+    def _enters_callee(self, block: Block, edge: Exit) -> bool:
+        if block.callee < 0 or edge.falls_through:
+            return False
+        return edge.end == self.graph.blocks[block.callee].end
+
+    def transfer(self, start: i64, end: i64) -> None:
+        instructions = self.graph.instructions
+        self._pass_write(instructions[end - 1])
+        if end - 1 in self.branches:
+            self._want([], self._target_of(instructions[end - 1]))
+        for index in range(end - 2, start - 1, -1):
+            if self.wanted.is_empty:
+                return
+            self._pass_write(instructions[index])
+
+    def _target_of(self, branch: Instruction) -> set[int]:
         if branch.operation.form is not Form.BRANCH:  # it writes `ip`
-            wanted = self._inputs(branch, 0)
-        while wanted and index not in self._entered:
-            index -= 1
-            writer = self._instructions[index]
-            dword = dwords.of_channel(writer, writer.dst, 0)
-            is_plain = writer.size == 1 and writer.guard.flag is None
-            if is_plain and writer.operation.form is Form.ALU and dword in wanted:
-                found.add(dword)
-                wanted = (wanted - {dword}) | self._inputs(writer, 0)
-            elif dwords.written(writer, list(wanted)):
-                break
-        return wanted
+            return self._inputs(branch, 0)
+        return {int(self.dwords.of_branch(branch.sources[0]))} - {NO_DWORD}
 
-    def _trace_anywhere(self, wanted: set[int]) -> set[int]:
-        """Adds the inputs of every instruction that writes one of the dwords, until none is new."""
-        marks = self._dwords.marks(wanted)
-        for _ in range(_MOST_PASSES):
-            count = len(wanted)
-            for index in range(i64(len(self._instructions)) - 1, -1, -1):
-                writer = self._instructions[index]
-                is_alu = writer.operation.form is Form.ALU
-                if is_alu and self._dwords.may_touch(writer, writer.dst, marks):
-                    for dword in self._inputs_of_wanted(writer, wanted):
-                        wanted.add(dword)
-                        marks[dword] = 1
-            if len(wanted) == count:
-                return wanted
-        self._has_constant = True
-        return set(range(len(marks)))
+    def _want(self, ended: list[int], added: set[int]) -> None:
+        self.wanted = self.wanted.changed(ended, added)
+        for dword in added:
+            self.found.add(dword)
+            self.marks[dword] = 1
 
-    def _inputs_of_wanted(self, writer: Instruction, wanted: set[int]) -> set[int]:
+    def _pass_write(self, writer: Instruction) -> None:
+        """Turn what is wanted after an instruction into what is wanted before it."""
+        if self.wanted.is_empty or not self.dwords.may_write(writer, self.marks):
+            return
+        written = self.dwords.written(writer, list(self.wanted.all()))
+        if not written:
+            return
         inputs: set[int] = set()
-        for channel in range(writer.size):
-            if self._dwords.of_channel(writer, writer.dst, channel) in wanted:
-                inputs |= self._inputs(writer, channel)
-        return inputs
+        if writer.operation.form is Form.ALU or writer.operation.form is Form.MATH:
+            for channel in range(writer.size):
+                if self.dwords.of_channel(writer, writer.dst, channel) in written:
+                    inputs |= self._inputs(writer, channel)
+        self._want(written if _replaces_dwords(writer) else [], inputs)
 
     def _inputs(self, writer: Instruction, channel: i64) -> set[int]:
         """The dwords whose counts of bytes one channel would pass on."""
         if any([isinstance(source, (Immediate, Label)) for source in writer.sources]):
-            self._has_constant = True
+            self.has_constant = True
         is_data = writer.size > 1 and writer.operation.opcode is not MOV
         if is_data or counts_rows(writer):
             return set()
-        read = {int(self._dwords.of_channel(writer, source, channel)) for source in writer.sources}
+        read = {int(self.dwords.of_channel(writer, source, channel)) for source in writer.sources}
         return read - {NO_DWORD}
+
+
+def _replaces_dwords(writer: Instruction) -> bool:
+    """Whether the old values are gone. `code_addresses.py` takes a `dpas` to write none."""
+    return writer.guard.flag is None and writer.operation.form is not Form.DPAS

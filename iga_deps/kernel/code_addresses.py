@@ -21,7 +21,8 @@ from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
 from iga_deps.isa.opcodes import ADD, CALL, CALLA, MOV, RET, Form
 from iga_deps.isa.operands import Immediate, Indirect, Label, Operand, Register, is_ip
-from iga_deps.kernel.branch_inputs import NO_DWORD, TABLE_ROW_BYTES, Dwords, counts_rows
+from iga_deps.kernel.branch_inputs import TABLE_ROW_BYTES, counts_rows
+from iga_deps.kernel.dwords import NO_DWORD, Dwords
 from iga_deps.kernel.flow.dataflow import Dataflow
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.flow.regions import Exit, Region, find_regions
@@ -355,7 +356,7 @@ class AddressFlow(Dataflow):
         state = self._state
         if isinstance(instruction.dst, Indirect):
             self._state = {dword: value.joined(None) for dword, value in state.items()}
-        elif state:
+        elif state and self._dwords.may_write(instruction, self._marks):
             for dword in self._dwords.written(instruction, list(state)):
                 value = state[dword]
                 # In divergent code, even an instruction without a predicate may be skipped.

@@ -12,8 +12,9 @@ from iga_deps.isa.opcodes import ADD, BRC, BRD, CALL, CALLA, JMPI, Form
 from iga_deps.isa.operands import Immediate, Label, is_ip
 from iga_deps.isa.types import D
 from iga_deps.kernel.bisection import count_below
-from iga_deps.kernel.branch_inputs import BranchInputs, Dwords
+from iga_deps.kernel.branch_inputs import watched_dwords
 from iga_deps.kernel.code_addresses import AddressFlow, AddressUses, Sum
+from iga_deps.kernel.dwords import Dwords
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.offsets import (
     UNSEEN,
@@ -157,13 +158,7 @@ class Linker:
 
     def _link_computed(self, computed: list[int]) -> None:
         """`computed` are the branches that take their target from a register."""
-        entered = {0, *self.labels.values()}
-        for jump in self.jumps.values():
-            entered.update((jump.index + 1, jump.jip, jump.uip))
-        watched = BranchInputs(self.instructions, self.target, entered).watched(computed)
-        uses = AddressUses()
-        if watched or self.ip_users:
-            uses = self._follow_addresses(computed, watched)
+        uses = self._follow_addresses(computed)
         for index in sorted(uses.unproved):
             self._fix_all(index, uses.unproved[index])
         consumers: dict[int, set[int]] = {}
@@ -181,7 +176,7 @@ class Linker:
             if opcode in (JMPI, BRD, BRC) and index not in uses.taken_sums:
                 self._fix_reach(index, index in uses.table_jumps)
 
-    def _follow_addresses(self, computed: list[int], watched: set[int]) -> AddressUses:
+    def _follow_addresses(self, computed: list[int]) -> AddressUses:
         """Turns each branch that is proved to lead to one place into a jump to it."""
         first = (self.ip_users or computed)[0]
         resolved: dict[int, int] = {}
@@ -189,6 +184,9 @@ class Linker:
         unresolved = self.jumps.copy()
         for _ in range(_MOST_ROUNDS):
             graph = FlowGraph(self.instructions, list(self.jumps.values()))
+            watched = watched_dwords(graph, self.target, computed)
+            if not watched and not self.ip_users:
+                return AddressUses()
             flow = AddressFlow(graph, self.target, self._place_reached, self.ip_calls, watched)
             uses = flow.uses(first)
             disproved.update([n for n, place in resolved.items() if uses.targets.get(n) != place])
