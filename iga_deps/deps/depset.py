@@ -35,6 +35,7 @@ _NUMBER_SHIFT: Final = 32
 _MASK: Final = 0xFFFFFFFF
 # A summary has a bit for each pair of rows, modulo a prime, so that strides of 2**n spread out.
 _SUMMARY_BITS: Final = 61
+_FEW_ROWS: Final = 16  # up to so many, a scan is faster than a bisection
 _SHARED_SLOTS: Final = 1 << 11  # more would find more equal sets, but miss the processor's cache
 
 
@@ -73,11 +74,12 @@ class DepSet:
 
     def overlaps(self, other: "DepSet", start: i64 = 0, end: i64 = NO_LIMIT) -> bool:
         """Whether they share a position. `start` and `end` are the starts of register files."""
-        if (self.summary & other.summary) == 0:
-            return False
+        return (self.summary & other.summary) != 0 and self._rows_overlap(other, start, end)
+
+    def _rows_overlap(self, other: "DepSet", start: i64, end: i64) -> bool:
+        """This stands apart so that the C compiler inlines the test of the summaries."""
         mine, theirs = self.rows, other.rows
-        i: i64 = 0
-        j: i64 = 0
+        i, j = _skip_to(mine, theirs[0]), _skip_to(theirs, mine[0])
         while i < len(mine) and j < len(theirs):
             my_number, their_number = mine[i] >> _NUMBER_SHIFT, theirs[j] >> _NUMBER_SHIFT
             if my_number == their_number and mine[i] & theirs[j] & _MASK:
@@ -106,12 +108,12 @@ class DepSet:
         return len(rows) == 0 or row_start(rows[len(rows) - 1]) < ADDRESS
 
     def covers(self, other: "DepSet") -> bool:
-        if self is other:
+        if self is other or other.summary == 0:
             return True
-        if other.summary & ~self.summary:
+        if other.summary & ~self.summary or len(other.rows) > len(self.rows):
             return False
         mine = self.rows
-        i: i64 = 0
+        i = _skip_to(mine, other.rows[0])
         for row in other.rows:
             number = row >> _NUMBER_SHIFT
             while i < len(mine) and (mine[i] >> _NUMBER_SHIFT) < number:
@@ -127,9 +129,9 @@ class DepSet:
         """`self` itself if `other` adds nothing, so that `is` tells whether it grew."""
         if self.covers(other):
             return self
-        if self.summary == 0:
+        if other.covers(self):
             return other
-        return _combine(self, other, only_left=True, both=True, only_right=True)
+        return _merged(self.rows, other.rows)
 
     def intersection(self, other: "DepSet") -> "DepSet":
         if not self.overlaps(other):
@@ -138,14 +140,14 @@ class DepSet:
             return self
         if self.covers(other):
             return other
-        return _combine(self, other, only_left=False, both=True, only_right=False)
+        return _filtered(self.rows, other.rows, keeps_shared=True)
 
     def difference(self, other: "DepSet") -> "DepSet":
         if not self.overlaps(other):
             return self
         if other.covers(self):
             return EMPTY
-        return _combine(self, other, only_left=True, both=False, only_right=False)
+        return _filtered(self.rows, other.rows, keeps_shared=False)
 
     def within(self, start: i64, end: i64) -> "DepSet":
         """The part between the starts of two register files."""
@@ -224,35 +226,44 @@ EMPTY: Final = DepSet(vec[i64]())
 _ZEROS: Final = vec[i64]([0] * (2 * ROWS))  # slicing this is the fastest way to make a vector
 
 
-def _combine(left: DepSet, right: DepSet, only_left: bool, both: bool, only_right: bool) -> DepSet:
-    """Keep the positions that are only in `left`, in both, or only in `right`."""
-    left_rows, right_rows = left.rows, right.rows
-    rows = _ZEROS[: len(left_rows) + len(right_rows) * i64(only_right)]
+def _skip_to(rows: vec[i64], row: i64) -> i64:
+    """A place from which a scan finds the number of `row` soon, however many the `rows` are."""
+    return count_below(rows, row & ~_MASK) if len(rows) > _FEW_ROWS else 0
+
+
+def _merged(left: vec[i64], right: vec[i64]) -> DepSet:
+    rows = _ZEROS[: len(left) + len(right)]
     count: i64 = 0
-    i: i64 = 0
     j: i64 = 0
-    while i < len(left_rows) or j < len(right_rows):
-        number: i64 = ROWS
-        if i < len(left_rows):
-            number = left_rows[i] >> _NUMBER_SHIFT
-        if j < len(right_rows):
-            number = min(number, right_rows[j] >> _NUMBER_SHIFT)
-        in_left: i64 = 0
-        in_right: i64 = 0
-        if i < len(left_rows) and (left_rows[i] >> _NUMBER_SHIFT) == number:
-            in_left = left_rows[i] & _MASK
-            i += 1
-        if j < len(right_rows) and (right_rows[j] >> _NUMBER_SHIFT) == number:
-            in_right = right_rows[j] & _MASK
+    for row in left:
+        while j < len(right) and right[j] <= row | _MASK:
+            if right[j] >= row & ~_MASK:  # both have this row
+                row |= right[j]
+            else:
+                rows[count] = right[j]
+                count += 1
             j += 1
-        mask = (in_left & in_right) * i64(both)
-        mask |= (in_left & ~in_right) * i64(only_left)
-        mask |= (in_right & ~in_left) * i64(only_right)
-        if mask:
-            rows[count] = (number << _NUMBER_SHIFT) | mask
-            count += 1
-    if count == 0:
-        return EMPTY
+        rows[count] = row
+        count += 1
+    for rest in range(j, len(right)):
+        rows[count] = right[rest]
+        count += 1
+    return DepSet(rows if count == len(rows) else rows[:count])
+
+
+def _filtered(left: vec[i64], right: vec[i64], keeps_shared: bool) -> DepSet:
+    """The positions of `left` that are in `right`, or else those that are not."""
+    rows = left[:]
+    count: i64 = 0
+    j = _skip_to(right, left[0])
+    for row in left:
+        while j < len(right) and right[j] < row & ~_MASK:
+            j += 1
+        shared: i64 = 0
+        if j < len(right) and right[j] <= row | _MASK:
+            shared = row & right[j] & _MASK
+        rows[count] = (row & ~_MASK) | shared if keeps_shared else row & ~shared
+        count += i64(row_mask(rows[count]) != 0)
     return DepSet(rows if count == len(rows) else rows[:count])
 
 

@@ -12,16 +12,19 @@ Join: constants and saved modes stay if both sides have them, and a bound grows 
 Transfer: `forget` what an instruction may write, and add what the `Evaluator` makes of it.
 """
 
-from typing import Final, final
+from typing import Final, TypeVar, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from iga_deps.deps.depset import DepSet
+from iga_deps.deps.depset import EMPTY, DepSet
 from iga_deps.deps.values import bounds
 from iga_deps.deps.values.bounds import Bound
 from iga_deps.deps.values.guards import implies
 
 NOWHERE: Final = -1  # the position of an operand whose value is not followed
+_WORD_BYTES: Final = 2
+_LOOKUPS_PER_ROW: Final = 8  # so many facts are tested in the time that one row is looked up
+_Fact = TypeVar("_Fact")
 
 
 @final
@@ -46,6 +49,7 @@ class Contents:
         self.bounds: dict[int, Bound] = {}
         self.guarded: dict[int, Guarded] = {}
         self.saved_modes: set[int] = set()
+        self._guard_flags = EMPTY  # at least all the flags on which `guarded` depends
         self._restricted_to: DepSet | None = None  # lets `restricted` skip work that is done
 
     def constant(self, position: i64, size: i64) -> int | None:
@@ -73,41 +77,33 @@ class Contents:
             self.constants[position + byte] = value & 0xFF
             value >>= 8
 
+    def set_guarded(self, position: i64, guarded: Guarded) -> None:
+        self.guarded[position] = guarded
+        self._guard_flags = self._guard_flags.union(guarded.flags)
+
     def add(self, other: "Contents") -> None:
         self.constants.update(other.constants)
         self.bounds.update(other.bounds)
         self.guarded.update(other.guarded)
+        self._guard_flags = self._guard_flags.union(other._guard_flags)
         self.saved_modes |= other.saved_modes
 
     def forget(self, positions: DepSet) -> None:
         """Drop every fact about a value that has one of these bytes."""
         self.forget_constants(positions)
-        if not (self.bounds or self.guarded or self.saved_modes):
-            return
-        edges = positions.edges()
-        for run in range(0, len(edges), 2):
-            word = edges[run] - edges[run] % 2
-            while word < edges[run + 1]:
-                # Compiled, `pop` is a call through the interpreter, and `in` and `del` are not.
-                key = int(word)
-                if key in self.bounds:
-                    del self.bounds[key]
-                if key in self.guarded:
-                    del self.guarded[key]
-                if self.saved_modes:
-                    self.saved_modes.discard(word - word % 4)
-                word += 2
+        _drop(self.bounds, _WORD_BYTES, positions)
+        _drop(self.guarded, _WORD_BYTES, positions)
+        if self.saved_modes:
+            self.saved_modes = {at for at in self.saved_modes if not positions.touches(at, at + 4)}
 
     def forget_constants(self, positions: DepSet) -> None:
-        if self.constants:
-            edges = positions.edges()
-            for run in range(0, len(edges), 2):
-                for position in range(edges[run], edges[run + 1]):
-                    if position in self.constants:
-                        del self.constants[position]
+        _drop(self.constants, 1, positions)
 
     def forget_predicates(self, written_flags: DepSet) -> None:
         """Drop the bounds whose guard reads one of these flags."""
+        if not self._guard_flags.overlaps(written_flags):
+            return
+        self._guard_flags = self._guard_flags.difference(written_flags)
         self.guarded = {
             position: guarded
             for position, guarded in self.guarded.items()
@@ -175,3 +171,25 @@ class Contents:
 
     def __repr__(self) -> str:
         return f"<Contents {self.constants} {self.bounds} {self.guarded} {self.saved_modes}>"
+
+
+def _drop(facts: dict[int, _Fact], size: i64, positions: DepSet) -> None:
+    """Remove the facts about aligned values of `size` bytes that have one of these positions.
+
+    It goes through the facts or through the positions, whichever are fewer.
+    """
+    if len(facts) == 0:
+        return
+    if len(facts) < _LOOKUPS_PER_ROW * len(positions.rows):
+        for stale in [at for at in facts if positions.touches(at, at + size)]:
+            del facts[stale]
+        return
+    edges = positions.edges()
+    for run in range(0, len(edges), 2):
+        at = edges[run] - edges[run] % size
+        while at < edges[run + 1]:
+            # Compiled, `pop` is a call through the interpreter, and `in` and `del` are not.
+            key = int(at)
+            if key in facts:
+                del facts[key]  # noqa: RUF051
+            at += size

@@ -185,7 +185,7 @@ class Evaluator:
         guard = guard_of(instruction, channel)
         if bound is not None and guard != ALWAYS:
             flags = self.footprints.predicate(instruction) if is_predicated(instruction) else EMPTY
-            result.guarded[position] = Guarded(bound, guard, flags)
+            result.set_guarded(position, Guarded(bound, guard, flags))
             bound = bounds.join(bound, before.word(position, ALWAYS))
         if bound is not None:
             result.bounds[position] = bound
