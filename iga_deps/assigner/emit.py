@@ -18,8 +18,15 @@ from iga_deps.kernel.steps import Step
 
 
 def emit(slots: list[Slot], fields: Fields) -> list[Step]:
-    """The last step is for the end of the text, so only its `before` counts."""
-    return [_step(slot, slots, fields) for slot in slots]
+    """The last step is for the end of the text, so only its `before` counts.
+
+    It empties `slots` as it goes, so that the steps take over their memory.
+    """
+    steps: list[Step] = []
+    while slots:
+        steps.append(_step(slots.pop(), slots, fields))
+    steps.reverse()
+    return steps
 
 
 def _step(slot: Slot, slots: list[Slot], fields: Fields) -> Step:

@@ -153,4 +153,5 @@ def _place(
         for index, tokens in sorted(missing_orders(program, slots).items()):
             dropped += [program.requirements[index].place] * tokens.bit_count()
     remarks = Remarks(program.kernel, dropped, program.unknowns)
-    return Outcome(emit(slots, tracker.fields), remarks, joins_to_drain(program, slots))
+    joins = joins_to_drain(program, slots)
+    return Outcome(emit(slots, tracker.fields), remarks, joins)

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Callable
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from iga_deps.api.assigning import Assignment
@@ -16,6 +17,7 @@ from iga_deps.cli.storing import updating
 from iga_deps.errors import IgaDepsError, counted
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.names import listed, short_name
+from iga_deps.text.output import edited_parts
 
 if TYPE_CHECKING:
     from iga_deps.api.patching import Program
@@ -129,8 +131,8 @@ class _Job:
                 new = self._from_program(path, program, form, spread, messages)
             else:
                 (kernel,) = self.settings.chosen_in(data, name, self.settings.kernel)
-                new = [self._from_kernel(path, kernel, form, messages)]
-            if new != [data] or not replaces:
+                new = self._from_kernel(path, kernel, form, messages)
+            if not replaces or not _is_unchanged(new, data):
                 write_output(output, new, self.makes_folders, version)
 
     def _form(self, path: str, output: str, is_binary: bool) -> str:
@@ -162,7 +164,7 @@ class _Job:
                 )
         return result
 
-    def _from_kernel(self, path: str, kernel: Kernel, form: str, messages: list[str]) -> bytes:
+    def _from_kernel(self, path: str, kernel: Kernel, form: str, messages: list[str]) -> Content:
         if form == RAW:
             from iga_deps.binary.code import assembled
 
@@ -172,17 +174,17 @@ class _Job:
             warnings: list[IgaDepsError] = []
             code = assembled(result.edits, result.kernel, warnings)
             messages += [f"{each.place}: warning: {each.message}" for each in warnings]
-            return code
+            return [code]
         result = self._rewritten(path, kernel, messages)
         if form == JSON:
             from iga_deps.binary.code import described
 
-            return _as_json([described(result.edits, None)])
+            return [_as_json([described(result.edits, None)])]
         if form == TEXT:
-            return result.data
+            return edited_parts(result.edits)
         from iga_deps.text.replacements import written_text
 
-        return written_text(result.edits)
+        return [written_text(result.edits)]
 
     def _from_program(
         self, path: str, program: "Program", form: str, spread: "Spread", messages: list[str]
@@ -197,7 +199,7 @@ class _Job:
             return [self._described(path, program, messages)]
         loaded = _only_kernel(program)
         if form == TEXT:
-            return [self._from_kernel(path, loaded.kernel, TEXT, messages)]
+            return self._from_kernel(path, loaded.kernel, TEXT, messages)
         from iga_deps.binary.code import reannotated
         from iga_deps.binary.writer import notes_on_raw_code
 
@@ -215,6 +217,11 @@ class _Job:
                 for each in program.loaded
             ]
         )
+
+
+def _is_unchanged(new: Content, old: bytes) -> bool:
+    starts = accumulate(map(len, new), initial=0)
+    return sum(map(len, new)) == len(old) and all(map(old.startswith, new, starts))
 
 
 def _only_kernel(program: "Program") -> "Loaded":

@@ -41,6 +41,7 @@ from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.isa.syncs import is_constant_null_mov, is_dummy_read, is_null_mov
 from iga_deps.isa.types import DOUBLE, QUADWORD
 from iga_deps.kernel.flow.graph import Block, FlowGraph
+from iga_deps.kernel.repeats import Repeats, has_same_parts, hash_of_parts
 
 # What an op is, as bits of `Op.kind`.
 EXECUTES: Final = 1 << 0  # anything but `sync`, `nop` and `illegal`
@@ -104,6 +105,14 @@ class Op:
         self.other_pipe: i64 = NO_PIPE
         self.pointers: Pointers | None = None  # where known values put its indirect operands
 
+    def repeated(self, instruction: Instruction) -> "Op":
+        """The same op for an instruction that repeats this one."""
+        op = Op(
+            instruction, self.pipe, self.kind, self.reads, self.writes, self.rewrites, self.message
+        )
+        op.other_pipe = self.other_pipe
+        return op
+
     def queue(self) -> i64:
         """The instructions of one queue read their sources in order (T3)."""
         message = self.message
@@ -134,6 +143,17 @@ class OpBuilder:
         # The kinds of all ops so far, so that a kernel pays only for the passes that it needs.
         self.kinds: i64 = 0
         self.has_dpas = False
+
+    def build_all(self, instructions: list[Instruction]) -> list[Op]:
+        ops: list[Op] = []
+        repeats = Repeats(len(instructions))
+        for instruction in instructions:
+            earlier = repeats.earlier(hash_of_parts(instruction), len(ops))
+            if earlier >= 0 and has_same_parts(instruction, ops[earlier].instruction):
+                ops.append(ops[earlier].repeated(instruction))
+            else:
+                ops.append(self.build(instruction))
+        return ops
 
     def build(self, instruction: Instruction, known: Resolved | None = None) -> Op:
         target = self.target
@@ -255,7 +275,7 @@ def build_ops(
 ) -> list[Op]:
     """The op of each instruction of `graph`. `most_visits` limits the search for known values."""
     builder = OpBuilder(target, strict)
-    ops = [builder.build(instruction) for instruction in graph.instructions]
+    ops = builder.build_all(graph.instructions)
     uses = _find_uses(ops, target)
     if uses:
         writes = [_possible_writes(op) for op in ops]

@@ -63,6 +63,10 @@ class Options:
         self.swsb: Final = swsb
         self.flags: Final = flags
 
+    def acts_like(self, other: "Options") -> bool:
+        """Whether an instruction does the same under both, whatever its waits and its size."""
+        return ((self.flags ^ other.flags) & ~COMPACTED) == 0
+
     def __repr__(self) -> str:
         items = [*self.names, str(self.swsb)] if self.swsb else self.names
         return "{" + ",".join(items) + "}" if items else ""

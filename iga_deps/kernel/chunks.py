@@ -20,29 +20,50 @@ def _count_top_bits(chunk: i64) -> i64:
 
 
 def _leading_zero_bytes(chunk: i64) -> i64:
+    if chunk == 0:  # a search mostly goes on, and then need not wait for the product
+        return CHUNK_BYTES
     below_lowest_bit = (chunk & -chunk) - 1
     return _count_top_bits(below_lowest_bit)
 
 
+def filled_with(byte: i64) -> i64:
+    return byte * _EACH_BYTE
+
+
+def _marks_below(chunk: i64, limit: i64) -> i64:
+    """The first byte that is less than `limit` becomes 1, and those before it become 0."""
+    borrows = (chunk - filled_with(limit)) & ~chunk
+    return (borrows >> _TOP_BIT) & _EACH_BYTE
+
+
+def _marks_equal(chunk: i64, byte: i64) -> i64:
+    return _marks_below(chunk ^ filled_with(byte), 1)
+
+
 def leading_run(chunk: i64, byte: i64) -> i64:
     """How many bytes at the start of a chunk equal `byte`."""
-    return _leading_zero_bytes(chunk ^ (byte * _EACH_BYTE))
+    return _leading_zero_bytes(chunk ^ filled_with(byte))
 
 
 def first_below(chunk: i64, limit: i64) -> i64:
     """The position of the first byte that is less than `limit`, or 8."""
-    borrows = (chunk - limit * _EACH_BYTE) & ~chunk
-    return _leading_zero_bytes((borrows >> _TOP_BIT) & _EACH_BYTE)
+    return _leading_zero_bytes(_marks_below(chunk, limit))
 
 
 def first_equal(chunk: i64, byte: i64) -> i64:
     """The position of the first byte that equals `byte`, or 8."""
-    return first_below(chunk ^ (byte * _EACH_BYTE), 1)
+    return _leading_zero_bytes(_marks_equal(chunk, byte))
+
+
+def first_of_three(chunk: i64, one: i64, two: i64, three: i64) -> i64:
+    """The position of the first byte that equals any of these, or 8."""
+    marks = _marks_equal(chunk, one) | _marks_equal(chunk, two) | _marks_equal(chunk, three)
+    return _leading_zero_bytes(marks)
 
 
 def count_equal(chunk: i64, byte: i64) -> i64:
-    differences = chunk ^ (byte * _EACH_BYTE)
-    low_bits: i64 = 0x7F * _EACH_BYTE
+    differences = chunk ^ filled_with(byte)
+    low_bits = filled_with(0x7F)
     # The sum carries into the top bit of each byte that has one of its low bits set.
     return CHUNK_BYTES - _count_top_bits(((differences & low_bits) + low_bits) | differences)
 

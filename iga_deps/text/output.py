@@ -12,9 +12,14 @@ from iga_deps.text.rewriter import Rewriter, inserted_comment, with_printed_span
 
 
 def edited_text(edits: Edits) -> bytes:
+    return b"".join(edited_parts(edits))
+
+
+def edited_parts(edits: Edits) -> list[bytes]:
+    """The text in parts. Writing those one by one saves a copy of it all."""
     if edits.kernel.source is None:
-        return _printed(edits)[0]
-    return _rewritten(edits, edits.kernel.source, False).text()
+        return [_printed(edits)[0]]
+    return _rewritten(edits, edits.kernel.source, False).parts
 
 
 def edited_kernel(edits: Edits) -> Kernel:

@@ -19,6 +19,7 @@ from iga_deps.kernel.source import Source
 from iga_deps.text.header import Header
 from iga_deps.text.notes import find_anchors, is_mesa_relocation, is_prolog_comment, read_notes
 from iga_deps.text.operands import parse_type
+from iga_deps.text.repeats import RepeatedStatements
 from iga_deps.text.scanner import (
     CLOSE,
     COLON,
@@ -145,6 +146,7 @@ class _Parser:
         self.scanner: Final = Scanner(source)
         self.statements: Final = StatementParser(self.scanner)
         self.instructions: Final[list[Instruction]] = []
+        self.repeated: Final = RepeatedStatements(self.scanner, self.instructions)
         self.labels: Final[dict[str, int]] = {}
         self.anchors: Final[list[Anchor]] = []
         self.target: Target | None = None
@@ -232,6 +234,7 @@ class _Parser:
         start = scanner.position
         scanner.position += 1
         name = scanner.name()
+        self.repeated.forget()
         if name == "inline_inst":
             self._add(self.statements.parse_inline(start))
         elif name == "default_execution_size":
@@ -250,6 +253,10 @@ class _Parser:
     def _statement(self) -> None:
         scanner = self.scanner
         start = scanner.position
+        repeat = self.repeated.take()
+        if repeat is not None:
+            self._add(repeat, is_checked=True)
+            return
         operation = known_operation(scanner) if scanner.current() != OPEN else None
         if operation is None and is_letter(scanner.current()):
             name = scanner.name()
@@ -261,7 +268,7 @@ class _Parser:
             scanner.position = start
         self._add(self.statements.parse(start, operation))
 
-    def _add(self, instruction: Instruction) -> None:
+    def _add(self, instruction: Instruction, is_checked: bool = False) -> None:
         target = self.target
         if target is None:
             self.must_stop = True  # in case no platform is known, which the next line raises
@@ -273,7 +280,8 @@ class _Parser:
             raise self.scanner.error(message, instruction.start)
         if instruction.swsb.token >= target.mode.tokens:
             instruction = _with_unencodable_token(instruction, target)
-        self.statements.check(instruction, target)
+        if not is_checked:
+            self.statements.check(instruction, target)
         if is_mesa_relocation(instruction):
             self.anchors.append(Anchor(MESA_RELOCATION, len(self.instructions), False))
         self.instructions.append(instruction)

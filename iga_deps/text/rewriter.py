@@ -21,6 +21,7 @@ from iga_deps.text.statements import StatementParser
 
 # The start and the end of the bytes that go, and what comes in their place.
 Replacement = tuple[int, int, bytes]
+_PIECES_PER_PART: Final = 1024
 
 
 def inserted_comment(instruction: Instruction) -> str:
@@ -82,7 +83,9 @@ class Rewriter:
         self.kernel: Final = kernel
         self.data: Final = source.data
         self.scanner: Final = Scanner(source)
-        self.pieces: Final[list[bytes]] = []  # of the new text
+        # The new text. Its small pieces are joined now and then, so that their memory is reused.
+        self.parts: Final[list[bytes]] = []
+        self.pieces: Final[list[bytes]] = []
         self.copied: i64 = 0  # the old text up to here has been dealt with
         self.shift: i64 = 0  # how far the text after that has moved
         self.previous_end = source.first  # where the statement before the one at hand ends
@@ -125,7 +128,7 @@ class Rewriter:
         self._finish(after)
 
     def text(self) -> bytes:
-        return b"".join(self.pieces)
+        return b"".join(self.parts)
 
     def _rewrite(self, step: Step, old: Instruction) -> None:
         if 0 <= self.count_at < old.start:
@@ -168,10 +171,16 @@ class Rewriter:
         if self.log is None:
             self.pieces.append(self.data[self.copied : start])
             self.pieces.append(text)
+            if len(self.pieces) >= _PIECES_PER_PART:
+                self._join_pieces()
         elif start < end or len(text):
             self.log.append((int(start), int(end), text))
         self.copied = end
         self.shift += len(text) - (end - start)
+
+    def _join_pieces(self) -> None:
+        self.parts.append(b"".join(self.pieces))
+        self.pieces.clear()
 
     def _update_count(self) -> None:
         start = end = self.count_at
@@ -298,6 +307,7 @@ class Rewriter:
             ending = line_ending(self.source, size - 1)
             self._replace(size, size, ending if ends_open else b"")
             self._insert_lines(after, size, ending)
+        self._join_pieces()
 
 
 def _differ_only_in_constants(new: Instruction, old: Instruction) -> bool:

@@ -1,4 +1,4 @@
-"""Remembers what a word parsed to. Most words of a kernel repeat, while few whole lines do.
+"""Remembers what a word parsed to. Most words repeat, even where their statements do not.
 
 A *word* is a run of up to 31 bytes between blanks, such as `r10.0<1;1,0>:f`. It is held as four
 chunks of eight bytes, so that looking it up makes no object.

@@ -17,6 +17,7 @@ from iga_deps.assigner.safety.requirements import (
     DPAS,
     DRAINS_FIRST,
     FREES_CHAIN_TOKENS,
+    NO_CHECKS,
     SLM_ACCESS,
     WAITS_BY_DRAIN,
     WAITS_FOR_OTHERS,
@@ -74,6 +75,7 @@ def _check_at_head(chain: list[Requirement]) -> None:
     writes: list[DepSet] = []
     rewrites = [member.checks.rewrites for member in chain]
     exclusive = [member.checks.exclusive for member in chain]
+    send_class, awaits = head.checks.send_class, head.checks.awaits
     in_first_macro = True
     for member in chain:
         checks = member.checks
@@ -86,16 +88,22 @@ def _check_at_head(chain: list[Requirement]) -> None:
         if head.kind & WIDE and not member.kind & WIDE:  # it can overtake a wide write (D3)
             rewrites.append(checks.writes)
         in_first_macro = in_first_macro and not member.takes_token
-    head.checks.reads, head.checks.writes = union_of(reads), union_of(writes)
-    head.checks.rewrites, head.checks.exclusive = union_of(rewrites), union_of(exclusive)
-    head.checks.overwrites = union_of([member.checks.overwrites for member in chain])
+        send_class &= checks.send_class
+        awaits |= checks.awaits
+    head.checks = Checks(
+        union_of(reads),
+        union_of(writes),
+        union_of(rewrites),
+        union_of(exclusive),
+        union_of([member.checks.overwrites for member in chain]),
+        send_class,
+        awaits,
+    )
     for member in chain[1:]:
         _take_over_duties(head, member)
 
 
 def _take_over_duties(head: Requirement, member: Requirement) -> None:
-    head.checks.send_class &= member.checks.send_class
-    head.checks.awaits |= member.checks.awaits
     head.duties |= member.duties & _DUTIES_FOR_HEAD
     if member.kind & SPECIAL:
         head.duties |= ALWAYS_DRAINS
@@ -117,7 +125,7 @@ def _merge_macros(chain: list[Requirement]) -> None:
 
 
 def _make_follower(member: Requirement, previous: Requirement) -> None:
-    member.checks = Checks(EMPTY, EMPTY, EMPTY, 0)
+    member.checks = NO_CHECKS
     member.duties &= ~(ALWAYS_DRAINS | FREES_CHAIN_TOKENS)
     member.duties |= CLOSED_FIELD
     member.continues_chain = True

@@ -52,11 +52,16 @@ class Distances:
 
 
 def find_distances(program: Program) -> Distances:
-    normal, fused = _Search(program, False), _Search(program, True)
-    normal.solve()
+    normal = _needs(program, is_fused=False)
     if program.drops_masked:
-        fused.solve()
-    return Distances(normal.needs, fused.needs)
+        return Distances(normal, _needs(program, is_fused=True))
+    return Distances(normal, vec[i64]([0] * len(normal)))
+
+
+def _needs(program: Program, is_fused: bool) -> vec[i64]:
+    search = _Search(program, is_fused)
+    search.solve()
+    return search.needs
 
 
 def ring_index(pipe: i64, count: i64) -> i64:
@@ -84,6 +89,10 @@ class _Search(Dataflow):
         self.states: Final[list[State | None]] = [None] * len(program.regions)
         # The walk at hand: the latest accesses of each pipe, and how many of them are pending.
         self.recent: Final = [_NOTHING] * RING_SIZE
+        # Copies of their kinds and `DepSet` summaries, which rule out most conflicts much faster.
+        self.kinds: Final = vec[i64]([0] * RING_SIZE)
+        self.read: Final = self.kinds[:]
+        self.written: Final = self.kinds[:]
         self.counts: Final = vec[i64]([0] * _ROW)
         self.pending: Final = vec[i64]([0] * _ROW)
 
@@ -96,7 +105,7 @@ class _Search(Dataflow):
                 continue
             for age in range(len(state) // _ROW):
                 access = state[age * _ROW + pipe]
-                self.recent[ring_index(pipe, _RING - age)] = access
+                self._put(ring_index(pipe, _RING - age), access)
                 if access is not _NOTHING:
                     self.pending[pipe] = age + 1
 
@@ -140,32 +149,34 @@ class _Search(Dataflow):
         kept = requirement.kept.swsb
         if kept.distance and retires:
             self._retire(kept_pipe(self.program.target, requirement), kept.distance)
-        checks = requirement.checks
-        touched, changed, awaits = checks.touched(), checks.changed(), checks.awaits
-        if requirement.kind & DISCARDS_READ and not requirement.atomic:  # D5
-            touched = changed
         needs: i64 = 0
-        recent = self.recent
         for pipe in self.pipes:
-            count = self.counts[pipe]
-            for age in range(self.pending[pipe]):
-                earlier = recent[ring_index(pipe, count - age)]
-                may_conflict = (earlier.writes.summary & touched) | (
-                    earlier.reads.summary & changed
-                )
-                if earlier.kind & awaits or (
-                    may_conflict and self._conflicts(requirement, earlier, pipe)
-                ):
-                    needs |= in_pipe_byte(age + 1, pipe)
-                    if retires:
-                        self.pending[pipe] = age
-                    break
+            distance = self._nearest_conflict(requirement, pipe) if self.pending[pipe] else i64(0)
+            needs |= in_pipe_byte(distance, pipe)
+            if distance and retires:
+                self.pending[pipe] = distance - 1
         if requirement.has(ALWAYS_DRAINS) or (needs and requirement.has(WAITS_BY_DRAIN)):
             # The normal run already asks for this drain, so the fused one does only for a hazard.
             needs = DRAIN if needs or not self.is_fused else 0
             if retires:
                 self._retire(ALL, 1)
         return needs
+
+    def _nearest_conflict(self, requirement: Requirement, pipe: i64) -> i64:
+        """Its distance, or 0."""
+        checks = requirement.checks
+        touched, changed, awaits = checks.touched, checks.changed, checks.awaits
+        if requirement.kind & DISCARDS_READ and not requirement.atomic:  # D5
+            touched = changed
+        kinds, read, written, count = self.kinds, self.read, self.written, self.counts[pipe]
+        for age in range(self.pending[pipe]):
+            entry = ring_index(pipe, count - age)
+            if kinds[entry] & awaits:
+                return age + 1
+            may_conflict = (written[entry] & touched) | (read[entry] & changed)
+            if may_conflict and self._conflicts(requirement, self.recent[entry], pipe):
+                return age + 1
+        return 0
 
     def _conflicts(self, requirement: Requirement, earlier: Access, pipe: i64) -> bool:
         checks, reads, writes = requirement.checks, earlier.reads, earlier.writes
@@ -199,10 +210,15 @@ class _Search(Dataflow):
             self.counts[pipe] += 1
         latest = ring_index(pipe, self.counts[pipe])
         if not is_counted and pending:  # it shares the distance of the one before
-            self.recent[latest] = self.recent[latest].union(access)
+            self._put(latest, self.recent[latest].union(access))
         elif pending or access is not _NOTHING:
-            self.recent[latest] = access
+            self._put(latest, access)
             self.pending[pipe] = min(pending + 1, self.windows[pipe])
+
+    def _put(self, entry: i64, access: Access) -> None:
+        self.recent[entry] = access
+        self.kinds[entry] = access.kind
+        self.read[entry], self.written[entry] = access.reads.summary, access.writes.summary
 
 
 def _is_known(access: Access, state: State, entry: i64) -> bool:

@@ -10,7 +10,6 @@ with a drain on every way in: before each branch to the join, and above its labe
 from iga_deps.assigner.safety.fields import drain_swsb
 from iga_deps.assigner.safety.program import Program
 from iga_deps.assigner.safety.requirements import (
-    ALL_POSITIONS,
     ANY_KIND,
     CLOSED_FIELD,
     WAITS_ABOVE_LABEL,
@@ -82,6 +81,6 @@ def _refuse_unwaited_branch(program: Program, branch: Requirement, join: Require
 
 
 def _drain(requirement: Requirement) -> None:
-    requirement.checks.exclusive = requirement.checks.overwrites = ALL_POSITIONS
-    requirement.checks.awaits = ANY_KIND
+    requirement.wait_for_every_access()
+    requirement.wait_for_kinds(ANY_KIND)
     requirement.duties |= WAITS_BY_DRAIN | WAITS_FOR_OTHERS

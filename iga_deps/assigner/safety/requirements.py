@@ -11,7 +11,7 @@ only read it. Its parts go by who writes them:
 
 from typing import Final, final
 
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64, mypyc_attr, u8
 
 from iga_deps.deps.depset import EMPTY, DepSet, depset_of
 from iga_deps.deps.ops import SKIPPABLE, Op
@@ -76,26 +76,47 @@ class Access:
 @final
 @mypyc_attr(acyclic=True)
 class Checks:
-    """What is compared with the pending accesses before an instruction issues."""
+    """What is compared with the pending accesses before an instruction issues.
 
-    def __init__(self, reads: DepSet, writes: DepSet, rewrites: DepSet, send_class: i64) -> None:
+    It is immutable, so that the repeats of an instruction can share it.
+    """
+
+    def __init__(
+        self,
+        reads: DepSet,
+        writes: DepSet,
+        rewrites: DepSet,
+        exclusive: DepSet,
+        overwrites: DepSet,
+        send_class: i64,
+        awaits: i64,
+    ) -> None:
         # These two enjoy the exemptions of the instruction's own pipe or queue.
-        self.reads = reads
-        self.writes = writes
-        self.rewrites = rewrites  # conflicts with a pending write, in its own pipe too
-        self.exclusive = EMPTY  # conflicts with every pending access
-        self.awaits: i64 = 0  # the kinds of instruction that must not be pending at all
+        self.reads: Final = reads
+        self.writes: Final = writes
+        self.rewrites: Final = rewrites  # conflicts with a pending write, in its own pipe too
+        self.exclusive: Final = exclusive  # conflicts with every pending access
         # This conflicts with the late reads of sends, but for those of `send_class` (E4).
-        self.overwrites = writes
-        self.send_class = send_class
+        self.overwrites: Final = overwrites
+        self.send_class: Final = send_class
+        self.awaits: Final = awaits  # the kinds of instruction that must not be pending at all
+        # The `DepSet` summaries of all that conflicts with a pending read, and a pending write.
+        self.changed: Final = writes.summary | overwrites.summary | exclusive.summary
+        self.touched: Final = reads.summary | rewrites.summary | self.changed
 
-    def touched(self) -> i64:
-        """The `DepSet` summary of all that conflicts with a pending write."""
-        return self.reads.summary | self.rewrites.summary | self.changed()
+    def plus(self, exclusive: DepSet, overwrites: DepSet, awaits: i64) -> "Checks":
+        return Checks(
+            self.reads,
+            self.writes,
+            self.rewrites,
+            exclusive.union(self.exclusive),
+            overwrites.union(self.overwrites),
+            self.send_class,
+            self.awaits | awaits,
+        )
 
-    def changed(self) -> i64:
-        """The `DepSet` summary of all that conflicts with a pending read."""
-        return self.writes.summary | self.overwrites.summary | self.exclusive.summary
+
+NO_CHECKS: Final = Checks(EMPTY, EMPTY, EMPTY, EMPTY, EMPTY, 0, 0)
 
 
 @final
@@ -122,21 +143,33 @@ class Requirement(Access):
         self.index: Final = index
         self.place: Final = place  # in the input kernel, which also has the waiting syncs
         self.pipe = op.pipe
-        self.is_counted = True  # in the distances of its pipe
         self.field_class: i64 = 0
 
         self.checks = checks
         self.duties: i64 = 0
         self.prefix = NOTHING  # the instructions that a workaround inserts before it
 
+        self.is_counted = True  # in the distances of its pipe
         self.takes_token = False
         self.atomic = False
         self.forward = False
         self.continues_chain = False  # it follows an {Atomic}, so nothing may stand before it
 
         self.no_mask: Final = op.instruction.guard.no_mask
-        self.dropping: i64 = NEVER_DROPPED
+        self.dropping: u8 = NEVER_DROPPED
         self.kept = NOTHING_KEPT
+
+    def wait_for_kinds(self, kinds: i64) -> None:
+        """No instruction of these kinds may be pending when it issues."""
+        self.checks = self.checks.plus(EMPTY, EMPTY, kinds)
+
+    def wait_for_accesses(self, positions: DepSet) -> None:
+        """No read or write of these positions may be pending when it issues."""
+        self.checks = self.checks.plus(positions, EMPTY, 0)
+
+    def wait_for_every_access(self) -> None:
+        """That includes the late reads of sends (E4)."""
+        self.checks = self.checks.plus(ALL_POSITIONS, ALL_POSITIONS, 0)
 
     def has(self, duties: i64) -> bool:
         """Whether it has any of these duties."""

@@ -23,6 +23,7 @@ from iga_deps.assigner.safety.requirements import (
     DRAINS_FIRST,
     FIRST_ORDER,
     IN_ORDER,
+    NO_CHECKS,
     ORDERS,
     WAITS_BY_DRAIN,
     WAITS_FOR_OTHERS,
@@ -57,8 +58,10 @@ from iga_deps.isa.opcodes import INLINE, Form
 from iga_deps.isa.swsb import NO_PIPE
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import UNSEEN
+from iga_deps.kernel.repeats import mixed
 
 _RARE_KINDS: Final = DPAS | FENCE | ENDS_THREAD | DUMMY_READ | INDIRECT_SOURCE | RAY_QUERY_CHECK
+_CHECKS_SLOTS: Final = 2039  # a prime, so that every bit of a hash counts
 
 
 def find_requirements(
@@ -90,11 +93,14 @@ def describe_instructions(kernel: Kernel, constraints: Constraints) -> Program:
     index_at = program.index_at
     place: i64 = 0
     kinds: i64 = 0
+    recent = [NO_CHECKS] * _CHECKS_SLOTS
     for op in ops:
         index: i64 = len(program.requirements)
         while place + 1 < len(index_at) and index_at[place + 1] == index:
             place += 1  # past a waiting sync that is left out
-        _describe(program, Requirement(op, index, place, _checks_of(op)))
+        slot = mixed(id(op.reads), id(op.writes)) % _CHECKS_SLOTS
+        checks = recent[slot] = _checks_of(op, recent[slot])
+        _describe(program, Requirement(op, index, place, checks))
         kinds |= op.kind
     if kinds & (UNKNOWN_ADDRESS | UNKNOWN_LENGTH):
         for each in find_unknowns(ops):
@@ -105,16 +111,25 @@ def describe_instructions(kernel: Kernel, constraints: Constraints) -> Program:
     return program
 
 
-def _checks_of(op: Op) -> Checks:
+def _checks_of(op: Op, alike: Checks) -> Checks:
+    """`alike` is given back if it is the same, which spares a large kernel most of these."""
     reads = EMPTY if op.kind & DISCARDS_RESULT else op.reads  # D5
-    checks = Checks(reads, op.writes, op.rewrites, op.kind & SEND)
+    writes, send_class, awaits = op.writes, op.kind & SEND, _awaited_kinds(op)
+    if reads is alike.reads and writes is alike.writes and op.rewrites is alike.rewrites:
+        if send_class == alike.send_class and awaits == alike.awaits:
+            return alike
+    return Checks(reads, writes, op.rewrites, EMPTY, writes, send_class, awaits)
+
+
+def _awaited_kinds(op: Op) -> i64:
+    kinds: i64 = 0
     if op.kind & EXECUTES:
-        checks.awaits = SPECIAL  # A3
+        kinds |= SPECIAL  # A3
     if op.kind & SEND and not op.kind & FENCE:
-        checks.awaits |= FENCE  # O1
+        kinds |= FENCE  # O1
     if op.kind & BARRIER:
-        checks.awaits |= SLM_LOAD  # O2
-    return checks
+        kinds |= SLM_LOAD  # O2
+    return kinds
 
 
 def _describe(program: Program, requirement: Requirement) -> None:
@@ -141,8 +156,7 @@ def _describe(program: Program, requirement: Requirement) -> None:
     elif program.constraints.keeps_any:
         keep_annotation(program, requirement)
     if instruction.notes is not None:
-        checks = requirement.checks
-        checks.exclusive = checks.exclusive.union(depset_of(instruction.notes.after_bytes))
+        requirement.wait_for_accesses(depset_of(instruction.notes.after_bytes))
         for place in instruction.notes.after:
             _add_order(program.at_place(place), requirement)
     if _is_rare(requirement):
@@ -178,15 +192,15 @@ def _describe_special_access(requirement: Requirement) -> None:
     """A3: a change of the float modes waits only for `dpas`, and any other for all accesses."""
     requirement.duties |= ALWAYS_DRAINS
     if requirement.kind & MODE_ACCESS:
-        requirement.checks.awaits |= DPAS
+        requirement.wait_for_kinds(DPAS)
     else:
-        requirement.checks.exclusive = ALL_POSITIONS
+        requirement.wait_for_accesses(ALL_POSITIONS)
 
 
 def _serialize(requirement: Requirement) -> None:
     requirement.duties |= WAITS_IN_PLACE
     if requirement.kind & EXECUTES:
-        requirement.checks.awaits = ANY_KIND
+        requirement.wait_for_kinds(ANY_KIND)
         requirement.duties |= ALWAYS_DRAINS
 
 
@@ -195,7 +209,7 @@ def _add_order(earlier: Requirement, later: Requirement) -> None:
     position = FIRST_ORDER + earlier.place % ORDERS
     register = depset_of([range(position, position + 1)])
     earlier.writes = earlier.writes.union(register)
-    later.checks.exclusive = later.checks.exclusive.union(register)
+    later.wait_for_accesses(register)
 
 
 def _mark_exits(program: Program) -> None:
@@ -206,11 +220,11 @@ def _mark_exits(program: Program) -> None:
             exits.append(program.requirements[block.end - 1])
         if block.returns:
             ret = program.requirements[block.end - 1]
-            ret.checks.awaits |= IN_ORDER
+            ret.wait_for_kinds(IN_ORDER)
             ret.duties |= WAITS_BY_DRAIN | WAITS_FOR_OTHERS
     for requirement in exits:
-        requirement.checks.exclusive = requirement.checks.overwrites = ALL_POSITIONS
-        requirement.checks.awaits |= SPECIAL | FENCE
+        requirement.wait_for_every_access()
+        requirement.wait_for_kinds(SPECIAL | FENCE)
         requirement.duties |= WAITS_BY_DRAIN | WAITS_FOR_OTHERS | WAITS_IN_PLACE
 
 

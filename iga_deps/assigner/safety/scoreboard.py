@@ -141,7 +141,11 @@ class Scoreboard:
         self.unfinished = other.unfinished
         self.reading = other.reading
         self.late_reading = other.late_reading
-        self.owners = other.owners.copy()
+        rest = other.unfinished
+        while rest:
+            token = lowest_bit(rest)
+            rest &= rest - 1
+            self.owners[token] = other.owners[token]
         self._forget_summaries()
 
     def join(self, other: "Scoreboard") -> bool:
@@ -187,7 +191,7 @@ class Scoreboard:
         dst: i64 = 0
         late: i64 = 0
         checks = requirement.checks
-        touched, changed, awaits = checks.touched(), checks.changed(), checks.awaits
+        touched, changed, awaits = checks.touched, checks.changed, checks.awaits
         if not (
             self._kinds & awaits or self._write_summary & touched or self._read_summary & changed
         ):

@@ -42,7 +42,7 @@ from iga_deps.kernel.offsets import UNSEEN
 def _eot_drain(program: Program) -> None:
     """E1: no in-order instruction is pending at `EOT`."""
     for requirement in program.of_kind(ENDS_THREAD):
-        requirement.checks.awaits |= IN_ORDER
+        requirement.wait_for_kinds(IN_ORDER)
         requirement.duties |= WAITS_BY_DRAIN
 
 
@@ -50,7 +50,7 @@ def _slm_fence_wait(program: Program) -> None:
     """E2: no SLM load is pending at an SLM fence."""
     for fence in program.of_kind(FENCE):
         if _goes_to_slm(fence):
-            fence.checks.awaits |= SLM_LOAD
+            fence.wait_for_kinds(SLM_LOAD)
 
 
 def _slm_store_fence_wait(program: Program) -> None:
@@ -59,7 +59,7 @@ def _slm_store_fence_wait(program: Program) -> None:
     if not fences:
         return
     for fence in fences:
-        fence.checks.awaits |= SLM_ACCESS
+        fence.wait_for_kinds(SLM_ACCESS)
     for send in program.sends:
         if _goes_to_slm(send):
             send.kind |= SLM_ACCESS
@@ -92,7 +92,7 @@ def _fused_sends(program: Program) -> None:
         if send.atomic:
             send.duties |= FREES_CHAIN_TOKENS
             if program.requirements[send.index + 1].kind & ENDS_THREAD:
-                send.checks.awaits = ANY_KIND
+                send.wait_for_kinds(ANY_KIND)
 
 
 def _leading_byte_block(program: Program) -> None:
@@ -131,7 +131,7 @@ def _ray_query_wait(program: Program) -> None:
             waiter.duties |= AWAITS_PREVIOUS
         while waiter.pipe != TOKEN and waiter.index not in limits:
             waiter = requirements[waiter.index + 1]
-        waiter.checks.awaits |= RAY_QUERY_CHECK
+        waiter.wait_for_kinds(RAY_QUERY_CHECK)
         waiter.duties |= WAITS_FOR_OTHERS
 
 
