@@ -5,7 +5,7 @@ import json
 import marshal
 import os
 import re
-import subprocess
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -60,10 +60,31 @@ TUNING = (
     ["-flto=auto"],
     ["--param=max-inline-insns-auto=80", "--param=inline-unit-growth=60"],
     ["-fno-plt"],
+    # These shorten the build, and leave the code as fast as it was.
+    ["-fno-schedule-insns2", "-fno-tree-vectorize", "-pipe"],
+    ["--param=lto-partitions=16", "--param=ggc-min-heapsize=500000"],
 )
 # Optimising these would add a third to the build and gain nothing: code that runs on import, code
 # that only passes on a call from Python, and modules whose time goes to strings and patterns.
 COLD_MODULES = "preprocessor|replacements|settings|snippets|unitrace|verdict"
+# These are optimised only lightly, which shortens the build. Parsing, assigning and linting spend
+# next to no time in them.
+WARM_MODULES = {
+    "assigner": "notes|padding|phases|safety/(chains|joins|macros|reordered|workarounds)",
+    "binary": ".*",
+    "deps": "dpas/macros|ordering/.*|register_names|unknowns",
+    "frontend": (
+        "allocator|annotations|buffers|capabilities|expansion|extents|integers|prologue|rows"
+        "|rules/(dropped|lengths|messages)"
+    ),
+    "hardware": "upgrade",
+    "isa": "encoding|opcodes",
+    "kernel": "markers",
+    "linter": "diagnostic|(fixes|messages|needless)/.*|paths/decisions|rules|workarounds",
+    "reports": ".*",
+    "scheduler": ".*",
+    "text": "expansion|expressions|mnemonics|output|reordering",
+}
 # A frontend calls these from Python for every instruction.
 CALLED_OFTEN = "frontend___operands|builder"
 COLD_NAMES = rf"__top_level__|CPy(?:Exec_|Init|Py_(?!{CALLED_OFTEN})|Def_(?:{COLD_MODULES})___)"
@@ -120,6 +141,7 @@ def extensions():
         keep_docstrings(module)
     if os.name == "posix":
         tune(engine)
+        merge_stubs(stubs)
     return [engine, *stubs]
 
 
@@ -136,6 +158,21 @@ def keep_docstrings(module):
         path.read_text(),
     )
     path.write_text(code)
+
+
+def function_name(declaration):
+    return re.search(r"(\w+)\(", declaration)[1]
+
+
+def is_warm(source):
+    module = Path(source).stem.removeprefix("__native_iga_deps___").replace("___", "/")
+    package, _, name = module.partition("/")
+    return package in WARM_MODULES and re.fullmatch(WARM_MODULES[package], name)
+
+
+def warm_functions(sources):
+    code = "".join(Path(source).read_text() for source in filter(is_warm, sources))
+    return set(re.findall(r"(?m)^\w.*?\b(CPyDef_\w+)\(.*\{$", code))
 
 
 def tune(engine):
@@ -157,6 +194,8 @@ def tune(engine):
     ]
     cold = re.findall(COLD, header.read_text())
     prelude += [f'__attribute__((cold, optimize("O0"))) {declaration}' for declaration in cold]
+    warm = warm_functions(engine.sources) - {function_name(each) for each in cold}
+    prelude += [f'__attribute__((optimize("O1"))) __typeof__({f}) {f};' for f in sorted(warm)]
     prelude += [f"__attribute__((cold)) __typeof__({name}) {name};" for name in FAILURES]
     folders, others = defaultdict(list), []
     for source in engine.sources:
@@ -172,6 +211,24 @@ def tune(engine):
     engine.sources = [*folders, *others]
 
 
+def merge_stubs(stubs):
+    """One library serves all the modules of a package, since starting the compiler is slow."""
+    from mypyc.build import write_file
+
+    packages = defaultdict(list)
+    for stub in stubs:
+        packages[stub.name.rpartition(".")[0]].append(stub)
+    for package, members in packages.items():
+        lines = []
+        for number, stub in enumerate(members):
+            # Each stub also defines this function, which only Windows needs.
+            lines += ["#undef PyInit___init__", f"#define PyInit___init__ unused_{number}"]
+            lines.append(f'#include "../{stub.sources[0]}"')
+            stub.sources = [f"build/{package}.c"]
+            stub.extra_compile_args = [*stub.extra_compile_args, "-O0"]
+        write_file(f"build/{package}.c", "\n".join([*lines, ""]))
+
+
 class BuildExtensions(build_ext):
     def build_extensions(self):
         compile_files = self.compiler.compile
@@ -183,21 +240,22 @@ class BuildExtensions(build_ext):
 
         self.compiler.compile = compile_in_parallel
         self.parallel = CORES
-        if self.compiler.compiler_type == "unix" and len(self.extensions) > 1:
-            self.precompile_header(self.extensions[1:])
-        super().build_extensions()
+        self.build_each_once()
         # A stub from an earlier build would shadow a module that is no longer compiled.
         for stale in {*Path(self.build_lib).rglob("*.so")} - {*map(Path, self.get_outputs())}:
             stale.unlink()
 
-    def precompile_header(self, stubs):
-        """Parsing Python.h is most of the work for a stub. A compiler may ignore the result."""
-        include, folder = sysconfig.get_path("include"), Path(self.build_temp, "precompiled")
-        folder.mkdir(parents=True, exist_ok=True)
-        command = [*self.compiler.compiler_so, *stubs[0].extra_compile_args, "-x", "c-header"]
-        subprocess.run([*command, Path(include, "Python.h"), "-o", folder / "Python.h.gch"])
-        for stub in stubs:
-            stub.include_dirs.append(str(folder))
+    def build_each_once(self):
+        """Extensions with the same sources are copies of one library."""
+        everything = self.extensions
+        originals = {tuple(each.sources): each for each in everything}
+        self.extensions = list(originals.values())
+        super().build_extensions()
+        self.extensions = everything
+        for each in everything:
+            original = originals[tuple(each.sources)]
+            if each is not original:
+                shutil.copy(self.get_ext_fullpath(original.name), self.get_ext_fullpath(each.name))
 
 
 class BuildModules(build_py):

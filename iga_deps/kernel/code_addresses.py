@@ -256,6 +256,8 @@ class AddressFlow(Dataflow):
         dwords, dst = self._dwords, instruction.dst
         if instruction.names_code or dwords.may_touch(instruction, dst, self._marks):
             return True
+        if len(self._state) == 0:
+            return False
         if not self._has_read_ip:  # then only what is written to a watched dword matters
             return isinstance(dst, Indirect)
         for source in instruction.sources:
