@@ -80,7 +80,7 @@ WARM_MODULES = {
     "hardware": "upgrade",
     "isa": "encoding|opcodes",
     "kernel": "markers",
-    "linter": "diagnostic|(fixes|messages|needless)/.*|paths/decisions|rules|workarounds",
+    "linter": "diagnostic|(fixes|messages)/.*|needless/notes|paths/decisions|rules|workarounds",
     "reports": ".*",
     "scheduler": ".*",
     "text": "expansion|expressions|mnemonics|output|reordering",

@@ -64,6 +64,7 @@ class Kernel:
         self.interface: Final = interface  # what a builder has declared, such as its arguments
         self._offsets = vec[i64]()
         self._listed_offsets: list[int] = []
+        self._entered: frozenset[int] | None = None
         self.references: Final = self._linked()
         self.jumps: Final = self.references.jumps
 
@@ -137,14 +138,13 @@ class Kernel:
             f"{short_name(self.name)}, {self.place(index)}: `{instruction}`: {message}", self.path
         )
 
-    def entered_places(self) -> set[int]:
+    def entered_places(self) -> frozenset[int]:
         """The places that have a label, that a branch names, or whose offset is recorded."""
-        places = set(self.labels.values())
-        for jump in self.jumps:
-            places.add(jump.jip)
-            places.add(jump.uip)
-        places.update([anchor.index for anchor in self.anchors if anchor.is_entry])
-        return places
+        if self._entered is None:
+            targets = [int(place) for jump in self.jumps for place in (jump.jip, jump.uip)]
+            entries = [int(anchor.index) for anchor in self.anchors if anchor.is_entry]
+            self._entered = frozenset([*self.labels.values(), *targets, *entries])
+        return self._entered
 
     def boundaries(self) -> set[int]:
         """The places that no instruction may be moved across.
@@ -152,7 +152,7 @@ class Kernel:
         Those are where a thread may come in or go out, and where a distance in bytes leads. A
         branch has one on either side, so it cannot move at all.
         """
-        places = self.entered_places()
+        places = set(self.entered_places())
         targets = [each.target for each in self.references.displacements]
         places.update([place_of(point) for point in targets if point == landing(place_of(point))])
         for jump in self.jumps:

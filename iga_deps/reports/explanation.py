@@ -289,7 +289,7 @@ class Explanation:
         record, stall = self._uses.of(wait), self.cost.stalls.get(wait)
         producers = [
             Producer(use.producer, use.consumer, use.reason, self._names.of(use.shared))
-            for use in record.uses
+            for use in record.uses.values()
         ]
         rule = self._required.get(wait)
         note = "" if rule is None else f"a rule asks for it here ({rule})"

@@ -75,6 +75,8 @@ def _hash_of_body(data: bytes, start: i64) -> i64:
     key: i64 = 0
     for position in range(start, start + _HASHED_BYTES, CHUNK_BYTES):
         chunk = read_i64_le(data, position)
+        if chunk == filled_with(SPACE):
+            continue
         count = first_of_three(chunk, OPEN_BRACE, SLASH, NEWLINE)
         visible = first_bytes(chunk ^ filled_with(SPACE), count)  # blanks become 0
         if visible:

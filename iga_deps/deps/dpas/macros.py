@@ -5,6 +5,7 @@ recent src1 and src2 operands in small buffers, so that within a macro a member 
 again. `macro_rules.py` says which rows are legal, and this module chooses among those.
 """
 
+from collections.abc import Container
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -74,26 +75,24 @@ class DpasMacroBuilder:
         """The *runs* among these instructions: rows of `dpas` that nothing can branch into."""
         instructions = self.kernel.instructions
         runs: list[list[int]] = []
-        entered: set[int] | None = None
         previous = -1
         for index in indices:
             if instructions[index].operation.form is not Form.DPAS:
                 previous = -1
                 continue
-            if entered is None:
-                entered = self.kernel.entered_places()
+            if not self._branch_targets:
                 for jump in self.kernel.jumps:
                     self._branch_targets.update((jump.jip, jump.uip))
-            if previous < 0 or self._are_parted(previous, index, entered):
+            if previous < 0 or self._are_parted(previous, index):
                 runs.append([])
             runs[-1].append(index)
             previous = index
         return runs
 
-    def _are_parted(self, previous: int, index: int, entered: set[int]) -> bool:
+    def _are_parted(self, previous: int, index: int) -> bool:
         """Any label parts two `dpas`, but only a branch target parts a dummy from its member."""
-        if self._is_dummy_of(previous, index):
-            entered = self._branch_targets
+        is_dummy = self._is_dummy_of(previous, index)
+        entered = self._branch_targets if is_dummy else self.kernel.entered_places()
         return _is_entered(entered, previous + 1, index + 1)
 
     def _is_dummy_of(self, first: int, second: int) -> bool:
@@ -220,7 +219,7 @@ class DpasMacroBuilder:
         return DpasMacroBuilder, (self.kernel, self.rule, self.forward)
 
 
-def _is_entered(entered: set[int], start: int, end: int) -> bool:
+def _is_entered(entered: Container[int], start: int, end: int) -> bool:
     for place in range(start, end):
         if place in entered:
             return True

@@ -126,8 +126,7 @@ class TracingPending(Pending):
 
     def _is_answered(self, retired: Fact) -> bool:
         record = self.uses.of(retired.retired_by)
-        # A wait that is needed and has no uses has been given up on.
-        return record.is_needed and (not record.uses or record.keeps(retired.producer))
+        return record.is_given_up or (record.is_needed and record.keeps(retired.producer))
 
     def thinned(self, facts: list[Fact]) -> list[Fact]:
         """Facts of different waits never cover each other, so the oldest waits are given up on.
@@ -138,7 +137,8 @@ class TracingPending(Pending):
         waits = sorted({int(fact.retired_by) for fact in facts if fact.is_retired()})
         given_up = set(waits[: -self.most_waits])
         for wait in given_up:
-            self.uses.of(wait).is_needed = True
+            record = self.uses.of(wait)
+            record.is_needed = record.is_given_up = True
         return thinned([fact for fact in facts if fact.retired_by not in given_up])
 
 
@@ -159,7 +159,8 @@ class UseRecorder(Recorder):
         record = self._uses.of(fact.retired_by)
         record.is_needed = True
         if not record.keeps(fact.producer):
-            record.uses.append(Use(self.reason or rule.reason, fact.producer, index, shared))
+            use = Use(self.reason or rule.reason, fact.producer, index, shared)
+            record.uses[fact.producer] = use
 
     def at_send(self, index: i64, op: Op) -> None:
         """O3: a wait orders two sends if one may write memory, or the later signals a barrier."""

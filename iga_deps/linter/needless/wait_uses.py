@@ -29,16 +29,14 @@ class WaitRecord:
         self.following: Final = following  # another wait of the same instruction
         self.is_needed = False
         self.is_settled = False  # the search of an earlier level found it needed
-        self.uses: Final[list[Use]] = []  # one for each producer
+        self.is_given_up = False  # too many waits were followed at once, so it counts as needed
+        self.uses: Final[dict[int, Use]] = {}  # by their producers
         self.retires: i64 = NOBODY  # one of the producers that it retires
         self.covered_by: i64 = NOBODY  # an instruction whose wait retires the same
 
     def keeps(self, producer: i64) -> bool:
         """Whether it is known to keep `producer` from a hazard."""
-        for use in self.uses:
-            if use.producer == producer:
-                return True
-        return False
+        return producer in self.uses
 
 
 @final
