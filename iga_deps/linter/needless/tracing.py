@@ -129,13 +129,15 @@ class TracingPending(Pending):
         return record.is_given_up or (record.is_needed and record.keeps(retired.producer))
 
     def thinned(self, facts: list[Fact]) -> list[Fact]:
-        """Facts of different waits never cover each other, so the oldest waits are given up on.
+        """Facts of different waits never cover each other, so some waits are given up on.
 
-        They are taken to be needed.
+        First come those that are known to be needed, whose facts could only name more producers.
+        Of the others, the oldest are taken to be needed.
         """
         facts = self._unanswered(facts)
         waits = sorted({int(fact.retired_by) for fact in facts if fact.is_retired()})
-        given_up = set(waits[: -self.most_waits])
+        undecided = [wait for wait in waits if not self.uses.of(wait).is_needed]
+        given_up = set(waits).difference(undecided[-self.most_waits :])
         for wait in given_up:
             record = self.uses.of(wait)
             record.is_needed = record.is_given_up = True

@@ -29,7 +29,7 @@ class WaitRecord:
         self.following: Final = following  # another wait of the same instruction
         self.is_needed = False
         self.is_settled = False  # the search of an earlier level found it needed
-        self.is_given_up = False  # too many waits were followed at once, so it counts as needed
+        self.is_given_up = False  # it counts as needed, and `uses` may lack some producers
         self.uses: Final[dict[int, Use]] = {}  # by their producers
         self.retires: i64 = NOBODY  # one of the producers that it retires
         self.covered_by: i64 = NOBODY  # an instruction whose wait retires the same
