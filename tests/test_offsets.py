@@ -13,7 +13,6 @@ from iga_deps.isa.syncs import sync_nop
 from iga_deps.kernel import linking
 from iga_deps.kernel.branch_inputs import watched_dwords
 from iga_deps.kernel.edits import Edits, unchanged_steps
-from iga_deps.kernel.flow.graph import FlowGraph
 from support import END, assign, load, parse, store
 
 NEEDS_A_SYNC = f"{load(20)}\n{load(21)}\n{load(22)}\nadd3 (16) r9:d r20:d r21:d r22:d"
@@ -260,8 +259,7 @@ def test_data_in_a_return_slot_is_not_followed():
         (W) mov (1) r8:d r7:d
         ret (8) r8.0
     """)
-    graph = FlowGraph(kernel.instructions, kernel.jumps)
-    assert watched_dwords(graph, kernel.target, [len(kernel) - 1]) == set()
+    assert watched_dwords(kernel.graph(), kernel.target, [len(kernel) - 1]) == set()
 
 
 def drawn_branches(random):

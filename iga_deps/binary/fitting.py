@@ -12,7 +12,6 @@ from iga_deps.binary.zebin import Zebin
 from iga_deps.hardware.settings import FUNCTION_HOLDER
 from iga_deps.isa.instruction import EOT
 from iga_deps.isa.opcodes import Form
-from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.kernel import Kernel
 from iga_deps.kernel.offsets import MESA_RELOCATION
 from iga_deps.kernel.source import Source
@@ -52,7 +51,7 @@ def _has_end(kernel: Kernel) -> bool:
 
 def _overruns(kernel: Kernel, starts: list[int]) -> list[int]:
     """The instructions from which a thread runs off the end, into `illegal` or into a function."""
-    graph = FlowGraph(kernel.instructions, kernel.jumps)
+    graph = kernel.graph()
     blocks = graph.blocks
     functions = {0, *starts} | {blocks[each.callee].start for each in blocks if each.callee >= 0}
     # Only these are walked from, since dead code may follow the end, such as a row of `nop`s.

@@ -16,9 +16,8 @@ from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.instruction import ATOMIC, Instruction
 from iga_deps.isa.opcodes import ENDIF, JOIN, WHILE, Form
 from iga_deps.isa.swsb import INC, NO_SWSB, SET, Swsb
-from iga_deps.kernel.flow.graph import Block, FlowGraph
+from iga_deps.kernel.flow.graph import Block
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.kernel.offsets import UNSEEN
 
 NOBODY: Final = -1  # in place of the index of an instruction
 
@@ -33,11 +32,10 @@ class Subject:
         self.target: Final = kernel.target
         self.instructions: Final = instructions
         self.fragment: Final = fragment
-        self.graph: Final = FlowGraph(instructions, jumps)
+        self.graph: Final = kernel.graph()
         # An instruction that writes `ip` is a branch too.
         self.branches: Final = {int(jump.index) for jump in jumps}
-        self.branch_targets: Final = {int(to) for jump in jumps for to in (jump.jip, jump.uip)}
-        self.branch_targets.discard(UNSEEN)
+        self.branch_targets: Final = kernel.branch_targets()
         # The members of each `dpas` macro, listed under its last member.
         self.macros: Final[dict[int, list[int]]] = {}
         # For each other member of a macro, the last one.

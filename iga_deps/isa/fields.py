@@ -8,6 +8,7 @@ of the instruction.
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from iga_deps.errors import IgaDepsError
@@ -39,6 +40,7 @@ OTHER_CLASS: Final = 3
 CLASS_NAMES: Final = ["send", "math", "dpas", "other"]
 
 _NO_ACC_FIELD: Final = 0xF0
+_USES: Final = NO_ACC + 1
 _DISTANCES: Final = MAX_DISTANCE + 1  # the values that the bits of a distance can have
 
 
@@ -93,12 +95,9 @@ class FieldFormat:
         self.distances: Final = _distance_bases(mode)
         self.tokens: Final = _token_bases(mode)
         self.pairs: Final = _pairs(mode, kind)
-        self.legal: Final = [
-            (pipe, use)
-            for pipe in range(NO_PIPE, BARE + 1)
-            for use in range(NO_ACC + 1)
-            if self._base(pipe, use) >= 0
-        ]
+        forms = [(pipe, use) for pipe in range(NO_PIPE, BARE + 1) for use in range(_USES)]
+        self._bases: Final = vec[i64]([self._find_base(pipe, use) for pipe, use in forms])
+        self.legal: Final = [(pipe, use) for pipe, use in forms if self.holds(pipe, use)]
 
     def holds(self, pipe: i64, use: i64) -> bool:
         """Whether an annotation with this kind of distance and of token may be written."""
@@ -147,6 +146,9 @@ class FieldFormat:
 
     def _base(self, pipe: i64, use: i64) -> i64:
         """The fixed bits of such an annotation, or -1 if it may not be written."""
+        return self._bases[(pipe - NO_PIPE) * _USES + use]
+
+    def _find_base(self, pipe: i64, use: i64) -> i64:
         is_send = self.kind == SEND_CLASS
         must_set = is_send and self.mode.bits == 10  # it cannot wait without setting a token
         if pipe == NO_PIPE:

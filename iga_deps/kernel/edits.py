@@ -173,7 +173,7 @@ class Edits:
         """These edits followed by `later` ones of their result, as edits of the same kernel."""
         between, final_places = self.layout.places, later.layout.places
         earlier = {int(between[own(step.index)]): step for step in self.steps}
-        entered = [place for place in self.kernel.entered_places() if place >= 0]
+        entered = self.kernel.entered_places()
         landings = {int(final_places[landing(between[landing(place)])]) for place in entered}
         steps: list[Step] = []
         inserted: list[Instruction] = []

@@ -10,6 +10,7 @@ from iga_deps.hardware.checks import check_instruction
 from iga_deps.hardware.platform import Platform
 from iga_deps.hardware.target import Target
 from iga_deps.isa.instruction import Instruction
+from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.linking import Linker, LinkError, code_offsets, place_at
 from iga_deps.kernel.offsets import UNSEEN, Anchor, Jump, References, landing, place_of
 from iga_deps.kernel.source import Source
@@ -64,13 +65,16 @@ class Kernel:
         self.interface: Final = interface  # what a builder has declared, such as its arguments
         self._offsets = vec[i64]()
         self._listed_offsets: list[int] = []
+        self._targets: frozenset[int] | None = None
         self._entered: frozenset[int] | None = None
-        self.references: Final = self._linked()
+        linker = Linker(instructions, labels, target)
+        self.references: Final = self._linked(linker)
+        self._graph = linker.graph
         self.jumps: Final = self.references.jumps
 
-    def _linked(self) -> References:
+    def _linked(self, linker: Linker) -> References:
         try:
-            return Linker(self.instructions, self.labels, self.target).link()
+            return linker.link()
         except LinkError as error:
             raise self.error(error.args[0], error.args[1]) from None
 
@@ -138,12 +142,23 @@ class Kernel:
             f"{short_name(self.name)}, {self.place(index)}: `{instruction}`: {message}", self.path
         )
 
+    def graph(self) -> FlowGraph:
+        if self._graph is None:
+            self._graph = FlowGraph(self.instructions, self.jumps)
+        return self._graph
+
+    def branch_targets(self) -> frozenset[int]:
+        """The places that a branch names."""
+        if self._targets is None:
+            places = [int(place) for jump in self.jumps for place in (jump.jip, jump.uip)]
+            self._targets = frozenset([place for place in places if place != UNSEEN])
+        return self._targets
+
     def entered_places(self) -> frozenset[int]:
         """The places that have a label, that a branch names, or whose offset is recorded."""
         if self._entered is None:
-            targets = [int(place) for jump in self.jumps for place in (jump.jip, jump.uip)]
             entries = [int(anchor.index) for anchor in self.anchors if anchor.is_entry]
-            self._entered = frozenset([*self.labels.values(), *targets, *entries])
+            self._entered = self.branch_targets().union(self.labels.values(), entries)
         return self._entered
 
     def boundaries(self) -> set[int]:
@@ -157,7 +172,7 @@ class Kernel:
         places.update([place_of(point) for point in targets if point == landing(place_of(point))])
         for jump in self.jumps:
             places.update((jump.index, jump.index + 1))
-        return places - {UNSEEN}
+        return places
 
     def fixed_places(self) -> set[int]:
         """The instructions that may be neither removed nor resized."""

@@ -64,6 +64,7 @@ class Linker:
         self.ip_users: Final[list[int]] = []
         self.ip_calls: Final[set[int]] = set()
         self.is_all_fixed = False
+        self.graph: FlowGraph | None = None  # it is made only if a target is in a register
         self._offsets = vec[i64]()
 
     def link(self) -> References:
@@ -183,7 +184,7 @@ class Linker:
         disproved: set[int] = set()  # the edges that were added have brought it other addresses
         unresolved = self.jumps.copy()
         for _ in range(_MOST_ROUNDS):
-            graph = FlowGraph(self.instructions, list(self.jumps.values()))
+            graph = self.graph = FlowGraph(self.instructions, list(self.jumps.values()))
             watched = watched_dwords(graph, self.target, computed)
             if not watched and not self.ip_users:
                 return AddressUses()

@@ -43,7 +43,9 @@ class Repeats:
         slot = key >> self._shift
         last = self._slots[slot]
         self._slots[slot] = (key & ~_INDEX_MASK) | index
-        return last & _INDEX_MASK if ((last ^ key) & ~_INDEX_MASK) == 0 else -1
+        if (last ^ key) & ~_INDEX_MASK:
+            return -1
+        return last & _INDEX_MASK
 
 
 def hash_of_parts(instruction: Instruction) -> i64:

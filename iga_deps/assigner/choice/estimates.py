@@ -60,8 +60,8 @@ def _first_consumers(requirements: list[Requirement], distances: Distances) -> v
     counts = vec[i64]([0] * PIPES)
     for requirement in requirements:
         needs = distances.normal[requirement.index]
-        for pipe in range(PIPES if needs else 0):
-            distance: i64 = 1 if needs & DRAIN else min(pipe_byte(needs, pipe), MAX_DISTANCE)
+        for pipe in range(i64(PIPES) if needs else i64(0)):
+            distance = i64(1) if needs & DRAIN else min(pipe_byte(needs, pipe), i64(MAX_DISTANCE))
             if distance:
                 producer = recent[ring_index(pipe, counts[pipe] - distance + 1)]
                 if producer >= 0 and consumers[producer] < 0:

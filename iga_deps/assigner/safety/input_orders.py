@@ -13,7 +13,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from iga_deps.assigner.safety.program import Program, branch_targets
+from iga_deps.assigner.safety.program import Program
 from iga_deps.deps.instructions.waits import EVERY_TOKEN, NO_TOKEN, Waits, written_waits
 from iga_deps.deps.ops import BARRIER, ENDS_THREAD, MAY_WRITE_MEMORY, SEND
 from iga_deps.isa.instruction import Instruction
@@ -83,7 +83,7 @@ def _lend_tokens(program: Program, uses: TokenUses) -> None:
 def _split_at_labels(program: Program, uses: TokenUses) -> None:
     """Tell the syncs above each branch target from those below it."""
     kernel = program.kernel
-    targets = branch_targets(kernel)
+    targets = kernel.branch_targets()
     # Several labels can stand among the syncs before one instruction. The first sees the most.
     first_targets = {int(program.index_at[place]): place for place in sorted(targets, reverse=True)}
     for index, target in first_targets.items():

@@ -104,25 +104,21 @@ class Program:
         return self.kernel.error(min(requirement.place, len(self.kernel.instructions) - 1), message)
 
 
-def branch_targets(kernel: Kernel) -> set[int]:
-    return {int(place) for jump in kernel.jumps for place in (jump.jip, jump.uip)} - {UNSEEN}
-
-
 def _labelled_joins(kernel: Kernel) -> dict[int, int]:
     """The place of each join that a branch names, with the place of its first label.
 
     The two differ if the input has waiting syncs between them.
     """
     places = [int(jump.index) for jump in kernel.jumps if jump.opcode in JOINS]
-    targets = branch_targets(kernel) if places else set[int]()
+    targets = kernel.branch_targets()
     joins: dict[int, int] = {}
     for join in places:
         first = join
         while first > 0 and kernel.instructions[first - 1].only_waits():
             first -= 1
-        labels = targets.intersection(range(first, join + 1))
+        labels = [place for place in range(first, join + 1) if place in targets]
         if labels:
-            joins[join] = min(labels)
+            joins[join] = labels[0]
     return joins
 
 

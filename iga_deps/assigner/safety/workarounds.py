@@ -36,7 +36,6 @@ from iga_deps.deps.ops import (
 from iga_deps.hardware.pipes import TOKEN
 from iga_deps.isa.swsb import NO_SWSB
 from iga_deps.isa.syncs import dummy_mov
-from iga_deps.kernel.offsets import UNSEEN
 
 
 def _eot_drain(program: Program) -> None:
@@ -121,7 +120,7 @@ def _ray_query_wait(program: Program) -> None:
     if not queries:
         return
     requirements = program.requirements
-    labels = {int(program.index_at[place]) for place in program.kernel.entered_places() - {UNSEEN}}
+    labels = {int(program.index_at[place]) for place in program.kernel.entered_places()}
     # The last instructions that can still hold the wait: branches, and those above a label.
     limits = {int(jump.index) for jump in program.jumps} | {label - 1 for label in labels}
     limits.add(len(requirements) - 1)

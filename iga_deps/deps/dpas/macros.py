@@ -5,7 +5,6 @@ recent src1 and src2 operands in small buffers, so that within a macro a member 
 again. `macro_rules.py` says which rows are legal, and this module chooses among those.
 """
 
-from collections.abc import Container
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -63,7 +62,6 @@ class DpasMacroBuilder:
         self.rule: Final = macros
         self.forward: Final = forward and kernel.target.forwarding
         self._buffers: Final = kernel.platform.macros
-        self._branch_targets: set[int] = set()
         self._run: list[Member] = []  # the run that is being split; a *place* is an index into it
 
     def build(self) -> list[Macro]:
@@ -80,9 +78,6 @@ class DpasMacroBuilder:
             if instructions[index].operation.form is not Form.DPAS:
                 previous = -1
                 continue
-            if not self._branch_targets:
-                for jump in self.kernel.jumps:
-                    self._branch_targets.update((jump.jip, jump.uip))
             if previous < 0 or self._are_parted(previous, index):
                 runs.append([])
             runs[-1].append(index)
@@ -92,7 +87,7 @@ class DpasMacroBuilder:
     def _are_parted(self, previous: int, index: int) -> bool:
         """Any label parts two `dpas`, but only a branch target parts a dummy from its member."""
         is_dummy = self._is_dummy_of(previous, index)
-        entered = self._branch_targets if is_dummy else self.kernel.entered_places()
+        entered = self.kernel.branch_targets() if is_dummy else self.kernel.entered_places()
         return _is_entered(entered, previous + 1, index + 1)
 
     def _is_dummy_of(self, first: int, second: int) -> bool:
@@ -219,7 +214,7 @@ class DpasMacroBuilder:
         return DpasMacroBuilder, (self.kernel, self.rule, self.forward)
 
 
-def _is_entered(entered: Container[int], start: int, end: int) -> bool:
+def _is_entered(entered: frozenset[int], start: int, end: int) -> bool:
     for place in range(start, end):
         if place in entered:
             return True

@@ -2,7 +2,6 @@
 
 from iga_deps.kernel.flow.graph import FlowGraph
 from iga_deps.kernel.kernel import Kernel
-from iga_deps.kernel.offsets import UNSEEN
 
 
 def graph_with_entries(kernel: Kernel) -> FlowGraph:
@@ -13,7 +12,7 @@ def graph_with_entries(kernel: Kernel) -> FlowGraph:
     """
     # The boundary before a branch only keeps it last in its block.
     starts = kernel.boundaries() - {int(jump.index) for jump in kernel.jumps}
-    starts |= kernel.entered_places() - {UNSEEN}
+    starts |= kernel.entered_places()
     return FlowGraph(kernel.instructions, kernel.jumps, list(starts))
 
 

@@ -141,12 +141,12 @@ class Walker:
         return is_long_enough and op.instruction.operation.form is Form.DPAS
 
     def _is_watched(self, op: Op) -> bool:
-        return ((op.kind or NO_KIND) & self.all_watched_kinds) != 0
+        return (_watchable_kind(op) & self.all_watched_kinds) != 0
 
     def _call_workarounds(self, index: i64, op: Op, fact: Fact | None, has_issued: bool) -> None:
         recorder = self.recorder
         for each in self.workarounds:
-            if (op.kind or NO_KIND) & self.watched_kinds[each.number]:
+            if _watchable_kind(op) & self.watched_kinds[each.number]:
                 recorder.reason = each.reason
                 if has_issued:
                     each.issue(recorder, index, op, fact)
@@ -362,6 +362,12 @@ class Walker:
                 fact.sequence = sequence
             sequence += fact.op.instruction.operation.repeat
             pending.add(fact)
+
+
+def _watchable_kind(op: Op) -> i64:
+    if op.kind == 0:
+        return NO_KIND
+    return op.kind
 
 
 def _share_a_pipe(fact: Fact, op: Op) -> bool:
