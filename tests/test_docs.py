@@ -174,9 +174,9 @@ def test_the_benchmark_commands_run_on_small_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     prepare_folder()
     for name, text in sorted(bundled().items(), key=lambda item: -len(item[1])):
-        for folder in ("current", "field", "dev", "fresh"):
-            write(f"{folder}/{name.partition('/')[0]}/smallest.asm", text)
-    write("current/xehpc/hashcat_m00400_pure-m00400_loop.asm", text)
+        for folder in ("current", "field", "fresh"):
+            # The page asks for this name. Each platform's smallest kernel stands in for it.
+            write(f"{folder}/{name.partition('/')[0]}/hashcat_m10800_a1-pure-m10800_mxx.asm", text)
     os.mkdir("docs")
     write("hardest", "shape:loop-nest:20 shape:loop-nest:200")
     write("run", "--platform=xe2 --via=python run:saxpy:256")
